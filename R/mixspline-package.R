@@ -1,0 +1,3 @@
+#' @keywords internal
+#' @useDynLib mixspline, .registration = TRUE
+"_PACKAGE"

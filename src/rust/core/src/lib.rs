@@ -1,0 +1,9 @@
+//! The mathematics of mixspline, with no dependency on R.
+
+pub mod curve;
+
+pub mod error;
+
+pub mod runtime;
+
+pub mod sparse;

@@ -1,0 +1,20 @@
+//! The R binding: conversion only.
+
+use extendr_api::prelude::*;
+
+mod fields;
+
+mod host;
+
+/// The position, from one, of the first infinite value, or zero. R would allocate to find it.
+#[extendr]
+fn rust_first_infinite(values: &[f64]) -> f64 {
+    let position = values.iter().position(|value| value.is_infinite());
+    position.map_or(0.0, |index| index as f64 + 1.0)
+}
+
+extendr_module! {
+    mod mixspline;
+    fn rust_first_infinite;
+    use host;
+}

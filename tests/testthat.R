@@ -1,0 +1,4 @@
+library(testthat)
+library(mixspline)
+
+test_check("mixspline")
