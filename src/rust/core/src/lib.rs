@@ -4,6 +4,8 @@ pub mod curve;
 
 pub mod error;
 
+pub mod ode;
+
 pub mod runtime;
 
 pub mod sparse;
