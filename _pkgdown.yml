@@ -1,0 +1,35 @@
+template:
+  bootstrap: 5
+
+reference:
+  - title: Fitting
+    contents: [mixspline, smoothing_spline, odespline]
+  - title: Curve terms
+    contents: [spl, pspl, tpspl, lspl, genspl, harmonics, linear_operator]
+  - title: Residual structures
+    contents: [ar1, independent]
+  - title: Using a fit
+    contents:
+      - variance_components
+      - matches("\\.mixspline")
+      - turning_points
+      - curve_difference
+  - title: Testing and choosing
+    contents: [spline_test, compare_fits, average_fits]
+  - title: Bases, penalties and constraints
+    contents:
+      - bspline_basis
+      - power_basis
+      - natural_basis
+      - difference_penalty
+      - derivative_penalty
+      - ridge_penalty
+      - natural
+      - periodic
+      - through
+      - penalty_matrix
+      - change_basis
+      - transform_penalty
+      - as_mixed
+  - title: Differential equations
+    contents: [reactions, linear_ode, check_system, ode_states]

@@ -1,0 +1,53 @@
+# How time and memory grow with the job; exits 1 if a limit is passed. Linux only, because
+# memory that Rust allocates is seen in the peak resident size and not by gc().
+#
+#   Rscript bench/scaling.R      SEED and SCALE vary the inputs, as in run.R.
+
+here <- dirname(sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE)))
+source(file.path(here, "workloads.R"))
+set.seed(as.integer(Sys.getenv("SEED", "1")))
+
+# Runs in a process that holds nothing but the data, so that no freed memory is there to reuse.
+measure <- function(fit, d, warm_up) {
+  resident_bytes <- function(field) {
+    line <- grep(field, readLines("/proc/self/status"), value = TRUE)
+    1024 * as.numeric(gsub("\\D", "", line))
+  }
+  library(mixspline)
+  fit(warm_up)
+  gc()
+  cat("5", file = "/proc/self/clear_refs") # Resets the peak.
+  before <- resident_bytes("VmRSS")
+  first <- system.time(fit(d))[["elapsed"]]
+  bytes <- resident_bytes("VmHWM") - before
+  c(seconds = min(first, replicate(2, system.time(fit(d))[["elapsed"]])), bytes = bytes)
+}
+
+cost <- function(name, job, multiple) {
+  size <- round(multiple * job$size * as.numeric(Sys.getenv("SCALE", "1")))
+  d <- job$data(size)
+  process <- parallel::makePSOCKcluster(1L)
+  on.exit(parallel::stopCluster(process))
+  result <- parallel::clusterCall(process, measure, job$ours, d, job$data(100))[[1L]]
+  cat(sprintf(
+    "%-13s %9d rows %9.3f s %8.1f MB\n", name, nrow(d), result[["seconds"]], result[["bytes"]] / 1e6
+  ))
+  c(result, rows = nrow(d))
+}
+
+within_limit <- function(label, value, limit) {
+  cat(sprintf("%s: %.1f (limit %g)\n", label, value, limit))
+  isTRUE(value <= limit)
+}
+
+million <- cost("smooth_large", workloads$smooth_large, 1)
+points <- cost("smooth_large", workloads$smooth_large, 10) / million
+few <- cost("subjects", workloads$subjects, 1)
+subjects <- cost("subjects", workloads$subjects, 10) / few
+met <- c(
+  within_limit("spl(), bytes a row beyond the data", million[["bytes"]] / million[["rows"]], 300),
+  within_limit("ten times the points, time", points[["seconds"]], 13),
+  within_limit("ten times the subjects, time", subjects[["seconds"]], 13),
+  within_limit("ten times the subjects, memory", subjects[["bytes"]], 13)
+)
+quit(status = as.integer(!all(met)))

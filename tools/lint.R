@@ -1,0 +1,14 @@
+# Lints all R code. The package must be installed, for lintr to know which names exist.
+
+# Tests and benchmarks also see testthat and the helpers that their runners load.
+library(testthat)
+helpers <- attach(new.env(), name = "helpers")
+sys.source("bench/workloads.R", helpers)
+test_helpers <- new.env(parent = asNamespace("mixspline"))
+invisible(source_test_helpers("tests/testthat", test_helpers))
+invisible(list2env(as.list(test_helpers), helpers))
+
+lints <- list(lintr::lint_package(), lintr::lint_dir("tools"), lintr::lint_dir("bench"))
+for (found in Filter(length, lints)) print(found)
+cat(sum(lengths(lints)), "lints\n")
+quit(status = as.integer(sum(lengths(lints)) > 0L))
