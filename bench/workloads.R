@@ -26,7 +26,7 @@ smooth_spline <- function(d) predict(smooth.spline(d$x, d$y), d$x)$y
 
 lmmsolver <- function(fixed, spline, d) {
   library(LMMsolver) # It finds its term functions on the search path.
-  as.vector(fitted(LMMsolve(fixed, spline = spline, data = d)))
+  as.vector(fitted(LMMsolver::LMMsolve(fixed, spline = spline, data = d)))
 }
 
 bam <- function(formula, d) fitted(mgcv::bam(formula, data = d, discrete = TRUE))
