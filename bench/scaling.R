@@ -13,14 +13,20 @@ measure <- function(fit, d, warm_up) {
     line <- grep(field, readLines("/proc/self/status"), value = TRUE)
     1024 * as.numeric(gsub("\\D", "", line))
   }
+  seconds <- function() {
+    gc()
+    start <- Sys.time()
+    fit(d)
+    as.numeric(Sys.time() - start, units = "secs")
+  }
   library(mixspline)
   fit(warm_up)
   gc()
   cat("5", file = "/proc/self/clear_refs") # Resets the peak.
   before <- resident_bytes("VmRSS")
-  first <- system.time(fit(d))[["elapsed"]]
+  first <- seconds()
   bytes <- resident_bytes("VmHWM") - before
-  c(seconds = min(first, replicate(2, system.time(fit(d))[["elapsed"]])), bytes = bytes)
+  c(seconds = min(first, replicate(2, seconds())), bytes = bytes)
 }
 
 cost <- function(name, job, multiple) {
