@@ -9,3 +9,9 @@ pub mod ode;
 pub mod runtime;
 
 pub mod sparse;
+
+pub mod smoother;
+
+pub mod search;
+
+pub mod sort;

@@ -1,0 +1,112 @@
+//! What follows from the derivatives of the likelihood's two parts in t = log lambda.
+//!
+//! With s = mu / (mu + lambda), the log determinant has slope -sum s and curvature sum s (1 - s),
+//! and the slope of rss is the penalty. Both parts are analytic within pi of the real line, so four
+//! close values, which share one pass of the filter, give slopes to about ten digits.
+
+use super::Objective;
+use crate::error::Result;
+use crate::smoother::Evaluation;
+
+const STEP: f64 = 1.0 / 512.0;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Local {
+    pub evaluation: Evaluation,
+    /// sum s: the effective degrees of freedom beyond the fixed effects.
+    pub penalised_edf: f64,
+    curvature: f64,
+    penalty: f64,
+}
+
+impl Local {
+    /// The lambdas to evaluate for `new`.
+    pub fn stencil(lambda: f64) -> [f64; 4] {
+        [0.0, -STEP, STEP, 2.0 * STEP].map(|step| lambda * step.exp())
+    }
+
+    pub fn new(stencil: &[Evaluation]) -> Self {
+        let changes = |part: fn(&Evaluation) -> f64| {
+            [1, 2, 3].map(|index| part(&stencil[index]) - part(&stencil[0]))
+        };
+        let slope = |[down, up, far]: [f64; 3]| (6.0 * up - 2.0 * down - far) / (6.0 * STEP);
+        let determinant = changes(|evaluation| evaluation.log_determinant);
+        Self {
+            evaluation: stencil[0],
+            penalised_edf: (-slope(determinant)).max(0.0),
+            curvature: (determinant[0] + determinant[1]) / (STEP * STEP),
+            penalty: slope(changes(|evaluation| evaluation.rss)),
+        }
+    }
+
+    pub fn at(objective: &dyn Objective, lambdas: &[f64]) -> Result<Vec<Self>> {
+        let stencils: Vec<f64> = lambdas.iter().copied().flat_map(Self::stencil).collect();
+        let evaluations = objective.evaluate(&stencils)?;
+        Ok(evaluations.chunks(4).map(Self::new).collect())
+    }
+
+    pub fn edf(&self) -> f64 {
+        self.evaluation.rank as f64 + self.penalised_edf
+    }
+
+    /// The weighted sum of squared residuals, or the least that can be told from zero.
+    pub(super) fn residual_squares(&self) -> f64 {
+        (self.evaluation.rss - self.penalty).max(1e-9 * self.evaluation.rss)
+    }
+
+    /// The standard errors of q and sigma^2 from the expected REML information, which for their
+    /// logarithms is half the cross-product of s and 1 - s.
+    pub fn variance_errors(&self) -> [f64; 2] {
+        let cross = self.curvature;
+        let curve = self.penalised_edf - cross;
+        let residual = self.evaluation.contrasts as f64 - self.penalised_edf - cross;
+        let half_determinant = 0.5 * (curve * residual - cross * cross);
+        [
+            self.evaluation.variance() * (residual / half_determinant).sqrt(),
+            self.evaluation.sigma2() * (curve / half_determinant).sqrt(),
+        ]
+    }
+}
+
+/// The lambda with these degrees of freedom, by Newton's method on their logarithm within a
+/// bracket. Starts from `first` if that is in range.
+pub(super) fn solve_edf(
+    objective: &dyn Objective,
+    edf: f64,
+    tolerance: f64,
+    first: f64,
+) -> Result<f64> {
+    let range = objective.lambda_range();
+    let limits = (range.0.ln() - 14.0, range.1.ln() + 14.0);
+    let (mut low, mut high) = limits;
+    let mut position = first.ln();
+    for _ in 0..100 {
+        if !(low < position && position < high) {
+            position = 0.5 * (low + high);
+        }
+        let local = Local::at(objective, &[position.exp()])?[0];
+        let wanted = edf - local.evaluation.rank as f64;
+        if wanted <= 0.0 {
+            return Ok(f64::INFINITY);
+        }
+        if local.penalised_edf > wanted {
+            low = position;
+        } else {
+            high = position;
+        }
+        let step = (local.penalised_edf / wanted).ln() * local.penalised_edf / local.curvature;
+        if (local.penalised_edf - wanted).abs() <= tolerance || high - low < 1e-9 {
+            break;
+        }
+        position += step;
+        // The error after a step is of the order of its square.
+        if step.abs() < 1e-5 {
+            break;
+        }
+    }
+    Ok(if position < limits.0 + 1e-6 {
+        0.0
+    } else {
+        position.exp()
+    })
+}

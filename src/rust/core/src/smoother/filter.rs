@@ -1,0 +1,252 @@
+//! The square-root information filter (Paige and Saunders 1977), from the last row to the first.
+//!
+//! What the later rows say about the current state is the set of equations U x = z with weights d,
+//! U unit upper triangular, in units of sigma^2. It starts empty, so the diffuse start is exact,
+//! and in this direction neither T nor Q is inverted. Covariates and the response are columns of
+//! z; what the state cannot explain of them goes to one least-squares problem. The cost of a row
+//! is O(m^3 + m^2 p + p^2) for m states and p covariates.
+
+use super::lanes::{active, Lanes, LogProduct};
+use super::model::{Dynamics, Model, Series};
+use super::rotation::{Rotation, Triangle, EMPTY};
+use nalgebra::DMatrix;
+
+pub type Square<L, const M: usize> = [[L; M]; M];
+
+/// U above its diagonal, and d.
+#[derive(Clone, Copy)]
+pub struct Information<L, const M: usize> {
+    pub unit: Square<L, M>,
+    pub weights: [L; M],
+}
+
+impl<L: Lanes, const M: usize> Information<L, M> {
+    #[inline(always)]
+    fn empty(zero: L) -> Self {
+        Self {
+            unit: [[zero; M]; M],
+            weights: [zero.splat(EMPTY); M],
+        }
+    }
+}
+
+/// The equations `next` x' + `previous` x = offset, with independent errors of these variances.
+/// `next` is unit upper triangular. After the filter's step they give x' given x and all the data.
+#[derive(Clone, Copy)]
+pub struct Link<L, const M: usize> {
+    pub next: Square<L, M>,
+    pub previous: Square<L, M>,
+    pub variances: [L; M],
+}
+
+pub struct Filter<'a, L, const M: usize> {
+    model: &'a Model<'a>,
+    size: usize,
+    zero: L,
+    /// 1 / lambda
+    ratio: L,
+    pub information: Information<L, M>,
+    /// z, for each column.
+    pub targets: Vec<[L; M]>,
+    /// The right-hand sides of the last link, for each column.
+    pub offsets: Vec<[L; M]>,
+    /// The regression of the response on the covariates; `None` skips it.
+    pub regression: Option<Triangle<L>>,
+    /// The right-hand sides of equations that are about to be added.
+    pending: Vec<[L; M]>,
+    leftover: Vec<L>,
+    /// |V| times the product of the weights, where sigma^2 V is var(y | initial state).
+    pub determinant: LogProduct<L>,
+}
+
+impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
+    #[inline(always)]
+    pub fn new(model: &'a Model<'a>, lambda: L) -> Self {
+        let (zero, one) = (lambda.splat(0.0), lambda.splat(1.0));
+        let columns = model.covariates.len() + 1;
+        Self {
+            model,
+            size: model.size(),
+            zero,
+            ratio: one / lambda,
+            information: Information::empty(zero),
+            targets: vec![[zero; M]; columns],
+            offsets: vec![[zero; M]; columns],
+            regression: Some(Triangle::new(columns, zero)),
+            pending: vec![[zero; M]; columns],
+            leftover: vec![zero; columns],
+            determinant: LogProduct::new(one),
+        }
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.information = Information::empty(self.zero);
+        for target in &mut self.targets {
+            *target = [self.zero; M];
+        }
+    }
+
+    /// Adds the equation `row` x = `leftover`.
+    #[inline(always)]
+    fn absorb(&mut self, mut row: [L; M], mut weight: L) {
+        let m = active::<M>(self.size);
+        let Information { unit, weights } = &mut self.information;
+        let mut rotations = [Rotation::unset(self.zero); M];
+        for j in 0..m {
+            rotations[j] = Rotation::by_weight(&mut weights[j], &mut weight, row[j]);
+            for k in j + 1..m {
+                rotations[j].apply(&mut unit[j][k], &mut row[k]);
+            }
+        }
+        for (target, value) in self.targets.iter_mut().zip(&mut self.leftover) {
+            for j in 0..m {
+                rotations[j].apply(&mut target[j], value);
+            }
+        }
+        if let Some(regression) = &mut self.regression {
+            regression.absorb(&mut self.leftover, weight);
+        }
+    }
+
+    /// Replaces the information by the equations `rows` x = `targets`, made triangular.
+    #[inline(always)]
+    fn replace(&mut self, rows: &Square<L, M>) {
+        let weights = self.information.weights;
+        std::mem::swap(&mut self.targets, &mut self.pending);
+        self.clear();
+        for i in 0..active::<M>(self.size) {
+            for (value, pending) in self.leftover.iter_mut().zip(&self.pending) {
+                *value = pending[i];
+            }
+            self.absorb(rows[i], weights[i]);
+        }
+    }
+
+    #[inline(always)]
+    pub fn observe(&mut self, row: usize) {
+        let (model, zero) = (self.model, self.zero);
+        if model.weights[row] == 0.0 {
+            return;
+        }
+        let m = active::<M>(self.size);
+        let mut equation = [zero; M];
+        for (value, &h) in equation.iter_mut().zip(&model.observation(row)[..m]) {
+            *value = zero.splat(h);
+        }
+        for (column, value) in self.leftover.iter_mut().enumerate() {
+            *value = zero.splat(model.column(column)[row]);
+        }
+        self.absorb(equation, zero.splat(model.weights[row]));
+    }
+
+    /// The prior's equations over the gap that leads to `row`.
+    #[inline(always)]
+    fn link(&self, row: usize, gap: f64) -> Link<L, M> {
+        let (m, zero) = (active::<M>(self.size), self.zero);
+        let mut link = Link {
+            next: [[zero; M]; M],
+            previous: [[zero; M]; M],
+            variances: [zero; M],
+        };
+        match self.model.dynamics {
+            Dynamics::Polynomial(polynomial) => {
+                let gap = gap * polynomial.scale;
+                let mut odd_power = gap;
+                for k in 0..m {
+                    let i = m - 1 - k;
+                    link.variances[i] =
+                        self.ratio * zero.splat(odd_power * polynomial.variances[k]);
+                    odd_power *= gap * gap;
+                    let mut power = 1.0;
+                    for j in 0..=k {
+                        let value = power * polynomial.coefficients[k][j];
+                        link.next[i][i + j] = zero.splat(if j % 2 == 0 { value } else { -value });
+                        link.previous[i][i + j] = zero.splat(-value);
+                        power *= gap;
+                    }
+                }
+            }
+            Dynamics::General {
+                schedule, steps, ..
+            } => {
+                let (next, previous, variances) = steps[schedule.index[row]].equations(m);
+                for i in 0..m {
+                    link.variances[i] = self.ratio * zero.splat(variances[i]);
+                    for j in 0..m {
+                        link.next[i][j] = zero.splat(next[i * m + j]);
+                        link.previous[i][j] = zero.splat(previous[i * m + j]);
+                    }
+                }
+            }
+        }
+        link
+    }
+
+    /// Moves from the state at `row` to the one before, if any time lies between them.
+    #[inline(always)]
+    pub fn retreat(&mut self, series: &Series, row: usize) -> Option<Link<L, M>> {
+        let gap = self.model.times[row] - series.before(self.model.times, row);
+        if gap == 0.0 {
+            return None;
+        }
+        let (m, zero) = (active::<M>(self.size), self.zero);
+        let mut link = self.link(row, gap);
+        let mut rotations = [[Rotation::unset(zero); M]; M];
+        let mut rows = [[zero; M]; M];
+        for i in (0..m).rev() {
+            let mut equation = self.information.unit[i];
+            equation[i] = zero.splat(1.0);
+            for j in i..m {
+                let rotation = Rotation::by_variance(
+                    &mut link.variances[j],
+                    &mut self.information.weights[i],
+                    equation[j],
+                    &mut self.determinant.mantissa,
+                );
+                for k in j + 1..m {
+                    rotation.apply(&mut link.next[j][k], &mut equation[k]);
+                }
+                for k in 0..m {
+                    rotation.apply(&mut link.previous[j][k], &mut rows[i][k]);
+                }
+                rotations[i][j] = rotation;
+            }
+            self.determinant.normalise();
+        }
+        for (target, offset) in self.targets.iter_mut().zip(&mut self.offsets) {
+            *offset = [zero; M];
+            for i in (0..m).rev() {
+                for j in i..m {
+                    rotations[i][j].apply(&mut offset[j], &mut target[i]);
+                }
+            }
+        }
+        match self.model.dynamics {
+            // Taking the last equation first has kept the rows unit upper triangular.
+            Dynamics::Polynomial(_) => self.information.unit = rows,
+            Dynamics::General { .. } => self.replace(&rows),
+        }
+        Some(link)
+    }
+
+    /// Substitutes x = known + `basis` a at the origin, which leaves the information about a.
+    #[inline(always)]
+    pub fn begin(&mut self, series: &Series, basis: &DMatrix<f64>) {
+        let (m, zero) = (active::<M>(self.size), self.zero);
+        let response = self.targets.len() - 1;
+        let mut rows = [[zero; M]; M];
+        for (i, row) in rows.iter_mut().enumerate().take(m) {
+            self.information.unit[i][i] = zero.splat(1.0);
+            for j in i..m {
+                let coefficient = self.information.unit[i][j];
+                let target = &mut self.targets[response][i];
+                *target = target.minus(coefficient, zero.splat(series.known[j].unwrap_or(0.0)));
+                for k in 0..basis.ncols() {
+                    row[k] = row[k].plus(coefficient, zero.splat(basis[(j, k)]));
+                }
+            }
+        }
+        self.replace(&rows);
+    }
+}

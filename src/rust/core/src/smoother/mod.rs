@@ -1,0 +1,219 @@
+//! The state-space smoother: one curve with a knot at every time, in O(n) time and memory.
+
+mod filter;
+mod lanes;
+mod likelihood;
+mod model;
+mod polynomial;
+mod posterior;
+mod rotation;
+mod start;
+mod sweep;
+
+pub use lanes::MAX_STATES;
+pub use likelihood::Evaluation;
+pub use model::{Dynamics, Model, Schedule, Series, Step};
+pub use polynomial::{Polynomial, MAX_ORDER};
+pub use posterior::{Posterior, Query, Spread, Target, Transitions};
+
+use crate::error::{Error, Result};
+use crate::runtime;
+use crate::search::Objective;
+use lanes::dispatch;
+use start::Start;
+use sweep::{Probes, Sweep};
+
+/// Below this many rows a second thread costs more than it saves.
+const THREADED_ROWS: usize = 10_000;
+
+/// Cuts the lambdas into tasks of a register's worth, if the rows make that pay.
+fn in_groups<R: Send>(
+    rows: usize,
+    lambdas: &[f64],
+    work: impl Fn(&[f64]) -> Vec<R> + Sync,
+) -> Result<Vec<R>> {
+    if rows < THREADED_ROWS {
+        return Ok(work(lambdas));
+    }
+    let groups = runtime::map(lambdas.chunks(4).collect(), work)?;
+    Ok(groups.into_iter().flatten().collect())
+}
+
+pub struct Fitted {
+    pub values: Vec<f64>,
+    pub leverages: Vec<f64>,
+}
+
+pub struct Smoother<'a> {
+    model: Model<'a>,
+    starts: Vec<Start>,
+    nobs: usize,
+    log_weights: f64,
+    log_design: f64,
+    range: (f64, f64),
+}
+
+/// The mean of each row.
+impl Probes for Model<'_> {
+    fn count(&self) -> usize {
+        self.times.len()
+    }
+
+    fn row(&self, probe: usize) -> usize {
+        probe
+    }
+
+    fn target(&self, probe: usize) -> Target<'_> {
+        Target::State(self.observation(probe))
+    }
+
+    fn covariate(&self, probe: usize, column: usize) -> f64 {
+        self.covariates[column][probe]
+    }
+}
+
+/// The least and the greatest variance, per unit q, that the process noise can put into a contrast
+/// of the weighted rows, roughly.
+fn noise_range(model: &Model) -> (f64, f64) {
+    let m = model.size();
+    let (mut least, mut greatest) = (f64::INFINITY, 0.0_f64);
+    for series in model.series {
+        let weights = &model.weights[series.rows.clone()];
+        let positive = weights.iter().filter(|&&weight| weight > 0.0);
+        let lightest = positive.fold(f64::INFINITY, |a, &b| a.min(b));
+        let (mut smallest, mut total) = (f64::INFINITY, 0.0);
+        for row in series.rows.clone() {
+            let size = match (model.dynamics, model.step(series, row)) {
+                (Dynamics::Polynomial(polynomial), _) => {
+                    polynomial.scale * (model.times[row] - series.before(model.times, row))
+                }
+                (_, Some(step)) => {
+                    let terms = model.observation(row).iter().zip(step.noise_diagonal(m));
+                    terms.map(|(h, noise)| h * h * noise).sum()
+                }
+                _ => 0.0,
+            };
+            total += size;
+            if size > 0.0 && size < smallest {
+                smallest = size;
+            }
+        }
+        let (smallest, total) = match model.dynamics {
+            Dynamics::Polynomial(polynomial) => {
+                let variance = |gap: f64| gap.powi(2 * m as i32 - 1);
+                let constant = polynomial.variances[m - 1];
+                (constant * variance(smallest), constant * variance(total))
+            }
+            // Noise that is integrated k times grows as the (2k + 1)th power of the time.
+            Dynamics::General { .. } => (
+                smallest / 16.0_f64.powi(m as i32 - 1),
+                total * (weights.len() as f64).powi(2 * m as i32 - 2),
+            ),
+        };
+        least = least.min(smallest * lightest);
+        greatest = greatest.max(total * weights.iter().sum::<f64>());
+    }
+    if least <= greatest {
+        (least, greatest)
+    } else {
+        (1.0, 1.0)
+    }
+}
+
+impl<'a> Smoother<'a> {
+    pub fn new(model: Model<'a>) -> Result<Self> {
+        if model.size() > MAX_STATES {
+            return Err(Error::Limit(format!(
+                "The system has {} states, and the limit is {MAX_STATES}.",
+                model.size()
+            )));
+        }
+        let starts = model.series.iter().map(|run| Start::new(&model, run));
+        let starts = starts.collect::<Result<Vec<_>>>()?;
+        let positive = || model.weights.iter().filter(|&&weight| weight > 0.0);
+        let (least, greatest) = noise_range(&model);
+        Ok(Self {
+            model,
+            nobs: positive().count(),
+            log_weights: positive().filter(|&&w| w != 1.0).map(|w| w.ln()).sum(),
+            log_design: starts.iter().map(|start| start.log_design).sum(),
+            starts,
+            range: ((1e-3 * least).max(1e-160), (1e3 * greatest).max(1e-150)),
+        })
+    }
+
+    /// The number of rows of positive weight.
+    pub fn nobs(&self) -> usize {
+        self.nobs
+    }
+
+    /// The number of estimable initial states and covariates.
+    pub fn rank(&self) -> usize {
+        let states: usize = self.starts.iter().map(|start| start.basis.ncols()).sum();
+        states + self.model.covariates.len()
+    }
+
+    /// Outside this range the fit is close to its limit at zero or infinity.
+    pub fn lambda_range(&self) -> (f64, f64) {
+        self.range
+    }
+
+    /// Raises lambda to where the fit equals its limit at zero to the last digit.
+    pub(crate) fn positive(&self, lambda: f64) -> f64 {
+        lambda.max(1e-14 * self.range.0)
+    }
+
+    pub fn evaluate(&self, lambdas: &[f64]) -> Result<Vec<Evaluation>> {
+        let lambdas: Vec<f64> = lambdas.iter().map(|&value| self.positive(value)).collect();
+        in_groups(self.model.times.len(), &lambdas, |lambdas| {
+            let smoother = self;
+            dispatch(self.model.size(), likelihood::Pass { smoother, lambdas })
+        })
+    }
+
+    fn sweep(
+        &self,
+        lambdas: &[f64],
+        probes: &dyn Probes,
+        spread: Spread,
+    ) -> Result<Vec<Posterior>> {
+        let lambdas: Vec<f64> = lambdas.iter().map(|&value| self.positive(value)).collect();
+        in_groups(self.model.times.len(), &lambdas, |lambdas| {
+            let sweep = Sweep {
+                smoother: self,
+                lambdas,
+                probes,
+                spread,
+            };
+            dispatch(self.model.size(), sweep)
+        })
+    }
+
+    pub fn fitted(&self, lambda: f64) -> Result<Fitted> {
+        let mut results = self.sweep(&[lambda], &self.model, Spread::Variance)?;
+        let Posterior {
+            mean: mut values,
+            spread: mut leverages,
+            ..
+        } = results.swap_remove(0);
+        for (leverage, weight) in leverages.iter_mut().zip(self.model.weights) {
+            *leverage *= weight;
+        }
+        for row in self.inestimable(&self.model) {
+            if self.model.weights[row] == 0.0 {
+                values[row] = f64::NAN;
+            }
+        }
+        Ok(Fitted { values, leverages })
+    }
+}
+
+impl Objective for Smoother<'_> {
+    fn evaluate(&self, lambdas: &[f64]) -> Result<Vec<Evaluation>> {
+        Smoother::evaluate(self, lambdas)
+    }
+
+    fn lambda_range(&self) -> (f64, f64) {
+        self.range
+    }
+}

@@ -1,0 +1,137 @@
+//! Which combinations of a series' unknown initial states the data can estimate.
+//!
+//! They span the row space of T, whose rows are h'X(t, origin) over the unknown states. The
+//! likelihood uses an orthonormal basis of that space, so its determinants are pseudo-determinants.
+
+use super::lanes::{active, dispatch, Kernel, Lanes};
+use super::model::{Dynamics, Model, Series};
+use super::rotation::Triangle;
+use crate::error::{Error, Result};
+use nalgebra::{DMatrix, DVector};
+
+/// Relative sizes below this are rounding error.
+const NEGLIGIBLE: f64 = 1e-11;
+
+#[derive(Clone)]
+pub struct Start {
+    /// Orthonormal columns for what can be estimated.
+    pub basis: DMatrix<f64>,
+    /// Orthonormal columns for what is neither known nor estimable.
+    pub hidden: DMatrix<f64>,
+    /// log|T'T|
+    pub log_design: f64,
+}
+
+/// Finds R with R'R = T'T, for all the states.
+struct Design<'a>(&'a Model<'a>, &'a Series);
+
+impl Kernel for Design<'_> {
+    type Output = DMatrix<f64>;
+
+    #[inline(always)]
+    fn run<L: Lanes, const M: usize>(self, zero: L) -> DMatrix<f64> {
+        let Self(model, series) = self;
+        let m = active::<M>(model.size());
+        let mut triangle = Triangle::new(m, zero);
+        let mut flow = [[0.0; M]; M];
+        for (i, row) in flow.iter_mut().enumerate() {
+            row[i] = 1.0;
+        }
+        for row in series.rows.clone() {
+            if let Some(step) = model.step(series, row) {
+                let (matrix, before) = (step.matrix(m), flow);
+                for i in 0..m {
+                    for j in 0..m {
+                        flow[i][j] = (0..m).map(|k| matrix[i * m + k] * before[k][j]).sum();
+                    }
+                }
+            }
+            if model.weights[row] > 0.0 {
+                let (h, mut equation) = (&model.observation(row)[..m], [zero; M]);
+                for j in 0..m {
+                    equation[j] = zero.splat((0..m).map(|k| h[k] * flow[k][j]).sum());
+                }
+                triangle.absorb(&mut equation[..m], zero.splat(1.0));
+            }
+        }
+        DMatrix::from_fn(m, m, |i, j| {
+            let above = triangle.unit[i * m + j].lane(0);
+            triangle.weights[i].lane(0).sqrt() * if i == j { 1.0 } else { above }
+        })
+    }
+}
+
+/// For each state, the length that its column of T has if it is seen at all well. The process
+/// noise relates the units of the states; a state without noise gets zero.
+fn natural_lengths(model: &Model, series: &Series) -> DVector<f64> {
+    let m = model.size();
+    let (mut noise, mut seen) = (DVector::zeros(m), DVector::<f64>::zeros(m));
+    for row in series.rows.clone() {
+        let step = model.step(series, row);
+        for (j, h) in model.observation(row).iter().enumerate() {
+            seen[j] += h * h;
+            noise[j] += step.map_or(0.0, |step| step.noise_diagonal(m)[j]);
+        }
+    }
+    let signal = seen.dot(&noise);
+    noise.map(|own| {
+        if own > 0.0 {
+            (signal / own).sqrt()
+        } else {
+            0.0
+        }
+    })
+}
+
+impl Start {
+    pub fn new(model: &Model, series: &Series) -> Result<Self> {
+        let m = model.size();
+        let free: Vec<usize> = (0..m).filter(|&j| series.known[j].is_none()).collect();
+        let mut start = Self {
+            basis: DMatrix::identity(m, m).select_columns(&free),
+            hidden: DMatrix::zeros(m, 0),
+            log_design: 0.0,
+        };
+        // Enough distinct times determine a polynomial, and it has no parameters to compare.
+        if free.is_empty() || matches!(model.dynamics, Dynamics::Polynomial(_)) {
+            return Ok(start);
+        }
+        let root = dispatch(m, Design(model, series)).select_columns(&free);
+        if !root.norm().is_finite() {
+            return Err(Error::Numerical(
+                "The solutions of this system overflow within the range of the data.".into(),
+            ));
+        }
+        let natural = natural_lengths(model, series);
+        let mut scaled = root.clone();
+        let mut lengths = vec![1.0; free.len()];
+        for (j, mut column) in scaled.column_iter_mut().enumerate() {
+            let length = column.norm();
+            if length > (NEGLIGIBLE * natural[free[j]]).max(1e-100) {
+                lengths[j] = length;
+                column /= length;
+            } else {
+                column.fill(0.0);
+            }
+        }
+        let svd = scaled.svd(false, true);
+        let rank = svd.rank(NEGLIGIBLE);
+        let mut reduced = root;
+        if let Some(directions) = svd.v_t.filter(|_| rank < free.len()) {
+            // The unseen directions come first, so that the rest of Q is their complement.
+            let count = free.len();
+            let directions = DMatrix::from_fn(count, count, |i, j| {
+                directions[(count - 1 - j, i)] / lengths[i]
+            });
+            let q = directions.qr().q();
+            reduced *= q.columns(count - rank, rank);
+            start.hidden = &start.basis * q.columns(0, count - rank);
+            start.basis = &start.basis * q.columns(count - rank, rank);
+        }
+        if rank > 0 {
+            let diagonal = reduced.qr().r().diagonal();
+            start.log_design = diagonal.iter().map(|r| 2.0 * r.abs().ln()).sum();
+        }
+        Ok(start)
+    }
+}
