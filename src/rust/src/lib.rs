@@ -2,6 +2,10 @@
 
 use extendr_api::prelude::*;
 
+mod basis;
+
+mod curve;
+
 mod fields;
 
 mod host;
@@ -16,5 +20,7 @@ fn rust_first_infinite(values: &[f64]) -> f64 {
 extendr_module! {
     mod mixspline;
     fn rust_first_infinite;
+    use basis;
+    use curve;
     use host;
 }

@@ -1,10 +1,14 @@
 //! The mathematics of mixspline, with no dependency on R.
 
+pub mod basis;
+
 pub mod curve;
 
 pub mod error;
 
 pub mod ode;
+
+pub mod penalty;
 
 pub mod runtime;
 

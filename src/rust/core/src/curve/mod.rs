@@ -10,6 +10,11 @@
 //! keep the equations banded. The penalised part that users see, which is orthogonal to the
 //! unpenalised part, is `(map - null centring) u`.
 
+pub mod algebra;
+pub mod mixed_form;
+pub mod polynomial;
+mod split;
+
 use crate::sparse::SparseRows;
 use nalgebra::DMatrix;
 

@@ -1,0 +1,82 @@
+# What all curve terms share. A term holds its checked arguments and never sees the data. A kind
+# of term is one file with a constructor and methods for these generics.
+
+# The spec of the term's curve for the finite values `x`: plain data from which Rust rebuilds the
+# curve. `count` is the number of knots, if the term does not give them.
+curve_spec <- function(term, x, label, count = NULL) {
+  UseMethod("curve_spec")
+}
+
+# The number of knots to `start` from and the `limit` to grow to, or NULL if the knots are given.
+knot_plan <- function(term, x) {
+  if (is.null(term$knots)) UseMethod("knot_plan")
+}
+
+# The term as a process for the state-space smoother, or NULL if it is not one.
+curve_process <- function(term, x, label) {
+  UseMethod("curve_process")
+}
+
+#' @export
+curve_process.curve_term <- function(term, x, label) {
+  NULL
+}
+
+new_term <- function(kind, knots, lambda, df, period = NULL, ...) {
+  if (!is.null(lambda) && !is.null(df)) {
+    abort("Give ", code(paste0(kind, "()")), " either `lambda` or `df`, not both.")
+  }
+  term <- list(
+    knots = if (!is.null(knots)) check_knots(knots, allow_count = TRUE),
+    lambda = if (!is.null(lambda)) check_number(lambda, "lambda", min = 0, finite = FALSE),
+    df = if (!is.null(df)) check_number(df, "df", min = 0),
+    period = if (!is.null(period)) check_period(period),
+    ...
+  )
+  class(term) <- c(paste0(kind, "_term"), "curve_term")
+  term
+}
+
+# A time difference counts in days.
+check_period <- function(period) {
+  if (inherits(period, "difftime")) {
+    period <- as.double(period, units = "days")
+  }
+  if (!is_number(period) || !is.finite(period) || period <= 0) {
+    abort("`period` must be one positive number.")
+  }
+  as.double(period)
+}
+
+# The spec of Welham's general model. `orthogonal` says where the penalised part is orthogonal to
+# the unpenalised part; for "distinct", `x` holds the distinct values.
+polynomial_spec <- function(basis, penalty, constraints, orthogonal, x, label, range) {
+  model <- list(basis = basis, penalty = penalty, constraints = constraints, orthogonal = orthogonal)
+  built <- from_rust(rust_polynomial_curve(model, x))
+  others <- ncol(built$curve$null) - built$polynomials
+  c(built$curve, list(
+    knots = basis$knots, range = range, complete = FALSE, pinned_level = built$pinned_level,
+    null_labels = c(power_labels(label, built$polynomials - 1L), other_labels(label, others)),
+    max_deriv = basis$degree
+  ))
+}
+
+power_labels <- function(label, degree) {
+  if (degree > 1L) c(label, paste0("I(", label, "^", 2:degree, ")")) else label[degree == 1L]
+}
+
+other_labels <- function(label, count) {
+  if (count > 0L) paste0("unpenalised(", label, ")", if (count > 1L) seq_len(count))
+}
+
+# A curve with `unpenalised` functions needs one more distinct value than that, and at least two.
+check_distinct <- function(x, unpenalised, label) {
+  needed <- max(unpenalised + 1L, 2L)
+  found <- rust_few_distinct(x, needed - 1L)
+  if (!is.null(found)) {
+    abort(
+      code(label), " has ", length(found), " distinct value", if (length(found) != 1L) "s",
+      ", but this curve needs at least ", needed, "."
+    )
+  }
+}

@@ -1,0 +1,94 @@
+# Checking and placing knots.
+
+max_knots <- 1000000L
+
+# Sorted positions as doubles or, if allowed, a count as an integer.
+check_knots <- function(knots, allow_count = FALSE) {
+  if (allow_count && length(knots) == 1L && !is.object(knots)) {
+    return(check_count(knots, "knots", min = 2L, max = max_knots))
+  }
+  if (length(knots) > max_knots) {
+    abort("There are ", length(knots), " `knots`, but the limit is ", max_knots, ".", class = "limit")
+  }
+  knots <- as.vector(check_variable(knots, "knots"))
+  if (anyNA(knots)) {
+    abort("`knots` has missing values.")
+  }
+  if (length(knots) < 2L) {
+    abort("`knots` needs at least two positions, one for each end of the range.")
+  }
+  if (is.unsorted(knots)) {
+    knots <- sort(knots)
+  }
+  if (is.unsorted(knots, strictly = TRUE)) {
+    abort("`knots` must be distinct, but ", format(knots[[anyDuplicated(knots)]]), " is repeated.")
+  }
+  knots
+}
+
+has_positions <- function(term) {
+  length(term$knots) > 1L
+}
+
+distinct_values <- function(x, period = NULL) {
+  from_rust(rust_distinct(x, period))
+}
+
+# Quantiles of sorted values, as `quantile()` defines them, with both ends.
+quantile_knots <- function(values, count) {
+  position <- 1 + (length(values) - 1) * (seq_len(count) - 1) / (count - 1)
+  below <- values[floor(position)]
+  unique(below + (position - floor(position)) * (values[ceiling(position)] - below))
+}
+
+# The knots of `spl()` and `lspl()`: every one of `values`, or fewer at their quantiles.
+subset_knots <- function(values, count, label) {
+  if (!is.null(count) && count < length(values)) {
+    return(quantile_knots(values, count))
+  }
+  if (length(values) > max_knots) {
+    abort(
+      "A knot at each distinct ", code(label), " would pass the limit of ", max_knots,
+      " for this model. Give `knots`.",
+      class = "limit"
+    )
+  }
+  values
+}
+
+subset_plan <- function(distinct) {
+  list(start = min(distinct, 35L), limit = distinct)
+}
+
+# How far two positions of this size can differ through rounding alone.
+rounding_slack <- function(positions) {
+  8 * .Machine$double.eps * max(abs(positions)) + 1e-10 * (max(positions) - min(positions))
+}
+
+# Positions for a periodic curve, ending one period after the first.
+close_period <- function(knots, period) {
+  last <- length(knots)
+  end <- knots[[1L]] + period
+  slack <- rounding_slack(knots)
+  if (knots[[last]] > end + slack) {
+    abort("`knots` span ", format(knots[[last]] - knots[[1L]]), ", which is more than `period`.")
+  }
+  c(if (knots[[last]] < end - slack) knots else knots[-last], end)
+}
+
+check_covered <- function(knots, range, label) {
+  ends <- knots[c(1L, length(knots))]
+  slack <- rounding_slack(ends)
+  if (range[[1L]] < ends[[1L]] - slack || range[[2L]] > ends[[2L]] + slack) {
+    abort(
+      "The knots run from ", format(ends[[1L]]), " to ", format(ends[[2L]]), ", but ", code(label),
+      " runs from ", format(range[[1L]]), " to ", format(range[[2L]]),
+      ". Knots must include both ends of the range."
+    )
+  }
+}
+
+# Ruppert's rule, a quarter of the distinct values and at most 35, with a floor for small data.
+ruppert_count <- function(distinct, fewest) {
+  as.integer(max(min(distinct %/% 4L, 35L), min(distinct, 10L), fewest))
+}

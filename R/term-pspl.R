@@ -1,0 +1,84 @@
+#' P-spline term
+#'
+#' B-splines on equally spaced knots, penalised by the sum of squared differences of their
+#' coefficients (Eilers and Marx 1996). Use it in the formula of [mixspline()].
+#'
+#' The unpenalised part is the polynomials of degree below `diff`, and beyond the end knots the
+#' curve continues as such a polynomial: a straight line by default. If `diff` exceeds
+#' `degree + 1`, or the knots are uneven, it is the splines whose coefficients are such polynomials
+#' in their index. A periodic curve repeats, its differences wrap, and only its constant is
+#' unpenalised.
+#'
+#' @inheritParams spl
+#' @param degree The degree of the B-splines, from 0 to 15.
+#' @param diff The order of the differences, from 0 to 16.
+#' @param knots A count of equally spaced knots, both ends included, or positions that cover the
+#'   range of `x`. At most a million. By default the count starts at a quarter of the distinct `x`,
+#'   between 10 and 35, and grows while the REML likelihood gains.
+#' @inherit spl return
+#' @references Eilers, P. H. C. and Marx, B. D. (1996). Flexible smoothing with B-splines and
+#'   penalties. *Statistical Science* 11, 89-121.
+#' @family curve terms
+#' @examples
+#' mixspline(dist ~ pspl(speed), cars)
+#' mixspline(dist ~ pspl(speed, degree = 2, diff = 1, knots = 8), cars)
+#' @export
+pspl <- function(x, degree = 3, diff = 2, knots = NULL, lambda = NULL, df = NULL, by = NULL,
+                 period = NULL, ...) {
+  check_dots_empty("pspl()", ...)
+  new_term(
+    "pspl", knots, lambda, df, period,
+    degree = check_degree(degree), diff = check_difference_order(diff, "diff")
+  )
+}
+
+#' @export
+curve_spec.pspl_term <- function(term, x, label, count = NULL) {
+  period <- term$period
+  check_distinct(x, if (is.null(period)) term$diff else 1L, label)
+  range <- rust_range(x)
+  knots <- term$knots
+  if (!has_positions(term)) {
+    count <- c(knots, count, if (is.null(knots) && is.null(count)) knot_plan(term, x)$start)[[1L]]
+    end <- if (is.null(period)) range[[2L]] else range[[1L]] + period
+    knots <- as.double(seq.int(range[[1L]], end, length.out = count))
+  } else if (is.null(period)) {
+    check_covered(knots, range, label)
+  } else {
+    knots <- close_period(knots, period)
+  }
+  polynomial_spec(
+    list(kind = "bspline", knots = knots, degree = term$degree),
+    list(kind = if (is.null(period)) "difference" else "cyclic", order = term$diff),
+    if (is.null(period)) list() else list(list(kind = "periodic")),
+    "coefficients", x, label, range
+  )
+}
+
+# Equally spaced knots resolve clustered x only once their spacing is down to its usual gap.
+#' @export
+knot_plan.pspl_term <- function(term, x) {
+  most <- 100000L
+  fewest <- max(term$diff - term$degree + 2L, 3L)
+  values <- rust_few_distinct(x, 2000L)
+  if (is.null(values)) {
+    return(list(start = 35L, limit = most))
+  }
+  if (!is.null(term$period)) {
+    values <- c(distinct_values(values, term$period), values[[1L]] + term$period)
+  }
+  start <- ruppert_count(length(values), fewest)
+  resolving <- count_at_median_gap(values)
+  list(start = start, limit = as.integer(min(max(start, length(values), resolving), most)))
+}
+
+# The number of knots whose spacing is the median gap between sorted values.
+count_at_median_gap <- function(values) {
+  last <- length(values)
+  if (last < 2L) {
+    return(0)
+  }
+  middle <- last %/% 2L
+  gap <- sort.int(values[-1L] - values[-last], partial = middle)[[middle]]
+  round((values[[last]] - values[[1L]]) / gap) + 1
+}

@@ -1,0 +1,78 @@
+#' Smoothing spline term
+#'
+#' A natural spline of degree `2 * order - 1`, penalised by the integral of its squared `order`-th
+#' derivative. Use it in the formula of [mixspline()].
+#'
+#' The unpenalised part is the polynomials of degree below `order`, and beyond the end knots the
+#' curve continues as such a polynomial: a straight line for the default cubic spline. A periodic
+#' curve repeats instead, and only its constant is unpenalised.
+#'
+#' @param x The variable: numbers, dates (counted in days) or date-times (counted in seconds).
+#' @param order The order of the penalised derivative, from 1 to 8.
+#' @param knots By default, every distinct `x`. A count places that many at quantiles of the
+#'   distinct `x`, both ends included; a vector gives their positions. At most a million.
+#' @param lambda The multiplier of the penalty, in the units of `x`. `Inf` leaves only the
+#'   unpenalised part, and `0` gives the regression or interpolating spline. Estimated by default.
+#' @param df The effective degrees of freedom of the whole curve, constant included, as another way
+#'   to fix `lambda`.
+#' @param by A factor, for a curve with its own variance for each level, or a numeric variable, for
+#'   a varying coefficient.
+#' @param period The period of a periodic curve, in the units of `x`. A count of knots then spans
+#'   `min(x)` to `min(x) + period`. Positions span at most one period.
+#' @param ... Not used. An unknown argument is an error.
+#' @return A description of the term, for [mixspline()].
+#' @family curve terms
+#' @examples
+#' mixspline(dist ~ spl(speed), cars)
+#'
+#' weather <- data.frame(month = c(cycle(nottem)), temperature = c(nottem))
+#' plot(mixspline(temperature ~ spl(month, period = 12), weather))
+#' @export
+spl <- function(x, order = 2, knots = NULL, lambda = NULL, df = NULL, by = NULL, period = NULL,
+                ...) {
+  check_dots_empty("spl()", ...)
+  new_term("spl", knots, lambda, df, period, order = check_count(order, "order", max = 8L))
+}
+
+#' @export
+curve_spec.spl_term <- function(term, x, label, count = NULL) {
+  period <- term$period
+  values <- distinct_values(x, period)
+  check_distinct(values, if (is.null(period)) term$order else 1L, label)
+  knots <- if (!has_positions(term)) {
+    ends <- if (is.null(period)) values else c(values, values[[1L]] + period)
+    subset_knots(ends, if (is.null(term$knots)) count else term$knots, label)
+  } else if (is.null(period)) {
+    term$knots
+  } else {
+    close_period(term$knots, period)
+  }
+  if (is.null(period) && length(knots) <= term$order) {
+    abort("`spl()` of order ", term$order, " needs at least ", term$order + 1L, " `knots`.")
+  }
+  spec <- polynomial_spec(
+    list(kind = "bspline", knots = knots, degree = 2L * term$order - 1L),
+    list(kind = "derivative", order = term$order),
+    list(list(kind = if (is.null(period)) "natural" else "periodic")),
+    "knots", values, label, rust_range(x)
+  )
+  spec$complete <- is.null(period) && identical(knots, values)
+  spec$process <- if (spec$complete) list(order = term$order)
+  spec
+}
+
+#' @export
+knot_plan.spl_term <- function(term, x) {
+  subset_plan(length(distinct_values(x, term$period)) + !is.null(term$period))
+}
+
+#' @export
+curve_process.spl_term <- function(term, x, label) {
+  if (is.null(term$knots) && is.null(term$period)) {
+    check_distinct(x, term$order, label)
+    list(
+      process = list(order = term$order), null_labels = power_labels(label, term$order - 1L),
+      has_constant = TRUE, max_deriv = 2L * term$order - 1L
+    )
+  }
+}

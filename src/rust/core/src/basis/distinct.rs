@@ -1,0 +1,71 @@
+//! The distinct values of a covariate, in increasing order.
+
+use crate::error::Result;
+
+/// The distinct values if there are at most `limit`, by hashing. Stops at the first one too many.
+pub fn few_distinct(x: &[f64], limit: usize) -> Option<Vec<f64>> {
+    // The bits of a NaN, which no finite x has.
+    const EMPTY: u64 = u64::MAX;
+    const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
+    let slots = (4 * limit.min(x.len()) + 2).next_power_of_two();
+    let mut table = vec![EMPTY; slots];
+    let mut found = Vec::new();
+    for &value in x {
+        // Adding zero turns -0 into 0.
+        let bits = (value + 0.0).to_bits();
+        let hash = (bits ^ (bits >> 32)).wrapping_mul(GOLDEN_RATIO);
+        let mut slot = (hash >> (64 - slots.trailing_zeros())) as usize;
+        while table[slot] != bits && table[slot] != EMPTY {
+            slot = (slot + 1) & (slots - 1);
+        }
+        if table[slot] == EMPTY {
+            if found.len() == limit {
+                return None;
+            }
+            table[slot] = bits;
+            found.push(value);
+        }
+    }
+    found.sort_unstable_by(f64::total_cmp);
+    Some(found)
+}
+
+pub fn distinct(x: &[f64]) -> Result<Vec<f64>> {
+    if let Some(values) = few_distinct(x, x.len().min(8192) / 2) {
+        return Ok(values);
+    }
+    let mut values = x.to_vec();
+    values.sort_unstable_by(f64::total_cmp);
+    values.dedup();
+    Ok(values)
+}
+
+/// The least and greatest value.
+pub fn range(x: &[f64]) -> (f64, f64) {
+    const LANES: usize = 8;
+    let (mut low, mut high) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES]);
+    let mut update = |values: &[f64]| {
+        for ((low, high), &value) in low.iter_mut().zip(&mut high).zip(values) {
+            *low = if value < *low { value } else { *low };
+            *high = if value > *high { value } else { *high };
+        }
+    };
+    x.chunks_exact(LANES).for_each(&mut update);
+    update(x.chunks_exact(LANES).remainder());
+    (
+        low.into_iter().fold(f64::INFINITY, f64::min),
+        high.into_iter().fold(f64::NEG_INFINITY, f64::max),
+    )
+}
+
+/// The distinct values of `x` moved by whole periods into `min(x)..min(x) + period`. Values that
+/// only the rounding of that move tells apart count as one.
+pub fn distinct_phases(x: &[f64], period: f64) -> Result<Vec<f64>> {
+    let (low, high) = range(x);
+    let slack = 8.0 * f64::EPSILON * (low.abs().max(high.abs()) + period);
+    let phase = |&x: &f64| x - ((x - low + slack) / period) as i64 as f64 * period;
+    let phases: Vec<f64> = x.iter().map(|x| phase(x).max(low)).collect();
+    let mut phases = distinct(&phases)?;
+    phases.dedup_by(|next, kept| *next - *kept <= slack);
+    Ok(phases)
+}

@@ -1,0 +1,190 @@
+//! The split of a curve into unpenalised and penalised parts (Welham, slide 27).
+//!
+//! The penalised part is the curve with `s` coefficients held at zero, which keeps it banded.
+//! Orthogonality to the unpenalised part is restored afterwards, in a `Metric`. All is `O(K s^2)`
+//! after one pass over the points of the metric.
+
+use super::algebra::{add_multiple, dot, pivot_rows, product, transpose_times};
+use super::{Curve, LocalBasis};
+use crate::error::{Error, Result};
+use crate::runtime;
+use crate::sparse::SparseRows;
+use nalgebra::DMatrix;
+
+/// An inner product of curves, as a symmetric band matrix on their coefficients.
+pub struct Metric {
+    width: usize,
+    /// Element `(j, j + k)` is at `j * width + k`.
+    band: Vec<f64>,
+}
+
+#[inline(always)]
+fn add_outer_products(width: usize, first: &[u32], values: &[f64], band: &mut [f64]) {
+    for (&first, values) in first.iter().zip(values.chunks_exact(width)) {
+        let block = &mut band[first as usize * width..][..width * width];
+        for (i, row) in block.chunks_exact_mut(width).enumerate() {
+            add_multiple(row, values[i], &values[i..]);
+        }
+    }
+}
+
+fn gram_band(basis: &dyn LocalBasis, x: &[f64]) -> Vec<f64> {
+    const BLOCK: usize = 512;
+    let width = basis.width();
+    let mut band = vec![0.0; basis.size() * width];
+    let mut first = vec![0; BLOCK.min(x.len())];
+    let mut values = vec![0.0; first.len() * width];
+    for x in x.chunks(BLOCK) {
+        let (first, values) = (&mut first[..x.len()], &mut values[..x.len() * width]);
+        basis.locate(x, first);
+        basis.evaluate(x, first, 0, values);
+        match width {
+            2 => add_outer_products(2, first, values, &mut band),
+            4 => add_outer_products(4, first, values, &mut band),
+            _ => add_outer_products(width, first, values, &mut band),
+        }
+    }
+    band
+}
+
+impl Metric {
+    /// The sum of products of the first `count` coefficients out of `size`.
+    pub fn coefficients(count: usize, size: usize) -> Self {
+        Self {
+            width: 1,
+            band: (0..size).map(|j| f64::from(j < count)).collect(),
+        }
+    }
+
+    /// The sum of products of values at `x`.
+    pub fn values(basis: &dyn LocalBasis, x: &[f64]) -> Result<Self> {
+        let tasks = x.chunks(x.len().div_ceil(8).max(1 << 16)).collect();
+        let mut band = vec![0.0; basis.size() * basis.width()];
+        for part in runtime::map(tasks, |x| gram_band(basis, x))? {
+            add_multiple(&mut band, 1.0, &part);
+        }
+        Ok(Self {
+            width: basis.width(),
+            band,
+        })
+    }
+
+    fn times(&self, vector: &[f64]) -> Vec<f64> {
+        let mut result = vec![0.0; vector.len()];
+        for (j, row) in self.band.chunks_exact(self.width).enumerate() {
+            result[j] += dot(row, &vector[j..]);
+            add_multiple(&mut result[j + 1..], vector[j], &row[1..]);
+        }
+        result
+    }
+
+    /// For `columns = Q R` with `Q` orthonormal: the metric times `Q`, and the inverse of `R`.
+    /// Gram-Schmidt, run twice, does not square the condition number.
+    pub fn orthonormalise(&self, columns: &[Vec<f64>]) -> Result<(Vec<Vec<f64>>, DMatrix<f64>)> {
+        let mut inverse = DMatrix::identity(columns.len(), columns.len());
+        let (mut units, mut duals): (Vec<Vec<f64>>, Vec<Vec<f64>>) = Default::default();
+        for (j, column) in columns.iter().enumerate() {
+            let mut unit = column.clone();
+            for i in (0..j).chain(0..j) {
+                let overlap = dot(&duals[i], &unit);
+                add_multiple(&mut unit, -overlap, &units[i]);
+                (0..=i).for_each(|k| inverse[(k, j)] -= overlap * inverse[(k, i)]);
+            }
+            let mut dual = self.times(&unit);
+            let norm = dot(&dual, &unit).sqrt();
+            if !norm.is_normal() {
+                return Err(Error::input(
+                    "The values of the variable do not determine the curve's unpenalised part.",
+                ));
+            }
+            unit.iter_mut()
+                .chain(&mut dual)
+                .for_each(|value| *value /= norm);
+            inverse.column_mut(j).unscale_mut(norm);
+            units.push(unit);
+            duals.push(dual);
+        }
+        Ok((duals, inverse))
+    }
+
+    /// `vector` less its projection on the columns of `null`.
+    pub fn residual(&self, null: &DMatrix<f64>, mut vector: Vec<f64>) -> Result<Vec<f64>> {
+        let columns: Vec<_> = null
+            .as_slice()
+            .chunks(null.nrows())
+            .map(Vec::from)
+            .collect();
+        let (duals, inverse) = self.orthonormalise(&columns)?;
+        let overlaps = DMatrix::from_fn(duals.len(), 1, |i, _| dot(&duals[i], &vector));
+        add_multiple(&mut vector, -1.0, (null * (inverse * overlaps)).as_slice());
+        Ok(vector)
+    }
+}
+
+/// How firmly the data `x` hold each coefficient, from nearly zero to one, judged on a sample.
+pub fn support(basis: &dyn LocalBasis, x: &[f64]) -> Vec<f64> {
+    let stride = x.len() / (8 * basis.size() + 256) + 1;
+    let sample: Vec<f64> = x.iter().step_by(stride).copied().collect();
+    let band = gram_band(basis, &sample);
+    let diagonal = band.iter().step_by(basis.width());
+    diagonal
+        .map(|mass| (2.0 * mass.sqrt()).min(1.0) + 1e-6)
+        .collect()
+}
+
+/// A curve before its split.
+pub struct Unsplit {
+    /// Columns of `Curve::null`.
+    pub null: Vec<Vec<f64>>,
+    pub has_constant: bool,
+    pub reported: DMatrix<f64>,
+    /// From the free coefficients to all of them.
+    pub map: SparseRows,
+    /// The penalty's root, on the free coefficients.
+    pub root: SparseRows,
+    /// The free coefficients of each unpenalised function, times their support.
+    pub anchors: Vec<Vec<f64>>,
+}
+
+impl Unsplit {
+    pub fn split(self, basis: Box<dyn LocalBasis>, metric: &Metric) -> Result<Curve> {
+        let (free, count) = (self.map.ncols(), self.null.len());
+        if free <= count {
+            return Err(Error::input(
+                "The knots, penalty and constraints leave nothing to penalise.",
+            ));
+        }
+        let held = pivot_rows(self.anchors);
+        let mut keep = SparseRows::new(free - count);
+        let mut columns = 0..;
+        for j in 0..free {
+            keep.push_row(
+                columns
+                    .by_ref()
+                    .take(usize::from(!held.contains(&j)))
+                    .map(|k| (k, 1.0)),
+            );
+        }
+        let map = product(&self.map, &keep);
+        let root = product(&self.root, &keep);
+        let (duals, inverse) = metric.orthonormalise(&self.null)?;
+        let overlaps = duals.iter().flat_map(|dual| transpose_times(&map, dual));
+        let entries = (0..root.nrows()).flat_map(|i| root.values(i));
+        if !entries.map(|value| value * value).sum::<f64>().is_normal() {
+            return Err(Error::Numerical(
+                "The penalty is too large or too small for double precision. Rescale the variable."
+                    .into(),
+            ));
+        }
+        Ok(Curve {
+            offset: None,
+            null: DMatrix::from_iterator(basis.size(), count, self.null.into_iter().flatten()),
+            has_constant: self.has_constant,
+            reported: self.reported,
+            centring: inverse * DMatrix::from_row_iterator(count, free - count, overlaps),
+            basis,
+            map,
+            root,
+        })
+    }
+}
