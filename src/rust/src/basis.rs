@@ -88,7 +88,7 @@ fn rust_few_distinct(x: &[f64], limit: i32) -> Robj {
 
 #[extendr]
 fn rust_range(x: &[f64]) -> Vec<f64> {
-    <[f64; 2]>::from(basis::range(x)).to_vec()
+    <[f64; 2]>::from(mixspline_core::sort::extremes(x)).to_vec()
 }
 
 extendr_module! {

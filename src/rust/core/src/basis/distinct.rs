@@ -1,6 +1,7 @@
 //! The distinct values of a covariate, in increasing order.
 
 use crate::error::Result;
+use crate::sort::{extremes, sort};
 
 /// The distinct values if there are at most `limit`, by hashing. Stops at the first one too many.
 pub fn few_distinct(x: &[f64], limit: usize) -> Option<Vec<f64>> {
@@ -34,34 +35,15 @@ pub fn distinct(x: &[f64]) -> Result<Vec<f64>> {
     if let Some(values) = few_distinct(x, x.len().min(8192) / 2) {
         return Ok(values);
     }
-    let mut values = x.to_vec();
-    values.sort_unstable_by(f64::total_cmp);
+    let mut values = sort(x)?.values;
     values.dedup();
     Ok(values)
-}
-
-/// The least and greatest value.
-pub fn range(x: &[f64]) -> (f64, f64) {
-    const LANES: usize = 8;
-    let (mut low, mut high) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES]);
-    let mut update = |values: &[f64]| {
-        for ((low, high), &value) in low.iter_mut().zip(&mut high).zip(values) {
-            *low = if value < *low { value } else { *low };
-            *high = if value > *high { value } else { *high };
-        }
-    };
-    x.chunks_exact(LANES).for_each(&mut update);
-    update(x.chunks_exact(LANES).remainder());
-    (
-        low.into_iter().fold(f64::INFINITY, f64::min),
-        high.into_iter().fold(f64::NEG_INFINITY, f64::max),
-    )
 }
 
 /// The distinct values of `x` moved by whole periods into `min(x)..min(x) + period`. Values that
 /// only the rounding of that move tells apart count as one.
 pub fn distinct_phases(x: &[f64], period: f64) -> Result<Vec<f64>> {
-    let (low, high) = range(x);
+    let (low, high) = extremes(x);
     let slack = 8.0 * f64::EPSILON * (low.abs().max(high.abs()) + period);
     let phase = |&x: &f64| x - ((x - low + slack) / period) as i64 as f64 * period;
     let phases: Vec<f64> = x.iter().map(|x| phase(x).max(low)).collect();

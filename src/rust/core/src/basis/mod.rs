@@ -8,7 +8,7 @@ mod distinct;
 mod intervals;
 
 pub use bspline::{BSplines, Beyond, Padding};
-pub use distinct::{distinct, distinct_phases, few_distinct, range};
+pub use distinct::{distinct, distinct_phases, few_distinct};
 pub use intervals::Intervals;
 
 use crate::curve::algebra::{product, select, transpose};
