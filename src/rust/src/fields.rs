@@ -47,6 +47,10 @@ impl Fields {
         self.read(name, |value| value.as_integer_slice())
     }
 
+    pub fn is_matrix(&self, name: &str) -> bool {
+        self.read(name, Some).is_ok_and(|value| value.is_matrix())
+    }
+
     /// One double or integer.
     pub fn real(&self, name: &str) -> Result<f64> {
         self.read(name, |value| {

@@ -10,6 +10,8 @@ mod fields;
 
 mod host;
 
+mod smoother;
+
 /// The position, from one, of the first infinite value, or zero. R would allocate to find it.
 #[extendr]
 fn rust_first_infinite(values: &[f64]) -> f64 {
@@ -23,4 +25,5 @@ extendr_module! {
     use basis;
     use curve;
     use host;
+    use smoother;
 }

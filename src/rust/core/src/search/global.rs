@@ -276,7 +276,12 @@ impl<'a> Search<'a> {
             }),
             None => self.descend(guess.lambda.ln())?,
         };
-        self.add(&samples);
+        // The bounds are weak where every eigenvalue is above lambda. No dip lies between there
+        // and the limit if both are worse by a share of each observation.
+        let (limit, roughest) = (samples[samples.len() - 1], samples[samples.len() - 3]);
+        let hopeless =
+            limit.value().min(roughest.value()) > samples[0].value() + 0.1 * limit.steepest;
+        self.add(&samples[..samples.len() - usize::from(hopeless)]);
         self.settled = guide.trusted.ln() - 1e-6;
         self.branch(true)?;
         let rough = self

@@ -49,6 +49,11 @@ impl Local {
         self.evaluation.rank as f64 + self.penalised_edf
     }
 
+    /// For lambda near zero: whether the residuals vanish, as they do unless replicates differ.
+    pub fn interpolates(&self) -> bool {
+        self.penalty > 0.5 * self.evaluation.rss
+    }
+
     /// The weighted sum of squared residuals, or the least that can be told from zero.
     pub(super) fn residual_squares(&self) -> f64 {
         (self.evaluation.rss - self.penalty).max(1e-9 * self.evaluation.rss)

@@ -9,6 +9,7 @@
 use super::lanes::{active, Lanes, LogProduct};
 use super::model::{Dynamics, Model, Series};
 use super::rotation::{Rotation, Triangle, EMPTY};
+use super::Smoother;
 use nalgebra::DMatrix;
 
 pub type Square<L, const M: usize> = [[L; M]; M];
@@ -61,9 +62,17 @@ pub struct Filter<'a, L, const M: usize> {
 
 impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
     #[inline(always)]
-    pub fn new(model: &'a Model<'a>, lambda: L) -> Self {
+    pub fn new(smoother: &'a Smoother<'a>, lambda: L) -> Self {
+        let model = &smoother.model;
         let (zero, one) = (lambda.splat(0.0), lambda.splat(1.0));
         let columns = model.covariates.len() + 1;
+        let (mut regression, mut leftover) = (Triangle::new(columns, zero), vec![zero; columns]);
+        for row in smoother.within.iter().flat_map(|root| root.row_iter()) {
+            for (lanes, &value) in leftover.iter_mut().zip(&row) {
+                *lanes = zero.splat(value);
+            }
+            regression.absorb(&mut leftover, one);
+        }
         Self {
             model,
             size: model.size(),
@@ -72,9 +81,9 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
             information: Information::empty(zero),
             targets: vec![[zero; M]; columns],
             offsets: vec![[zero; M]; columns],
-            regression: Some(Triangle::new(columns, zero)),
+            regression: Some(regression),
             pending: vec![[zero; M]; columns],
-            leftover: vec![zero; columns],
+            leftover,
             determinant: LogProduct::new(one),
         }
     }

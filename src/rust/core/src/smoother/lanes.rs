@@ -90,7 +90,7 @@ impl<S: Simd> Lanes for Register<S> {
 #[derive(Clone, Copy)]
 pub struct LogProduct<L> {
     pub mantissa: L,
-    exponent: L,
+    pub exponent: L,
 }
 
 impl<L: Lanes> LogProduct<L> {

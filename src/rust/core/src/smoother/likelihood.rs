@@ -71,7 +71,7 @@ impl Kernel for Pass<'_> {
         let (smoother, model) = (self.smoother, &self.smoother.model);
         let mut results = Vec::with_capacity(self.lambdas.len());
         for lambdas in self.lambdas.chunks(L::WIDTH) {
-            let mut filter = Filter::<L, M>::new(model, zero.padded(lambdas));
+            let mut filter = Filter::<L, M>::new(smoother, zero.padded(lambdas));
             let mut pivots = Vec::new();
             for (series, start) in model.series.iter().zip(&smoother.starts) {
                 filter.clear();

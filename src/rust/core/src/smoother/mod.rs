@@ -1,12 +1,16 @@
 //! The state-space smoother: one curve with a knot at every time, in O(n) time and memory.
 
+mod chain;
+mod cubic;
 mod filter;
 mod lanes;
 mod likelihood;
 mod model;
 mod polynomial;
 mod posterior;
+mod range;
 mod rotation;
+pub mod spline;
 mod start;
 mod sweep;
 
@@ -20,6 +24,8 @@ use crate::error::{Error, Result};
 use crate::runtime;
 use crate::search::Objective;
 use lanes::dispatch;
+use nalgebra::DMatrix;
+use range::{lambda_range, positive};
 use start::Start;
 use sweep::{Probes, Sweep};
 
@@ -51,6 +57,8 @@ pub struct Smoother<'a> {
     log_weights: f64,
     log_design: f64,
     range: (f64, f64),
+    /// If rows are means of replicates, the root of the columns' cross-products within them.
+    within: Option<&'a DMatrix<f64>>,
 }
 
 /// The mean of each row.
@@ -72,54 +80,6 @@ impl Probes for Model<'_> {
     }
 }
 
-/// The least and the greatest variance, per unit q, that the process noise can put into a contrast
-/// of the weighted rows, roughly.
-fn noise_range(model: &Model) -> (f64, f64) {
-    let m = model.size();
-    let (mut least, mut greatest) = (f64::INFINITY, 0.0_f64);
-    for series in model.series {
-        let weights = &model.weights[series.rows.clone()];
-        let positive = weights.iter().filter(|&&weight| weight > 0.0);
-        let lightest = positive.fold(f64::INFINITY, |a, &b| a.min(b));
-        let (mut smallest, mut total) = (f64::INFINITY, 0.0);
-        for row in series.rows.clone() {
-            let size = match (model.dynamics, model.step(series, row)) {
-                (Dynamics::Polynomial(polynomial), _) => {
-                    polynomial.scale * (model.times[row] - series.before(model.times, row))
-                }
-                (_, Some(step)) => {
-                    let terms = model.observation(row).iter().zip(step.noise_diagonal(m));
-                    terms.map(|(h, noise)| h * h * noise).sum()
-                }
-                _ => 0.0,
-            };
-            total += size;
-            if size > 0.0 && size < smallest {
-                smallest = size;
-            }
-        }
-        let (smallest, total) = match model.dynamics {
-            Dynamics::Polynomial(polynomial) => {
-                let variance = |gap: f64| gap.powi(2 * m as i32 - 1);
-                let constant = polynomial.variances[m - 1];
-                (constant * variance(smallest), constant * variance(total))
-            }
-            // Noise that is integrated k times grows as the (2k + 1)th power of the time.
-            Dynamics::General { .. } => (
-                smallest / 16.0_f64.powi(m as i32 - 1),
-                total * (weights.len() as f64).powi(2 * m as i32 - 2),
-            ),
-        };
-        least = least.min(smallest * lightest);
-        greatest = greatest.max(total * weights.iter().sum::<f64>());
-    }
-    if least <= greatest {
-        (least, greatest)
-    } else {
-        (1.0, 1.0)
-    }
-}
-
 impl<'a> Smoother<'a> {
     pub fn new(model: Model<'a>) -> Result<Self> {
         if model.size() > MAX_STATES {
@@ -131,14 +91,14 @@ impl<'a> Smoother<'a> {
         let starts = model.series.iter().map(|run| Start::new(&model, run));
         let starts = starts.collect::<Result<Vec<_>>>()?;
         let positive = || model.weights.iter().filter(|&&weight| weight > 0.0);
-        let (least, greatest) = noise_range(&model);
         Ok(Self {
             model,
             nobs: positive().count(),
             log_weights: positive().filter(|&&w| w != 1.0).map(|w| w.ln()).sum(),
             log_design: starts.iter().map(|start| start.log_design).sum(),
             starts,
-            range: ((1e-3 * least).max(1e-160), (1e3 * greatest).max(1e-150)),
+            range: lambda_range(&model),
+            within: None,
         })
     }
 
@@ -158,9 +118,8 @@ impl<'a> Smoother<'a> {
         self.range
     }
 
-    /// Raises lambda to where the fit equals its limit at zero to the last digit.
     pub(crate) fn positive(&self, lambda: f64) -> f64 {
-        lambda.max(1e-14 * self.range.0)
+        positive(lambda, self.range)
     }
 
     pub fn evaluate(&self, lambdas: &[f64]) -> Result<Vec<Evaluation>> {

@@ -7,6 +7,7 @@ use super::model::{Dynamics, Model, Schedule, Series, Step};
 use super::sweep::Probes;
 use super::Smoother;
 use crate::error::Result;
+use crate::sort::sort;
 use nalgebra::{DMatrix, DVector};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +50,11 @@ pub struct Posterior {
     pub spread: Vec<f64>,
     /// The REML estimate at this lambda.
     pub sigma2: f64,
+    /// The triangular root of the generalised cross-products of the covariates and the response.
+    pub(super) regression: DMatrix<f64>,
+    /// For sums of probes: their smooths of each column, and their covariance given beta.
+    pub(super) sum_smooths: DMatrix<f64>,
+    pub(super) sum_covariance: DMatrix<f64>,
 }
 
 /// T and Q from one time to a later one.
@@ -116,9 +122,11 @@ fn reversed(
 
 impl<'a> Merged<'a> {
     fn new(model: &Model, queries: &'a [Query], transitions: &Transitions) -> Result<Self> {
-        let mut order: Vec<usize> = (0..queries.len()).collect();
-        let key = |index: usize| (queries[index].series, queries[index].time);
-        order.sort_by(|&a, &b| key(a).0.cmp(&key(b).0).then(key(a).1.total_cmp(&key(b).1)));
+        let times: Vec<f64> = queries.iter().map(|query| query.time).collect();
+        let mut order: Vec<usize> = sort(&times)?.order.iter().map(|&i| i as usize).collect();
+        if model.series.len() > 1 {
+            order.sort_by_key(|&index| queries[index].series);
+        }
         let mut merged = Self {
             queries,
             ..Self::default()

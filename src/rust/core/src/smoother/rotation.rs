@@ -4,6 +4,7 @@
 //! In this form the result is accurate however much the weights differ.
 
 use super::lanes::Lanes;
+use nalgebra::DMatrix;
 
 /// The weight of a pivot that holds nothing yet. Not zero, so that no rotation needs a branch,
 /// and so far below any weight of the problem that adding it changes no digit.
@@ -98,6 +99,15 @@ impl<L: Lanes> Triangle<L> {
             }
         }
         self.weights[last] = self.weights[last].plus(weight * row[last], row[last]);
+    }
+
+    /// D^(1/2) R
+    pub fn root(&self, lane: usize) -> DMatrix<f64> {
+        let size = self.weights.len();
+        DMatrix::from_fn(size, size, |i, j| {
+            let above = self.unit[i * size + j].lane(lane);
+            self.weights[i].lane(lane).sqrt() * if i == j { 1.0 } else { above }
+        })
     }
 
     /// Replaces `values` by R'^-1 `values`.

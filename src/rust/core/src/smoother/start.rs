@@ -54,10 +54,7 @@ impl Kernel for Design<'_> {
                 triangle.absorb(&mut equation[..m], zero.splat(1.0));
             }
         }
-        DMatrix::from_fn(m, m, |i, j| {
-            let above = triangle.unit[i * m + j].lane(0);
-            triangle.weights[i].lane(0).sqrt() * if i == j { 1.0 } else { above }
-        })
+        triangle.root(0)
     }
 }
 
@@ -84,14 +81,20 @@ fn natural_lengths(model: &Model, series: &Series) -> DVector<f64> {
 }
 
 impl Start {
+    /// Every state is unknown and estimable.
+    pub fn free(size: usize) -> Self {
+        Self {
+            basis: DMatrix::identity(size, size),
+            hidden: DMatrix::zeros(size, 0),
+            log_design: 0.0,
+        }
+    }
+
     pub fn new(model: &Model, series: &Series) -> Result<Self> {
         let m = model.size();
         let free: Vec<usize> = (0..m).filter(|&j| series.known[j].is_none()).collect();
-        let mut start = Self {
-            basis: DMatrix::identity(m, m).select_columns(&free),
-            hidden: DMatrix::zeros(m, 0),
-            log_design: 0.0,
-        };
+        let mut start = Self::free(m);
+        start.basis = start.basis.select_columns(&free);
         // Enough distinct times determine a polynomial, and it has no parameters to compare.
         if free.is_empty() || matches!(model.dynamics, Dynamics::Polynomial(_)) {
             return Ok(start);

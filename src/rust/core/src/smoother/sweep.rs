@@ -1,12 +1,11 @@
 //! The smoothing pass: posterior means and covariances of linear functions of the state.
 //!
-//! Given the data the states are a Markov chain, whose links the filter leaves behind. Walking it
-//! forwards only adds covariances, and inverts none. The filter is saved every `BLOCK` rows and
+//! The filter runs backwards and the chain forwards. The filter is saved every `BLOCK` rows and
 //! rerun from there, so the memory does not grow with the rows.
 
-use super::filter::{Filter, Information, Link, Square};
+use super::chain::{dot, Chain};
+use super::filter::{Filter, Information};
 use super::lanes::{active, Kernel, Lanes};
-use super::model::Series;
 use super::posterior::{Posterior, Spread, Target};
 use super::rotation::Triangle;
 use super::Smoother;
@@ -20,144 +19,14 @@ pub trait Probes: Sync {
     fn row(&self, probe: usize) -> usize;
     fn target(&self, probe: usize) -> Target<'_>;
     fn covariate(&self, probe: usize, column: usize) -> f64;
-}
 
-#[inline(always)]
-fn dot<L: Lanes>(a: &[L], b: &[L]) -> L {
-    let mut sum = a[0] * b[0];
-    for j in 1..a.len() {
-        sum = sum.plus(a[j], b[j]);
-    }
-    sum
-}
-
-/// Solves a unit upper triangular system in place.
-#[inline(always)]
-fn solve<L: Lanes, const M: usize>(unit: &Square<L, M>, values: &mut [L; M], m: usize) {
-    for i in (0..m).rev() {
-        for j in i + 1..m {
-            values[i] = values[i].minus(unit[i][j], values[j]);
-        }
-    }
-}
-
-impl<L: Lanes, const M: usize> Link<L, M> {
-    /// The mean of x' given x.
-    #[inline(always)]
-    fn carry(&self, state: &[L; M], mut offset: [L; M], m: usize) -> [L; M] {
-        for (value, row) in offset.iter_mut().zip(&self.previous).take(m) {
-            *value = *value - dot(&row[..m], state);
-        }
-        solve(&self.next, &mut offset, m);
-        offset
-    }
-}
-
-/// The posterior of the current state, given the coefficients of the covariates.
-struct Chain<L, const M: usize> {
-    size: usize,
-    zero: L,
-    spread: Spread,
-    /// The smooth of each column.
-    means: Vec<[L; M]>,
-    covariance: Square<L, M>,
-    /// The columns of the map from the state at the last probe to the current one.
-    flow: Square<L, M>,
-    /// The covariance of the state at the last probe with each probe so far.
-    earlier: Vec<[L; M]>,
-}
-
-impl<L: Lanes, const M: usize> Chain<L, M> {
-    /// Adds `variance` times the outer product of `direction`.
-    #[inline(always)]
-    fn widen(&mut self, direction: &[L; M], variance: L) {
-        let m = active::<M>(self.size);
-        for i in 0..m {
-            let scaled = variance * direction[i];
-            for j in 0..m {
-                self.covariance[i][j] = self.covariance[i][j].plus(scaled, direction[j]);
-            }
-        }
+    /// The number of weighted sums of the probes whose joint posterior is wanted too.
+    fn sums(&self) -> usize {
+        0
     }
 
-    /// Starts at the origin, from a filter that has reached it.
-    #[inline(always)]
-    fn begin(&mut self, filter: &Filter<L, M>, series: &Series, basis: &DMatrix<f64>) {
-        let (zero, rank) = (self.zero, basis.ncols());
-        let expand = |mut values: [L; M]| {
-            solve(&filter.information.unit, &mut values, rank);
-            let mut state = [zero; M];
-            for (value, row) in state.iter_mut().zip(basis.row_iter()) {
-                for k in 0..rank {
-                    *value = value.plus(zero.splat(row[k]), values[k]);
-                }
-            }
-            state
-        };
-        self.means = filter.targets.iter().map(|&z| expand(z)).collect();
-        let response = self.means.len() - 1;
-        for (mean, known) in self.means[response].iter_mut().zip(&series.known) {
-            *mean = *mean + zero.splat(known.unwrap_or(0.0));
-        }
-        self.covariance = [[zero; M]; M];
-        self.flow = [[zero; M]; M];
-        for k in 0..rank {
-            let mut impulse = [zero; M];
-            impulse[k] = zero.splat(1.0);
-            self.widen(&expand(impulse), impulse[k] / filter.information.weights[k]);
-        }
-    }
-
-    #[inline(always)]
-    fn advance(&mut self, link: &Link<L, M>, offsets: &[[L; M]]) {
-        let (m, nothing) = (active::<M>(self.size), [self.zero; M]);
-        for (mean, offset) in self.means.iter_mut().zip(offsets) {
-            *mean = link.carry(mean, *offset, m);
-        }
-        if self.spread == Spread::None {
-            return;
-        }
-        let mut half = [nothing; M];
-        for j in 0..m {
-            let column = link.carry(&self.covariance[j], nothing, m);
-            for i in 0..m {
-                half[i][j] = column[i];
-            }
-        }
-        for (row, half) in self.covariance.iter_mut().zip(&half).take(m) {
-            *row = link.carry(half, nothing, m);
-        }
-        for k in 0..m {
-            let mut direction = nothing;
-            direction[k] = self.zero.splat(1.0);
-            solve(&link.next, &mut direction, k + 1);
-            self.widen(&direction, link.variances[k]);
-        }
-        if self.spread == Spread::Covariance {
-            for column in &mut self.flow[..m] {
-                *column = link.carry(column, nothing, m);
-            }
-        }
-    }
-
-    /// Moves `earlier` to the current state, and adds a probe whose covariance with it is `own`.
-    #[inline(always)]
-    fn remember(&mut self, own: [L; M]) {
-        let (m, zero) = (active::<M>(self.size), self.zero);
-        for covariance in &mut self.earlier {
-            let before = std::mem::replace(covariance, [zero; M]);
-            for j in 0..m {
-                for i in 0..m {
-                    covariance[i] = covariance[i].plus(self.flow[j][i], before[j]);
-                }
-            }
-        }
-        self.earlier.push(own);
-        for j in 0..m {
-            self.flow[j] = [zero; M];
-            self.flow[j][j] = zero.splat(1.0);
-        }
-    }
+    /// The weight of a probe in each sum.
+    fn shares(&self, _probe: usize, _shares: &mut [f64]) {}
 }
 
 /// g'U'D(z - U x): lambda times the costate, whose product with b is the estimated forcing.
@@ -188,9 +57,48 @@ struct Report<'a, L> {
     /// R'^-1 (covariates - their smooths) for each probe that is still needed.
     loadings: Vec<L>,
     results: Vec<Posterior>,
+    shares: Vec<f64>,
+    /// The sums' smooths of each column, then their covariances, by rows.
+    sums: Vec<L>,
 }
 
 impl<L: Lanes> Report<'_, L> {
+    /// Adds g'x, whose covariance with the state is `own`, to the sums.
+    #[inline(always)]
+    fn accumulate<const M: usize>(&mut self, g: &[L], own: &[L; M], chain: &mut Chain<L, M>) {
+        let (zero, columns, count) = (chain.zero, chain.means.len(), self.shares.len());
+        let half_variance = dot(g, own) * zero.splat(0.5);
+        for (j, &share) in self.shares.iter().enumerate() {
+            let share = zero.splat(share);
+            let sums = &mut self.sums[j * (columns + count)..];
+            for (sum, mean) in sums.iter_mut().zip(&chain.means) {
+                *sum = sum.plus(share, dot(g, mean));
+            }
+            // Half of the covariance; its transpose is added at the end.
+            let cross = dot(g, &chain.with_sums[j]).plus(share, half_variance);
+            for (sum, &other) in sums[columns..].iter_mut().zip(&self.shares) {
+                *sum = sum.plus(cross, zero.splat(other));
+            }
+            for i in 0..g.len() {
+                chain.with_sums[j][i] = chain.with_sums[j][i].plus(share, own[i]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn finish(mut self) -> Vec<Posterior> {
+        let (columns, count) = (self.regression.weights.len(), self.shares.len());
+        for (lane, result) in self.results.iter_mut().enumerate() {
+            let sum = |j: usize, k: usize| self.sums[j * (columns + count) + k].lane(lane);
+            result.regression = self.regression.root(lane);
+            result.sum_smooths = DMatrix::from_fn(count, columns, sum);
+            result.sum_covariance = DMatrix::from_fn(count, count, |j, k| {
+                sum(j, columns + k) + sum(k, columns + j)
+            });
+        }
+        self.results
+    }
+
     #[inline(always)]
     fn record<const M: usize>(
         &mut self,
@@ -230,6 +138,10 @@ impl<L: Lanes> Report<'_, L> {
         for (value, row) in own.iter_mut().zip(&chain.covariance).take(m) {
             *value = dot(&g[..m], row);
         }
+        if !self.shares.is_empty() {
+            self.probes.shares(probe, &mut self.shares);
+            self.accumulate(&g[..m], &own, chain);
+        }
         if chain.spread == Spread::Covariance {
             chain.remember(own);
         }
@@ -259,8 +171,8 @@ impl Sweep<'_> {
     fn group<L: Lanes, const M: usize>(&self, lambdas: &[f64], zero: L) -> Vec<Posterior> {
         let (smoother, model) = (self.smoother, &self.smoother.model);
         let (lambda, columns) = (zero.padded(lambdas), model.covariates.len() + 1);
-        let mut filter = Filter::<L, M>::new(model, lambda);
-        let (mut saved, mut chains) = (Vec::new(), Vec::new());
+        let mut filter = Filter::<L, M>::new(smoother, lambda);
+        let (mut saved, mut chains, sums) = (Vec::new(), Vec::new(), self.probes.sums());
         for (series, start) in model.series.iter().zip(&smoother.starts).rev() {
             filter.clear();
             for first in series.rows.clone().step_by(BLOCK).rev() {
@@ -271,15 +183,7 @@ impl Sweep<'_> {
                 }
             }
             filter.begin(series, &start.basis);
-            let mut chain = Chain {
-                size: model.size(),
-                zero,
-                spread: self.spread,
-                means: Vec::new(),
-                covariance: [[zero; M]; M],
-                flow: [[zero; M]; M],
-                earlier: Vec::new(),
-            };
+            let mut chain = Chain::new(model.size(), zero, self.spread, sums);
             chain.begin(&filter, series, &start.basis);
             chains.push(chain);
         }
@@ -288,8 +192,8 @@ impl Sweep<'_> {
         let contrasts = (smoother.nobs - smoother.rank()) as f64;
         let results = (0..lambdas.len()).map(|lane| Posterior {
             mean: Vec::with_capacity(self.probes.count()),
-            spread: Vec::new(),
             sigma2: regression.weights[columns - 1].lane(lane) / contrasts,
+            ..Posterior::default()
         });
         let mut report = Report {
             probes: self.probes,
@@ -297,6 +201,8 @@ impl Sweep<'_> {
             results: results.collect(),
             regression,
             loadings: Vec::new(),
+            shares: vec![0.0; sums],
+            sums: vec![zero; sums * (columns + sums)],
         };
         let (mut probe, count) = (0, self.probes.count());
         let (mut records, mut targets, mut offsets) = (Vec::new(), Vec::new(), Vec::new());
@@ -305,6 +211,9 @@ impl Sweep<'_> {
             chain.earlier = earlier;
             let blocks = series.rows.clone().step_by(BLOCK);
             for (first, state) in blocks.zip(std::iter::from_fn(|| saved.pop())) {
+                if probe == count {
+                    break;
+                }
                 (filter.information, filter.targets) = state;
                 let rows = first..series.rows.end.min(first + BLOCK);
                 records.clear();
@@ -334,7 +243,7 @@ impl Sweep<'_> {
             }
             earlier = chain.earlier;
         }
-        report.results
+        report.finish()
     }
 }
 

@@ -1,0 +1,70 @@
+//! The values of lambda between which a fit changes.
+//!
+//! They bracket, with a wide margin, the variances per unit q that the process noise puts into
+//! contrasts of the weighted rows.
+
+use super::model::{Dynamics, Model};
+use super::polynomial::Polynomial;
+
+fn with_margin(least: f64, greatest: f64) -> (f64, f64) {
+    if least <= greatest {
+        ((1e-3 * least).max(1e-160), (1e3 * greatest).max(1e-150))
+    } else {
+        (1e-3, 1e3)
+    }
+}
+
+/// Raises lambda to where the fit equals its limit at zero to the last digit.
+pub fn positive(lambda: f64, range: (f64, f64)) -> f64 {
+    lambda.max(1e-14 * range.0)
+}
+
+/// The least positive weight and the total; `weights` is empty if all `count` are one.
+fn weight_range(weights: &[f64], count: usize) -> (f64, f64) {
+    let positive = weights.iter().copied().filter(|&weight| weight > 0.0);
+    match positive.reduce(f64::min) {
+        Some(least) => (least, weights.iter().sum()),
+        None => (1.0, count as f64),
+    }
+}
+
+pub fn polynomial_range(polynomial: &Polynomial, times: &[f64], weights: &[f64]) -> (f64, f64) {
+    // Gaps are ordered as their bits are, and wrapping sends a gap of zero to the end.
+    let gaps = times.iter().zip(&times[1..]);
+    let bits = gaps.map(|(from, to)| (to - from).abs().to_bits().wrapping_sub(1));
+    let shortest = f64::from_bits(bits.min().unwrap_or(0).wrapping_add(1));
+    let m = polynomial.order;
+    let variance =
+        |gap: f64| polynomial.variances[m - 1] * (polynomial.scale * gap).powi(2 * m as i32 - 1);
+    let (lightest, total) = weight_range(weights, times.len());
+    let span = times[times.len() - 1] - times[0];
+    with_margin(variance(shortest) * lightest, variance(span) * total)
+}
+
+pub fn lambda_range(model: &Model) -> (f64, f64) {
+    if let Dynamics::Polynomial(polynomial) = model.dynamics {
+        return polynomial_range(polynomial, model.times, model.weights);
+    }
+    let m = model.size();
+    let (mut least, mut sum) = (f64::INFINITY, 0.0);
+    for series in model.series {
+        for row in series.rows.clone() {
+            if let Some(step) = model.step(series, row) {
+                let terms = model.observation(row).iter().zip(step.noise_diagonal(m));
+                let variance: f64 = terms.map(|(h, noise)| h * h * noise).sum();
+                sum += variance;
+                if variance > 0.0 && variance < least {
+                    least = variance;
+                }
+            }
+        }
+    }
+    let (lightest, total) = weight_range(model.weights, model.times.len());
+    let longest = model.series.iter().map(|series| series.rows.len()).max();
+    // Noise that is integrated k times grows as the (2k + 1)th power of the time.
+    let integrations = m as i32 - 1;
+    with_margin(
+        least * lightest / 16.0_f64.powi(integrations),
+        sum * total * (longest.unwrap_or(1) as f64).powi(2 * integrations),
+    )
+}

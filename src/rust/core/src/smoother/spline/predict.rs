@@ -1,0 +1,151 @@
+//! The curve and its derivatives at any x, in the user's units.
+//!
+//! Derivatives below the order m are states. The higher ones of the mean are the costate r:
+//! f^(m + j) = (-1)^j r_(m - j), which is expanded from the knot on the left.
+
+use super::{Design, Problem};
+use crate::error::Result;
+use crate::smoother::polynomial::factorial;
+use crate::smoother::{Posterior, Query, Spread, Target};
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub x: &'a [f64],
+    pub deriv: usize,
+    /// By columns, or empty. They are added with their coefficients, whatever `deriv` is.
+    pub covariates: &'a [f64],
+    /// Whether to include the curve.
+    pub curve: bool,
+    pub spread: Spread,
+}
+
+impl Design<'_> {
+    /// The covariates of each query, by rows, scaled like a derivative of the inner curve.
+    fn query_covariates(&self, request: &Request, has_level: bool, unit: f64) -> Vec<f64> {
+        let count = request.x.len();
+        let mut values = Vec::with_capacity(count * self.kept.len());
+        for row in 0..count {
+            values.extend(self.kept.iter().map(|&(column, z)| {
+                let value = request.covariates.get(column * count + row).unwrap_or(&0.0);
+                (value - if has_level { z.centre } else { 0.0 }) / (z.scale * unit)
+            }));
+        }
+        values
+    }
+
+    /// For each x, the knot on its left, and by rows the functions of the costate there.
+    fn costates(&self, request: &Request) -> (Vec<f64>, Vec<f64>) {
+        let (times, m) = (&self.grid.times, self.problem.order);
+        let mut vectors = Vec::with_capacity(m * request.x.len());
+        let knots = request.x.iter().map(|&x| {
+            let before = times.partition_point(|&time| time <= x).checked_sub(1);
+            let knot = before.map_or(x, |row| times[row]);
+            let distance = (x - knot) * self.polynomial.scale;
+            vectors.extend((0..m).rev().map(|j| {
+                let sign = if j % 2 == 0 { 1.0 } else { -1.0 };
+                let power = (m + j).checked_sub(request.deriv);
+                power.map_or(0.0, |power| {
+                    sign * distance.powi(power as i32) / factorial(power)
+                })
+            }));
+            knot
+        });
+        (knots.collect(), vectors)
+    }
+
+    /// The posterior with the spread per unit of the inner sigma^2 and in the inner units of y.
+    fn inner_posterior(
+        &self,
+        response: Vec<f64>,
+        lambdas: &[f64],
+        request: &Request,
+    ) -> Result<Vec<Posterior>> {
+        let (m, p, polynomial) = (self.problem.order, self.kept.len(), &self.polynomial);
+        let unit = polynomial.scale.powi(request.deriv.min(2 * m) as i32);
+        let covariates = self.query_covariates(request, request.curve && request.deriv == 0, unit);
+        let is_rough =
+            request.curve && request.deriv >= m && lambdas.iter().any(|lambda| lambda.is_finite());
+        let costates = is_rough.then(|| self.costates(request));
+        let state = polynomial.derivative(if request.curve { request.deriv } else { m });
+        let query = |(index, &time): (usize, &f64)| Query {
+            series: 0,
+            time,
+            target: match &costates {
+                Some((_, vectors)) => Target::Costate(&vectors[index * m..][..m]),
+                None => Target::State(state),
+            },
+            covariates: &covariates[index * p..][..p],
+        };
+        let times = costates.as_ref().map_or(request.x, |(knots, _)| knots);
+        let queries: Vec<Query> = times.iter().enumerate().map(query).collect();
+        let transitions = |from: f64, to: f64| Ok(polynomial.transition(to - from));
+        let mut results = self.curve(response).general(|smoother| {
+            smoother.unit_posterior(lambdas, &queries, request.spread, &transitions)
+        })?;
+        for (result, lambda) in results.iter_mut().zip(lambdas) {
+            result.mean.iter_mut().for_each(|mean| *mean *= unit);
+            result
+                .spread
+                .iter_mut()
+                .for_each(|spread| *spread *= unit * unit);
+            if is_rough && lambda.is_infinite() {
+                *result = self
+                    .inner_posterior(vec![0.0; self.nobs()], &[*lambda], request)
+                    .map(|mut own| Posterior {
+                        spread: own.swap_remove(0).spread,
+                        ..std::mem::take(result)
+                    })?;
+            }
+        }
+        Ok(results)
+    }
+
+    /// The posterior at each of the user's lambdas, with that lambda's REML estimate of sigma^2.
+    pub fn posterior(
+        &self,
+        y: &[f64],
+        lambdas: &[f64],
+        request: &Request,
+    ) -> Result<Vec<Posterior>> {
+        let (response, y) = self.response(y)?;
+        let inner: Vec<f64> = lambdas
+            .iter()
+            .map(|lambda| lambda / self.lambda_unit())
+            .collect();
+        let mut results = self.inner_posterior(response, &inner, request)?;
+        let centre = if request.curve && request.deriv == 0 {
+            y.centre
+        } else {
+            0.0
+        };
+        for result in &mut results {
+            let sigma2 = result.sigma2 * y.scale * y.scale;
+            result
+                .mean
+                .iter_mut()
+                .for_each(|mean| *mean = centre + y.scale * *mean);
+            result
+                .spread
+                .iter_mut()
+                .for_each(|spread| *spread *= sigma2);
+            result.sigma2 = sigma2 * self.weight_scale;
+        }
+        Ok(results)
+    }
+}
+
+/// The spread per unit q of the process, given its exact values at the distinct `knots`.
+pub fn interpolation_variance(knots: &[f64], order: usize, request: &Request) -> Result<Vec<f64>> {
+    let design = Design::new(Problem {
+        x: knots,
+        weights: None,
+        covariates: &[],
+        order,
+    })?;
+    let lambda = crate::smoother::range::positive(0.0, design.grid.range);
+    let mut results = design.inner_posterior(vec![0.0; knots.len()], &[lambda], request)?;
+    let spread = results.swap_remove(0).spread.into_iter();
+    Ok(spread
+        .map(|value| value * lambda * design.lambda_unit())
+        .collect())
+}

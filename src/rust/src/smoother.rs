@@ -1,0 +1,239 @@
+//! Entry points of the polynomial smoothing spline.
+
+use crate::fields::{r_matrix, Fields};
+use crate::host::respond;
+use extendr_api::prelude::*;
+use mixspline_core::error::{Error, Result};
+use mixspline_core::smoother::spline::{
+    interpolation_variance, Choice, Design, Fit, Problem, Request, Summary,
+};
+use mixspline_core::smoother::{Posterior, Spread};
+
+fn problem(fields: &Fields) -> Result<Problem<'_>> {
+    let problem = Problem {
+        x: fields.reals("x")?,
+        weights: fields.optional("weights", Fields::reals)?,
+        covariates: fields.optional("covariates", Fields::reals)?.unwrap_or(&[]),
+        order: fields.count("order")?,
+    };
+    Ok(problem)
+}
+
+fn choice(fields: &Fields) -> Result<Choice> {
+    Ok(if fields.has("lambda") {
+        Choice::Lambda(fields.real("lambda")?)
+    } else if fields.has("df") {
+        Choice::Df(fields.real("df")?)
+    } else if fields.optional("method", Fields::text)? == Some("GCV") {
+        Choice::Gcv
+    } else {
+        Choice::Reml
+    })
+}
+
+fn request(fields: &Fields) -> Result<Request<'_>> {
+    Ok(Request {
+        x: fields.reals("x")?,
+        deriv: fields.optional("deriv", Fields::count)?.unwrap_or(0),
+        covariates: fields.optional("covariates", Fields::reals)?.unwrap_or(&[]),
+        curve: fields.optional("curve", Fields::flag)?.unwrap_or(true),
+        spread: match fields.optional("spread", Fields::text)? {
+            Some("variance") => Spread::Variance,
+            Some("covariance") => Spread::Covariance,
+            _ => Spread::None,
+        },
+    })
+}
+
+fn shaped(values: impl Into<Robj>, rows: usize, columns: usize) -> Result<Robj> {
+    let mut values = values.into();
+    let outcome = values
+        .set_attrib(dim_symbol(), [rows as i32, columns as i32])
+        .map(drop);
+    outcome.map_err(|error| Error::Limit(error.to_string()))?;
+    Ok(values)
+}
+
+/// A new R vector that `fill` writes in place, and what it returns.
+fn filled<T>(length: usize, fill: impl FnOnce(&mut [f64]) -> Result<T>) -> Result<(Robj, T)> {
+    let mut vector: Robj = Doubles::new(length).into();
+    let result = fill(vector.as_real_slice_mut().unwrap_or(&mut []))?;
+    Ok((vector, result))
+}
+
+/// The figures that are one number for each fit, with NaN for those that failed.
+fn figures(fits: &[Result<Fit>]) -> Vec<(&'static str, Robj)> {
+    let each = |figure: fn(&Fit) -> f64| {
+        let values = fits.iter().map(|fit| fit.as_ref().map_or(f64::NAN, figure));
+        Robj::from(Doubles::from_values(values))
+    };
+    vec![
+        ("lambda", each(|fit| fit.summary.lambda)),
+        ("variance", each(|fit| fit.summary.variance)),
+        ("sigma", each(|fit| fit.summary.sigma)),
+        ("loglik", each(|fit| fit.summary.loglik)),
+        ("edf", each(|fit| fit.summary.edf)),
+        ("curve_edf", each(|fit| fit.curve_edf)),
+        ("rank", each(|fit| fit.rank as f64)),
+        ("nobs", each(|fit| fit.nobs as f64)),
+        ("knots", each(|fit| fit.knots as f64)),
+    ]
+}
+
+fn fit_one(design: &Design, y: &[f64], choice: Choice) -> Result<List> {
+    let (fitted, fit) = filled(y.len(), |fitted| design.fit(y, choice, true, fitted))?;
+    let rest = [
+        ("fitted", fitted),
+        ("coefficients", fit.coefficients.as_slice().into()),
+        (
+            "covariance",
+            fit.covariance.as_ref().map(r_matrix).unwrap_or_default(),
+        ),
+        ("variance_se", fit.variance_errors.into()),
+    ];
+    let mut elements = figures(&[Ok(fit)]);
+    elements.extend(rest);
+    Ok(List::from_pairs(elements))
+}
+
+fn fit_many(problem: Problem, y: &[f64], choice: Choice) -> Result<List> {
+    let design = Design::new(problem)?;
+    let (fitted, fits) = filled(y.len(), |fitted| {
+        design.by_column(y, fitted, |design, _, y, fitted| {
+            design.fit(y, choice, false, fitted)
+        })
+    })?;
+    let count = problem.order + problem.covariate_count();
+    let mut coefficients = vec![f64::NAN; count * fits.len()];
+    // A new character vector holds empty strings.
+    let mut failure = Strings::new(fits.len());
+    for (index, (fit, column)) in fits.iter().zip(coefficients.chunks_mut(count)).enumerate() {
+        match fit {
+            Ok(fit) => column.copy_from_slice(&fit.coefficients),
+            Err(error) => failure.set_elt(index, error.to_string().into()),
+        }
+    }
+    let mut elements = figures(&fits);
+    elements.extend([
+        ("fitted", shaped(fitted, problem.x.len(), fits.len())?),
+        ("coefficients", shaped(coefficients, count, fits.len())?),
+        ("failure", failure.into()),
+    ]);
+    Ok(List::from_pairs(elements))
+}
+
+#[extendr]
+fn rust_smoother_fit(problem: Robj) -> Robj {
+    respond(|| {
+        let fields = Fields::new(&problem)?;
+        let (problem, y) = (self::problem(&fields)?, fields.reals("y")?);
+        if fields.is_matrix("y") {
+            fit_many(problem, y, choice(&fields)?)
+        } else {
+            fit_one(&Design::new(problem)?, y, choice(&fields)?)
+        }
+    })
+}
+
+#[extendr]
+fn rust_smoother_profile(problem: Robj, lambdas: &[f64]) -> Robj {
+    respond(|| {
+        let fields = Fields::new(&problem)?;
+        let summaries =
+            Design::new(self::problem(&fields)?)?.profile(fields.reals("y")?, lambdas)?;
+        let each = |figure: fn(&Summary) -> f64| Doubles::from_values(summaries.iter().map(figure));
+        Ok(list!(
+            loglik = each(|summary| summary.loglik),
+            edf = each(|summary| summary.edf),
+            sigma = each(|summary| summary.sigma)
+        ))
+    })
+}
+
+#[extendr]
+fn rust_smoother_leverage(problem: Robj, lambda: f64) -> Robj {
+    respond(|| {
+        let fields = Fields::new(&problem)?;
+        let problem = self::problem(&fields)?;
+        let design = Design::new(problem)?;
+        Ok(filled(problem.x.len(), |values| design.leverages(lambda, values))?.0)
+    })
+}
+
+fn r_spread(values: Vec<f64>, request: &Request) -> Result<Robj> {
+    match request.spread {
+        Spread::Covariance => shaped(values, request.x.len(), request.x.len()),
+        _ => Ok(values.into()),
+    }
+}
+
+fn r_posterior(posterior: Posterior, request: &Request) -> Result<List> {
+    let (mean, spread) = (posterior.mean, r_spread(posterior.spread, request)?);
+    Ok(match request.spread {
+        Spread::None => list!(mean = mean),
+        Spread::Variance => list!(mean = mean, variance = spread),
+        Spread::Covariance => list!(mean = mean, covariance = spread),
+    })
+}
+
+/// Each column at its own lambda. One that was not fitted has a lambda of NaN, and gives NaN.
+fn posterior_many(design: &Design, y: &[f64], lambdas: &[f64], request: &Request) -> Result<List> {
+    let count = request.x.len();
+    let (mean, spreads) = filled(count * lambdas.len(), |means| {
+        design.by_column(y, means, |design, index, y, mean| {
+            if lambdas[index].is_nan() {
+                return Err(Error::input("The column was not fitted."));
+            }
+            let posterior = design
+                .posterior(y, &lambdas[index..=index], request)?
+                .swap_remove(0);
+            mean.copy_from_slice(&posterior.mean);
+            Ok(posterior.spread)
+        })
+    })?;
+    let mean = shaped(mean, count, lambdas.len())?;
+    if request.spread != Spread::Variance {
+        return Ok(list!(mean = mean));
+    }
+    let column = |spread: Result<Vec<f64>>| spread.unwrap_or_else(|_| vec![f64::NAN; count]);
+    let variance: Vec<f64> = spreads.into_iter().flat_map(column).collect();
+    Ok(list!(
+        mean = mean,
+        variance = shaped(variance, count, lambdas.len())?
+    ))
+}
+
+#[extendr]
+fn rust_smoother_posterior(problem: Robj, lambdas: &[f64], query: Robj) -> Robj {
+    respond(|| {
+        let (fields, query) = (Fields::new(&problem)?, Fields::new(&query)?);
+        let (design, y) = (Design::new(self::problem(&fields)?)?, fields.reals("y")?);
+        let request = request(&query)?;
+        if fields.is_matrix("y") {
+            return posterior_many(&design, y, lambdas, &request);
+        }
+        let results = design.posterior(y, lambdas, &request)?.into_iter();
+        let results = results.map(|posterior| r_posterior(posterior, &request));
+        Ok(List::from_values(results.collect::<Result<Vec<_>>>()?))
+    })
+}
+
+#[extendr]
+fn rust_interpolation_variance(query: Robj) -> Robj {
+    respond(|| {
+        let query = Fields::new(&query)?;
+        let request = request(&query)?;
+        let spread =
+            interpolation_variance(query.reals("knots")?, query.count("order")?, &request)?;
+        r_spread(spread, &request)
+    })
+}
+
+extendr_module! {
+    mod smoother;
+    fn rust_smoother_fit;
+    fn rust_smoother_profile;
+    fn rust_smoother_leverage;
+    fn rust_smoother_posterior;
+    fn rust_interpolation_variance;
+}
