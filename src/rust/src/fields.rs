@@ -85,6 +85,12 @@ impl Fields {
         Self::new(self.read(name, Some)?)
     }
 
+    /// A list of vectors, each read by `view`.
+    pub fn each<'a, T>(&'a self, name: &str, view: impl Fn(&Robj) -> Option<&'a [T]>) -> Result<Vec<&'a [T]>> {
+        let list = self.read(name, |value| value.as_list())?;
+        list.values().map(|value| view(&value).ok_or_else(|| malformed(name))).collect()
+    }
+
     /// A list of lists.
     pub fn lists(&self, name: &str) -> Result<Vec<Self>> {
         let list = self.read(name, |value| value.as_list())?;

@@ -11,6 +11,9 @@ mod fields;
 mod host;
 
 mod smoother;
+mod mixed;
+
+mod mixed_spec;
 
 /// The position, from one, of the first infinite value, or zero. R would allocate to find it.
 #[extendr]
@@ -26,4 +29,5 @@ extendr_module! {
     use curve;
     use host;
     use smoother;
+    use mixed;
 }

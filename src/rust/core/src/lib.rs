@@ -1,14 +1,20 @@
 //! The mathematics of mixspline, with no dependency on R.
 
 pub mod basis;
+pub mod brent;
 
 pub mod curve;
+
+pub mod detail;
 
 pub mod error;
 
 pub mod ode;
 
 pub mod penalty;
+pub mod mixed;
+
+pub mod qr;
 
 pub mod runtime;
 

@@ -29,6 +29,19 @@ impl SparseRows {
         sparse
     }
 
+    /// From (row, column, value) in any order. Values at one place are added.
+    pub fn from_entries(nrows: usize, ncols: usize, mut entries: Vec<(usize, usize, f64)>) -> Self {
+        entries.sort_by_key(|entry| (entry.0, entry.1));
+        let (mut sparse, mut rest) = (Self::new(ncols), &entries[..]);
+        for row in 0..nrows {
+            let (own, later) = rest.split_at(rest.iter().take_while(|entry| entry.0 == row).count());
+            let places = own.chunk_by(|a, b| a.1 == b.1);
+            sparse.push_row(places.map(|same| (same[0].1, same.iter().map(|entry| entry.2).sum())));
+            rest = later;
+        }
+        sparse
+    }
+
     /// Appends a row of (column, value) pairs with distinct columns. Zeros are left out.
     pub fn push_row(&mut self, entries: impl IntoIterator<Item = (usize, f64)>) {
         for (column, value) in entries.into_iter().filter(|entry| entry.1 != 0.0) {
@@ -64,6 +77,14 @@ impl SparseRows {
         (0..self.nrows())
             .map(|row| self.row(row).map(|(j, value)| value * vector[j]).sum())
             .collect()
+    }
+
+    pub fn transpose_times(&self, vector: &[f64]) -> Vec<f64> {
+        let mut product = vec![0.0; self.ncols];
+        for (row, weight) in vector.iter().enumerate() {
+            self.row(row).for_each(|(j, value)| product[j] += weight * value);
+        }
+        product
     }
 
     pub fn to_dense(&self) -> DMatrix<f64> {

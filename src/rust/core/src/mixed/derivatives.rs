@@ -1,0 +1,247 @@
+//! The exact gradient of the deviance, and its average information (Gilmour, Thompson and Cullis).
+//!
+//! The coordinates are the log of each squared scale, the lower triangle of each `Lambda Lambda'`
+//! column by column, and the residual parameters. With the working vector `q_i = V_i P y`,
+//!
+//! ```text
+//! gradient_i = tr(P V_i) - q_i' P y / sigma^2,        information_ij = q_i' P q_j / sigma^2.
+//! ```
+
+use super::equations::{Equations, Evaluation};
+use super::residual::lagged_pieces;
+use super::rows::{Piece, Rows};
+use crate::error::Result;
+use crate::qr::dot;
+use nalgebra::{DMatrix, DVector};
+
+pub struct Traces {
+    /// The effective degrees of freedom of each scale's columns, and of the whole model.
+    pub edf: Vec<f64>,
+    pub total_edf: f64,
+    /// For each factor, `sum Z' P Z Lambda` over its levels.
+    pub unstructured: Vec<DMatrix<f64>>,
+}
+
+pub struct Derivatives {
+    pub traces: Traces,
+    /// For the factors' coordinates this is zero, and `slopes` stands in.
+    pub gradient: DVector<f64>,
+    /// Half the derivative with respect to each factor itself, which a singular one also has.
+    pub slopes: Vec<DMatrix<f64>>,
+    /// With one more coordinate, the last, for `log sigma^2`.
+    pub information: DMatrix<f64>,
+}
+
+/// The (row, column) of each coordinate of a symmetric or triangular matrix.
+pub fn lower_triangle(size: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..size).flat_map(move |j| (j..size).map(move |i| (i, j)))
+}
+
+/// A working vector `q = Z b` with the model regressed out, so that `q_i' P q_j` is a plain inner
+/// product and suffers no cancellation.
+struct Working {
+    /// `b` less its fitted effects.
+    effects: Vec<f64>,
+    /// The residuals in the rows of data and then in the rows of `D`.
+    residuals: Vec<f64>,
+}
+
+impl Equations<'_> {
+    /// Traces as sums over the rows of data, which keeps small ones accurate.
+    pub fn traces(&self, at: &Evaluation) -> Result<Traces> {
+        let (model, parameters) = (self.model, &at.parameters);
+        let mut traces = Traces {
+            edf: vec![0.0; model.scales.len()],
+            total_edf: 0.0,
+            unstructured: parameters.factors.iter().map(|factor| factor * 0.0).collect(),
+        };
+        let (mut multipliers, mut scaled, mut half) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut solved, mut sums) = (Vec::new(), Vec::new());
+        at.factor.visit_inverse(&model.structure, |front, root| {
+            let columns = &model.structure.fronts[front].columns;
+            parameters.multipliers(model, front, &mut multipliers);
+            scaled.resize(columns.len(), 0.0);
+            solved.resize(columns.len(), 0.0);
+            sums.clear();
+            sums.resize(columns.len(), 0.0);
+            for row in at.data.rows.rows(&model.structure, front) {
+                parameters.scale_row(model, front, &multipliers, row, &mut scaled);
+                let first = scaled.iter().position(|&value| value != 0.0).unwrap_or(0);
+                root.combine(first, &scaled[first..], &mut half);
+                root.times(&half, &mut solved);
+                traces.total_edf += dot(&half, &half);
+                sums.iter_mut().zip(&scaled).zip(&solved).for_each(|((sum, a), b)| *sum += a * b);
+                for &(start, factor) in &model.unstructured[front] {
+                    let trace = &mut traces.unstructured[factor];
+                    for j in 0..trace.ncols() {
+                        (0..trace.nrows()).for_each(|i| trace[(i, j)] += row[start + i] * solved[start + j]);
+                    }
+                }
+            }
+            for (&column, sum) in columns.iter().zip(&sums) {
+                model.scale_of[column].inspect(|&scale| traces.edf[scale] += sum);
+            }
+        })?;
+        Ok(traces)
+    }
+
+    /// `C^-1 Lambda' v`.
+    fn regress(&self, at: &Evaluation, cross: Vec<f64>) -> Vec<f64> {
+        let mut solution = at.parameters.times(self.model, cross, true);
+        at.factor.solve_transposed(&self.model.structure, &mut solution);
+        at.factor.solve(&self.model.structure, &mut solution);
+        solution
+    }
+
+    fn working(&self, at: &Evaluation, mut effects: Vec<f64>) -> Working {
+        let (model, rows) = (self.model, &at.data.rows);
+        let cross = rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects));
+        let solution = self.regress(at, cross);
+        let penalties = model.prior.times(&solution);
+        let fitted = at.parameters.times(model, solution, false);
+        effects.iter_mut().zip(fitted).for_each(|(effect, fitted)| *effect -= fitted);
+        let mut residuals = rows.times(&model.structure, &effects);
+        residuals.extend(penalties);
+        Working { effects, residuals }
+    }
+
+    pub fn derivatives(&self, at: &Evaluation) -> Result<Derivatives> {
+        let (model, rows) = (self.model, &at.data.rows);
+        let (traces, variance) = (self.traces(at)?, at.rss / self.contrasts);
+        let solution = self.solve(at);
+        let effects = at.parameters.times(model, solution.clone(), false);
+
+        // `explained` is q' P y for each coordinate.
+        let (mut working, mut explained) = (Vec::new(), vec![0.0; model.scales.len()]);
+        for (row, value) in model.prior.times(&solution).into_iter().enumerate() {
+            let scale = model.prior.columns(row).first().and_then(|&j| model.scale_of[j]);
+            scale.inspect(|&scale| explained[scale] += value * value);
+        }
+        let mut gradient: Vec<f64> =
+            traces.edf.iter().zip(&explained).map(|(edf, sum)| edf - sum / variance).collect();
+        for scale in &model.scales {
+            let mut own = vec![0.0; model.ncols()];
+            own[scale.columns.clone()].copy_from_slice(&effects[scale.columns.clone()]);
+            working.push(self.working(at, own));
+        }
+
+        let mut slopes = Vec::new();
+        for (component, trace) in model.unstructured_components().zip(&traces.unstructured) {
+            // The scores Z' P y, a column for each level.
+            let scores = -DVector::from(rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects)));
+            let by_level = |all: &[f64]| {
+                DMatrix::from_column_slice(component.size, component.levels, &all[component.columns()])
+            };
+            let scores = by_level(scores.as_slice());
+            slopes.push(trace - &scores * by_level(&solution).transpose() / variance);
+            for (i, j) in lower_triangle(component.size) {
+                let mut own = vec![0.0; model.ncols()];
+                for (level, own) in own[component.columns()].chunks_mut(component.size).enumerate() {
+                    (own[i], own[j]) = (scores[(j, level)], scores[(i, level)]);
+                }
+                explained.push(dot(&own[component.columns()], scores.as_slice()));
+                gradient.push(0.0);
+                working.push(self.working(at, own));
+            }
+        }
+
+        let (random, count) = (working.len(), working.len() + at.parameters.residual.len());
+        let mut information = DMatrix::zeros(count + 1, count + 1);
+        for (i, j) in lower_triangle(random) {
+            information[(i, j)] = dot(&working[i].residuals, &working[j].residuals);
+        }
+        let residual = self.residual_derivatives(at, &effects)?;
+        for (index, one) in residual.iter().enumerate() {
+            gradient.push(one.trace - one.explained / variance);
+            explained.push(one.explained);
+            let fitted = at.parameters.times(model, self.regress(at, one.cross.clone()), false);
+            for (j, other) in working.iter().enumerate() {
+                information[(random + index, j)] = dot(&one.cross, &other.effects);
+            }
+            for (j, other) in residual[..=index].iter().enumerate() {
+                information[(random + index, random + j)] =
+                    dot(&one.working, &other.working) - dot(&fitted, &other.cross);
+            }
+        }
+        explained.iter().enumerate().for_each(|(j, &sum)| information[(count, j)] = sum);
+        information[(count, count)] = at.rss;
+        information.fill_upper_triangle_with_lower_triangle();
+        Ok(Derivatives {
+            traces,
+            gradient: gradient.into(),
+            slopes,
+            information: information / variance,
+        })
+    }
+
+    /// For each row `a`, `a' C^-1 a`; then, under autoregression, `a' C^-1 a_previous`.
+    pub fn row_forms(&self, at: &Evaluation) -> Result<(Vec<f64>, Vec<f64>)> {
+        let (model, nrows) = (self.model, self.y.len());
+        let all = vec![true; model.ncols()];
+        let matrices = self.front_covariances(at, &model.layout, &all)?;
+        let mut forms = Vec::new();
+        let pieces = lagged_pieces(&model.design.spec);
+        for last in 0..pieces.len() {
+            let (rows, mut out) = (Rows::new(model.design, nrows, pieces[..=last].to_vec()), vec![0.0; nrows]);
+            let sides = (|piece| piece == 0, |piece| piece == last);
+            model.layout.bilinear_forms(&rows, &matrices, sides, &mut out)?;
+            forms.push(out);
+        }
+        let own = forms.swap_remove(0);
+        Ok((own, forms.pop().unwrap_or_default()))
+    }
+
+    /// With `W` the whitening and `K = dW W^-1`, the whitened working vector is `-(K + K') W e`.
+    fn residual_derivatives(&self, at: &Evaluation, effects: &[f64]) -> Result<Vec<Residual>> {
+        let (model, parameters) = (self.model, &at.parameters.residual);
+        if parameters.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (spec, whitening) = (&model.design.spec, &at.data.whitening);
+        let piece = Piece {
+            response: Some((self.y, self.scaling)),
+            ..Piece::plain(&spec.frame)
+        };
+        let rows = Rows::new(model.design, self.y.len(), vec![piece]);
+        let mut coefficients = model.map.times(effects);
+        coefficients.iter_mut().zip(&self.response).for_each(|(c, response)| *c = response - *c);
+        let mut errors = vec![0.0; rows.len];
+        rows.times(&coefficients, &mut errors)?;
+        let (whitened, (own, lagged)) = (whitening.times(spec, &errors), self.row_forms(at)?);
+
+        let (mut all, mut weights) = (Vec::new(), Vec::new());
+        for index in 0..parameters.len() {
+            let slope = whitening.derivative(spec, parameters, index);
+            let diagonal = whitening.own.iter().zip(&slope.own).zip(&own);
+            let mut trace: f64 = diagonal.map(|((s, ds), form)| ds * (s * form - 1.0 / s)).sum();
+            for (row, before, carried) in whitening.links(spec) {
+                let cross = whitening.own[row] * slope.carried[row] + carried * slope.own[row];
+                trace += cross * lagged[row] + carried * slope.carried[row] * own[before];
+            }
+            let forward = slope.times(spec, &errors);
+            let mut working = slope.transpose_times(spec, &whitened);
+            whitening.solve_transposed(spec, &mut working);
+            working.iter_mut().zip(&forward).for_each(|(q, forward)| *q = -(*q + forward));
+            weights.push(whitening.transpose_times(spec, &working));
+            all.push(Residual {
+                trace: 2.0 * trace,
+                explained: -2.0 * dot(&whitened, &forward),
+                working,
+                cross: vec![0.0; model.design.ncols()],
+            });
+        }
+        Rows::plain(model.design).for_each_entry(|row, raw, value| {
+            all.iter_mut().zip(&weights).for_each(|(one, w)| one.cross[raw] += value * w[row]);
+        });
+        all.iter_mut().for_each(|one| one.cross = model.map.transpose_times(&one.cross));
+        Ok(all)
+    }
+}
+
+/// For a residual parameter: `tr(P V_i)`, `q' P y`, the whitened `q`, and `[Z X]' R^-1 q`.
+struct Residual {
+    trace: f64,
+    explained: f64,
+    working: Vec<f64>,
+    cross: Vec<f64>,
+}

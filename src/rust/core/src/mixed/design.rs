@@ -1,0 +1,206 @@
+//! The raw columns, in which rows are sparse and well scaled.
+//!
+//! A raw column is a level's indicator times either a local basis function or a *feature*: a
+//! product of standardised variables and well-conditioned unpenalised functions. Every column of
+//! the model is a combination of raw columns, so the data are compressed in these, once.
+
+use super::spec::{Spec, Symbol, Term};
+use crate::qr::dot;
+
+/// A level with no more raw columns than this is not worth treating as a band.
+pub const SMALL_BLOCK: usize = 16;
+
+pub enum Content {
+    Basis { curve: usize, by: Option<usize> },
+    Features(Vec<Vec<Symbol>>),
+    Response,
+}
+
+/// `levels * size` consecutive raw columns, level by level.
+pub struct Block {
+    pub start: usize,
+    pub group: Option<usize>,
+    pub levels: usize,
+    pub size: usize,
+    /// How many of them one row fills.
+    pub width: usize,
+    pub content: Content,
+}
+
+/// `value = centre + spread * standardised`.
+#[derive(Clone, Copy)]
+pub struct Scaling {
+    pub centre: f64,
+    pub spread: f64,
+}
+
+impl Scaling {
+    pub const NONE: Self = Self {
+        centre: 0.0,
+        spread: 1.0,
+    };
+
+    /// Mean and mean absolute deviation; the latter is one for a constant.
+    pub fn of(values: &[f64]) -> Self {
+        let mean = |of: &dyn Fn(&[f64], &mut [f64])| {
+            let (mut buffer, ones) = ([0.0; 256], [1.0; 256]);
+            let sums = values.chunks(256).map(|chunk| {
+                of(chunk, &mut buffer);
+                dot(&buffer[..chunk.len()], &ones)
+            });
+            sums.sum::<f64>() / values.len() as f64
+        };
+        // Relative to the first value, so that a constant is centred exactly.
+        let first = values[0];
+        let centre = first + mean(&|v, out| out.iter_mut().zip(v).for_each(|(o, v)| *o = v - first));
+        let spread = mean(&|v, out| out.iter_mut().zip(v).for_each(|(o, v)| *o = (v - centre).abs()));
+        let spread = if spread > 0.0 { spread } else { 1.0 };
+        Self { centre, spread }
+    }
+}
+
+/// A product of symbols as (feature, coefficient) pairs, the highest feature last.
+pub type Expansion = Vec<(Vec<Symbol>, f64)>;
+
+pub struct Design<'a> {
+    pub spec: Spec<'a>,
+    /// The curve terms' blocks in their order, then features by group, then the response.
+    pub blocks: Vec<Block>,
+    pub scalings: Vec<Scaling>,
+}
+
+impl<'a> Design<'a> {
+    pub fn new(spec: Spec<'a>) -> Self {
+        let mut products: Vec<(Option<usize>, &[Symbol])> = vec![(None, &[])];
+        products.extend(spec.fixed.iter().map(|column| (column.group, &column.symbols[..])));
+        let mut contents = Vec::new();
+        for term in &spec.terms {
+            match term {
+                Term::Curve(term) => {
+                    let (curve, by) = (term.curve, term.by);
+                    contents.push((term.group, Content::Basis { curve, by }));
+                }
+                Term::Effects { group, columns } => {
+                    products.extend(columns.iter().map(|symbols| (Some(*group), &symbols[..])));
+                }
+            }
+        }
+        products.sort_unstable_by(|a, b| b.0.cmp(&a.0).then(a.1.cmp(b.1)));
+        products.dedup();
+
+        let used = |variable| products.iter().any(|p| p.1.contains(&Symbol::Variable(variable)));
+        let scalings: Vec<Scaling> = (spec.frame.variables.iter().enumerate())
+            .map(|(index, values)| if used(index) { Scaling::of(values) } else { Scaling::NONE })
+            .collect();
+        for same_group in products.chunk_by(|a, b| a.0 == b.0) {
+            let expansions = same_group.iter().flat_map(|p| expand(&spec, &scalings, p.1));
+            let mut features: Vec<Vec<Symbol>> = expansions.map(|piece| piece.0).collect();
+            features.sort_unstable();
+            features.dedup();
+            contents.push((same_group[0].0, Content::Features(features)));
+        }
+        contents.push((None, Content::Response));
+
+        let mut start = 0;
+        let place = |(group, content): (Option<usize>, Content)| {
+            let (size, width) = match &content {
+                Content::Basis { curve, .. } => {
+                    let basis = &spec.curves[*curve].0.basis;
+                    (basis.size(), basis.width())
+                }
+                Content::Features(features) => (features.len(), features.len()),
+                Content::Response => (1, 1),
+            };
+            let levels = spec.levels_of(group);
+            start += levels * size;
+            Block {
+                start: start - levels * size,
+                group,
+                levels,
+                size,
+                width,
+                content,
+            }
+        };
+        let blocks = contents.into_iter().map(place).collect();
+        Self {
+            spec,
+            blocks,
+            scalings,
+        }
+    }
+
+    /// The number of raw columns; the last is the response.
+    pub fn ncols(&self) -> usize {
+        self.blocks.last().map_or(0, |response| response.start + 1)
+    }
+
+    /// The raw column that is one in every row.
+    pub fn constant(&self) -> usize {
+        self.blocks[self.blocks.len() - 2].start
+    }
+
+    /// The block of features of `group`, and a product as (place in a level, coefficient) pairs.
+    pub fn expand(&self, group: Option<usize>, symbols: &[Symbol]) -> (&Block, Vec<(usize, f64)>) {
+        let mut blocks = self.blocks.iter().filter_map(|block| match &block.content {
+            Content::Features(features) if block.group == group => Some((block, features)),
+            _ => None,
+        });
+        let (block, features) = blocks.next().expect("every product has a block");
+        let pieces = expand(&self.spec, &self.scalings, symbols).into_iter();
+        let locate = |(feature, value)| (features.partition_point(|other| *other < feature), value);
+        (block, pieces.map(locate).collect())
+    }
+
+    /// Sizes of the runs of raw columns that are eliminated together.
+    pub fn nodes(&self) -> Vec<usize> {
+        let mut sizes = Vec::new();
+        for block in &self.blocks {
+            let size = if block.is_banded() { 1 } else { block.size };
+            sizes.resize(sizes.len() + block.levels * block.size / size, size);
+        }
+        sizes
+    }
+
+    /// With one band and a border, the columns are in the best order already.
+    pub fn needs_ordering(&self) -> bool {
+        self.blocks.len() > 3 || self.blocks[0].levels > 1
+    }
+}
+
+impl Block {
+    pub fn is_banded(&self) -> bool {
+        self.size > SMALL_BLOCK.max(self.width)
+    }
+}
+
+fn expand(spec: &Spec, scalings: &[Scaling], symbols: &[Symbol]) -> Expansion {
+    let mut product: Expansion = vec![(Vec::new(), 1.0)];
+    for &symbol in symbols {
+        let factor: Vec<(Option<Symbol>, f64)> = match symbol {
+            Symbol::Variable(variable) => {
+                let Scaling { centre, spread } = scalings[variable];
+                vec![(None, centre), (Some(symbol), spread)]
+            }
+            Symbol::Unpenalised { curve, index } => {
+                let shape = &spec.curves[curve].0;
+                let piece = |lower: usize| {
+                    let function = Symbol::Unpenalised { curve, index: lower };
+                    let varies = lower > 0 || !shape.has_constant;
+                    (varies.then_some(function), shape.reported[(lower, index)])
+                };
+                (0..=index).map(piece).collect()
+            }
+        };
+        let times = |(feature, value): &(Vec<Symbol>, f64)| {
+            let pieces = factor.iter().map(|(extra, weight)| {
+                let mut feature: Vec<Symbol> = feature.iter().chain(extra).copied().collect();
+                feature.sort_unstable();
+                (feature, value * weight)
+            });
+            pieces.collect::<Expansion>()
+        };
+        product = product.iter().flat_map(times).collect();
+    }
+    product
+}

@@ -1,0 +1,60 @@
+//! Replaces many sparse rows by a few with the same cross-product, through that cross-product.
+//!
+//! This costs the square of a row's non-zeros, where reflections cost the square of the front's
+//! width, but it keeps half the digits of small singular values. It is for rows of data only,
+//! never for a penalty, and a fit checks afterwards that the digits sufficed.
+
+use super::panel::Panel;
+
+/// A pivot this far below its own diagonal entry is rounding error.
+const NOISE: f64 = 1e-14;
+
+/// A cross-product in the making: entry `(i, j)` and entry `(j, i)` add up to the true one.
+pub struct Gram {
+    width: usize,
+    pub entries: Vec<f64>,
+}
+
+impl Gram {
+    pub fn new(width: usize) -> Self {
+        let entries = vec![0.0; width * width];
+        Self { width, entries }
+    }
+
+    pub fn add_row(&mut self, columns: &[usize], values: &[f64]) {
+        for (i, (&column, &value)) in columns.iter().zip(values).enumerate() {
+            let target = &mut self.entries[column * self.width..][..self.width];
+            target[column] += 0.5 * value * value;
+            for (&other, &other_value) in columns[i + 1..].iter().zip(&values[i + 1..]) {
+                target[other] += value * other_value;
+            }
+        }
+    }
+
+    /// Cholesky with diagonal pivoting, which is stable for semi-definite matrices.
+    pub fn root(&self) -> Panel {
+        let width = self.width;
+        let entry = |i: usize, j: usize| self.entries[i * width + j] + self.entries[j * width + i];
+        let diagonal: Vec<f64> = (0..width).map(|i| entry(i, i)).collect();
+        let mut left: Vec<f64> = diagonal.iter().map(|&d| f64::from(d > 0.0)).collect();
+        let (mut root, mut explained) = (Panel::new(width), Vec::new());
+        while let Some(pivot) = (0..width).max_by(|&i, &j| left[i].total_cmp(&left[j])) {
+            if left[pivot] <= NOISE {
+                break;
+            }
+            let above: Vec<f64> = (0..root.nrows()).map(|row| root.row(row)[pivot]).collect();
+            root.combine(0, &above, &mut explained);
+            let scale = (left[pivot] * diagonal[pivot]).sqrt();
+            let row = root.push(0);
+            for j in 0..width {
+                if left[j] != 0.0 {
+                    row[j] = (entry(pivot, j) - explained[j]) / scale;
+                    // Zero marks a pivot, so a column that is merely used up must avoid it.
+                    left[j] = (left[j] - row[j] * row[j] / diagonal[j]).max(f64::MIN_POSITIVE);
+                }
+            }
+            (row[pivot], left[pivot]) = (scale, 0.0);
+        }
+        root
+    }
+}

@@ -1,0 +1,165 @@
+//! The numeric phase: the factor `R`, with `R'R = A'A`, and solves with it.
+
+use super::front::Accumulator;
+use super::structure::Structure;
+use crate::error::Result;
+use crate::runtime::check_interrupt;
+
+/// A front this wide takes rows a third as wide faster through their cross-product.
+const WIDE: usize = 100;
+
+/// The rows of `R`, front by front. A front has fewer rows than pivots where `A` lacks rank.
+pub struct Triangular {
+    values: Vec<f64>,
+    ends: Vec<usize>,
+}
+
+impl Triangular {
+    /// `supply` pushes the rows of `A` that belong to a front. `may_square` says whether what is
+    /// left of a front's rows may reach its parent through their cross-product.
+    pub fn factor(
+        structure: &Structure,
+        may_square: impl Fn(usize) -> bool,
+        mut supply: impl FnMut(usize, &mut Accumulator),
+    ) -> Result<Self> {
+        let fronts = &structure.fronts;
+        let size = fronts.iter().map(|f| f.pivots * f.columns.len()).sum();
+        let (mut values, mut ends) = (Vec::with_capacity(size), Vec::with_capacity(fronts.len()));
+        let mut open: Vec<Option<Box<Accumulator>>> = fronts.iter().map(|_| None).collect();
+        let mut spare: Vec<Box<Accumulator>> = Vec::new();
+        let begin = |spare: &mut Vec<Box<Accumulator>>, front: usize| {
+            let mut accumulator = spare.pop().unwrap_or_default();
+            accumulator.reset(fronts[front].columns.len());
+            accumulator
+        };
+        for (index, front) in fronts.iter().enumerate() {
+            let width = front.columns.len();
+            if index % 256 == 0 || width > WIDE {
+                check_interrupt()?;
+            }
+            let mut accumulator = open[index].take().unwrap_or_else(|| begin(&mut spare, index));
+            supply(index, &mut accumulator);
+            let panel = accumulator.finish();
+            let mut rank = 0;
+            for first in (0..front.pivots).step_by(WIDE) {
+                rank = panel.eliminate(rank, first..front.pivots.min(first + WIDE));
+                if front.pivots > WIDE {
+                    check_interrupt()?;
+                }
+            }
+            (0..rank).for_each(|row| values.extend_from_slice(panel.row(row)));
+            ends.push(values.len());
+            if let Some(parent) = front.parent {
+                let separator = width - front.pivots;
+                if panel.nrows() > rank + separator {
+                    let rows = panel.eliminate(rank, front.pivots..width);
+                    panel.truncate(rows);
+                }
+                let target = open[parent].get_or_insert_with(|| begin(&mut spare, parent));
+                let square =
+                    fronts[parent].columns.len() > WIDE.max(3 * separator) && may_square(index);
+                for row in rank..panel.nrows() {
+                    let leading = panel.leading(row);
+                    let columns = &front.in_parent[leading - front.pivots..];
+                    if square {
+                        target.push_squared(columns, &panel.row(row)[leading..]);
+                    } else {
+                        target.push_sparse(columns, &panel.row(row)[leading..]);
+                    }
+                }
+            }
+            spare.push(accumulator);
+        }
+        Ok(Self { values, ends })
+    }
+
+    /// The rows of a front, on its columns. Row `i` is zero before column `i`.
+    pub fn rows(&self, structure: &Structure, front: usize) -> std::slice::ChunksExact<'_, f64> {
+        let start = front.checked_sub(1).map_or(0, |before| self.ends[before]);
+        self.values[start..self.ends[front]].chunks_exact(structure.fronts[front].columns.len())
+    }
+
+    /// Every row with its columns.
+    pub fn all_rows<'a>(
+        &'a self,
+        structure: &'a Structure,
+    ) -> impl Iterator<Item = (&'a [usize], &'a [f64])> {
+        structure.fronts.iter().enumerate().flat_map(move |(index, front)| {
+            self.rows(structure, index).map(|row| (&front.columns[..], row))
+        })
+    }
+
+    /// `R x`, in the order of `all_rows`.
+    pub fn times(&self, structure: &Structure, x: &[f64]) -> Vec<f64> {
+        let product = |(columns, row): (&[usize], &[f64])| -> f64 {
+            columns.iter().zip(row).map(|(&j, value)| value * x[j]).sum()
+        };
+        self.all_rows(structure).map(product).collect()
+    }
+
+    /// `R' v`, with `v` in the order of `all_rows`.
+    pub fn transpose_times(&self, structure: &Structure, vector: &[f64]) -> Vec<f64> {
+        let mut product = vec![0.0; structure.ncols()];
+        for ((columns, row), weight) in self.all_rows(structure).zip(vector) {
+            for (&column, value) in columns.iter().zip(row) {
+                product[column] += weight * value;
+            }
+        }
+        product
+    }
+
+    // What follows is for A = [A1 y], where A1 has full rank and y is the last column. It acts
+    // with R1, the factor of A1, on vectors indexed by column.
+
+    /// `log det(R1'R1)` and the residual sum of squares of `y`. `None` if `A1` lacks rank.
+    pub fn determinant_and_residual(&self, structure: &Structure) -> Option<(f64, f64)> {
+        let (mut log_determinant, mut product, mut count, mut residual) = (0.0, 1.0_f64, 1, 0.0);
+        for (index, front) in structure.fronts.iter().enumerate() {
+            for (i, row) in self.rows(structure, index).enumerate() {
+                if front.columns[i] + 1 == structure.ncols() {
+                    residual = row[i] * row[i];
+                    continue;
+                }
+                count += 1;
+                product *= row[i].abs();
+                if !(1e-50..1e50).contains(&product) {
+                    log_determinant += std::mem::replace(&mut product, 1.0).ln();
+                }
+            }
+        }
+        let log_determinant = 2.0 * (log_determinant + product.ln());
+        (count == structure.ncols() && log_determinant.is_finite())
+            .then_some((log_determinant, residual))
+    }
+
+    /// Overwrites `x` with `R1^-1 (x - c r)`, where `c` is the last element of `x` and `r` the last
+    /// column of `R`. So `x = (0, ..., 0, -1)` gives the least-squares solution.
+    pub fn solve(&self, structure: &Structure, x: &mut [f64]) {
+        for (index, front) in structure.fronts.iter().enumerate().rev() {
+            for (i, row) in self.rows(structure, index).enumerate().rev() {
+                if front.columns[i] + 1 < x.len() {
+                    let later = front.columns[i + 1..].iter().zip(&row[i + 1..]);
+                    let known: f64 = later.map(|(&j, value)| value * x[j]).sum();
+                    x[front.columns[i]] = (x[front.columns[i]] - known) / row[i];
+                }
+            }
+        }
+    }
+
+    /// Overwrites `x` with `R1'^-1 x`, and its last element with zero.
+    pub fn solve_transposed(&self, structure: &Structure, x: &mut [f64]) {
+        for (index, front) in structure.fronts.iter().enumerate() {
+            for (i, row) in self.rows(structure, index).enumerate() {
+                let column = front.columns[i];
+                if x[column] != 0.0 {
+                    let solved = x[column] / row[i];
+                    x[column] = solved;
+                    for (&j, value) in front.columns[i + 1..].iter().zip(&row[i + 1..]) {
+                        x[j] -= value * solved;
+                    }
+                }
+            }
+        }
+        x[structure.ncols() - 1] = 0.0;
+    }
+}
