@@ -119,15 +119,9 @@ fn rust_mixed_simulate(problem: Robj, normals: Robj) -> Robj {
     })
 }
 
-/// The multiplications in one evaluation of the likelihood, and the number of random effects.
 #[extendr]
-fn rust_mixed_size(problem: Robj) -> Robj {
-    respond(|| {
-        let problem = Fields::new(&problem)?;
-        let design = read_design(&problem)?;
-        let model = mixspline_core::mixed::Model::new(&design, problem.reals("y")?, false, None)?;
-        Ok(list!(cost = model.structure.cost(), effects = model.first_fixed() as f64))
-    })
+fn rust_mixed_effect_count(problem: Robj) -> Robj {
+    respond(|| Ok(read_design(&Fields::new(&problem)?)?.effect_count() as f64))
 }
 
 /// `data` has `x` and `residuals`.
@@ -148,6 +142,6 @@ extendr_module! {
     fn rust_mixed_leverage;
     fn rust_mixed_covariance;
     fn rust_mixed_simulate;
-    fn rust_mixed_size;
+    fn rust_mixed_effect_count;
     fn rust_unfitted_detail;
 }

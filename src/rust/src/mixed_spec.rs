@@ -1,5 +1,6 @@
 //! Reads the mixed solver's problem, parameters and queries. R counts from one; the core from zero.
 
+use extendr_api::AsTypedSlice;
 use crate::curve::read_curve;
 use crate::fields::Fields;
 use mixspline_core::error::{Error, Result};
@@ -20,7 +21,7 @@ fn indices(fields: &Fields, name: &str) -> Result<Vec<usize>> {
 pub fn read_frame(fields: &Fields) -> Result<Frame<'_>> {
     Ok(Frame {
         nrows: fields.count("nrows")?,
-        variables: fields.each("variables", |value| value.as_real_slice())?,
+        variables: fields.each("variables", |value| value.as_typed_slice())?,
         groups: fields.each("groups", |value| value.as_integer_slice())?,
     })
 }

@@ -135,6 +135,16 @@ impl<'a> Design<'a> {
         self.blocks.last().map_or(0, |response| response.start + 1)
     }
 
+    /// The number of random effects.
+    pub fn effect_count(&self) -> usize {
+        let spec = &self.spec;
+        let count = |term: &Term| match term {
+            Term::Curve(term) => spec.levels_of(term.group) * spec.curves[term.curve].0.map.ncols(),
+            Term::Effects { group, columns } => spec.levels[*group] * columns.len(),
+        };
+        spec.terms.iter().map(count).sum()
+    }
+
     /// The raw column that is one in every row.
     pub fn constant(&self) -> usize {
         self.blocks[self.blocks.len() - 2].start

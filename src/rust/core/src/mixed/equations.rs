@@ -120,7 +120,7 @@ impl<'a> Equations<'a> {
 
     fn weigh(&mut self) -> Result<()> {
         let model = self.model;
-        let data = self.data(&vec![0.0; model.design.spec.residual_bounds().len()])?;
+        let data = self.data(&model.design.spec.residual_start())?;
         for (columns, row) in data.rows.all_rows(&model.structure) {
             columns.iter().zip(row).for_each(|(&j, value)| self.column_squares[j] += value * value);
         }
@@ -180,7 +180,7 @@ impl<'a> Equations<'a> {
         Parameters {
             scales: model.scales.iter().zip(&self.balance).map(scale).collect(),
             factors: factors.map(|(c, unit)| DMatrix::identity(c.size, c.size) * unit).collect(),
-            residual: vec![0.0; model.design.spec.residual_bounds().len()],
+            residual: model.design.spec.residual_start(),
         }
     }
 

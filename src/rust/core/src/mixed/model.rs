@@ -70,7 +70,7 @@ impl<'a> Model<'a> {
     pub fn new(design: &'a Design<'a>, y: &'a [f64], orthogonal: bool, query: Option<&Layout>) -> Result<Self> {
         let spec = &design.spec;
         let response = (y, Scaling::of(y));
-        let residual = vec![0.0; spec.residual_bounds().len()];
+        let residual = spec.residual_start();
         let whitening = Whitening::new(spec, &residual);
         let layout = Layout::new(&whitening.rows(design, response))?;
         let limit = if orthogonal { FEASIBLE_ORTHOGONAL } else { CHEAP_ORTHOGONAL };

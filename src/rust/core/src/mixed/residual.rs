@@ -18,6 +18,16 @@ impl Autoregression<'_> {
         (rho, slope)
     }
 
+    /// The parameter at which a typical lag has the correlation `rho`.
+    pub fn parameter_for(&self, rho: f64) -> f64 {
+        if !self.regular {
+            return -(-rho.abs().ln()).ln();
+        }
+        let lags = self.lag.iter().filter(|&&lag| lag > 0.0);
+        let inverse = lags.clone().map(|lag| 1.0 / lag).sum::<f64>() / lags.count() as f64;
+        rho.abs().powf(inverse).atanh().copysign(rho)
+    }
+
     /// `rho`, `1 - rho^2`, and the derivative of `rho`.
     fn correlation(&self, x: f64, lag: f64) -> (f64, f64, f64) {
         if lag == 0.0 || x == f64::NEG_INFINITY {
@@ -54,9 +64,15 @@ impl Spec<'_> {
     pub fn residual_bounds(&self) -> Vec<(f64, f64)> {
         let correlation = self.autoregression.iter();
         let mut bounds: Vec<_> =
-            correlation.map(|ar| if ar.regular { (-9.0, 9.0) } else { (-30.0, 20.0) }).collect();
+            correlation.map(|ar| if ar.regular { (-12.0, 12.0) } else { (-30.0, 20.0) }).collect();
         bounds.resize(bounds.len() + self.levels_of(self.variance_group) - 1, (-14.0, 14.0));
         bounds
+    }
+
+    pub fn residual_start(&self) -> Vec<f64> {
+        let mut start = vec![0.0; self.residual_bounds().len()];
+        self.autoregression.as_ref().inspect(|ar| start[0] = ar.parameter_for(0.3));
+        start
     }
 
     /// The parameter of a row's residual variance; the first level has none.

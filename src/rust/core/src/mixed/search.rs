@@ -118,8 +118,8 @@ impl Equations<'_> {
             let mut parameters = start.clone();
             free.iter().enumerate().for_each(|(i, &k)| parameters.scales[k] *= size(i));
             parameters.factors.iter_mut().enumerate().for_each(|(i, f)| *f *= size(free.len() + i));
-            if correlated {
-                parameters.residual[0] = if strong(sources - 1) { 2.0 } else { -0.5 };
+            if let Some(ar) = &self.model.design.spec.autoregression {
+                parameters.residual[0] = ar.parameter_for(if strong(sources - 1) { 0.95 } else { -0.1 });
             }
             parameters
         };

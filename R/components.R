@@ -1,0 +1,70 @@
+#' Variance components
+#'
+#' The variance of each curve and random effect, and of the residuals.
+#'
+#' @param fit A fit.
+#' @return A data frame with a row for each variance; the last is `"Residual"`.
+#'
+#' | Column | Meaning |
+#' | --- | --- |
+#' | `term` | `spl(x)` or `g:spl(x)` for curves, `id` for a random intercept, `id:x` for a slope |
+#' | `variance` | exactly zero on the boundary |
+#' | `std.error` | from the average information; `NA` on a boundary or for a given smoothness |
+#' | `lambda` | the residual variance over this one |
+#' | `edf` | effective degrees of freedom; for `"Residual"`, those left over |
+#'
+#' The `edf` of a single curve includes its unpenalised part, as the argument `df` does. That of
+#' curves that share a variance is the sum over their penalised parts. Residual variances by group
+#' come just before the last row, which repeats the first of them.
+#'
+#' The attribute `"correlations"` is a data frame of the correlations between random effects and
+#' the `phi` of [ar1()], with columns `term`, `correlation` and `std.error`.
+#' @examples
+#' variance_components(mixspline(circumference ~ spl(age) + (spl(age) | Tree), Orange))
+#' @export
+variance_components <- function(fit) {
+  columns <- lapply(check_fit(fit)$components, function(values) replace(values, is.na(values), NA))
+  table <- as_frame(columns, .set_row_names(length(columns$term)))
+  structure(table, correlations = correlations(fit), class = c("mixspline_components", "data.frame"))
+}
+
+correlations <- function(fit) {
+  tables <- lapply(Filter(function(term) length(term$names) > 1L, fit$effects), function(term) {
+    pairs <- which(lower.tri(term$covariance), arr.ind = TRUE)
+    sd <- sqrt(diag(term$covariance))
+    value <- term$covariance[pairs] / (sd[pairs[, 1L]] * sd[pairs[, 2L]])
+    data.frame(
+      term = paste(term$names[pairs[, 2L]], "with", term$names[pairs[, 1L]]),
+      correlation = ifelse(abs(value) > 1 - 1e-13, sign(value), value), std.error = NA_real_
+    )
+  })
+  if (!is.null(fit$phi)) {
+    tables$phi <- data.frame(
+      term = paste("ar1 at lag", format(fit$phi$lag)), correlation = fit$phi$estimate,
+      std.error = if (is.na(fit$phi$std.error)) NA else fit$phi$std.error
+    )
+  }
+  do.call(rbind, unname(tables))
+}
+
+#' @export
+print.mixspline_components <- function(x, digits = 4L, ...) {
+  print_table(x, digits)
+  if (!is.null(attr(x, "correlations"))) {
+    cat("\n")
+    print_table(attr(x, "correlations"), digits)
+  }
+  invisible(x)
+}
+
+# Each number has its own format, since variances in one table can differ by many powers of ten.
+print_table <- function(table, digits) {
+  cells <- lapply(table, function(column) {
+    if (!is.numeric(column)) {
+      return(format(column))
+    }
+    ifelse(is.na(column), "", vapply(column, format, "", digits = digits))
+  })
+  cells <- Filter(function(column) any(nzchar(column)), cells)
+  print(as_frame(cells, .set_row_names(nrow(table))), row.names = FALSE)
+}

@@ -1,0 +1,133 @@
+# Derivatives of the whole mean with respect to one variable, by the chain rule.
+#
+# The solvers differentiate curves and products analytically. What is left for R is the
+# derivative of each variable's own expression, such as `log(x)` or `poly(x, 2)`.
+
+# The name of the input or curve argument that `wrt` stands for.
+derivative_variable <- function(design, labels, wrt) {
+  inputs_of <- function(labels) {
+    intersect(design$inputs, unlist(lapply(design$expressions[labels], all.vars)))
+  }
+  arguments <- vapply(design$curves, function(curve) design$variables[[curve$variable]]$label, "")
+  arguments <- intersect(arguments, labels)
+  if (is.null(wrt)) {
+    wrt <- inputs_of(if (length(arguments) > 0L) arguments else labels)
+    if (length(wrt) == 0L) wrt <- arguments
+    if (length(wrt) != 1L) {
+      abort("The derivative is ambiguous. Name its variable with `wrt`: one of ", code(wrt), ".")
+    }
+  }
+  known <- unique(c(inputs_of(labels), arguments))
+  if (!is.character(wrt) || length(wrt) != 1L || !(wrt %in% known)) {
+    abort("`wrt` must name one variable of the model: ", code(known), ".")
+  }
+  shared <- intersect(inputs_of(wrt), inputs_of(setdiff(labels, wrt)))
+  if (!(wrt %in% design$inputs) && length(shared) > 0L) {
+    abort("Other terms use ", code(shared), " too, so `wrt` must name it, not ", code(wrt), ".")
+  }
+  wrt
+}
+
+without_wrappers <- function(expr) {
+  if (head_of(expr) %in% c("I", "offset", "as.numeric", "as.double", "(")) {
+    return(without_wrappers(expr[[2L]]))
+  }
+  expr
+}
+
+# The derivative of a column of the frame: symbolic where R knows the functions, and otherwise by
+# a nine-point difference, which is exact for `poly()` and `scale()`.
+column_derivative <- function(fit, frame, label, wrt, order) {
+  if (label == wrt) {
+    return(as.double(order == 1L))
+  }
+  expr <- fit$design$expressions[[label]]
+  data <- unclass(frame)
+  if (is_categorical(data[[label]])) {
+    return(0)
+  }
+  symbolic <- tryCatch(
+    Reduce(function(part, i) stats::D(part, wrt), seq_len(order), without_wrappers(expr)),
+    error = function(e) NULL
+  )
+  value <- function(expr) check_variable(evaluate(expr, data, environment(fit$formula), code(label)), label)
+  if (!is.null(symbolic)) {
+    data[] <- lapply(data, function(column) if (inherits(column, time_classes)) as.double(column) else column)
+    return(value(symbolic))
+  }
+  step <- diff(range(as.double(fit$model[[wrt]]), na.rm = TRUE)) * .Machine$double.eps^(1 / (order + 3))
+  nodes <- -4:4
+  weights <- solve(t(outer(nodes, 0:8, "^")))[, min(order, 8L) + 1L] * factorial(order) / step^order
+  total <- 0
+  for (i in seq_along(nodes)) {
+    data[[wrt]] <- frame[[wrt]] + nodes[[i]] * step
+    total <- total + weights[[i]] * suppressWarnings(value(expr))
+  }
+  total
+}
+
+# Faa di Bruno's formula. Each result has the `symbols` differentiated, and the `orders` of the
+# inner derivatives that multiply it, one for each. `linear` symbols have no second derivative.
+chain_rule <- function(linear, deriv) {
+  terms <- list(list(symbols = integer(), orders = integer(), count = 1))
+  for (step in seq_len(deriv)) {
+    grown <- list()
+    for (term in terms) {
+      raised <- lapply(which(!linear[term$symbols]), function(i) {
+        term$orders[[i]] <- term$orders[[i]] + 1L
+        term
+      })
+      added <- lapply(seq_along(linear), function(symbol) {
+        list(symbols = c(term$symbols, symbol), orders = c(term$orders, 1L), count = term$count)
+      })
+      for (new in c(raised, added)) {
+        key <- paste(sort(new$symbols * 100L + new$orders), collapse = " ")
+        new$count <- new$count + (grown[[key]]$count %||% 0)
+        grown[[key]] <- new
+      }
+    }
+    terms <- unname(grown)
+  }
+  terms
+}
+
+derivative_pieces <- function(fit, frame, piece, labels, deriv, wrt) {
+  design <- fit$design
+  wrt <- derivative_variable(design, labels, wrt)
+  if (is_categorical(fit$model[[wrt]])) {
+    abort("There is no derivative with respect to ", code(wrt), ", which is not numeric.")
+  }
+  moves <- function(label) {
+    label %in% labels && (label == wrt || wrt %in% all.vars(design$expressions[[label]]))
+  }
+  variables <- unname(which(vapply(design$variables, function(v) moves(v$label), NA)))
+  curves <- which(vapply(design$curves, function(curve) curve$variable %in% variables, NA))
+  for (curve in design$curves[curves]) {
+    if (deriv > curve$max_deriv) {
+      abort("`deriv` is ", deriv, ", but ", code(curve$label), " has derivatives up to ", curve$max_deriv, ".")
+    }
+  }
+  # The symbols are the variables, as factors of products, and then the curves.
+  sources <- design$variables[c(variables, vapply(design$curves[curves], `[[`, 0L, "variable"))]
+  is_curve <- seq_along(sources) > length(variables)
+  pieces <- list()
+  for (term in chain_rule(vapply(sources, function(v) v$label == wrt, NA), deriv)) {
+    factors <- term$symbols[!is_curve[term$symbols]]
+    moving_curves <- curves[term$symbols[is_curve[term$symbols]] - length(variables)]
+    if (anyDuplicated(factors) || length(unique(moving_curves)) > 1L) next
+    scale <- term$count
+    for (i in seq_along(term$symbols)) {
+      source <- sources[[term$symbols[[i]]]]
+      inner <- column_derivative(fit, frame, source$label, wrt, term$orders[[i]])
+      scale <- scale * as.vector(if (is.null(source$column)) inner else inner[, source$column])
+    }
+    pieces <- c(pieces, list(c(piece, list(
+      moving_variables = variables[factors], moving_curves = moving_curves,
+      scale = if (!identical(scale, 1)) rep_len(scale, piece$nrows)
+    ))))
+  }
+  offsets <- lapply(Filter(moves, design$offsets), function(label) {
+    as.vector(column_derivative(fit, frame, label, wrt, deriv))
+  })
+  list(pieces = pieces, offset = Reduce(`+`, offsets))
+}

@@ -1,0 +1,76 @@
+# Applies a design to the rows of a frame, giving the plain vectors that the solvers read.
+
+# The position of each value among a factor's `levels`, however the column is stored.
+match_levels <- function(column, levels) {
+  if (is.factor(column)) {
+    if (identical(levels(column), levels)) unclass(column) else match(levels(column), levels)[column]
+  } else {
+    distinct <- unique(column)
+    match(as.character(distinct), levels)[match(column, distinct)]
+  }
+}
+
+refuse_unknown_level <- function(frame, labels, row) {
+  values <- vapply(labels, function(label) as.character(frame[[label]][row]), "")
+  abort(
+    code(paste(labels, collapse = ":")), " has the level ",
+    encodeString(paste(values, collapse = ":"), quote = "\""), ", which the fit has not seen."
+  )
+}
+
+variable_values <- function(variable, frame) {
+  if (!is.null(variable$coding)) {
+    codes <- match_levels(frame[[variable$label]], names(variable$coding))
+    if (anyNA(codes)) refuse_unknown_level(frame, variable$label, which(is.na(codes))[[1L]])
+    return(as.vector(variable$coding)[codes])
+  }
+  if (is.null(variable$column)) {
+    return(numeric_column(frame, variable$label))
+  }
+  values <- check_variable(frame[[variable$label]], variable$label)
+  if (NCOL(values) < variable$column) {
+    abort(code(variable$label), " has fewer columns than it had in the fit.")
+  }
+  values[, variable$column]
+}
+
+# Cell numbers. Levels that the fit has not seen are numbered after its own.
+grouping_codes <- function(grouping, frame) {
+  columns <- unclass(frame)[grouping$labels]
+  keys <- cell_keys(Map(match_levels, columns, grouping$values), grouping)
+  codes <- if (length(columns) == 1L) keys else match(keys, grouping$cells)
+  if (anyNA(codes)) {
+    unseen <- which(is.na(codes))
+    if (grouping$closed) refuse_unknown_level(frame, grouping$labels, unseen[[1L]])
+    names <- do.call(paste, c(lapply(unname(columns), take_rows, unseen), sep = "\r"))
+    codes[unseen] <- length(grouping$cells) + match(names, unique(names))
+  }
+  codes
+}
+
+# Variables and groupings whose columns the frame lacks belong to terms that are left out.
+design_rows <- function(design, frame) {
+  nrows <- .row_names_info(frame, 2L)
+  list(
+    nrows = nrows,
+    variables = lapply(design$variables, function(variable) {
+      if (variable$label %in% names(frame)) variable_values(variable, frame) else numeric(nrows)
+    }),
+    groups = lapply(design$groupings, function(grouping) {
+      if (all(grouping$labels %in% names(frame))) grouping_codes(grouping, frame) else rep(1L, nrows)
+    })
+  )
+}
+
+frame_offset <- function(design, frame) {
+  offset <- NULL
+  for (label in design$offsets) offset <- (offset %||% 0) + numeric_column(frame, label)
+  offset
+}
+
+# The response less any offset: a vector, or a matrix of several responses.
+frame_response <- function(design, frame) {
+  y <- .subset2(frame, 1L)
+  y <- if (NCOL(y) > 1L) check_variable(y, design$response) else numeric_column(frame, design$response)
+  if (length(design$offsets) > 0L) y - frame_offset(design, frame) else y
+}

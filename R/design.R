@@ -1,0 +1,372 @@
+# The design: how the columns of a model frame become the solvers' variables, groups and terms.
+# It holds no data, and serves both the fit and predictions.
+#
+# variables  numeric columns: a `label`, and a matrix `column` or a `coding` of a factor's levels
+# groupings  factors or their combinations: `labels`, the `values` of each, and the `cells` seen
+# fixed      one product for each column of X; `coefficients`, `assign` and `term_labels` name them
+# terms      the random terms, in the form that the mixed solver reads
+
+is_categorical <- function(column) is.factor(column) || is.character(column) || is.logical(column)
+
+# A label as it appears in the names of terms and coefficients.
+shown <- function(label, design) {
+  expr <- design$expressions[[label]]
+  if (is.symbol(expr) && make.names(label) != label) paste0("`", label, "`") else label
+}
+
+# Text that is nearly all numbers was meant as numbers, and must not become a factor in silence.
+refuse_numeric_text <- function(column, label) {
+  values <- unique(column)
+  if (is.character(values) && length(values) >= 8L) {
+    parses <- function(text) !is.na(suppressWarnings(as.numeric(text)))
+    if (!all(parses(values)) && mean(parses(chartr(",", ".", values))) >= 0.8) {
+      abort(
+        code(label), " looks numeric, but it is ", describe_text(column),
+        ". If it names groups, wrap it in `factor()`."
+      )
+    }
+  }
+}
+
+as_groups <- function(column, label) {
+  if (NCOL(column) != 1L) {
+    abort(code(label), " must be one column to define groups.")
+  }
+  if (is.factor(column) && all(tabulate(column, nlevels(column)) > 0L)) column else factor(column)
+}
+
+# The index of an entry in one of the builder's lists, which is added if it is new.
+register <- function(builder, kind, key, entry) {
+  index <- match(key, names(builder[[kind]]))
+  if (is.na(index)) {
+    index <- length(builder[[kind]]) + 1L
+    builder[[kind]][[key]] <- entry
+  }
+  index
+}
+
+variable_index <- function(builder, label, column = NULL, coding = NULL) {
+  key <- paste(c(label, column, coding), collapse = "\r")
+  register(builder, "variables", key, list(label = label, column = column, coding = coding))
+}
+
+# Only random terms can take a level that the data lack; `closed` marks the other groupings.
+grouping_index <- function(builder, labels, closed = TRUE) {
+  index <- register(builder, "groupings", paste(labels, collapse = ":"), {
+    factors <- lapply(labels, function(label) as_groups(builder$frame[[label]], label))
+    grouping <- list(labels = labels, values = lapply(factors, levels), closed = FALSE)
+    grouping$cells <- sort(unique(cell_keys(lapply(factors, as.integer), grouping)))
+    grouping
+  })
+  builder$groupings[[index]]$closed <- builder$groupings[[index]]$closed || closed
+  index
+}
+
+# One number for each combination of levels; the first factor varies slowest.
+cell_keys <- function(codes, grouping) {
+  keys <- codes[[1L]]
+  for (i in seq_along(codes)[-1L]) {
+    keys <- (keys - 1) * length(grouping$values[[i]]) + codes[[i]]
+  }
+  keys
+}
+
+# The level of each factor in each cell: a column for each factor.
+cell_codes <- function(grouping) {
+  sizes <- rev(lengths(grouping$values))
+  strides <- rev(cumprod(c(1, sizes))[seq_along(sizes)])
+  vapply(seq_along(sizes), function(i) {
+    (grouping$cells - 1) %/% strides[[i]] %% length(grouping$values[[i]]) + 1
+  }, numeric(length(grouping$cells))) |> matrix(ncol = length(sizes))
+}
+
+cell_names <- function(grouping) {
+  codes <- cell_codes(grouping)
+  parts <- lapply(seq_along(grouping$values), function(i) grouping$values[[i]][codes[, i]])
+  do.call(paste, c(parts, sep = ":"))
+}
+
+# The choices that one label offers to a term's columns: their `names`, and a factor's `coding`.
+column_choices <- function(builder, label, contrasts) {
+  value <- builder$frame[[label]]
+  name <- shown(label, builder)
+  if (!is_categorical(value)) {
+    suffixes <- if (NCOL(value) > 1L) colnames(value) %||% seq_len(ncol(value))
+    return(list(names = paste0(name, suffixes)))
+  }
+  refuse_numeric_text(value, label)
+  value <- as_groups(value, label)
+  if (nlevels(value) > max_fixed_effects) {
+    abort(
+      code(label), " has ", nlevels(value), " levels, but the limit for fixed effects is ",
+      max_fixed_effects, ". Make it random, as in `(1 | g)`.",
+      class = "limit"
+    )
+  }
+  coding <- if (nlevels(value) == 1L) {
+    matrix(1, 1L, as.integer(!contrasts), dimnames = list(NULL, levels(value)[!contrasts]))
+  } else {
+    evaluate(quote(stats::contrasts(value, contrasts)), NULL, environment(), code(label))
+  }
+  suffixes <- colnames(coding) %||% seq_len(ncol(coding))
+  list(names = paste0(name, suffixes, recycle0 = TRUE), coding = coding)
+}
+
+max_fixed_effects <- 5000L
+
+# The columns of one term, named and ordered as by `model.matrix()`. `contrasts` names the
+# factors that are coded by contrasts. `unpenalised` maps labels to curves' unpenalised functions.
+# In a random term, factors become numeric variables, since the group is the term's own.
+term_columns <- function(builder, labels, contrasts, unpenalised, random = FALSE) {
+  choices <- lapply(labels, function(label) column_choices(builder, label, label %in% contrasts))
+  counts <- vapply(choices, function(choice) length(choice$names), 0L)
+  if (prod(counts) > max_fixed_effects) {
+    abort(
+      code(paste(labels, collapse = ":")), " has ", prod(counts), " columns, but the limit is ",
+      max_fixed_effects, ". Make it random, as in `(1 | g)`.",
+      class = "limit"
+    )
+  }
+  grouped <- !random & !vapply(choices, function(choice) is.null(choice$coding), NA)
+  # A product holds at most one unpenalised function; one that has no column must be that one.
+  candidates <- which(labels %in% names(unpenalised))
+  special <- candidates[which.min(labels[candidates] %in% names(builder$frame))]
+  common <- if (length(special) > 0L) unpenalised[[labels[[special]]]]
+  if (any(grouped)) {
+    common$group <- grouping_index(builder, labels[grouped])
+    codes <- cell_codes(builder$groupings[[common$group]])
+  }
+  picks <- arrayInd(seq_len(prod(counts)), c(counts, 1L))
+  lapply(seq_len(nrow(picks)), function(row) {
+    column <- c(common, list(labels = labels))
+    contrast <- 1
+    name <- NULL
+    for (i in seq_along(labels)) {
+      pick <- picks[row, i]
+      name <- c(name, choices[[i]]$names[[pick]])
+      coding <- choices[[i]]$coding
+      if (grouped[[i]]) {
+        contrast <- contrast * coding[codes[, sum(grouped[seq_len(i)])], pick]
+      } else if (!(i %in% special)) {
+        index <- variable_index(builder, labels[[i]],
+          column = if (is.null(coding) && counts[[i]] > 1L) pick,
+          coding = if (!is.null(coding)) {
+            stats::setNames(coding[, pick], levels(as_groups(builder$frame[[labels[[i]]]], "")))
+          }
+        )
+        column$variables <- c(column$variables, index)
+      }
+    }
+    if (any(grouped)) {
+      column$levels <- which(contrast != 0, useNames = FALSE)
+      column$values <- as.vector(contrast[column$levels])
+    }
+    column$name <- if (is.null(name)) "(Intercept)" else paste(name, collapse = ":")
+    column
+  })
+}
+
+# The columns of each term. A factor is coded by contrasts if an earlier term spans the rest of
+# its own; without an intercept, the first factor alone supplies the constant.
+columns_by_term <- function(builder, terms, unpenalised, random = FALSE) {
+  categorical <- lapply(terms, function(term) {
+    term[vapply(term, function(label) is_categorical(builder$frame[[label]]), NA)]
+  })
+  lapply(seq_along(terms), function(j) {
+    spanned <- function(factor) {
+      rest <- setdiff(terms[[j]], factor)
+      any(vapply(seq_len(j - 1L), function(i) {
+        all(rest %in% terms[[i]]) && all(setdiff(terms[[i]], categorical[[i]]) %in% rest)
+      }, NA))
+    }
+    contrasts <- categorical[[j]][vapply(categorical[[j]], spanned, NA)]
+    term_columns(builder, terms[[j]], contrasts, unpenalised, random)
+  })
+}
+
+# The terms with each curve replaced by its unpenalised part, once each, in order of degree.
+# `shapes` has the `null_labels` and `has_constant` of each curve of this side.
+implied_terms <- function(side, shapes, intercept) {
+  terms <- if (intercept) list(character())
+  for (term in side$terms) {
+    at <- which(term %in% names(side$curves))
+    if (length(at) == 0L) {
+      if (!(term[[1L]] %in% names(side$bars))) terms <- c(terms, list(term))
+      next
+    }
+    shape <- shapes[[term[[at]]]]
+    by <- side$curves[[term[[at]]]]$by
+    if (shape$has_constant && length(term) + length(by) > 1L) {
+      terms <- c(terms, list(unique(c(by, term[-at]))))
+    }
+    terms <- c(terms, lapply(shape$null_labels, function(label) {
+      unique(c(by, replace(term, at, label)))
+    }))
+  }
+  if (length(terms) > 2L) {
+    keys <- vapply(terms, function(term) paste(sort(term, method = "radix"), collapse = "\r"), "")
+    terms <- terms[!duplicated(keys)]
+    terms <- terms[order(lengths(terms))]
+  } else {
+    terms <- unique(terms)
+  }
+  terms
+}
+
+# Which curve, and which of its unpenalised functions, each implied label stands for.
+unpenalised_symbols <- function(shapes, indices) {
+  symbols <- list()
+  for (i in rev(seq_along(shapes))) {
+    for (k in seq_along(shapes[[i]]$null_labels)) {
+      symbols[[shapes[[i]]$null_labels[[k]]]] <-
+        list(curve = indices[[i]], unpenalised = k + shapes[[i]]$has_constant)
+    }
+  }
+  symbols
+}
+
+refuse_removed_effects <- function(parsed, shapes, terms, frame) {
+  for (removed in parsed$removed) {
+    if (any(vapply(terms, setequal, NA, removed)) && !any(vapply(parsed$terms, setequal, NA, removed))) {
+      abort(
+        "The formula removes ", code(paste(removed, collapse = ":")), ", which is part of a ",
+        "curve. Keep it, or write a curve that lacks it, such as `spl(x, order = 1)`."
+      )
+    }
+  }
+  if (!parsed$intercept) {
+    spans_constant <- function(term) all(vapply(term, function(x) is_categorical(frame[[x]]), NA))
+    alone <- names(parsed$curves) %in% unlist(parsed$terms[lengths(parsed$terms) == 1L]) &
+      lengths(lapply(parsed$curves, `[[`, "by")) == 0L
+    if (any(alone & vapply(shapes, `[[`, NA, "has_constant")) && !any(vapply(terms, spans_constant, NA))) {
+      abort(
+        "The formula removes the intercept, which is part of a curve. Keep it, or use `genspl()` ",
+        "with `through()` for a curve that passes through a point."
+      )
+    }
+  }
+}
+
+curve_term <- function(builder, curve, index, others, random = FALSE) {
+  categorical <- function(labels) labels[vapply(builder$frame[labels], is_categorical, NA)]
+  others <- unique(c(others, curve$by))
+  factors <- if (random) others else categorical(others)
+  multiplier <- setdiff(others, factors)
+  if (length(multiplier) > 1L) {
+    abort(
+      code(curve$text), " is multiplied by ", code(multiplier), ". Write their product as one ",
+      "variable, as in `by = I(a * b)`."
+    )
+  }
+  term <- list(
+    curve = index, lambda = curve$term[["lambda"]], df = curve$term[["df"]], random = random,
+    label = paste(c(vapply(others, shown, "", builder), curve$label), collapse = ":"),
+    text = paste(c(setdiff(others, curve$by), curve$text), collapse = ":")
+  )
+  term$names <- term$label
+  if (length(multiplier) > 0L) {
+    term$by <- variable_index(builder, multiplier)
+  }
+  if (length(factors) > 0L) {
+    term$group <- grouping_index(builder, factors, closed = !random)
+    if (any(curve$by %in% factors)) {
+      prefix <- paste(c(multiplier, curve$label, paste(factors, collapse = ":")), collapse = ":")
+      term$names <- paste0(prefix, cell_names(builder$groupings[[term$group]]))
+    }
+  }
+  term$variances <- length(term$names)
+  term
+}
+
+# The terms of one `(effects | groups)`. `indices` are its curves' places among all curves.
+bar_terms <- function(builder, bar, shapes, indices) {
+  if (any(lengths(lapply(bar$curves, `[[`, "by")) > 0L) ||
+    any(unlist(bar$terms[lengths(bar$terms) > 1L]) %in% names(bar$curves))) {
+    abort(
+      "A random curve cannot be multiplied by another variable. Put a factor after the bar ",
+      "instead, as in `(spl(x) | id:g)`."
+    )
+  }
+  effects <- implied_terms(bar, shapes, bar$intercept)
+  columns <- columns_by_term(builder, effects, unpenalised_symbols(shapes, indices), random = TRUE)
+  sets <- if (bar$independent) columns else list(unlist(columns, recursive = FALSE))
+  terms <- list()
+  for (labels in bar$groups) {
+    group <- grouping_index(builder, labels, closed = FALSE)
+    label <- paste(vapply(labels, shown, "", builder), collapse = ":")
+    for (set in sets[lengths(sets) > 0L]) {
+      names <- check_effect_count(vapply(set, `[[`, "", "name"), label)
+      terms <- c(terms, list(list(
+        group = group, columns = set, random = TRUE, label = label, text = label,
+        names = ifelse(names == "(Intercept)", label, paste0(label, ":", names))
+      )))
+    }
+    terms <- c(terms, unname(Map(function(curve, index) {
+      curve_term(builder, curve, index, labels, random = TRUE)
+    }, bar$curves, indices)))
+  }
+  terms
+}
+
+check_effect_count <- function(names, label, limit = 20L) {
+  if (length(names) > limit) {
+    abort(
+      code(label), " has ", length(names), " correlated effects, but the limit is ", limit,
+      ". Use `||`, or put a factor after the bar, as in `(1 | id:g)`.",
+      class = "limit"
+    )
+  }
+  names
+}
+
+# Every curve of a formula: the fixed ones, then those of each bar.
+all_curves <- function(parsed) {
+  curves <- parsed$curves
+  for (bar in parsed$bars) curves <- c(curves, bar$curves)
+  curves
+}
+
+# `shapes` describes the unpenalised part of each of `all_curves(parsed)`.
+build_design <- function(parsed, frame, shapes) {
+  builder <- new.env(hash = FALSE, parent = emptyenv())
+  builder$frame <- unclass(frame)
+  builder$expressions <- parsed$expressions
+  builder$variables <- builder$groupings <- list()
+  curves <- all_curves(parsed)
+  names(shapes) <- names(curves)
+  own <- seq_along(parsed$curves)
+  pinned <- any(unlist(lapply(shapes[own], `[[`, "pinned_level"))) && !parsed$wrote_intercept
+  terms <- implied_terms(parsed, shapes, parsed$intercept && !pinned)
+  refuse_removed_effects(parsed, shapes[own], terms, frame)
+  columns <- columns_by_term(builder, terms, unpenalised_symbols(shapes[own], own))
+
+  random <- list()
+  for (term in parsed$terms) {
+    index <- match(term, names(parsed$curves), 0L)
+    if (any(index > 0L)) {
+      own_term <- curve_term(builder, curves[[max(index)]], max(index), term[index == 0L])
+      random <- c(random, list(own_term))
+    }
+  }
+  placed <- length(own)
+  for (bar in parsed$bars) {
+    indices <- placed + seq_along(bar$curves)
+    random <- c(random, bar_terms(builder, bar, shapes[indices], indices))
+    placed <- placed + length(indices)
+  }
+  curves <- lapply(unname(curves), function(curve) {
+    list(term = curve$term, label = curve$label, variable = variable_index(builder, curve$variable))
+  })
+  for (i in seq_along(curves)) curves[[i]]$max_deriv <- shapes[[i]]$max_deriv
+  variance <- parsed$residual$variance
+  list(
+    response = parsed$response, offsets = parsed$offsets, residual = parsed$residual,
+    variance_group = if (length(variance) > 0L) grouping_index(builder, variance),
+    curves = curves, terms = random, fixed = unlist(columns, recursive = FALSE) %||% list(),
+    assign = rep(seq_along(terms), lengths(columns)), fixed_terms = terms,
+    term_labels = vapply(terms, function(term) {
+      if (length(term) == 0L) "(Intercept)" else paste(vapply(term, shown, "", builder), collapse = ":")
+    }, ""),
+    variables = builder$variables, groupings = builder$groupings
+  )
+}

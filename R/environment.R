@@ -1,0 +1,36 @@
+# Keeps a saved fit from dragging a workspace along.
+
+# A new environment with only those variables of `env` that `code` names, other than `except`.
+# Functions are trimmed in turn. Packages and namespaces stay in reach through its parent.
+trimmed_environment <- function(code, env, except = NULL, seen = character()) {
+  top <- topenv(env, NULL)
+  trimmed <- new.env(hash = FALSE, parent = top)
+  names <- all.names(code, unique = TRUE)
+  wanted <- names[!(names %in% c(except, "..."))]
+  while (length(wanted) > 0L && !identical(env, emptyenv()) && !isNamespace(env)) {
+    found <- vapply(wanted, exists, NA, envir = env, inherits = FALSE)
+    for (name in wanted[found & !identical(env, baseenv())]) {
+      # An argument that was never supplied has a name but no value.
+      value <- tryCatch(get(name, env), error = function(e) NULL)
+      trimmed[[name]] <- trimmed_value(value, name, seen, trimmed)
+    }
+    if (identical(env, top)) break
+    wanted <- wanted[!found]
+    env <- parent.env(env)
+  }
+  trimmed
+}
+
+trimmed_value <- function(value, name = NULL, seen = character(), home = NULL) {
+  if (!is.function(value) || is.primitive(value) || isNamespace(environment(value))) {
+    return(value)
+  }
+  # A function that calls itself finds itself where it is being stored.
+  environment(value) <- if (any(name %in% seen)) {
+    home
+  } else {
+    code <- as.call(c(quote(`{`), formals(value), body(value)))
+    trimmed_environment(code, environment(value), names(formals(value)), c(seen, name))
+  }
+  value
+}

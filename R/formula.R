@@ -1,0 +1,194 @@
+# Reads a formula into its parts, without looking at the data.
+#
+# Variables and curves are known by their text, or label. A term is a vector of labels.
+
+curve_constructors <- c("spl", "pspl", "tpspl", "lspl", "genspl")
+
+label_of <- function(expr) {
+  if (is.symbol(expr)) as.character(expr) else deparse1(expr, backtick = TRUE)
+}
+
+# The name of the function that `expr` calls, without a `mixspline::` prefix; otherwise "".
+head_of <- function(expr) {
+  if (!is.call(expr)) {
+    return("")
+  }
+  head <- expr[[1L]]
+  if (is.call(head) && length(head) == 3L && identical(head[[2L]], quote(mixspline))) {
+    head <- head[[3L]]
+  }
+  if (is.symbol(head)) as.character(head) else ""
+}
+
+# Evaluates what users wrote, and gives a failure our class.
+evaluate <- function(expr, data, env, what) {
+  withCallingHandlers(eval(expr, data, env), error = function(e) {
+    if (!inherits(e, "mixspline_error")) {
+      abort("Cannot evaluate ", what, ": ", conditionMessage(e))
+    }
+  })
+}
+
+# Replaces calls to this package's exports by the functions, so that it need not be attached.
+with_our_functions <- function(expr) {
+  if (!is.call(expr)) {
+    return(expr)
+  }
+  head <- head_of(expr)
+  if (nzchar(head) && !is.null(.__NAMESPACE__.$exports[[head]])) {
+    expr[[1L]] <- get(head, topenv())
+  }
+  for (i in seq_along(expr)[-1L]) {
+    if (is.call(expr[[i]])) expr[[i]] <- with_our_functions(expr[[i]])
+  }
+  expr
+}
+
+# The terms of one side of a formula, and the expression behind each label.
+expand_terms <- function(side, data = NULL) {
+  formula <- call("~", quote(.response), side)
+  class(formula) <- "formula"
+  expanded <- evaluate(quote(stats::terms.formula(formula, data = data)), NULL, environment(),
+    what = "the formula"
+  )
+  expressions <- as.list(attr(expanded, "variables"))[-1L]
+  names(expressions) <- vapply(expressions, label_of, "")
+  present <- attr(expanded, "factors") > 0L
+  labels <- names(expressions)
+  list(
+    terms = lapply(seq_len(NCOL(present) * (length(present) > 0L)), function(j) {
+      labels[present[, j]]
+    }),
+    expressions = expressions[-1L],
+    offsets = labels[attr(expanded, "offset")],
+    intercept = attr(expanded, "intercept") == 1L
+  )
+}
+
+# The summands of `expr`, each with its sign.
+summands <- function(expr, added = TRUE) {
+  head <- head_of(expr)
+  if (!(head %in% c("+", "-"))) {
+    return(list(list(expr = expr, added = added)))
+  }
+  last <- summands(expr[[length(expr)]], added == (head == "+"))
+  if (length(expr) == 3L) c(summands(expr[[2L]], added), last) else last
+}
+
+refuse_hidden_terms <- function(expr) {
+  hidden <- function(part) {
+    is.call(part) && (head_of(part) %in% curve_constructors || any(vapply(part, hidden, NA)))
+  }
+  if (is.call(expr) && any(all.names(expr) %in% curve_constructors) && hidden(expr)) {
+    abort(
+      code(label_of(expr)), " has a curve inside another call. Write the curve as a term of its ",
+      "own, and transform its variable instead, as in `spl(log(x))`."
+    )
+  }
+}
+
+# A call such as `spl(x, order = 3, by = g)`. Its variables go to the model frame; the other
+# arguments are evaluated now.
+parse_curve <- function(expr, data, env) {
+  kind <- head_of(expr)
+  label <- label_of(expr)
+  call <- evaluate(quote(match.call(get(kind, topenv()), expr)), NULL, environment(), code(label))
+  expressions <- list(call[["x"]], call[["by"]])
+  if (is.null(expressions[[1L]])) {
+    abort(code(label), " needs a variable, as in `", kind, "(x)`.")
+  }
+  expressions <- expressions[!vapply(expressions, is.null, NA)]
+  names(expressions) <- vapply(expressions, label_of, "")
+  call <- call[!(names(call) %in% c("x", "by"))]
+  list(
+    term = evaluate(with_our_functions(call), data, env, code(label)),
+    text = label,
+    label = paste0(kind, "(", deparse1(expressions[[1L]], backtick = TRUE), ")"),
+    variable = names(expressions)[[1L]],
+    by = names(expressions)[-1L],
+    expressions = expressions
+  )
+}
+
+# One side of a formula: `terms`, the `curves` and `bars` among their labels, and the
+# `expressions` for the model frame.
+parse_side <- function(side, data, env, columns = NULL) {
+  parts <- expand_terms(side, columns)
+  used <- parts$expressions[names(parts$expressions) %in% c(unlist(parts$terms), parts$offsets)]
+  heads <- vapply(used, head_of, "")
+  is_curve <- heads %in% curve_constructors
+  is_bar <- heads %in% c("|", "||")
+  parts$curves <- lapply(used[is_curve], parse_curve, data, env)
+  parts$bars <- lapply(used[is_bar], parse_bar, data, env)
+  for (term in parts$terms[lengths(parts$terms) > 1L]) {
+    if (sum(term %in% names(parts$curves)) > 1L) {
+      abort(
+        code(paste(term, collapse = ":")), " multiplies curves, which has no meaning here. ",
+        "Write `spl(x) + spl(z)` to add them, or `spl(x, by = z)` for a varying coefficient."
+      )
+    }
+    if (any(term %in% names(parts$bars))) {
+      abort(
+        code(paste(term, collapse = ":")), " multiplies a random term. Add it instead, and put ",
+        "the product inside, as in `(1 | a:b)`."
+      )
+    }
+  }
+  expressions <- used[!is_curve & !is_bar]
+  for (part in c(parts$curves, parts$bars)) {
+    expressions[names(part$expressions)] <- part$expressions
+  }
+  lapply(expressions, refuse_hidden_terms)
+  parts$expressions <- expressions
+  parts
+}
+
+# `(effects | groups)`; `a / b` stands for the groups `a` and `a:b`.
+parse_bar <- function(expr, data, env) {
+  effects <- parse_side(expr[[2L]], data, env)
+  groups <- parse_side(expr[[3L]], data, env)
+  inner <- c(effects$bars, groups$bars, groups$curves, effects$offsets, groups$offsets)
+  if (length(inner) > 0L || length(groups$terms) == 0L) {
+    abort(
+      code(label_of(expr)), " is not a random term. Write effects or curves before the bar and ",
+      "grouping variables after it, as in `(1 + x | id)` or `(spl(x) | id)`."
+    )
+  }
+  if (!effects$intercept && length(effects$terms) == 0L) {
+    abort(code(label_of(expr)), " has no effects. Write `1` before the bar for an intercept.")
+  }
+  effects$expressions[names(groups$expressions)] <- groups$expressions
+  c(effects, list(groups = groups$terms, independent = head_of(expr) == "||"))
+}
+
+check_formula <- function(formula, env) {
+  if (is.character(formula) && length(formula) == 1L) {
+    abort("`formula` is text. Convert it with `as.formula()`.")
+  }
+  if (!inherits(formula, "formula") || length(formula) != 3L) {
+    abort("`formula` must be a formula with a response, such as `y ~ spl(x)`.")
+  }
+  if (is.null(environment(formula))) environment(formula) <- env
+  formula
+}
+
+parse_formula <- function(formula, data) {
+  side <- formula[[3L]]
+  names <- all.names(side)
+  columns <- if ("." %in% names) as.list(data)[setdiff(names(data), all.vars(formula[[2L]]))]
+  parsed <- parse_side(side, data, environment(formula), columns)
+  parsed$response <- label_of(formula[[2L]])
+  refuse_hidden_terms(formula[[2L]])
+  parsed$expressions <- c(
+    stats::setNames(list(formula[[2L]]), parsed$response),
+    parsed$expressions[names(parsed$expressions) != parsed$response]
+  )
+  if (length(parsed$curves) > 0L) {
+    parts <- summands(side)
+    parsed$wrote_intercept <- any(vapply(parts, identical, NA, list(expr = 1, added = TRUE)))
+    for (part in parts[!vapply(parts, `[[`, NA, "added")]) {
+      parsed$removed <- c(parsed$removed, expand_terms(part$expr, columns)$terms)
+    }
+  }
+  parsed
+}

@@ -1,0 +1,177 @@
+# The model frame: a column for each variable's label, after `subset` and `na.action`.
+#
+# Columns keep their class, except that text and logical values become factors. The data's own
+# variables that appear only inside calls, such as `x` in `log(x)`, follow as further columns,
+# so that derivatives and plots can vary them.
+
+check_data <- function(data, name = "data") {
+  if (is.matrix(data) && !is.null(colnames(data))) {
+    return(as.data.frame(data))
+  }
+  if (!is.null(data) && !is.list(data) && !is.environment(data)) {
+    abort(code(name), " must be a data frame or a list.")
+  }
+  data
+}
+
+as_frame <- function(columns, row_names) {
+  attributes(columns) <- list(names = names(columns), row.names = row_names, class = "data.frame")
+  columns
+}
+
+# Row names in R's internal form, which is compact when they are 1 to n.
+row_names_of <- function(data, nrows) {
+  own <- if (is.data.frame(data)) .row_names_info(data, 0L)
+  if (!is.null(own) && .row_names_info(data, 2L) == nrows) own else .set_row_names(nrows)
+}
+
+take_rows <- function(column, rows) {
+  if (length(dim(column)) == 2L) column[rows, , drop = FALSE] else column[rows]
+}
+
+frame_rows <- function(frame, rows) {
+  as_frame(lapply(frame, take_rows, rows), attr(frame, "row.names")[rows])
+}
+
+evaluate_columns <- function(expressions, data, env) {
+  columns <- expressions
+  for (label in names(expressions)) {
+    value <- evaluate(expressions[[label]], data, env, code(label))
+    if (inherits(value, "POSIXlt")) {
+      value <- as.POSIXct(value)
+    } else if (is.data.frame(value)) {
+      value <- as.matrix(value)
+    }
+    if (is.null(value) || !is.atomic(value) || length(dim(value)) > 2L) {
+      abort(code(label), " must be a vector, but it has class ", code(class(value)[[1L]]), ".")
+    }
+    columns[[label]] <- value
+  }
+  columns
+}
+
+check_lengths <- function(columns, nrows, reference) {
+  for (label in names(columns)) {
+    if (NROW(columns[[label]]) != nrows) {
+      abort(
+        code(label), " has ", NROW(columns[[label]]), " values, but ", reference, " has ", nrows, "."
+      )
+    }
+  }
+}
+
+selected_rows <- function(subset, frame) {
+  if (is.logical(subset) && length(subset) == nrow(frame)) {
+    return(which(subset))
+  }
+  rows <- if (is.character(subset)) {
+    match(subset, row.names(frame))
+  } else if (is.numeric(subset) && !anyNA(subset) && (all(subset >= 0) || all(subset <= 0))) {
+    seq_len(nrow(frame))[subset]
+  }
+  if (is.null(rows) || anyNA(rows)) {
+    abort("`subset` must be a logical value for each row, or the numbers or names of rows.")
+  }
+  rows
+}
+
+# Applies `na_action` to the `checked` columns, and carries the others along.
+without_missing <- function(frame, checked, na_action) {
+  incomplete <- checked[vapply(unclass(frame)[checked], anyNA, NA)]
+  part <- as_frame(c(unclass(frame)[checked], list(`(row)` = seq_len(nrow(frame)))),
+    row_names = attr(frame, "row.names")
+  )
+  part <- evaluate(quote(match.fun(na_action)(part)), NULL, environment(),
+    what = paste0("`na.action` on the missing values of ", code(incomplete))
+  )
+  if (!is.data.frame(part) || anyNA(part, recursive = TRUE)) {
+    abort(code(incomplete), " has missing values, which `na.action` must remove.")
+  }
+  if (nrow(part) == 0L) {
+    abort("No row is complete: there are missing values in ", code(incomplete), ".")
+  }
+  frame <- frame_rows(frame, part[["(row)"]])
+  frame[checked] <- part[checked]
+  structure(frame, na.action = attr(part, "na.action"))
+}
+
+check_weights <- function(weights) {
+  weights <- check_variable(weights, "weights")
+  if (!is.null(dim(weights)) && NCOL(weights) != 1L) {
+    abort("`weights` must be a vector.")
+  }
+  if (any(weights < 0, na.rm = TRUE)) {
+    abort("`weights` is negative in row ", which(weights < 0)[[1L]], ".")
+  }
+  as.vector(weights)
+}
+
+# The first of `columns` is the response. Those of a matrix response may have missing values.
+assemble_frame <- function(columns, row_names, weights, subset, na_action, extra = NULL) {
+  if (!is.null(weights)) {
+    columns[["(weights)"]] <- check_weights(weights)
+  }
+  check_lengths(columns, NROW(columns[[1L]]), code(names(columns)[[1L]]))
+  frame <- as_frame(c(columns, extra), row_names)
+  if (!is.null(subset)) {
+    frame <- frame_rows(frame, selected_rows(subset, frame))
+  }
+  checked <- if (NCOL(columns[[1L]]) > 1L) names(columns)[-1L] else names(columns)
+  if (anyNA(unclass(frame)[checked], recursive = TRUE)) {
+    frame <- without_missing(frame, checked, na_action)
+  }
+  if (.row_names_info(frame, 2L) == 0L) {
+    abort("There are no rows to fit.")
+  }
+  if (!is.null(weights) && !any(frame[["(weights)"]] > 0)) {
+    abort("`weights` is zero in every row.")
+  }
+  frame
+}
+
+# Returns the `frame`, the `expressions` that give its columns for new data, and the `inputs`:
+# the names in them that stand for a value in each row.
+model_frame <- function(expressions, data, env, weights, subset, na_action) {
+  columns <- evaluate_columns(expressions, data, env)
+  nrows <- NROW(columns[[1L]])
+  is_call <- vapply(expressions, is.call, NA)
+  inputs <- names(expressions)[!is_call]
+  extra <- list()
+  for (label in names(which(is_call))) {
+    expressions[[label]] <- stats::makepredictcall(columns[[label]], expressions[[label]])
+    for (name in setdiff(all.vars(expressions[[label]]), inputs)) {
+      value <- data[[name]] %||% get0(name, env)
+      if (is.atomic(value) && NROW(value) == nrows) {
+        inputs <- c(inputs, name)
+        extra[[name]] <- value
+      }
+    }
+  }
+  frame <- assemble_frame(columns, row_names_of(data, nrows), weights, subset, na_action, extra)
+  list(frame = frame, expressions = expressions, inputs = inputs)
+}
+
+`%||%` <- function(value, fallback) if (is.null(value)) fallback else value
+
+# The rows that count: those of positive weight.
+active_rows <- function(frame) {
+  weights <- .subset2(frame, "(weights)")
+  if (!is.null(weights) && min(weights) == 0) which(weights > 0)
+}
+
+active_frame <- function(frame) {
+  rows <- active_rows(frame)
+  if (is.null(rows)) frame else frame_rows(frame, rows)
+}
+
+# One numeric column of a frame, as plain doubles.
+numeric_column <- function(frame, label) {
+  value <- check_variable(.subset2(frame, label), label)
+  if (!is.null(dim(value))) {
+    if (NCOL(value) != 1L) {
+      abort(code(label), " must be one column, but it has ", NCOL(value), ".")
+    }
+    value <- as.vector(value)
+  }
+  value
+}

@@ -1,0 +1,47 @@
+#' @rdname mixspline-methods
+#' @param digits The number of significant digits to show.
+#' @export
+print.mixspline <- function(x, digits = 4L, ...) {
+  print_heading(check_fit(x))
+  print_variances(x, digits)
+  if (length(x$coefficients) > 0L) {
+    cat("\nFixed effects:\n")
+    print(utils::head(x$coefficients, 24L), digits = digits)
+    if (length(x$coefficients) > 24L) cat("and", length(x$coefficients) - 24L, "more\n")
+  }
+  print_footing(x, digits)
+  invisible(x)
+}
+
+big_number <- function(count) format(count, big.mark = ",", scientific = FALSE)
+
+print_heading <- function(fit) {
+  cat("Mixed-model spline fit by ", fit$method, "\n", sep = "")
+  cat("Formula: ", deparse1(fit$formula), "\n", sep = "")
+  omitted <- stats::naprint(fit$na.action)
+  cat(big_number(fit$nobs), " observations", if (nzchar(omitted)) paste0(" (", omitted, ")"), sep = "")
+  knots <- vapply(fit$design$curves, function(curve) {
+    paste(big_number(curve[["knots"]]), "knots in", curve$label)
+  }, "")
+  cat(paste0("; ", unique(knots), recycle0 = TRUE), "\n", sep = "")
+}
+
+print_variances <- function(fit, digits) {
+  cat("\nVariance components:\n")
+  print(variance_components(fit), digits = digits)
+}
+
+print_footing <- function(fit, digits) {
+  cat(
+    "\nsigma ", format(fit$sigma, digits = digits),
+    ", effective degrees of freedom ", format(fit$edf, digits = digits),
+    ", REML log-likelihood ", format(round(fit$loglik, 3L), nsmall = 3L), "\n",
+    sep = ""
+  )
+  if (fit$sigma == 0) {
+    cat("The fit interpolates the data: the residual variance is zero.\n")
+  }
+  if (!fit$converged) {
+    cat("The search for the variance parameters did not converge.\n")
+  }
+}

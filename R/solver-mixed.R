@@ -1,0 +1,178 @@
+# The sparse mixed-model solver, which fits every model that the smoother does not.
+
+max_variance_groups <- 500L
+
+mixed_problem <- function(design, frame, method = "REML") {
+  problem <- design_rows(design, frame)
+  problem$levels <- vapply(design$groupings, function(grouping) length(grouping$cells), 0L)
+  if (!is.null(design$variance_group) && problem$levels[[design$variance_group]] > max_variance_groups) {
+    abort(
+      code(design$residual$variance), " has ", problem$levels[[design$variance_group]],
+      " levels, but the limit for residual variances is ", max_variance_groups, ".",
+      class = "limit"
+    )
+  }
+  c(
+    problem, design[c("curves", "fixed", "terms", "variance_group")],
+    list(y = frame_response(design, frame), weights = .subset2(frame, "(weights)"), method = method),
+    if (isTRUE(design$residual$correlated)) autoregression(design$residual, frame)
+  )
+}
+
+fitted_mixed_problem <- function(fit) {
+  c(mixed_problem(fit$design, active_frame(fit$model), fit$method), unclass(fit$solver))
+}
+
+mixed_solver <- function(result) {
+  structure(result[c("parameters", "orthogonal")], class = "mixed_solver")
+}
+
+solve_mixed <- function(parsed, frame, method) {
+  knots <- starting_knots(parsed, frame)
+  design <- build_design(parsed, frame, knots$specs)
+  for (i in seq_along(design$curves)) design$curves[[i]]$spec <- knots$specs[[i]]
+  problem <- mixed_problem(design, frame, method)
+  solved <- fit_with_knots(problem, knots)
+  design$curves <- lapply(solved$curves, function(curve) {
+    c(curve, list(knots = length(curve$spec$knots)))
+  })
+  mixed_solution(solved$result, design, problem)
+}
+
+named_coefficients <- function(values, design) {
+  values[is.na(values)] <- NA_real_
+  names(values) <- vapply(design$fixed, `[[`, "", "name")
+  values
+}
+
+mixed_solution <- function(result, design, problem) {
+  estimated <- vapply(design$terms, function(term) {
+    size <- length(term$columns)
+    given <- !is.null(term[["lambda"]]) || !is.null(term[["df"]])
+    if (size > 0L) size * (size + 1) / 2 else if (given) 0 else term$variances
+  }, 0)
+  effects <- design$terms[vapply(design$terms, function(term) is.null(term[["curve"]]), NA)]
+  list(
+    design = design, solver = mixed_solver(result), fitted = result$fitted,
+    coefficients = named_coefficients(result$coefficients, design),
+    sigma = result$sigma, loglik = result$loglik, edf = result$edf, converged = result$converged,
+    rank = result$rank,
+    parameter_count = result$rank + 1L + sum(estimated) + length(result$parameters$residual),
+    components = mixed_components(result, design, problem$nrows),
+    effects = Map(function(term, estimates) {
+      c(estimates, term[c("label", "names", "group")], list(
+        columns = vapply(term$columns, `[[`, "", "name")
+      ))
+    }, effects, result$effects),
+    phi = if (!is.null(problem$lag)) reported_phi(result$phi, problem)
+  )
+}
+
+# Off a regular grid the solver's lags are multiples of a typical one; users' are in their units.
+reported_phi <- function(phi, problem) {
+  power <- if (problem$regular) 1 else 1 / problem$unit
+  estimate <- phi[[1L]]^power
+  list(
+    estimate = estimate, std.error = phi[[2L]] * power * estimate / phi[[1L]],
+    lag = if (problem$regular) problem$unit else 1
+  )
+}
+
+mixed_components <- function(result, design, nobs) {
+  # A curve of its own counts its unpenalised part too, as `df` does.
+  unpenalised <- lapply(design$terms, function(term) {
+    whole <- !term$random && (is.null(term$group) || term$variances > 1L)
+    rep(if (whole) ncol(design$curves[[term$curve]]$spec$reported) else 0, length(term$names))
+  })
+  count <- length(result$lambda)
+  levels <- if (!is.null(design$variance_group)) cell_names(design$groupings[[design$variance_group]])
+  rows <- c(seq_len(count + length(levels)), count + 1L)
+  list(
+    term = c(
+      make.unique(as.character(unlist(lapply(design$terms, `[[`, "names")))),
+      paste0("Residual:", levels, recycle0 = TRUE), "Residual"
+    ),
+    variance = result$variance[rows], std.error = result$variance_se[rows],
+    lambda = c(result$lambda, rep(NA, length(levels) + 1L)),
+    edf = c(result$term_edf + unlist(unpenalised), rep(NA, length(levels)), nobs - result$edf)
+  )
+}
+
+#' @export
+posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
+  problem <- fitted_mixed_problem(fit)
+  for (piece in rows$pieces) {
+    problem$levels <- pmax(problem$levels, vapply(piece$groups, max, 0L))
+  }
+  result <- from_rust(rust_mixed_posterior(problem, list(
+    nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms), spread = spread,
+    mixture = mixture
+  )))
+  result$mean <- add_offset(result$mean, rows)
+  if (spread != "none") {
+    first <- cumsum(c(0L, lengths(lapply(fit$design$terms, `[[`, "names"))))
+    for (index in which(rows$terms)) {
+      term <- fit$design$terms[[index]]
+      variances <- fit$components$variance[first[[index]] + seq_along(term$names)]
+      result[[spread]] <- result[[spread]] + between_knots(fit$design, term, variances, rows, spread)
+    }
+  }
+  result
+}
+
+# A spline with a knot at every x is the mean of a process, which also varies between the knots.
+# That variation is independent of the coefficients, and between the curves of different levels.
+between_knots <- function(design, term, variances, rows, spread) {
+  curve <- if (!is.null(term[["curve"]])) design$curves[[term$curve]]
+  if (!isTRUE(curve$spec$complete) || !all(is.finite(variances)) || all(variances == 0)) {
+    return(0)
+  }
+  parts <- lapply(rows$pieces, curve_part, term, curve, variances)
+  parts <- parts[lengths(parts) > 0L]
+  total <- 0
+  for (one in parts) {
+    unit <- from_rust(rust_interpolation_variance(c(curve$spec$process, list(
+      knots = curve$spec$knots, x = one$x, deriv = one$deriv, spread = spread
+    ))))
+    for (other in Filter(function(part) part$deriv == one$deriv && identical(part$x, one$x), parts)) {
+      total <- total + unit * if (spread == "variance") {
+        one$sd * other$sd * (one$level == other$level)
+      } else {
+        outer(one$sd, other$sd) * outer(one$level, other$level, "==")
+      }
+    }
+  }
+  total
+}
+
+# What one piece of a query takes from a curve term, or NULL if its derivative is zero.
+curve_part <- function(piece, term, curve, variances) {
+  moving <- piece$moving_variables
+  if (any(piece$moving_curves != term$curve) || length(moving) > 1L || !all(moving %in% term$by)) {
+    return(NULL)
+  }
+  level <- if (is.null(term$group)) rep(1L, piece$nrows) else as.vector(piece$groups[[term$group]])
+  multiplier <- if (!is.null(term$by) && length(moving) == 0L) piece$variables[[term$by]] else 1
+  list(
+    x = piece$variables[[curve$variable]], deriv = length(piece$moving_curves), level = level,
+    sd = (piece$scale %||% 1) * multiplier * sqrt(variances)[pmin(level, length(variances))]
+  )
+}
+
+#' @export
+leverages.mixed_solver <- function(fit) from_rust(rust_mixed_leverage(fitted_mixed_problem(fit)))
+
+#' @export
+coefficient_covariance.mixed_solver <- function(fit) {
+  from_rust(rust_mixed_covariance(fitted_mixed_problem(fit)))
+}
+
+#' @export
+draw_responses.mixed_solver <- function(fit, nsim, conditional) {
+  problem <- fitted_mixed_problem(fit)
+  normals <- list(noise = stats::rnorm(problem$nrows * nsim))
+  if (!conditional) {
+    normals$draws <- stats::rnorm(from_rust(rust_mixed_effect_count(problem)) * nsim)
+  }
+  matrix(from_rust(rust_mixed_simulate(problem, normals)), ncol = nsim)
+}

@@ -1,0 +1,189 @@
+# The state-space smoother: one curve with a knot at every x, beside a few fixed effects.
+
+max_smoother_covariates <- 30L
+
+# The design, if this solver can fit the model.
+smoother_design <- function(parsed, frame) {
+  if (length(parsed$curves) != 1L || length(parsed$bars) > 0L || !is.null(parsed$residual)) {
+    return(NULL)
+  }
+  curve <- parsed$curves[[1L]]
+  if (!parsed$intercept || length(curve$by) > 0L ||
+    names(parsed$curves) %in% unlist(parsed$terms[lengths(parsed$terms) > 1L])) {
+    return(NULL)
+  }
+  x <- numeric_column(frame, curve$variable)
+  shape <- curve_process(curve$term, x, curve$variable)
+  if (is.null(shape)) {
+    return(NULL)
+  }
+  design <- build_design(parsed, frame, list(shape))
+  own <- lapply(c(if (shape$has_constant) list(character()), shape$null_labels), function(labels) {
+    which(vapply(design$fixed, function(column) identical(column$labels, labels), NA))
+  })
+  design$own_columns <- unlist(own)
+  design$process <- shape$process
+  others <- design$fixed[!(seq_along(design$fixed) %in% design$own_columns)]
+  for (column in others[!vapply(others, function(column) is.null(column[["curve"]]), NA)]) {
+    # Here `g:x` is an ordinary covariate, which loses digits if x is far from zero.
+    plain <- curve$variable %in% column$labels && column$unpenalised == 2L
+    if (!plain || max(abs(range(x))) > 1e3 * diff(range(x))) {
+      return(NULL)
+    }
+  }
+  if (length(others) <= max_smoother_covariates) design
+}
+
+# The fixed effects that are not the curve's own, for the rows and derivative of one piece.
+smoother_covariates <- function(design, piece) {
+  columns <- design$fixed[!(seq_along(design$fixed) %in% design$own_columns)]
+  if (length(columns) == 0L) {
+    return(NULL)
+  }
+  x <- design$curves[[1L]]$variable
+  moving <- c(piece$moving_variables, rep(x, length(piece$moving_curves)))
+  matrix(nrow = piece$nrows, vapply(columns, function(column) {
+    factors <- c(column$variables, if (!is.null(column[["curve"]])) x)
+    value <- rep(as.double(all(moving %in% factors) && !anyDuplicated(moving)), piece$nrows)
+    for (variable in setdiff(factors, moving)) value <- value * piece$variables[[variable]]
+    if (!is.null(column$group)) {
+      contrast <- numeric(length(design$groupings[[column$group]]$cells))
+      value <- value * replace(contrast, column$levels, column$values)[piece$groups[[column$group]]]
+    }
+    value
+  }, numeric(piece$nrows)))
+}
+
+smoother_problem <- function(design, frame, method = "REML") {
+  rows <- design_rows(design, frame)
+  curve <- design$curves[[1L]]
+  c(design$process, list(
+    x = rows$variables[[curve$variable]], y = frame_response(design, frame),
+    weights = .subset2(frame, "(weights)"), covariates = smoother_covariates(design, rows),
+    lambda = curve$term[["lambda"]], df = curve$term[["df"]], method = method,
+    label = design$variables[[curve$variable]]$label
+  ))
+}
+
+fitted_smoother_problem <- function(fit) smoother_problem(fit$design, active_frame(fit$model))
+
+solve_smoother <- function(design, frame, method) {
+  problem <- smoother_problem(design, frame, method)
+  result <- from_rust(rust_smoother_fit(problem))
+  columns <- seq_along(design$fixed)
+  place <- match(columns, c(design$own_columns, columns[!(columns %in% design$own_columns)]))
+  design$curves[[1L]]$knots <- result$knots
+  estimated <- is.null(problem$lambda) && is.null(problem$df)
+  list(
+    design = design,
+    solver = structure(class = "smoother_solver", list(
+      lambda = result$lambda, covariance = result$covariance[place, place, drop = FALSE]
+    )),
+    fitted = result$fitted, coefficients = named_coefficients(result$coefficients[place], design),
+    sigma = result$sigma, loglik = result$loglik, edf = result$edf, converged = TRUE,
+    rank = result$rank, parameter_count = result$rank + 1L + estimated,
+    components = list(
+      term = c(design$terms[[1L]]$label, "Residual"), variance = c(result$variance, result$sigma^2),
+      std.error = result$variance_se, lambda = c(result$lambda, NA),
+      edf = c(result$curve_edf, result$nobs - result$edf)
+    )
+  )
+}
+
+# Sums a query's pieces into covariates, and one `x` and `scale` for each derivative of the curve.
+smoother_query <- function(design, rows) {
+  covariates <- NULL
+  parts <- list()
+  for (piece in rows$pieces) {
+    scale <- piece$scale %||% 1
+    own <- smoother_covariates(design, piece)
+    if (!is.null(own)) covariates <- (covariates %||% 0) + scale * own
+    if (length(piece$moving_variables) == 0L) {
+      x <- piece$variables[[design$curves[[1L]]$variable]]
+      parts <- add_curve_part(parts, list(x = x, deriv = length(piece$moving_curves), scale = scale))
+    }
+  }
+  list(covariates = covariates, parts = Filter(function(part) any(part$scale != 0), parts))
+}
+
+add_curve_part <- function(parts, new) {
+  same <- Position(function(part) part$deriv == new$deriv && identical(part$x, new$x), parts)
+  if (is.na(same)) {
+    return(c(parts, list(new)))
+  }
+  parts[[same]]$scale <- parts[[same]]$scale + new$scale
+  parts
+}
+
+#' @export
+posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL) {
+  problem <- fitted_smoother_problem(fit)
+  query <- smoother_query(fit$design, rows)
+  ask <- function(part, covariates, spread) {
+    # The core has no multiplier for the curve, so it divides the covariates instead.
+    scale <- part$scale %||% 1
+    scale[scale == 0] <- 1e-100
+    result <- from_rust(rust_smoother_posterior(problem, fit$solver$lambda, list(
+      x = part$x %||% rep(problem$x[[1L]], rows$nrows), deriv = part$deriv %||% 0L,
+      curve = !is.null(part), covariates = if (!is.null(covariates)) covariates / scale,
+      spread = spread
+    )))[[1L]]
+    if (identical(scale, 1)) {
+      return(result)
+    }
+    list(
+      mean = scale * result$mean, variance = scale^2 * result$variance,
+      covariance = if (spread == "covariance") scale * t(scale * result$covariance)
+    )
+  }
+  if (length(query$parts) > 1L && spread != "none") {
+    return(posterior(as_mixed_fit(fit), rows, spread, mixture))
+  }
+  result <- ask(query$parts[1L][[1L]], query$covariates, spread)
+  for (part in query$parts[-1L]) result$mean <- result$mean + ask(part, NULL, "none")$mean
+  result$mean <- add_offset(result$mean, rows)
+  result
+}
+
+#' @export
+leverages.smoother_solver <- function(fit) {
+  from_rust(rust_smoother_leverage(fitted_smoother_problem(fit), fit$solver$lambda))
+}
+
+#' @export
+coefficient_covariance.smoother_solver <- function(fit) fit$solver$covariance
+
+#' @export
+draw_responses.smoother_solver <- function(fit, nsim, conditional) {
+  if (!conditional) {
+    return(draw_responses(as_mixed_fit(fit), nsim, conditional))
+  }
+  draw_independent(fit, nsim)
+}
+
+draw_independent <- function(fit, nsim) {
+  frame <- active_frame(fit$model)
+  mean <- unname(fit$fitted.values[active_rows(fit$model) %||% TRUE])
+  mean <- mean - (frame_offset(fit$design, frame) %||% 0)
+  sd <- fit$sigma / sqrt(frame[["(weights)"]] %||% 1)
+  matrix(stats::rnorm(length(mean) * nsim, mean, sd), ncol = nsim)
+}
+
+# The same fit on the mixed solver, for what only that one computes. Past `most` distinct x the
+# curve has that many knots, or eight for each degree of freedom if that is more.
+as_mixed_fit <- function(fit, most = 2000L) {
+  if (inherits(fit$solver, "mixed_solver")) {
+    return(fit)
+  }
+  design <- fit$design
+  frame <- active_frame(fit$model)
+  curve <- design$curves[[1L]]
+  label <- design$variables[[curve$variable]]$label
+  count <- max(most, ceiling(8 * fit$edf))
+  design$curves[[1L]]$spec <- curve_spec(curve$term, numeric_column(frame, label), label, count)
+  design$terms[[1L]][c("lambda", "df")] <- list(fit$solver$lambda, NULL)
+  result <- from_rust(rust_mixed_fit(mixed_problem(design, frame)))
+  fit$design$curves <- design$curves
+  fit$solver <- mixed_solver(result)
+  fit
+}
