@@ -86,9 +86,15 @@ impl Fields {
     }
 
     /// A list of vectors, each read by `view`.
-    pub fn each<'a, T>(&'a self, name: &str, view: impl Fn(&Robj) -> Option<&'a [T]>) -> Result<Vec<&'a [T]>> {
+    pub fn each<'a, T>(
+        &'a self,
+        name: &str,
+        view: impl Fn(&Robj) -> Option<&'a [T]>,
+    ) -> Result<Vec<&'a [T]>> {
         let list = self.read(name, |value| value.as_list())?;
-        list.values().map(|value| view(&value).ok_or_else(|| malformed(name))).collect()
+        list.values()
+            .map(|value| view(&value).ok_or_else(|| malformed(name)))
+            .collect()
     }
 
     /// A list of lists.
@@ -100,4 +106,11 @@ impl Fields {
 
 pub fn r_matrix(matrix: &DMatrix<f64>) -> Robj {
     RMatrix::new_matrix(matrix.nrows(), matrix.ncols(), |i, j| matrix[(i, j)]).into()
+}
+
+/// A new R vector that `fill` writes in place, and what it returns.
+pub fn filled<T>(length: usize, fill: impl FnOnce(&mut [f64]) -> Result<T>) -> Result<(Robj, T)> {
+    let mut vector: Robj = Doubles::new(length).into();
+    let result = fill(vector.as_real_slice_mut().unwrap_or(&mut []))?;
+    Ok((vector, result))
 }

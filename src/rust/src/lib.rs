@@ -10,8 +10,8 @@ mod fields;
 
 mod host;
 
-mod smoother;
 mod mixed;
+mod smoother;
 
 mod mixed_spec;
 

@@ -1,22 +1,19 @@
 //! The mixed solver's entry points. A fitted problem also holds `parameters` and `orthogonal`.
 
-use crate::fields::{r_matrix, Fields};
+use crate::fields::{filled, r_matrix, Fields};
 use crate::host::respond;
-use crate::mixed_spec::{read_design, read_frame, read_method, read_parameters, read_piece, with_estimates};
+use crate::mixed_spec::{
+    read_design, read_frame, read_method, read_parameters, read_piece, with_estimates,
+};
 use extendr_api::prelude::*;
-use mixspline_core::error::{Error, Result};
+use mixspline_core::error::Result;
 use mixspline_core::mixed::{fit, Layout, Parameters, Query, Rows};
 
-/// A new R vector that `write` fills, and what `write` returns.
-pub fn written<T>(len: usize, write: impl FnOnce(&mut [f64]) -> Result<T>) -> Result<(Robj, T)> {
-    let mut vector = Robj::alloc_vector(extendr_api::SEXPTYPE::REALSXP, len);
-    let values = vector.as_real_slice_mut().ok_or(Error::input("No memory for the result."))?;
-    let result = write(values)?;
-    Ok((vector, result))
-}
-
 pub fn r_parameters(parameters: &Parameters) -> List {
-    let factors = parameters.factors.iter().map(|factor| list!(factor = r_matrix(factor)));
+    let factors = parameters
+        .factors
+        .iter()
+        .map(|factor| list!(factor = r_matrix(factor)));
     list!(
         scales = &parameters.scales[..],
         factors = List::from_values(factors),
@@ -29,11 +26,20 @@ fn rust_mixed_fit(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
-        let (fitted, fit) = written(y.len(), |out| fit(&design, y, read_method(&problem)?, out))?;
-        let variances = fit.terms.iter().flat_map(|term| &term.variances).chain(&fit.residual_variances);
+        let (fitted, fit) = filled(y.len(), |out| fit(&design, y, read_method(&problem)?, out))?;
+        let variances = fit
+            .terms
+            .iter()
+            .flat_map(|term| &term.variances)
+            .chain(&fit.residual_variances);
         let (variance, error): (Vec<f64>, Vec<f64>) = variances.copied().unzip();
         let effects = fit.terms.iter().filter(|term| !term.covariance.is_empty());
-        let effects = effects.map(|term| list!(covariance = r_matrix(&term.covariance), effects = r_matrix(&term.effects)));
+        let effects = effects.map(|term| {
+            list!(
+                covariance = r_matrix(&term.covariance),
+                effects = r_matrix(&term.effects)
+            )
+        });
         Ok(list!(
             fitted = fitted,
             parameters = r_parameters(&fit.parameters),
@@ -46,10 +52,22 @@ fn rust_mixed_fit(problem: Robj) -> Robj {
             coefficients = fit.coefficients,
             variance = variance,
             variance_se = error,
-            lambda = fit.terms.iter().flat_map(|term| term.lambdas.clone()).collect::<Vec<_>>(),
-            term_edf = fit.terms.iter().flat_map(|term| term.edf.clone()).collect::<Vec<_>>(),
+            lambda = fit
+                .terms
+                .iter()
+                .flat_map(|term| term.lambdas.clone())
+                .collect::<Vec<_>>(),
+            term_edf = fit
+                .terms
+                .iter()
+                .flat_map(|term| term.edf.clone())
+                .collect::<Vec<_>>(),
             effects = List::from_values(effects.collect::<Vec<_>>()),
-            phi = fit.phi.iter().flat_map(|phi| [phi.0, phi.1]).collect::<Vec<_>>()
+            phi = fit
+                .phi
+                .iter()
+                .flat_map(|phi| [phi.0, phi.1])
+                .collect::<Vec<_>>()
         ))
     })
 }
@@ -62,24 +80,51 @@ fn rust_mixed_posterior(problem: Robj, query: Robj) -> Robj {
         let (problem, asked) = (Fields::new(&problem)?, Fields::new(&query)?);
         let (design, pieces) = (read_design(&problem)?, asked.lists("pieces")?);
         let frames = pieces.iter().map(read_frame).collect::<Result<Vec<_>>>()?;
-        let pieces = pieces.iter().zip(&frames).map(|(piece, frame)| read_piece(piece, frame));
-        let rows = Rows::new(&design, asked.count("nrows")?, pieces.collect::<Result<_>>()?);
-        let terms: Vec<bool> = asked.integers("terms")?.iter().map(|&flag| flag != 0).collect();
-        let (query, spread) = (Query { rows: &rows, terms: &terms }, asked.text("spread")?);
-        let layout = (spread == "variance").then(|| Layout::new(&rows)).transpose()?;
+        let pieces = pieces
+            .iter()
+            .zip(&frames)
+            .map(|(piece, frame)| read_piece(piece, frame));
+        let rows = Rows::new(
+            &design,
+            asked.count("nrows")?,
+            pieces.collect::<Result<_>>()?,
+        );
+        let terms: Vec<bool> = asked
+            .integers("terms")?
+            .iter()
+            .map(|&flag| flag != 0)
+            .collect();
+        let (query, spread) = (
+            Query {
+                rows: &rows,
+                terms: &terms,
+            },
+            asked.text("spread")?,
+        );
+        let layout = (spread == "variance")
+            .then(|| Layout::new(&rows))
+            .transpose()?;
         with_estimates(&problem, &design, layout.as_ref(), |equations, at| {
-            let (mean, ()) = written(rows.len, |out| equations.mean(at, &query, out))?;
+            let (mean, ()) = filled(rows.len, |out| equations.mean(at, &query, out))?;
             if spread == "covariance" {
-                return Ok(list!(mean = mean, covariance = r_matrix(&equations.covariance(at, &query)?)));
+                return Ok(list!(
+                    mean = mean,
+                    covariance = r_matrix(&equations.covariance(at, &query)?)
+                ));
             }
             let Some(layout) = &layout else {
                 return Ok(list!(mean = mean));
             };
-            let members = asked.optional("mixture", Fields::lists)?.unwrap_or_default();
-            let member = |m: &Fields| Ok((m.real("weight")?, equations.evaluate(read_parameters(m)?)?));
+            let members = asked
+                .optional("mixture", Fields::lists)?
+                .unwrap_or_default();
+            let member =
+                |m: &Fields| Ok((m.real("weight")?, equations.evaluate(read_parameters(m)?)?));
             let alone = members.is_empty().then(|| Ok((1.0, at.clone())));
             let mixture = members.iter().map(member).chain(alone);
-            let (variance, ()) = written(rows.len, |out| equations.variance(at, mixture, (&query, layout), out))?;
+            let (variance, ()) = filled(rows.len, |out| {
+                equations.variance(at, mixture, (&query, layout), out)
+            })?;
             Ok(list!(mean = mean, variance = variance))
         })
     })
@@ -89,7 +134,9 @@ fn rust_mixed_posterior(problem: Robj, query: Robj) -> Robj {
 fn rust_mixed_leverage(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
-        with_estimates(&problem, &read_design(&problem)?, None, |equations, at| equations.leverages(at))
+        with_estimates(&problem, &read_design(&problem)?, None, |equations, at| {
+            equations.leverages(at)
+        })
     })
 }
 
@@ -108,9 +155,12 @@ fn rust_mixed_covariance(problem: Robj) -> Robj {
 fn rust_mixed_simulate(problem: Robj, normals: Robj) -> Robj {
     respond(|| {
         let (problem, normals) = (Fields::new(&problem)?, Fields::new(&normals)?);
-        let (noise, draws) = (normals.reals("noise")?, normals.optional("draws", Fields::reals)?);
+        let (noise, draws) = (
+            normals.reals("noise")?,
+            normals.optional("draws", Fields::reals)?,
+        );
         with_estimates(&problem, &read_design(&problem)?, None, |equations, at| {
-            let simulated = written(noise.len(), |out| {
+            let simulated = filled(noise.len(), |out| {
                 out.copy_from_slice(noise);
                 equations.simulate(at, out, draws)
             });
@@ -130,7 +180,11 @@ fn rust_unfitted_detail(data: Robj) -> Robj {
     respond(|| {
         let data = Fields::new(&data)?;
         let weights = data.optional("weights", Fields::reals)?;
-        let bins = mixspline_core::detail::unfitted_detail(data.reals("x")?, data.reals("residuals")?, weights);
+        let bins = mixspline_core::detail::unfitted_detail(
+            data.reals("x")?,
+            data.reals("residuals")?,
+            weights,
+        );
         Ok(bins as f64)
     })
 }

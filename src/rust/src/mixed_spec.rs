@@ -1,8 +1,8 @@
 //! Reads the mixed solver's problem, parameters and queries. R counts from one; the core from zero.
 
-use extendr_api::AsTypedSlice;
 use crate::curve::read_curve;
 use crate::fields::Fields;
+use extendr_api::AsTypedSlice;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::mixed::{
     Autoregression, CurveTerm, Design, Equations, Evaluation, FixedColumn, Frame, Layout, Method,
@@ -27,7 +27,10 @@ pub fn read_frame(fields: &Fields) -> Result<Frame<'_>> {
 }
 
 fn read_symbols(product: &Fields) -> Result<Vec<Symbol>> {
-    let mut symbols: Vec<Symbol> = indices(product, "variables")?.into_iter().map(Symbol::Variable).collect();
+    let mut symbols: Vec<Symbol> = indices(product, "variables")?
+        .into_iter()
+        .map(Symbol::Variable)
+        .collect();
     if product.has("curve") {
         symbols.push(Symbol::Unpenalised {
             curve: index(product, "curve")?,
@@ -40,7 +43,10 @@ fn read_symbols(product: &Fields) -> Result<Vec<Symbol>> {
 fn read_fixed(column: &Fields) -> Result<FixedColumn> {
     let group = column.optional("group", index)?;
     let contrast = match group {
-        Some(_) => indices(column, "levels")?.into_iter().zip(column.reals("values")?.iter().copied()).collect(),
+        Some(_) => indices(column, "levels")?
+            .into_iter()
+            .zip(column.reals("values")?.iter().copied())
+            .collect(),
         None => vec![(0, 1.0)],
     };
     Ok(FixedColumn {
@@ -54,10 +60,17 @@ fn read_term(term: &Fields) -> Result<Term> {
     if !term.has("curve") {
         return Ok(Term::Effects {
             group: index(term, "group")?,
-            columns: term.lists("columns")?.iter().map(read_symbols).collect::<Result<_>>()?,
+            columns: term
+                .lists("columns")?
+                .iter()
+                .map(read_symbols)
+                .collect::<Result<_>>()?,
         });
     }
-    let smoothness = match (term.optional("lambda", Fields::real)?, term.optional("df", Fields::real)?) {
+    let smoothness = match (
+        term.optional("lambda", Fields::real)?,
+        term.optional("df", Fields::real)?,
+    ) {
         (Some(lambda), _) => Smoothness::Lambda(lambda),
         (None, Some(df)) => Smoothness::Df(df),
         (None, None) => Smoothness::Estimated,
@@ -75,15 +88,34 @@ fn read_term(term: &Fields) -> Result<Term> {
 pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
     let curve = |curve: &Fields| Ok((read_curve(&curve.list("spec")?)?, index(curve, "variable")?));
     let autoregression = problem.optional("lag", Fields::reals)?.map(|lag| {
-        let order = indices(problem, "order")?.into_iter().map(|row| row as u32).collect();
+        let order = indices(problem, "order")?
+            .into_iter()
+            .map(|row| row as u32)
+            .collect();
         Ok(Autoregression::new(order, lag, problem.flag("regular")?))
     });
     Ok(Design::new(Spec {
         frame: read_frame(problem)?,
-        levels: problem.integers("levels")?.iter().map(|&count| count as usize).collect(),
-        curves: problem.lists("curves")?.iter().map(curve).collect::<Result<_>>()?,
-        fixed: problem.lists("fixed")?.iter().map(read_fixed).collect::<Result<_>>()?,
-        terms: problem.lists("terms")?.iter().map(read_term).collect::<Result<_>>()?,
+        levels: problem
+            .integers("levels")?
+            .iter()
+            .map(|&count| count as usize)
+            .collect(),
+        curves: problem
+            .lists("curves")?
+            .iter()
+            .map(curve)
+            .collect::<Result<_>>()?,
+        fixed: problem
+            .lists("fixed")?
+            .iter()
+            .map(read_fixed)
+            .collect::<Result<_>>()?,
+        terms: problem
+            .lists("terms")?
+            .iter()
+            .map(read_term)
+            .collect::<Result<_>>()?,
         weights: problem.optional("weights", Fields::reals)?,
         autoregression: autoregression.transpose()?,
         variance_group: problem.optional("variance_group", index)?,
@@ -102,14 +134,21 @@ pub fn read_parameters(parameters: &Fields) -> Result<Parameters> {
     let factors = parameters.lists("factors")?;
     Ok(Parameters {
         scales: parameters.reals("scales")?.to_vec(),
-        factors: factors.iter().map(|factor| factor.matrix("factor")).collect::<Result<_>>()?,
+        factors: factors
+            .iter()
+            .map(|factor| factor.matrix("factor"))
+            .collect::<Result<_>>()?,
         residual: parameters.reals("residual")?.to_vec(),
     })
 }
 
 pub fn read_piece<'a>(piece: &'a Fields, frame: &'a Frame<'a>) -> Result<Piece<'a>> {
-    let variables = indices(piece, "moving_variables")?.into_iter().map(Moving::Variable);
-    let curves = indices(piece, "moving_curves")?.into_iter().map(Moving::Curve);
+    let variables = indices(piece, "moving_variables")?
+        .into_iter()
+        .map(Moving::Variable);
+    let curves = indices(piece, "moving_curves")?
+        .into_iter()
+        .map(Moving::Curve);
     Ok(Piece {
         scale: piece.optional("scale", Fields::reals)?,
         partial: variables.chain(curves).collect(),
@@ -128,5 +167,8 @@ pub fn with_estimates<T>(
     let y = problem.reals("y")?;
     let model = Model::new(design, y, problem.flag("orthogonal")?, query)?;
     let equations = Equations::new(&model, y)?;
-    body(&equations, &equations.evaluate(read_parameters(&problem.list("parameters")?)?)?)
+    body(
+        &equations,
+        &equations.evaluate(read_parameters(&problem.list("parameters")?)?)?,
+    )
 }

@@ -4,7 +4,12 @@
 use crate::error::Result;
 
 /// A root between two points at which `function` has opposite signs.
-pub fn root(mut function: impl FnMut(f64) -> Result<f64>, from: f64, to: f64, tolerance: f64) -> Result<f64> {
+pub fn root(
+    mut function: impl FnMut(f64) -> Result<f64>,
+    from: f64,
+    to: f64,
+    tolerance: f64,
+) -> Result<f64> {
     let (mut other, mut best) = ((from, function(from)?), (to, function(to)?));
     let (mut last, mut widths) = (other, [f64::INFINITY; 2]);
     loop {
@@ -40,13 +45,26 @@ pub fn minimum(
     let (mut points, mut steps) = ([(middle, function(middle)?); 3], [0.0; 2]);
     while (points[0].0 - low).max(high - points[0].0) > 2.0 * tolerance {
         let [(x, value), second, third] = points;
-        let (a, b) = ((x - second.0) * (value - third.1), (x - third.0) * (value - second.1));
+        let (a, b) = (
+            (x - second.0) * (value - third.1),
+            (x - third.0) * (value - second.1),
+        );
         let vertex = ((x - second.0) * a - (x - third.0) * b) / (2.0 * (b - a));
-        let wider = if x - low > high - x { low - x } else { high - x };
-        let usable = vertex.abs() < 0.5 * steps[0] && x + vertex > low + tolerance && x + vertex < high - tolerance;
+        let wider = if x - low > high - x {
+            low - x
+        } else {
+            high - x
+        };
+        let usable = vertex.abs() < 0.5 * steps[0]
+            && x + vertex > low + tolerance
+            && x + vertex < high - tolerance;
         let step = if usable { vertex } else { GOLDEN * wider };
         steps = [steps[1], if usable { step.abs() } else { wider.abs() }];
-        let next = x + if step.abs() < tolerance { tolerance.copysign(wider) } else { step };
+        let next = x + if step.abs() < tolerance {
+            tolerance.copysign(wider)
+        } else {
+            step
+        };
         let found = (next, function(next)?);
         let edge = if found.1 < value { x } else { next };
         if (found.1 < value) == (next > x) {

@@ -11,7 +11,9 @@ const CLEAR: f64 = 6.0;
 
 /// The number of equal bins at which the residuals have most structure, or zero if they have none.
 pub fn unfitted_detail(x: &[f64], residuals: &[f64], weights: Option<&[f64]>) -> usize {
-    let (low, high) = x.iter().fold((f64::MAX, f64::MIN), |(low, high), &x| (low.min(x), high.max(x)));
+    let (low, high) = x.iter().fold((f64::MAX, f64::MIN), |(low, high), &x| {
+        (low.min(x), high.max(x))
+    });
     let count = (x.len() / 2).next_power_of_two().min(MAX_BINS);
     // For each bin, its total weight and weighted sum.
     let (mut bins, mut squares) = (vec![(0.0, 0.0); count], 0.0);
@@ -25,7 +27,10 @@ pub fn unfitted_detail(x: &[f64], residuals: &[f64], weights: Option<&[f64]>) ->
     let (variance, mut clearest) = (squares / x.len() as f64, (CLEAR, 0));
     while bins.len() > 1 {
         let (mut energy, mut contrasts) = (0.0, 0.0_f64);
-        for pair in bins.chunks(2).filter(|pair| pair[0].0 > 0.0 && pair[1].0 > 0.0) {
+        for pair in bins
+            .chunks(2)
+            .filter(|pair| pair[0].0 > 0.0 && pair[1].0 > 0.0)
+        {
             let difference = pair[0].1 / pair[0].0 - pair[1].1 / pair[1].0;
             energy += difference * difference / (1.0 / pair[0].0 + 1.0 / pair[1].0);
             contrasts += 1.0;
@@ -34,7 +39,10 @@ pub fn unfitted_detail(x: &[f64], residuals: &[f64], weights: Option<&[f64]>) ->
         if excess > clearest.0 {
             clearest = (excess, bins.len());
         }
-        bins = bins.chunks(2).map(|pair| (pair[0].0 + pair[1].0, pair[0].1 + pair[1].1)).collect();
+        bins = bins
+            .chunks(2)
+            .map(|pair| (pair[0].0 + pair[1].0, pair[0].1 + pair[1].1))
+            .collect();
     }
     clearest.1
 }

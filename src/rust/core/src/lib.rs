@@ -11,8 +11,8 @@ pub mod error;
 
 pub mod ode;
 
-pub mod penalty;
 pub mod mixed;
+pub mod penalty;
 
 pub mod qr;
 

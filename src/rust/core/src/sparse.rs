@@ -34,7 +34,8 @@ impl SparseRows {
         entries.sort_by_key(|entry| (entry.0, entry.1));
         let (mut sparse, mut rest) = (Self::new(ncols), &entries[..]);
         for row in 0..nrows {
-            let (own, later) = rest.split_at(rest.iter().take_while(|entry| entry.0 == row).count());
+            let (own, later) =
+                rest.split_at(rest.iter().take_while(|entry| entry.0 == row).count());
             let places = own.chunk_by(|a, b| a.1 == b.1);
             sparse.push_row(places.map(|same| (same[0].1, same.iter().map(|entry| entry.2).sum())));
             rest = later;
@@ -82,7 +83,8 @@ impl SparseRows {
     pub fn transpose_times(&self, vector: &[f64]) -> Vec<f64> {
         let mut product = vec![0.0; self.ncols];
         for (row, weight) in vector.iter().enumerate() {
-            self.row(row).for_each(|(j, value)| product[j] += weight * value);
+            self.row(row)
+                .for_each(|(j, value)| product[j] += weight * value);
         }
         product
     }

@@ -43,7 +43,9 @@ impl Equations<'_> {
     fn project(&self, count: usize, entries: Vec<(usize, usize, f64)>) -> DMatrix<f64> {
         let model = self.model;
         let functions = SparseRows::from_entries(model.design.ncols(), count, entries);
-        model.fixed.project(&model.layout.structure, &model.reference, &functions)
+        model
+            .fixed
+            .project(&model.layout.structure, &model.reference, &functions)
     }
 
     /// One value for each reported column, NaN where it is aliased.
@@ -58,7 +60,11 @@ impl Equations<'_> {
         }
         fixed.report(&mut estimates);
         let mut all = vec![f64::NAN; model.design.spec.fixed.len()];
-        fixed.kept.iter().zip(estimates).for_each(|(&j, estimate)| all[j] = estimate);
+        fixed
+            .kept
+            .iter()
+            .zip(estimates)
+            .for_each(|(&j, estimate)| all[j] = estimate);
         all
     }
 
@@ -69,26 +75,40 @@ impl Equations<'_> {
         let (mut entries, mut count) = (Vec::new(), 0);
         for (curve, _, raw) in self.fixed_curves() {
             for function in curve.null.column_iter() {
-                entries.extend(function.iter().enumerate().map(|(i, &value)| (raw + i, count, value)));
+                entries.extend(
+                    function
+                        .iter()
+                        .enumerate()
+                        .map(|(i, &value)| (raw + i, count, value)),
+                );
                 count += 1;
             }
         }
         let (images, mut first) = (self.project(count, entries), 0);
         let mut functionals = DMatrix::zeros(rank, model.ncols());
-        functionals.columns_mut(model.first_fixed(), rank).fill_with_identity();
+        functionals
+            .columns_mut(model.first_fixed(), rank)
+            .fill_with_identity();
         for (curve, start, _) in self.fixed_curves() {
             let own = images.columns(first, curve.null.ncols()) * &curve.centring;
             functionals.columns_mut(start, own.ncols()).copy_from(&own);
             first += curve.null.ncols();
         }
         if reported {
-            functionals.as_mut_slice().chunks_mut(rank.max(1)).for_each(|column| model.fixed.report(column));
+            functionals
+                .as_mut_slice()
+                .chunks_mut(rank.max(1))
+                .for_each(|column| model.fixed.report(column));
         }
         functionals.transpose()
     }
 
     /// The posterior covariance, over sigma^2, of functionals of `(Lambda u, beta, y)`.
-    pub fn functional_covariance(&self, at: &Evaluation, mut functionals: DMatrix<f64>) -> Result<DMatrix<f64>> {
+    pub fn functional_covariance(
+        &self,
+        at: &Evaluation,
+        mut functionals: DMatrix<f64>,
+    ) -> Result<DMatrix<f64>> {
         for column in functionals.as_mut_slice().chunks_mut(self.model.ncols()) {
             check_interrupt()?;
             let mut half = at.parameters.times(self.model, column.to_vec(), true);
@@ -102,9 +122,14 @@ impl Equations<'_> {
     pub fn coefficient_covariance(&self, at: &Evaluation) -> Result<DMatrix<f64>> {
         let (kept, count) = (&self.model.fixed.kept, self.model.design.spec.fixed.len());
         let covariance = self.functional_covariance(at, self.coefficient_functionals(true))?;
-        let (mut all, variance) = (DMatrix::from_element(count, count, f64::NAN), self.sigma(at).powi(2));
+        let (mut all, variance) = (
+            DMatrix::from_element(count, count, f64::NAN),
+            self.sigma(at).powi(2),
+        );
         for (j, &column) in kept.iter().enumerate() {
-            kept.iter().enumerate().for_each(|(i, &row)| all[(row, column)] = variance * covariance[(i, j)]);
+            kept.iter()
+                .enumerate()
+                .for_each(|(i, &row)| all[(row, column)] = variance * covariance[(i, j)]);
         }
         Ok(all)
     }

@@ -50,7 +50,8 @@ impl Component {
     pub fn factor_root(&self) -> Result<(Structure, Triangular)> {
         let rows = 0..self.root.nrows();
         let mut cliques = Cliques::default();
-        rows.clone().for_each(|row| cliques.push(self.root.columns(row).iter().copied()));
+        rows.clone()
+            .for_each(|row| cliques.push(self.root.columns(row).iter().copied()));
         let structure = Structure::analyse(&vec![1; self.size + 1], &cliques, false)?;
         let local = structure.distribute(&self.root);
         let factor = Triangular::factor(
@@ -65,12 +66,19 @@ impl Component {
     pub fn log_prior_precision(&self) -> Result<f64> {
         let (structure, factor) = self.factor_root()?;
         let singular = || Error::Numerical("A penalty is singular on its penalised part.".into());
-        let (log_determinant, _) = factor.determinant_and_residual(&structure).ok_or_else(singular)?;
+        let (log_determinant, _) = factor
+            .determinant_and_residual(&structure)
+            .ok_or_else(singular)?;
         Ok(self.levels as f64 * log_determinant)
     }
 }
 
-fn curve_component(design: &Design, block: usize, term: &CurveTerm, first_scale: usize) -> Component {
+fn curve_component(
+    design: &Design,
+    block: usize,
+    term: &CurveTerm,
+    first_scale: usize,
+) -> Component {
     let (curve, block) = (&design.spec.curves[term.curve].0, &design.blocks[block]);
     // Beside fixed effects any complement of the unpenalised part gives the same fit, so the
     // sparse one serves. Beside random ones it has to be the orthogonal complement.
@@ -93,15 +101,25 @@ fn curve_component(design: &Design, block: usize, term: &CurveTerm, first_scale:
 }
 
 /// Unstructured effects may take any basis, so they take an orthonormal one in the features.
-fn effects_component(design: &Design, group: usize, columns: &[Vec<Symbol>], variance: Variance) -> Result<Component> {
+fn effects_component(
+    design: &Design,
+    group: usize,
+    columns: &[Vec<Symbol>],
+    variance: Variance,
+) -> Result<Component> {
     let (block, _) = design.expand(Some(group), &[]);
     let mut reported = DMatrix::zeros(block.size, columns.len());
     for (j, symbols) in columns.iter().enumerate() {
         let (_, pieces) = design.expand(Some(group), symbols);
-        pieces.into_iter().for_each(|(feature, value)| reported[(feature, j)] += value);
+        pieces
+            .into_iter()
+            .for_each(|(feature, value)| reported[(feature, j)] += value);
     }
     let (basis, triangle) = reported.qr().unpack();
-    let to_reported = triangle.is_square().then(|| triangle.try_inverse()).flatten();
+    let to_reported = triangle
+        .is_square()
+        .then(|| triangle.try_inverse())
+        .flatten();
     Ok(Component {
         start: 0,
         levels: block.levels,
@@ -122,15 +140,24 @@ pub fn components(design: &Design) -> Result<(Vec<Component>, Vec<Scale>)> {
         let (mut component, smoothness) = match term {
             Term::Curve(term) => {
                 curves += 1;
-                (curve_component(design, curves - 1, term, scales.len()), &term.smoothness[..])
+                (
+                    curve_component(design, curves - 1, term, scales.len()),
+                    &term.smoothness[..],
+                )
             }
             Term::Effects { group, columns } if columns.len() == 1 => {
                 let variance = Variance::Scales(scales.len()..scales.len() + 1);
-                (effects_component(design, *group, columns, variance)?, &[Smoothness::Estimated][..])
+                (
+                    effects_component(design, *group, columns, variance)?,
+                    &[Smoothness::Estimated][..],
+                )
             }
             Term::Effects { group, columns } => {
                 factors += 1;
-                (effects_component(design, *group, columns, Variance::Factor(factors - 1))?, &[][..])
+                (
+                    effects_component(design, *group, columns, Variance::Factor(factors - 1))?,
+                    &[][..],
+                )
             }
         };
         component.start = start;

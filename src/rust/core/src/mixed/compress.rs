@@ -28,7 +28,9 @@ impl Places {
             for (k, entry) in segment.entries.clone().enumerate() {
                 self.shared[entry] = shared.map(|first| place[first + k]);
                 if shared.is_none() {
-                    let firsts = self.by_row[entry].iter_mut().zip(&chunk.first[index][..chunk.len]);
+                    let firsts = self.by_row[entry]
+                        .iter_mut()
+                        .zip(&chunk.first[index][..chunk.len]);
                     firsts.for_each(|(out, &first)| *out = place[first as usize + k] as u32);
                 }
             }
@@ -51,9 +53,13 @@ fn scratch(rows: &Rows) -> (Chunk, Places) {
 fn add_cross_products(chunk: &Chunk, places: &Places, width: usize, gram: &mut [f64]) {
     let entries = 0..chunk.values.len();
     let values = |entry: usize| &chunk.values[entry][..chunk.len];
-    let shared: Vec<(usize, usize)> =
-        entries.clone().filter_map(|entry| Some((entry, places.shared[entry]?))).collect();
-    let varying: Vec<usize> = entries.filter(|&entry| places.shared[entry].is_none()).collect();
+    let shared: Vec<(usize, usize)> = entries
+        .clone()
+        .filter_map(|entry| Some((entry, places.shared[entry]?)))
+        .collect();
+    let varying: Vec<usize> = entries
+        .filter(|&entry| places.shared[entry].is_none())
+        .collect();
     for (index, &(a, place)) in shared.iter().enumerate() {
         gram[place * width + place] += 0.5 * dot(values(a), values(a));
         for &(b, other) in &shared[..index] {
@@ -85,14 +91,19 @@ impl Layout {
     /// The multiplications that compression by reflections alone would take.
     pub fn orthogonal_cost(&self) -> f64 {
         let fronts = self.structure.fronts.iter().zip(&self.ranges);
-        fronts.map(|(f, rows)| 2.0 * rows.len() as f64 * (f.columns.len() as f64).powi(2)).sum()
+        fronts
+            .map(|(f, rows)| 2.0 * rows.len() as f64 * (f.columns.len() as f64).powi(2))
+            .sum()
     }
 
     /// At most one row for each raw column, with the cross-product of all `rows`.
     ///
     /// Unless `orthogonal`, fronts with many rows go through that cross-product.
     pub fn compress(&self, rows: &Rows, orthogonal: bool) -> Result<Triangular> {
-        let reduce = |(chunk, places): &mut (Chunk, Places), front: usize, members: &[u32], place: &[usize]| {
+        let reduce = |(chunk, places): &mut (Chunk, Places),
+                      front: usize,
+                      members: &[u32],
+                      place: &[usize]| {
             let width = self.structure.fronts[front].columns.len();
             let mut gram = (!orthogonal && members.len() > 2 * width).then(|| Gram::new(width));
             let mut reflected = Accumulator::default();
@@ -140,11 +151,16 @@ impl Layout {
     ) -> Result<()> {
         let entries = |select: &dyn Fn(usize) -> bool| -> Vec<usize> {
             let segments = rows.segments.iter().filter(|segment| select(segment.piece));
-            segments.flat_map(|segment| segment.entries.clone()).collect()
+            segments
+                .flat_map(|segment| segment.entries.clone())
+                .collect()
         };
         let (left, right) = (entries(&left), entries(&right));
         let symmetric = left == right;
-        let forms = |(chunk, places): &mut (Chunk, Places), front: usize, members: &[u32], place: &[usize]| {
+        let forms = |(chunk, places): &mut (Chunk, Places),
+                     front: usize,
+                     members: &[u32],
+                     place: &[usize]| {
             let (matrix, width) = (matrices[front].as_slice(), matrices[front].nrows());
             let mut forms = vec![0.0; members.len()];
             for (members, forms) in members.chunks(CHUNK).zip(forms.chunks_mut(CHUNK)) {
@@ -152,7 +168,11 @@ impl Layout {
                 places.fill(rows, chunk, place);
                 for (index, &a) in left.iter().enumerate() {
                     let mut inner = [0.0; CHUNK];
-                    for &b in if symmetric { &right[..=index] } else { &right[..] } {
+                    for &b in if symmetric {
+                        &right[..=index]
+                    } else {
+                        &right[..]
+                    } {
                         let twice = if symmetric && a != b { 2.0 } else { 1.0 };
                         let terms = inner.iter_mut().zip(&chunk.values[b][..chunk.len]);
                         if let (Some(i), Some(j)) = (places.shared[a], places.shared[b]) {
@@ -160,7 +180,9 @@ impl Layout {
                             terms.for_each(|(sum, value)| *sum += weight * value);
                         } else {
                             for (row, (sum, value)) in terms.enumerate() {
-                                *sum += twice * value * matrix[places.at(a, row) * width + places.at(b, row)];
+                                *sum += twice
+                                    * value
+                                    * matrix[places.at(a, row) * width + places.at(b, row)];
                             }
                         }
                     }

@@ -53,7 +53,11 @@ impl Equations<'_> {
         let mut traces = Traces {
             edf: vec![0.0; model.scales.len()],
             total_edf: 0.0,
-            unstructured: parameters.factors.iter().map(|factor| factor * 0.0).collect(),
+            unstructured: parameters
+                .factors
+                .iter()
+                .map(|factor| factor * 0.0)
+                .collect(),
         };
         let (mut multipliers, mut scaled, mut half) = (Vec::new(), Vec::new(), Vec::new());
         let (mut solved, mut sums) = (Vec::new(), Vec::new());
@@ -70,11 +74,15 @@ impl Equations<'_> {
                 root.combine(first, &scaled[first..], &mut half);
                 root.times(&half, &mut solved);
                 traces.total_edf += dot(&half, &half);
-                sums.iter_mut().zip(&scaled).zip(&solved).for_each(|((sum, a), b)| *sum += a * b);
+                sums.iter_mut()
+                    .zip(&scaled)
+                    .zip(&solved)
+                    .for_each(|((sum, a), b)| *sum += a * b);
                 for &(start, factor) in &model.unstructured[front] {
                     let trace = &mut traces.unstructured[factor];
                     for j in 0..trace.ncols() {
-                        (0..trace.nrows()).for_each(|i| trace[(i, j)] += row[start + i] * solved[start + j]);
+                        (0..trace.nrows())
+                            .for_each(|i| trace[(i, j)] += row[start + i] * solved[start + j]);
                     }
                 }
             }
@@ -88,7 +96,8 @@ impl Equations<'_> {
     /// `C^-1 Lambda' v`.
     fn regress(&self, at: &Evaluation, cross: Vec<f64>) -> Vec<f64> {
         let mut solution = at.parameters.times(self.model, cross, true);
-        at.factor.solve_transposed(&self.model.structure, &mut solution);
+        at.factor
+            .solve_transposed(&self.model.structure, &mut solution);
         at.factor.solve(&self.model.structure, &mut solution);
         solution
     }
@@ -99,7 +108,10 @@ impl Equations<'_> {
         let solution = self.regress(at, cross);
         let penalties = model.prior.times(&solution);
         let fitted = at.parameters.times(model, solution, false);
-        effects.iter_mut().zip(fitted).for_each(|(effect, fitted)| *effect -= fitted);
+        effects
+            .iter_mut()
+            .zip(fitted)
+            .for_each(|(effect, fitted)| *effect -= fitted);
         let mut residuals = rows.times(&model.structure, &effects);
         residuals.extend(penalties);
         Working { effects, residuals }
@@ -114,11 +126,19 @@ impl Equations<'_> {
         // `explained` is q' P y for each coordinate.
         let (mut working, mut explained) = (Vec::new(), vec![0.0; model.scales.len()]);
         for (row, value) in model.prior.times(&solution).into_iter().enumerate() {
-            let scale = model.prior.columns(row).first().and_then(|&j| model.scale_of[j]);
+            let scale = model
+                .prior
+                .columns(row)
+                .first()
+                .and_then(|&j| model.scale_of[j]);
             scale.inspect(|&scale| explained[scale] += value * value);
         }
-        let mut gradient: Vec<f64> =
-            traces.edf.iter().zip(&explained).map(|(edf, sum)| edf - sum / variance).collect();
+        let mut gradient: Vec<f64> = traces
+            .edf
+            .iter()
+            .zip(&explained)
+            .map(|(edf, sum)| edf - sum / variance)
+            .collect();
         for scale in &model.scales {
             let mut own = vec![0.0; model.ncols()];
             own[scale.columns.clone()].copy_from_slice(&effects[scale.columns.clone()]);
@@ -128,15 +148,24 @@ impl Equations<'_> {
         let mut slopes = Vec::new();
         for (component, trace) in model.unstructured_components().zip(&traces.unstructured) {
             // The scores Z' P y, a column for each level.
-            let scores = -DVector::from(rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects)));
+            let scores = -DVector::from(
+                rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects)),
+            );
             let by_level = |all: &[f64]| {
-                DMatrix::from_column_slice(component.size, component.levels, &all[component.columns()])
+                DMatrix::from_column_slice(
+                    component.size,
+                    component.levels,
+                    &all[component.columns()],
+                )
             };
             let scores = by_level(scores.as_slice());
             slopes.push(trace - &scores * by_level(&solution).transpose() / variance);
             for (i, j) in lower_triangle(component.size) {
                 let mut own = vec![0.0; model.ncols()];
-                for (level, own) in own[component.columns()].chunks_mut(component.size).enumerate() {
+                for (level, own) in own[component.columns()]
+                    .chunks_mut(component.size)
+                    .enumerate()
+                {
                     (own[i], own[j]) = (scores[(j, level)], scores[(i, level)]);
                 }
                 explained.push(dot(&own[component.columns()], scores.as_slice()));
@@ -154,7 +183,9 @@ impl Equations<'_> {
         for (index, one) in residual.iter().enumerate() {
             gradient.push(one.trace - one.explained / variance);
             explained.push(one.explained);
-            let fitted = at.parameters.times(model, self.regress(at, one.cross.clone()), false);
+            let fitted = at
+                .parameters
+                .times(model, self.regress(at, one.cross.clone()), false);
             for (j, other) in working.iter().enumerate() {
                 information[(random + index, j)] = dot(&one.cross, &other.effects);
             }
@@ -163,7 +194,10 @@ impl Equations<'_> {
                     dot(&one.working, &other.working) - dot(&fitted, &other.cross);
             }
         }
-        explained.iter().enumerate().for_each(|(j, &sum)| information[(count, j)] = sum);
+        explained
+            .iter()
+            .enumerate()
+            .for_each(|(j, &sum)| information[(count, j)] = sum);
         information[(count, count)] = at.rss;
         information.fill_upper_triangle_with_lower_triangle();
         Ok(Derivatives {
@@ -182,9 +216,14 @@ impl Equations<'_> {
         let mut forms = Vec::new();
         let pieces = lagged_pieces(&model.design.spec);
         for last in 0..pieces.len() {
-            let (rows, mut out) = (Rows::new(model.design, nrows, pieces[..=last].to_vec()), vec![0.0; nrows]);
+            let (rows, mut out) = (
+                Rows::new(model.design, nrows, pieces[..=last].to_vec()),
+                vec![0.0; nrows],
+            );
             let sides = (|piece| piece == 0, |piece| piece == last);
-            model.layout.bilinear_forms(&rows, &matrices, sides, &mut out)?;
+            model
+                .layout
+                .bilinear_forms(&rows, &matrices, sides, &mut out)?;
             forms.push(out);
         }
         let own = forms.swap_remove(0);
@@ -204,7 +243,10 @@ impl Equations<'_> {
         };
         let rows = Rows::new(model.design, self.y.len(), vec![piece]);
         let mut coefficients = model.map.times(effects);
-        coefficients.iter_mut().zip(&self.response).for_each(|(c, response)| *c = response - *c);
+        coefficients
+            .iter_mut()
+            .zip(&self.response)
+            .for_each(|(c, response)| *c = response - *c);
         let mut errors = vec![0.0; rows.len];
         rows.times(&coefficients, &mut errors)?;
         let (whitened, (own, lagged)) = (whitening.times(spec, &errors), self.row_forms(at)?);
@@ -213,7 +255,9 @@ impl Equations<'_> {
         for index in 0..parameters.len() {
             let slope = whitening.derivative(spec, parameters, index);
             let diagonal = whitening.own.iter().zip(&slope.own).zip(&own);
-            let mut trace: f64 = diagonal.map(|((s, ds), form)| ds * (s * form - 1.0 / s)).sum();
+            let mut trace: f64 = diagonal
+                .map(|((s, ds), form)| ds * (s * form - 1.0 / s))
+                .sum();
             for (row, before, carried) in whitening.links(spec) {
                 let cross = whitening.own[row] * slope.carried[row] + carried * slope.own[row];
                 trace += cross * lagged[row] + carried * slope.carried[row] * own[before];
@@ -221,7 +265,10 @@ impl Equations<'_> {
             let forward = slope.times(spec, &errors);
             let mut working = slope.transpose_times(spec, &whitened);
             whitening.solve_transposed(spec, &mut working);
-            working.iter_mut().zip(&forward).for_each(|(q, forward)| *q = -(*q + forward));
+            working
+                .iter_mut()
+                .zip(&forward)
+                .for_each(|(q, forward)| *q = -(*q + forward));
             weights.push(whitening.transpose_times(spec, &working));
             all.push(Residual {
                 trace: 2.0 * trace,
@@ -231,9 +278,12 @@ impl Equations<'_> {
             });
         }
         Rows::plain(model.design).for_each_entry(|row, raw, value| {
-            all.iter_mut().zip(&weights).for_each(|(one, w)| one.cross[raw] += value * w[row]);
+            all.iter_mut()
+                .zip(&weights)
+                .for_each(|(one, w)| one.cross[raw] += value * w[row]);
         });
-        all.iter_mut().for_each(|one| one.cross = model.map.transpose_times(&one.cross));
+        all.iter_mut()
+            .for_each(|one| one.cross = model.map.transpose_times(&one.cross));
         Ok(all)
     }
 }

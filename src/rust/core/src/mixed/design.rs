@@ -52,8 +52,13 @@ impl Scaling {
         };
         // Relative to the first value, so that a constant is centred exactly.
         let first = values[0];
-        let centre = first + mean(&|v, out| out.iter_mut().zip(v).for_each(|(o, v)| *o = v - first));
-        let spread = mean(&|v, out| out.iter_mut().zip(v).for_each(|(o, v)| *o = (v - centre).abs()));
+        let centre =
+            first + mean(&|v, out| out.iter_mut().zip(v).for_each(|(o, v)| *o = v - first));
+        let spread = mean(&|v, out| {
+            out.iter_mut()
+                .zip(v)
+                .for_each(|(o, v)| *o = (v - centre).abs())
+        });
         let spread = if spread > 0.0 { spread } else { 1.0 };
         Self { centre, spread }
     }
@@ -72,7 +77,11 @@ pub struct Design<'a> {
 impl<'a> Design<'a> {
     pub fn new(spec: Spec<'a>) -> Self {
         let mut products: Vec<(Option<usize>, &[Symbol])> = vec![(None, &[])];
-        products.extend(spec.fixed.iter().map(|column| (column.group, &column.symbols[..])));
+        products.extend(
+            spec.fixed
+                .iter()
+                .map(|column| (column.group, &column.symbols[..])),
+        );
         let mut contents = Vec::new();
         for term in &spec.terms {
             match term {
@@ -88,12 +97,24 @@ impl<'a> Design<'a> {
         products.sort_unstable_by(|a, b| b.0.cmp(&a.0).then(a.1.cmp(b.1)));
         products.dedup();
 
-        let used = |variable| products.iter().any(|p| p.1.contains(&Symbol::Variable(variable)));
+        let used = |variable| {
+            products
+                .iter()
+                .any(|p| p.1.contains(&Symbol::Variable(variable)))
+        };
         let scalings: Vec<Scaling> = (spec.frame.variables.iter().enumerate())
-            .map(|(index, values)| if used(index) { Scaling::of(values) } else { Scaling::NONE })
+            .map(|(index, values)| {
+                if used(index) {
+                    Scaling::of(values)
+                } else {
+                    Scaling::NONE
+                }
+            })
             .collect();
         for same_group in products.chunk_by(|a, b| a.0 == b.0) {
-            let expansions = same_group.iter().flat_map(|p| expand(&spec, &scalings, p.1));
+            let expansions = same_group
+                .iter()
+                .flat_map(|p| expand(&spec, &scalings, p.1));
             let mut features: Vec<Vec<Symbol>> = expansions.map(|piece| piece.0).collect();
             features.sort_unstable();
             features.dedup();
@@ -195,7 +216,10 @@ fn expand(spec: &Spec, scalings: &[Scaling], symbols: &[Symbol]) -> Expansion {
             Symbol::Unpenalised { curve, index } => {
                 let shape = &spec.curves[curve].0;
                 let piece = |lower: usize| {
-                    let function = Symbol::Unpenalised { curve, index: lower };
+                    let function = Symbol::Unpenalised {
+                        curve,
+                        index: lower,
+                    };
                     let varies = lower > 0 || !shape.has_constant;
                     (varies.then_some(function), shape.reported[(lower, index)])
                 };

@@ -98,7 +98,10 @@ impl<'a> Equations<'a> {
             }
         }
         response[design.ncols() - 1] = 1.0;
-        let total_weight = design.spec.weights.map_or(y.len() as f64, |w| w.iter().sum());
+        let total_weight = design
+            .spec
+            .weights
+            .map_or(y.len() as f64, |w| w.iter().sum());
         let mut equations = Self {
             model,
             y,
@@ -110,7 +113,8 @@ impl<'a> Equations<'a> {
             contrasts: y.len() as f64 - model.fixed.rank() as f64,
             flat_rank: 0,
             flat_determinant: 0.0,
-            rounding: total_weight * (1e-15 * (20.0 + scaling.centre.abs() / scaling.spread)).powi(2),
+            rounding: total_weight
+                * (1e-15 * (20.0 + scaling.centre.abs() / scaling.spread)).powi(2),
             latest: RefCell::new(None),
         };
         equations.weigh()?;
@@ -122,7 +126,10 @@ impl<'a> Equations<'a> {
         let model = self.model;
         let data = self.data(&model.design.spec.residual_start())?;
         for (columns, row) in data.rows.all_rows(&model.structure) {
-            columns.iter().zip(row).for_each(|(&j, value)| self.column_squares[j] += value * value);
+            columns
+                .iter()
+                .zip(row)
+                .for_each(|(&j, value)| self.column_squares[j] += value * value);
         }
         let mut prior_squares = vec![0.0; model.ncols()];
         let entries = (0..model.prior.nrows()).flat_map(|row| model.prior.row(row));
@@ -130,9 +137,15 @@ impl<'a> Equations<'a> {
         for scale in &model.scales {
             let data = &self.column_squares[scale.columns.clone()];
             let mean = data.iter().sum::<f64>() / data.len() as f64;
-            let prior = prior_squares[scale.columns.clone()].iter().map(|squares| squares.ln());
+            let prior = prior_squares[scale.columns.clone()]
+                .iter()
+                .map(|squares| squares.ln());
             let typical = (prior.sum::<f64>() / data.len() as f64).exp();
-            self.balance.push(if mean > 0.0 { (typical / mean).sqrt() } else { 1.0 });
+            self.balance.push(if mean > 0.0 {
+                (typical / mean).sqrt()
+            } else {
+                1.0
+            });
         }
         Ok(())
     }
@@ -164,7 +177,10 @@ impl<'a> Equations<'a> {
             let squares = &self.column_squares[columns];
             (squares.len() as f64 / squares.iter().sum::<f64>().max(1e-300)).sqrt()
         };
-        self.model.unstructured_components().map(|c| unit(c.columns())).collect()
+        self.model
+            .unstructured_components()
+            .map(|c| unit(c.columns()))
+            .collect()
     }
 
     /// Parameters with the given smoothness where it is given, and in balance elsewhere.
@@ -179,7 +195,9 @@ impl<'a> Equations<'a> {
         let factors = model.unstructured_components().zip(self.factor_units());
         Parameters {
             scales: model.scales.iter().zip(&self.balance).map(scale).collect(),
-            factors: factors.map(|(c, unit)| DMatrix::identity(c.size, c.size) * unit).collect(),
+            factors: factors
+                .map(|(c, unit)| DMatrix::identity(c.size, c.size) * unit)
+                .collect(),
             residual: model.design.spec.residual_start(),
         }
     }
@@ -195,16 +213,27 @@ impl<'a> Equations<'a> {
 
     /// Compressed again only when the residual parameters change.
     fn data(&self, residual: &[f64]) -> Result<Rc<Data>> {
-        if let Some(data) = self.latest.borrow().as_ref().filter(|data| data.residual == residual) {
+        if let Some(data) = self
+            .latest
+            .borrow()
+            .as_ref()
+            .filter(|data| data.residual == residual)
+        {
             return Ok(Rc::clone(data));
         }
         let model = self.model;
         let whitening = Whitening::new(&model.design.spec, residual);
-        let rows = if model.reference_for.is_some_and(|known| std::ptr::eq(known.0, self.y)) {
+        let rows = if model
+            .reference_for
+            .is_some_and(|known| std::ptr::eq(known.0, self.y))
+        {
             model.carry(&model.reference, &self.response)?
         } else {
             let rows = whitening.rows(model.design, (self.y, self.scaling));
-            model.carry(&model.layout.compress(&rows, model.orthogonal)?, &self.response)?
+            model.carry(
+                &model.layout.compress(&rows, model.orthogonal)?,
+                &self.response,
+            )?
         };
         let data = Rc::new(Data {
             residual: residual.to_vec(),
@@ -219,7 +248,11 @@ impl<'a> Equations<'a> {
     pub fn evaluate(&self, parameters: Parameters) -> Result<Evaluation> {
         let (model, data) = (self.model, self.data(&parameters.residual)?);
         let mut multipliers = Vec::new();
-        let reach = parameters.factors.iter().map(|factor| factor.nrows() - 1).max();
+        let reach = parameters
+            .factors
+            .iter()
+            .map(|factor| factor.nrows() - 1)
+            .max();
         let factor = Triangular::factor(
             &model.structure,
             |front| model.light[front] && !model.orthogonal,
@@ -232,9 +265,11 @@ impl<'a> Equations<'a> {
                 target.push_rows(&model.prior_by_front[front]);
             },
         )?;
-        let (determinant, rss) = factor.determinant_and_residual(&model.structure).ok_or_else(|| {
-            Error::Numerical("The equations are singular to working precision.".into())
-        })?;
+        let (determinant, rss) = factor
+            .determinant_and_residual(&model.structure)
+            .ok_or_else(|| {
+                Error::Numerical("The equations are singular to working precision.".into())
+            })?;
         let log_determinant =
             determinant - model.log_prior_precision + data.log_determinant - self.flat_determinant;
         // Beside a growing variance the sum of squares falls for real, far below rounding error.
@@ -277,7 +312,9 @@ impl<'a> Equations<'a> {
     /// The raw coefficients of the fitted values, in the user's units.
     pub fn raw_coefficients(&self, effects: &[f64]) -> Vec<f64> {
         let mut raw = self.model.map.times(effects);
-        raw.iter_mut().zip(&self.shift).for_each(|(raw, shift)| *raw = *raw * self.scaling.spread + shift);
+        raw.iter_mut()
+            .zip(&self.shift)
+            .for_each(|(raw, shift)| *raw = *raw * self.scaling.spread + shift);
         raw
     }
 }
@@ -292,14 +329,23 @@ impl Parameters {
 
     /// Sets `out` to `row Lambda`.
     #[inline]
-    pub fn scale_row(&self, model: &Model, front: usize, multipliers: &[f64], row: &[f64], out: &mut [f64]) {
+    pub fn scale_row(
+        &self,
+        model: &Model,
+        front: usize,
+        multipliers: &[f64],
+        row: &[f64],
+        out: &mut [f64],
+    ) {
         for ((out, value), multiplier) in out.iter_mut().zip(row).zip(multipliers) {
             *out = value * multiplier;
         }
         for &(at, factor) in &model.unstructured[front] {
             let factor = &self.factors[factor];
             for j in 0..factor.nrows() {
-                out[at + j] = (j..factor.nrows()).map(|i| row[at + i] * factor[(i, j)]).sum();
+                out[at + j] = (j..factor.nrows())
+                    .map(|i| row[at + i] * factor[(i, j)])
+                    .sum();
             }
         }
     }
@@ -307,7 +353,9 @@ impl Parameters {
     /// `Lambda x`, or `Lambda' x` if `transposed`.
     pub fn times(&self, model: &Model, mut x: Vec<f64>, transposed: bool) -> Vec<f64> {
         for (scale, value) in model.scales.iter().zip(&self.scales) {
-            x[scale.columns.clone()].iter_mut().for_each(|x| *x *= value);
+            x[scale.columns.clone()]
+                .iter_mut()
+                .for_each(|x| *x *= value);
         }
         for (component, factor) in model.unstructured_components().zip(&self.factors) {
             let size = component.size;

@@ -75,7 +75,10 @@ impl Equations<'_> {
                 *value = 0.0;
             }
         }
-        unpenalised.factors.iter_mut().for_each(|factor| factor.fill(0.0));
+        unpenalised
+            .factors
+            .iter_mut()
+            .for_each(|factor| factor.fill(0.0));
         let mut at = self.evaluate(unpenalised)?;
         let exact = at.rss <= self.rounding;
         let mut converged = true;
@@ -85,7 +88,9 @@ impl Equations<'_> {
             for (k, scale) in model.scales.iter().enumerate() {
                 match scale.smoothness {
                     Smoothness::Estimated => parameters.scales[k] = 0.0,
-                    Smoothness::Df(df) => parameters.scales[k] = self.scale_for_df(&parameters, k, df)?,
+                    Smoothness::Df(df) => {
+                        parameters.scales[k] = self.scale_for_df(&parameters, k, df)?
+                    }
                     Smoothness::Lambda(_) => (),
                 }
             }
@@ -99,7 +104,8 @@ impl Equations<'_> {
         Rows::plain(model.design).times(&self.raw_coefficients(&effects), fitted)?;
         let accurate = model.orthogonal || {
             let compressed = at.data.rows.times(&model.structure, &effects);
-            let actual = at.data.whitening.sum_of_squares(spec, self.y, fitted) / self.scaling.spread.powi(2);
+            let actual = at.data.whitening.sum_of_squares(spec, self.y, fitted)
+                / self.scaling.spread.powi(2);
             let drift = (actual - dot(&compressed, &compressed)).abs();
             !exact && drift < at.rss * (1e-7 / self.contrasts).max(1e-11)
         };
@@ -113,18 +119,35 @@ impl Equations<'_> {
         let first = derivatives.gradient.len() - at.parameters.residual.len();
         let correlated = usize::from(spec.autoregression.is_some());
         let ratios = at.parameters.residual[correlated..].iter().enumerate();
-        let ratios = ratios.map(|(i, x)| ((2.0 * x).exp(), vec![(first + correlated + i, 2.0 * (2.0 * x).exp())]));
+        let ratios = ratios.map(|(i, x)| {
+            (
+                (2.0 * x).exp(),
+                vec![(first + correlated + i, 2.0 * (2.0 * x).exp())],
+            )
+        });
         let ratios: Vec<_> = std::iter::once((1.0, Vec::new())).chain(ratios).collect();
-        let largest = ratios.iter().fold(0.0, |largest, ratio| ratio.0.max(largest));
+        let largest = ratios
+            .iter()
+            .fold(0.0, |largest, ratio| ratio.0.max(largest));
         let fit = Fit {
             orthogonal: model.orthogonal,
             converged,
-            log_likelihood: if exact { f64::INFINITY } else { self.log_likelihood(&at) },
+            log_likelihood: if exact {
+                f64::INFINITY
+            } else {
+                self.log_likelihood(&at)
+            },
             sigma: residual.sqrt(),
             edf,
             rank: model.fixed.rank() + self.flat_rank,
             coefficients: self.coefficients(&effects),
-            terms: self.term_fits(&at, &effects, &derivatives, &uncertainty, (variance, residual)),
+            terms: self.term_fits(
+                &at,
+                &effects,
+                &derivatives,
+                &uncertainty,
+                (variance, residual),
+            ),
             residual_variances: (ratios.iter())
                 .map(|(ratio, slopes)| {
                     // A level's variance only approaches zero, on the log scale.
@@ -170,15 +193,21 @@ impl Equations<'_> {
             let mut record = |ratio: f64, slopes: &[(usize, f64)], edf: f64, given: Option<f64>| {
                 let flat = given == Some(0.0) && self.flat_rank > 0;
                 let estimate = uncertainty.variance(variance, ratio, slopes);
-                fit.variances.push(if flat { (f64::INFINITY, f64::NAN) } else { estimate });
+                fit.variances.push(if flat {
+                    (f64::INFINITY, f64::NAN)
+                } else {
+                    estimate
+                });
                 let limit = residual < variance && ratio > 0.0;
-                fit.lambdas.push(given.unwrap_or(if limit { 0.0 } else { 1.0 / ratio }));
+                fit.lambdas
+                    .push(given.unwrap_or(if limit { 0.0 } else { 1.0 / ratio }));
                 fit.edf.push(edf.max(0.0));
             };
             match &component.variance {
                 Variance::Scales(scales) => {
                     for k in scales.clone() {
-                        let ratio = (at.parameters.scales[k] * basis.get(0).unwrap_or(&1.0)).powi(2);
+                        let ratio =
+                            (at.parameters.scales[k] * basis.get(0).unwrap_or(&1.0)).powi(2);
                         let given = match self.model.scales[k].smoothness {
                             Smoothness::Lambda(lambda) => Some(lambda),
                             _ => None,
@@ -194,10 +223,18 @@ impl Equations<'_> {
                     let dual = basis.transpose().lu().solve(&traces.unstructured[*index]);
                     for i in 0..component.size {
                         let slope = |(entry, (a, b)): (usize, (usize, usize))| {
-                            (first + entry, basis[(i, a)] * basis[(i, b)] * if a == b { 1.0 } else { 2.0 })
+                            (
+                                first + entry,
+                                basis[(i, a)] * basis[(i, b)] * if a == b { 1.0 } else { 2.0 },
+                            )
                         };
-                        let slopes: Vec<_> = lower_triangle(component.size).enumerate().map(slope).collect();
-                        let edf = dual.as_ref().map_or(f64::NAN, |dual| dual.row(i).dot(&factor.row(i)));
+                        let slopes: Vec<_> = lower_triangle(component.size)
+                            .enumerate()
+                            .map(slope)
+                            .collect();
+                        let edf = dual
+                            .as_ref()
+                            .map_or(f64::NAN, |dual| dual.row(i).dot(&factor.row(i)));
                         record(covariance[(i, i)], &slopes, edf, None);
                     }
                     fit.covariance = covariance * variance;
@@ -225,10 +262,15 @@ impl Uncertainty {
             information[(i, i)] > 0.0 && scale.is_none_or(|s| s.smoothness == Smoothness::Estimated)
         };
         let estimated: Vec<usize> = (0..information.nrows()).filter(free).collect();
-        let information = information.select_rows(&estimated).select_columns(&estimated);
+        let information = information
+            .select_rows(&estimated)
+            .select_columns(&estimated);
         Self {
             last: derivatives.gradient.len(),
-            covariance: information.cholesky().filter(|_| noisy).map(|factor| factor.inverse() * 2.0),
+            covariance: information
+                .cholesky()
+                .filter(|_| noisy)
+                .map(|factor| factor.inverse() * 2.0),
             estimated,
         }
     }
@@ -242,13 +284,19 @@ impl Uncertainty {
             };
             direction[at] = *slope;
         }
-        self.covariance.as_ref().map_or(f64::NAN, |c| direction.dot(&(c * &direction)).sqrt())
+        self.covariance
+            .as_ref()
+            .map_or(f64::NAN, |c| direction.dot(&(c * &direction)).sqrt())
     }
 
     /// `sigma^2 * ratio`, where `slopes` are the derivatives of the ratio.
     fn variance(&self, sigma_squared: f64, ratio: f64, slopes: &[(usize, f64)]) -> Estimate {
         let slopes: Vec<_> = slopes.iter().copied().chain([(self.last, ratio)]).collect();
-        let error = if ratio > 0.0 { self.standard_error(&slopes) } else { f64::NAN };
+        let error = if ratio > 0.0 {
+            self.standard_error(&slopes)
+        } else {
+            f64::NAN
+        };
         (sigma_squared * ratio, sigma_squared * error)
     }
 }

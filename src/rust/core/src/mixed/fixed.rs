@@ -54,18 +54,28 @@ impl Basis {
         for (i, row) in self.factor.iter().enumerate().rev() {
             vector[i] /= row[i];
             let (earlier, solved) = vector.split_at_mut(i);
-            earlier.iter_mut().zip(row).for_each(|(value, entry)| *value -= entry * solved[0]);
+            earlier
+                .iter_mut()
+                .zip(row)
+                .for_each(|(value, entry)| *value -= entry * solved[0]);
         }
     }
 
     /// A column as a combination of the basis, or else the row that it would add to the factor.
-    fn express(&self, gram: &Gram, column: &Combination) -> std::result::Result<Combination, Vec<f64>> {
+    fn express(
+        &self,
+        gram: &Gram,
+        column: &Combination,
+    ) -> std::result::Result<Combination, Vec<f64>> {
         if let Some(index) = self.columns.iter().position(|other| other == column) {
             return Ok(vec![(index, 1.0)]);
         }
         let image = gram.times(column);
         let inner = |other: &Combination| -> f64 {
-            other.iter().map(|&(raw, value)| value * image[gram.place[raw]]).sum()
+            other
+                .iter()
+                .map(|&(raw, value)| value * image[gram.place[raw]])
+                .sum()
         };
         let mut solved: Vec<f64> = self.columns.iter().map(inner).collect();
         self.forward(&mut solved);
@@ -76,7 +86,8 @@ impl Basis {
         }
         self.backward(&mut solved);
         // These multiply large centres, so a rounding error in place of a zero would matter.
-        let real = |&(i, value): &(usize, f64)| (value * self.factor[i][i]).abs() > 1e-10 * total.sqrt();
+        let real =
+            |&(i, value): &(usize, f64)| (value * self.factor[i][i]).abs() > 1e-10 * total.sqrt();
         Ok(solved.into_iter().enumerate().filter(real).collect())
     }
 }
@@ -99,12 +110,17 @@ impl Gram {
         let (mut entries, mut present) = (Panel::new(count), Vec::new());
         (0..count).for_each(|_| _ = entries.push(0));
         for (columns, row) in data.all_rows(structure) {
-            let row = columns.iter().map(|&raw| place[raw]).zip(row.iter().copied());
+            let row = columns
+                .iter()
+                .map(|&raw| place[raw])
+                .zip(row.iter().copied());
             present.clear();
             present.extend(row.filter(|&(at, value)| at < count && value != 0.0));
             for &(i, value) in &present {
                 let target = entries.row_mut(i);
-                present.iter().for_each(|&(j, other)| target[j] += value * other);
+                present
+                    .iter()
+                    .for_each(|&(j, other)| target[j] += value * other);
             }
         }
         Self { place, entries }
@@ -114,7 +130,10 @@ impl Gram {
         let mut image = vec![0.0; self.entries.width()];
         for &(raw, value) in column {
             let row = self.entries.row(self.place[raw]);
-            image.iter_mut().zip(row).for_each(|(out, entry)| *out += value * entry);
+            image
+                .iter_mut()
+                .zip(row)
+                .for_each(|(out, entry)| *out += value * entry);
         }
         image
     }
@@ -135,13 +154,19 @@ impl Fixed {
             .map(|column| {
                 let (block, features) = design.expand(column.group, &column.symbols);
                 let piece = |(feature, size): (usize, f64)| {
-                    let raw = |&(level, value): &(usize, f64)| (block.start + level * block.size + feature, value);
+                    let raw = |&(level, value): &(usize, f64)| {
+                        (block.start + level * block.size + feature, value)
+                    };
                     (column.contrast.iter().map(raw).collect(), size)
                 };
                 features.into_iter().map(piece).collect()
             })
             .collect();
-        let used = pieces.iter().flatten().flat_map(|piece| &piece.0).map(|entry| entry.0);
+        let used = pieces
+            .iter()
+            .flatten()
+            .flat_map(|piece| &piece.0)
+            .map(|entry| entry.0);
         let gram = Gram::new(used.chain([design.constant()]), structure, data);
 
         let mut basis = Basis {
@@ -165,10 +190,15 @@ impl Fixed {
                 Ok(terms) => {
                     // Any weights do that cannot cancel by accident.
                     let weight = (index as f64 + 1.0).sin() + 2.0;
-                    let blind: &mut Vec<f64> = blind.get_or_insert_with(|| vec![0.0; design.ncols()]);
-                    column.iter().for_each(|&(raw, value)| blind[raw] += weight * value);
+                    let blind: &mut Vec<f64> =
+                        blind.get_or_insert_with(|| vec![0.0; design.ncols()]);
+                    column
+                        .iter()
+                        .for_each(|&(raw, value)| blind[raw] += weight * value);
                     for (i, share) in terms {
-                        basis.columns[i].iter().for_each(|&(raw, v)| blind[raw] -= weight * share * v);
+                        basis.columns[i]
+                            .iter()
+                            .for_each(|&(raw, v)| blind[raw] -= weight * share * v);
                     }
                 }
                 Err(row) => {
@@ -181,7 +211,8 @@ impl Fixed {
             }
         }
         let entries = basis.columns.iter().enumerate();
-        let entries = entries.flat_map(|(j, column)| column.iter().map(move |&(raw, v)| (raw, j, v)));
+        let entries =
+            entries.flat_map(|(j, column)| column.iter().map(move |&(raw, v)| (raw, j, v)));
         Ok(Self {
             by_raw: SparseRows::from_entries(design.ncols(), kept.len(), entries.collect()),
             constant: basis.express(&gram, &vec![(design.constant(), 1.0)]).ok(),
@@ -213,12 +244,18 @@ impl Fixed {
     }
 
     /// The coefficients in `X` of functions that it spans; `functions` has a row for each raw column.
-    pub fn project(&self, structure: &Structure, data: &Triangular, functions: &SparseRows) -> DMatrix<f64> {
+    pub fn project(
+        &self,
+        structure: &Structure,
+        data: &Triangular,
+        functions: &SparseRows,
+    ) -> DMatrix<f64> {
         let mut cross = DMatrix::zeros(self.rank(), functions.ncols());
         for (columns, row) in data.all_rows(structure) {
             let through = |matrix: &SparseRows| {
                 let entries = columns.iter().zip(row).filter(|entry| *entry.1 != 0.0);
-                let entries = entries.flat_map(|(&raw, &a)| matrix.row(raw).map(move |(j, b)| (0, j, a * b)));
+                let entries =
+                    entries.flat_map(|(&raw, &a)| matrix.row(raw).map(move |(j, b)| (0, j, a * b)));
                 SparseRows::from_entries(1, matrix.ncols(), entries.collect())
             };
             let (left, right) = (through(&self.by_raw), through(functions));

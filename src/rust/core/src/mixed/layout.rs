@@ -48,7 +48,10 @@ impl Varying<'_> {
             keys.dedup();
             keys
         };
-        distinct.iter().map(|key| (key / span, key % span)).collect()
+        distinct
+            .iter()
+            .map(|key| (key / span, key % span))
+            .collect()
     }
 }
 
@@ -59,10 +62,15 @@ fn varying<'a>(rows: &'a Rows<'a>) -> Result<Vec<Varying<'a>>> {
     };
     let indices: Vec<usize> = (0..rows.segments.len()).filter(varies).collect();
     let mut offsets: Vec<Vec<u32>> = indices.iter().map(|_| vec![0; rows.len]).collect();
-    let mut tasks: Vec<(usize, Vec<&mut [u32]>)> =
-        (0..rows.len).step_by(TASK).map(|start| (start, Vec::new())).collect();
+    let mut tasks: Vec<(usize, Vec<&mut [u32]>)> = (0..rows.len)
+        .step_by(TASK)
+        .map(|start| (start, Vec::new()))
+        .collect();
     for offsets in &mut offsets {
-        tasks.iter_mut().zip(offsets.chunks_mut(TASK)).for_each(|(task, part)| task.1.push(part));
+        tasks
+            .iter_mut()
+            .zip(offsets.chunks_mut(TASK))
+            .for_each(|(task, part)| task.1.push(part));
     }
     runtime::map(tasks, |(start, mut parts)| {
         let mut chunk = rows.chunk();
@@ -74,13 +82,17 @@ fn varying<'a>(rows: &'a Rows<'a>) -> Result<Vec<Varying<'a>>> {
                 let firsts = out.iter_mut().zip(&chunk.first[index]);
                 firsts.for_each(|(out, first)| *out = first - block.start as u32);
                 if !block.is_banded() && block.width < block.size {
-                    out.iter_mut().for_each(|out| *out -= *out % block.size as u32);
+                    out.iter_mut()
+                        .for_each(|out| *out -= *out % block.size as u32);
                 }
             }
         });
     })?;
     let segments = indices.iter().map(|&index| &rows.segments[index]);
-    Ok(segments.zip(offsets).map(|(segment, first)| Varying { segment, first }).collect())
+    Ok(segments
+        .zip(offsets)
+        .map(|(segment, first)| Varying { segment, first })
+        .collect())
 }
 
 impl Layout {
@@ -97,7 +109,9 @@ impl Layout {
         cliques.push(shared.iter().copied());
         for (index, one) in varying.iter().enumerate() {
             let mut seen = vec![false; one.span()];
-            one.first.iter().for_each(|&offset| seen[offset as usize] = true);
+            one.first
+                .iter()
+                .for_each(|&offset| seen[offset as usize] = true);
             for offset in (0..seen.len()).filter(|&offset| seen[offset]) {
                 cliques.push(one.columns(offset).chain(shared.iter().copied()));
             }
@@ -112,23 +126,35 @@ impl Layout {
 
         // A counting sort on the position of each row's leading column.
         let last = design.ncols() - 1;
-        let common = shared.iter().map(|&column| structure.position[column]).min();
+        let common = shared
+            .iter()
+            .map(|&column| structure.position[column])
+            .min();
         let mut leading: Option<Vec<u32>> = None;
         for mut one in varying {
             let earliest = |offset: usize| {
                 let positions = one.columns(offset).map(|column| structure.position[column]);
                 positions.fold(common.unwrap_or(last), usize::min) as u32
             };
-            let table: Vec<u32> = (0..=one.span() - one.segment.block.width).map(earliest).collect();
-            one.first.iter_mut().for_each(|first| *first = table[*first as usize]);
+            let table: Vec<u32> = (0..=one.span() - one.segment.block.width)
+                .map(earliest)
+                .collect();
+            one.first
+                .iter_mut()
+                .for_each(|first| *first = table[*first as usize]);
             match &mut leading {
-                Some(leading) => leading.iter_mut().zip(one.first).for_each(|(a, b)| *a = b.min(*a)),
+                Some(leading) => leading
+                    .iter_mut()
+                    .zip(one.first)
+                    .for_each(|(a, b)| *a = b.min(*a)),
                 None => leading = Some(one.first),
             }
         }
         let leading = leading.unwrap_or_else(|| vec![common.unwrap_or(last) as u32; rows.len]);
         let mut next = vec![0; design.ncols() + 1];
-        leading.iter().for_each(|&position| next[position as usize + 1] += 1);
+        leading
+            .iter()
+            .for_each(|&position| next[position as usize + 1] += 1);
         (0..design.ncols()).for_each(|position| next[position + 1] += next[position]);
         let ranges = (structure.fronts.iter())
             .map(|front| (structure.position[front.columns[0]], front.pivots))
@@ -164,7 +190,10 @@ impl Layout {
                     tasks.push(Vec::new());
                 }
                 load += members.len();
-                tasks.last_mut().into_iter().for_each(|task| task.push((front, members)));
+                tasks
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|task| task.push((front, members)));
             }
         }
         let results = runtime::map(tasks, |parts: Vec<(usize, &[u32])>| {

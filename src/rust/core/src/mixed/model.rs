@@ -52,7 +52,11 @@ fn reach(map: &SparseRows, layout: &Layout) -> Vec<Vec<usize>> {
         .map(|(index, front)| {
             let reached = front.columns.iter().flat_map(|&raw| map.columns(raw));
             let new = |&column: &usize| std::mem::replace(&mut seen[column], index) != index;
-            reached.copied().filter(new).chain([map.ncols() - 1]).collect()
+            reached
+                .copied()
+                .filter(new)
+                .chain([map.ncols() - 1])
+                .collect()
         })
         .collect()
 }
@@ -60,26 +64,44 @@ fn reach(map: &SparseRows, layout: &Layout) -> Vec<Vec<usize>> {
 fn assign(structure: &Structure, reach: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let mut assigned = vec![Vec::new(); structure.fronts.len()];
     for (raw_front, columns) in reach.iter().enumerate() {
-        structure.front_for(columns).inspect(|&front| assigned[front].push(raw_front));
+        structure
+            .front_for(columns)
+            .inspect(|&front| assigned[front].push(raw_front));
     }
     assigned
 }
 
 impl<'a> Model<'a> {
     /// `query` makes room for the variances of its rows. `orthogonal` asks for no cross-products.
-    pub fn new(design: &'a Design<'a>, y: &'a [f64], orthogonal: bool, query: Option<&Layout>) -> Result<Self> {
+    pub fn new(
+        design: &'a Design<'a>,
+        y: &'a [f64],
+        orthogonal: bool,
+        query: Option<&Layout>,
+    ) -> Result<Self> {
         let spec = &design.spec;
         let response = (y, Scaling::of(y));
         let residual = spec.residual_start();
         let whitening = Whitening::new(spec, &residual);
         let layout = Layout::new(&whitening.rows(design, response))?;
-        let limit = if orthogonal { FEASIBLE_ORTHOGONAL } else { CHEAP_ORTHOGONAL };
+        let limit = if orthogonal {
+            FEASIBLE_ORTHOGONAL
+        } else {
+            CHEAP_ORTHOGONAL
+        };
         let orthogonal = layout.orthogonal_cost() <= limit;
 
         // Aliasing does not depend on the weights, and very uneven ones would disguise it.
-        let range = whitening.own.iter().fold((f64::MAX, 0.0), |(low, high), &w| (w.min(low), w.max(high)));
+        let range = whitening
+            .own
+            .iter()
+            .fold((f64::MAX, 0.0), |(low, high), &w| (w.min(low), w.max(high)));
         let usable = residual.is_empty() && range.1 <= 100.0 * range.0;
-        let whitening = if usable { whitening } else { Whitening::default() };
+        let whitening = if usable {
+            whitening
+        } else {
+            Whitening::default()
+        };
         let reference = layout.compress(&whitening.rows(design, response), orthogonal)?;
         let fixed = Fixed::new(design, &layout.structure, &reference)?;
 
@@ -89,7 +111,9 @@ impl<'a> Model<'a> {
         let (mut entries, mut prior, mut nodes) = (Vec::new(), SparseRows::new(ncols), Vec::new());
         let (mut cliques, mut log_prior_precision) = (Cliques::default(), 0.0);
         for component in components.iter().filter(|component| component.size > 0) {
-            let Component { map, root, size, .. } = component;
+            let Component {
+                map, root, size, ..
+            } = component;
             for (level, first) in component.columns().step_by(*size).enumerate() {
                 for row in 0..map.nrows() {
                     let raw = component.raw_start + level * map.nrows() + row;
@@ -108,13 +132,21 @@ impl<'a> Model<'a> {
         }
         nodes.resize(nodes.len() + fixed.rank() + 1, 1);
         for raw in 0..design.ncols() {
-            entries.extend(fixed.by_raw.row(raw).map(|(j, value)| (raw, random + j, value)));
+            entries.extend(
+                fixed
+                    .by_raw
+                    .row(raw)
+                    .map(|(j, value)| (raw, random + j, value)),
+            );
         }
         let map = SparseRows::from_entries(design.ncols(), ncols, entries);
 
         let reached = reach(&map, &layout);
         let queried = query.map_or(Vec::new(), |query| reach(&map, query));
-        reached.iter().chain(&queried).for_each(|columns| cliques.push(columns.iter().copied()));
+        reached
+            .iter()
+            .chain(&queried)
+            .for_each(|columns| cliques.push(columns.iter().copied()));
         let structure = Structure::analyse(&nodes, &cliques, design.needs_ordering())?;
 
         let (mut scale_of, mut factor_at) = (vec![None; ncols], vec![None; ncols]);
@@ -125,15 +157,24 @@ impl<'a> Model<'a> {
         for component in &components {
             banded[component.columns()].fill(!component.dense);
             if let Variance::Factor(factor) = component.variance {
-                component.columns().step_by(component.size).for_each(|j| factor_at[j] = Some(factor));
+                component
+                    .columns()
+                    .step_by(component.size)
+                    .for_each(|j| factor_at[j] = Some(factor));
             }
         }
         let (mut light, mut unstructured) = (vec![true; structure.fronts.len()], Vec::new());
         for (index, front) in structure.fronts.iter().enumerate() {
             let starts = front.columns.iter().enumerate();
-            unstructured.push(starts.filter_map(|(at, &j)| Some((at, factor_at[j]?))).collect());
+            unstructured.push(
+                starts
+                    .filter_map(|(at, &j)| Some((at, factor_at[j]?)))
+                    .collect(),
+            );
             light[index] &= !front.columns[..front.pivots].iter().any(|&j| banded[j]);
-            front.parent.inspect(|&parent| light[parent] &= light[index]);
+            front
+                .parent
+                .inspect(|&parent| light[parent] &= light[index]);
         }
         Ok(Self {
             design,
@@ -167,7 +208,9 @@ impl<'a> Model<'a> {
 
     /// The terms with an unstructured covariance, in the order of their factors.
     pub fn unstructured_components(&self) -> impl Iterator<Item = &Component> {
-        self.components.iter().filter(|c| matches!(c.variance, Variance::Factor(_)))
+        self.components
+            .iter()
+            .filter(|c| matches!(c.variance, Variance::Factor(_)))
     }
 
     /// The raw fronts of `layout` that each front holds.
@@ -190,7 +233,9 @@ impl<'a> Model<'a> {
                         let out = target.push(0);
                         let entries = raw.fronts[raw_front].columns.iter().zip(row);
                         for (&column, &value) in entries.filter(|entry| *entry.1 != 0.0) {
-                            self.map.row(column).for_each(|(j, m)| out[place[j]] += value * m);
+                            self.map
+                                .row(column)
+                                .for_each(|(j, m)| out[place[j]] += value * m);
                             out[out.len() - 1] += value * response[column];
                         }
                     }

@@ -16,9 +16,17 @@ const MAX_STEP: f64 = 2.5;
 const FLOOR: f64 = 1e-5;
 
 enum Coordinate {
-    Scale { index: usize, unit: f64 },
+    Scale {
+        index: usize,
+        unit: f64,
+    },
     /// A diagonal entry is `unit * sinh(x)`; one below it is `x * unit * cosh` of the diagonal's.
-    Entry { factor: usize, row: usize, column: usize, unit: f64 },
+    Entry {
+        factor: usize,
+        row: usize,
+        column: usize,
+        unit: f64,
+    },
     Residual(usize),
 }
 
@@ -32,14 +40,25 @@ struct Chart {
 }
 
 /// The derivative of the deviance with respect to `Lambda Lambda'`, in its eigenvectors.
-pub fn covariance_score(slope: &DMatrix<f64>, factor: &DMatrix<f64>) -> Option<nalgebra::SymmetricEigen<f64, nalgebra::Dyn>> {
+pub fn covariance_score(
+    slope: &DMatrix<f64>,
+    factor: &DMatrix<f64>,
+) -> Option<nalgebra::SymmetricEigen<f64, nalgebra::Dyn>> {
     let score = factor.tr_solve_lower_triangular(&slope.transpose())?;
     let score = (&score + score.transpose()) * 0.5;
-    score.iter().all(|v| v.is_finite()).then(|| score.try_symmetric_eigen(1e-14, 1000))?
+    score
+        .iter()
+        .all(|v| v.is_finite())
+        .then(|| score.try_symmetric_eigen(1e-14, 1000))?
 }
 
 impl Chart {
-    fn new(equations: &Equations, at: &Parameters, derivatives: &Derivatives, free: &[usize]) -> Self {
+    fn new(
+        equations: &Equations,
+        at: &Parameters,
+        derivatives: &Derivatives,
+        free: &[usize],
+    ) -> Self {
         let natural = derivatives.gradient.len();
         let count = natural - at.scales.len() + free.len();
         let mut chart = Self {
@@ -55,10 +74,18 @@ impl Chart {
             // A small term has edf = (scale / unit)^2 for each level; a large one is logarithmic.
             let edf = derivatives.traces.edf[index] / equations.model.scales[index].levels as f64;
             let informed = edf > 1e-4 * FLOOR * FLOOR;
-            let sinh = if informed { (edf * (1.0 + edf).powi(3)).sqrt() } else { 1.0 };
+            let sinh = if informed {
+                (edf * (1.0 + edf).powi(3)).sqrt()
+            } else {
+                1.0
+            };
             let (unit, x) = (at.scales[index] / sinh, sinh.asinh());
             let top = (TOP * equations.balance[index] / unit).asinh();
-            let bounds = if informed { (FLOOR.min(x), top.max(x)) } else { (x, x) };
+            let bounds = if informed {
+                (FLOOR.min(x), top.max(x))
+            } else {
+                (x, x)
+            };
             chart.push(Coordinate::Scale { index, unit }, x, bounds);
             jacobian[(index, i)] = 2.0 / x.tanh();
             chart.hessian[(i, i)] = 2.0 * derivatives.gradient[index].max(0.0) / (sinh * sinh);
@@ -80,7 +107,12 @@ impl Chart {
                     (factor[(row, column)] / moved[(row, column)], f64::INFINITY)
                 };
                 let i = chart.origin.len();
-                let coordinate = Coordinate::Entry { factor: index, row, column, unit };
+                let coordinate = Coordinate::Entry {
+                    factor: index,
+                    row,
+                    column,
+                    unit,
+                };
                 chart.push(coordinate, origin, (-limit, limit));
                 let half = &moved * factor.transpose();
                 for (entry, (a, b)) in lower_triangle(size).enumerate() {
@@ -102,7 +134,14 @@ impl Chart {
             }
             first += moves.len();
         }
-        for (index, bounds) in equations.model.design.spec.residual_bounds().into_iter().enumerate() {
+        for (index, bounds) in equations
+            .model
+            .design
+            .spec
+            .residual_bounds()
+            .into_iter()
+            .enumerate()
+        {
             jacobian[(first + index, chart.origin.len())] = 1.0;
             chart.push(Coordinate::Residual(index), at.residual[index], bounds);
         }
@@ -128,11 +167,21 @@ impl Chart {
             let x = origin + step;
             match *coordinate {
                 Coordinate::Scale { index, unit } => to.scales[index] = unit * x.sinh(),
-                Coordinate::Entry { factor, row, column, unit } if row == column => {
+                Coordinate::Entry {
+                    factor,
+                    row,
+                    column,
+                    unit,
+                } if row == column => {
                     let x = x.abs().max(0.1 * FLOOR).copysign(x);
                     (to.factors[factor][(row, row)], cosh) = (unit * x.sinh(), x.cosh());
                 }
-                Coordinate::Entry { factor, row, column, unit } => {
+                Coordinate::Entry {
+                    factor,
+                    row,
+                    column,
+                    unit,
+                } => {
                     to.factors[factor][(row, column)] = unit * cosh * x;
                 }
                 Coordinate::Residual(index) => to.residual[index] = x,
@@ -144,10 +193,16 @@ impl Chart {
     /// The Levenberg step of size at most `radius`, within the bounds. `None` if `hessian` is
     /// indefinite and `strict`.
     fn step(&self, hessian: &DMatrix<f64>, radius: f64, strict: bool) -> Option<DVector<f64>> {
-        let room = |i: usize| (self.bounds[i].0 - self.origin[i], self.bounds[i].1 - self.origin[i]);
+        let room = |i: usize| {
+            (
+                self.bounds[i].0 - self.origin[i],
+                self.bounds[i].1 - self.origin[i],
+            )
+        };
         let movable = |&i: &usize| {
             let (down, up) = room(i);
-            (if self.gradient[i] > 0.0 { -down } else { up }) > 1e-3 * FLOOR && self.gradient[i] != 0.0
+            (if self.gradient[i] > 0.0 { -down } else { up }) > 1e-3 * FLOOR
+                && self.gradient[i] != 0.0
         };
         let moving: Vec<usize> = (0..self.origin.len()).filter(movable).collect();
         // Ratios below a diagonal have no natural size, so they may move in proportion.
@@ -165,8 +220,13 @@ impl Chart {
             }
             match system.clone().cholesky() {
                 Some(factor) => {
-                    let (solved, mut step) = (factor.solve(&gradient), DVector::zeros(self.origin.len()));
-                    if moving.iter().zip(&solved).all(|(&i, x)| x.abs() <= radius * reach(i)) {
+                    let (solved, mut step) =
+                        (factor.solve(&gradient), DVector::zeros(self.origin.len()));
+                    if moving
+                        .iter()
+                        .zip(&solved)
+                        .all(|(&i, x)| x.abs() <= radius * reach(i))
+                    {
                         for (&i, x) in moving.iter().zip(&solved) {
                             step[i] = (-x).clamp(room(i).0, room(i).1);
                         }
@@ -176,8 +236,12 @@ impl Chart {
                 None if strict => return None,
                 None => (),
             }
-            let least = gradient.iter().fold(f64::MAX, |least, g| least.min(g.abs()));
-            damping = (2.0 * damping).max(0.05 * least / radius).max(1e-14 * gradient.amax());
+            let least = gradient
+                .iter()
+                .fold(f64::MAX, |least, g| least.min(g.abs()));
+            damping = (2.0 * damping)
+                .max(0.05 * least / radius)
+                .max(1e-14 * gradient.amax());
         }
         None
     }
@@ -187,7 +251,8 @@ impl Equations<'_> {
     /// Moves the scales in `free`, the factors and the residual parameters. The flag says whether
     /// it converged.
     pub fn ascend(&self, mut at: Evaluation, free: &[usize]) -> Result<(Evaluation, bool)> {
-        if free.is_empty() && at.parameters.factors.is_empty() && at.parameters.residual.is_empty() {
+        if free.is_empty() && at.parameters.factors.is_empty() && at.parameters.residual.is_empty()
+        {
             return Ok((at, true));
         }
         let (mut radius, mut stalls) = (MAX_STEP, 0);
@@ -196,20 +261,26 @@ impl Equations<'_> {
         for iteration in 1..=MAX_ITERATIONS {
             check_interrupt()?;
             let reached = self.log_likelihood(&at);
-            report_progress(&format!("REML iteration {iteration}: log-likelihood {reached:.4}"));
+            report_progress(&format!(
+                "REML iteration {iteration}: log-likelihood {reached:.4}"
+            ));
             let chart = Chart::new(self, &at.parameters, &self.derivatives(&at)?, free);
-            secant = last.take().filter(|(step, _)| step.amax() < 0.5).map(|(step, gradient)| {
-                let known = secant.take().unwrap_or_else(|| &chart.hessian * 0.0);
-                let missed = &chart.gradient - gradient - (&chart.hessian + &known) * &step;
-                let along = missed.dot(&step);
-                if along.abs() > 1e-3 * missed.norm() * step.norm() {
-                    known + &missed * missed.transpose() / along
-                } else {
-                    known
-                }
-            });
+            secant = last
+                .take()
+                .filter(|(step, _)| step.amax() < 0.5)
+                .map(|(step, gradient)| {
+                    let known = secant.take().unwrap_or_else(|| &chart.hessian * 0.0);
+                    let missed = &chart.gradient - gradient - (&chart.hessian + &known) * &step;
+                    let along = missed.dot(&step);
+                    if along.abs() > 1e-3 * missed.norm() * step.norm() {
+                        known + &missed * missed.transpose() / along
+                    } else {
+                        known
+                    }
+                });
             // Below this, differences of the deviance are rounding error.
-            let noise = 1e-14 * (at.log_determinant.abs() + self.contrasts * (10.0 + at.rss.ln().abs()));
+            let noise =
+                1e-14 * (at.log_determinant.abs() + self.contrasts * (10.0 + at.rss.ln().abs()));
             loop {
                 let corrected = secant.as_ref().map(|secant| &chart.hessian + secant);
                 let hessian = corrected.as_ref().unwrap_or(&chart.hessian);
@@ -223,7 +294,11 @@ impl Equations<'_> {
                 let trial = self.evaluate(chart.moved(&at.parameters, &step))?;
                 let gained = at.deviance - trial.deviance;
                 if gained > 0.05 * promised.abs() || (promised.abs() < noise && gained > -noise) {
-                    stalls = if gained.max(promised) < noise.max(1e-10) { stalls + 1 } else { 0 };
+                    stalls = if gained.max(promised) < noise.max(1e-10) {
+                        stalls + 1
+                    } else {
+                        0
+                    };
                     if promised.abs() < 1e-12 || stalls == 3 {
                         return Ok((trial, true));
                     }
@@ -239,7 +314,10 @@ impl Equations<'_> {
                 if radius < 1e-7 || promised.abs() < noise {
                     // No step helps: a maximum, to the precision that the deviance has.
                     let full = chart.step(&chart.hessian, 0.1, false);
-                    return Ok((at, full.is_some_and(|step| -step.dot(&chart.gradient) < 1e-3)));
+                    return Ok((
+                        at,
+                        full.is_some_and(|step| -step.dot(&chart.gradient) < 1e-3),
+                    ));
                 }
             }
         }

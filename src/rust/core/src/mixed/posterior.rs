@@ -26,27 +26,41 @@ impl Equations<'_> {
 
     fn query_coefficients(&self, at: &Evaluation, included: &[bool]) -> Vec<f64> {
         let mut effects = self.effects(at);
-        effects.iter_mut().zip(included).for_each(|(effect, &wanted)| *effect *= f64::from(wanted));
+        effects
+            .iter_mut()
+            .zip(included)
+            .for_each(|(effect, &wanted)| *effect *= f64::from(wanted));
         self.raw_coefficients(&effects)
     }
 
     /// Writes the means, and NaN where a row depends on an aliased fixed effect.
     pub fn mean(&self, at: &Evaluation, query: &Query, out: &mut [f64]) -> Result<()> {
-        query.rows.times(&self.query_coefficients(at, &self.included_columns(query)), out)?;
+        query.rows.times(
+            &self.query_coefficients(at, &self.included_columns(query)),
+            out,
+        )?;
         if let Some(direction) = &self.model.fixed.blind_direction {
             let (mut sum, mut size) = (vec![0.0; out.len()], vec![0.0; out.len()]);
             query.rows.for_each_entry(|row, raw, value| {
                 sum[row] += value * direction[raw];
                 size[row] += direction[raw].abs() * value.abs().max(1e-6 * f64::from(value != 0.0));
             });
-            let seen = out.iter_mut().zip(sum.iter().zip(size)).filter(|(_, (sum, size))| sum.abs() > 1e-4 * size);
+            let seen = out
+                .iter_mut()
+                .zip(sum.iter().zip(size))
+                .filter(|(_, (sum, size))| sum.abs() > 1e-4 * size);
             seen.for_each(|(out, _)| *out = f64::NAN);
         }
         Ok(())
     }
 
     /// The covariance, over sigma^2, of the raw coefficients on each front of `layout`.
-    pub fn front_covariances(&self, at: &Evaluation, layout: &Layout, included: &[bool]) -> Result<Vec<DMatrix<f64>>> {
+    pub fn front_covariances(
+        &self,
+        at: &Evaluation,
+        layout: &Layout,
+        included: &[bool],
+    ) -> Result<Vec<DMatrix<f64>>> {
         let (model, parameters) = (self.model, &at.parameters);
         let assigned = model.assign(layout);
         let mut matrices = vec![DMatrix::zeros(0, 0); layout.structure.fronts.len()];
@@ -54,19 +68,31 @@ impl Equations<'_> {
         let (mut multipliers, mut scaled, mut combined) = (Vec::new(), Vec::new(), Vec::new());
         at.factor.visit_inverse(&model.structure, |front, root| {
             let columns = &model.structure.fronts[front].columns;
-            columns.iter().enumerate().for_each(|(index, &column)| place[column] = index);
+            columns
+                .iter()
+                .enumerate()
+                .for_each(|(index, &column)| place[column] = index);
             parameters.multipliers(model, front, &mut multipliers);
             scaled.resize(columns.len(), 0.0);
-            let used = assigned[front].iter().filter(|&&raw| !layout.ranges[raw].is_empty());
+            let used = assigned[front]
+                .iter()
+                .filter(|&&raw| !layout.ranges[raw].is_empty());
             for &raw_front in used {
                 let raw_columns = &layout.structure.fronts[raw_front].columns;
                 half.reset(root.width());
                 for &raw in raw_columns {
                     let mut row = vec![0.0; columns.len()];
-                    model.map.row(raw).filter(|e| included[e.0]).for_each(|(j, value)| row[place[j]] = value);
+                    model
+                        .map
+                        .row(raw)
+                        .filter(|e| included[e.0])
+                        .for_each(|(j, value)| row[place[j]] = value);
                     parameters.scale_row(model, front, &multipliers, &row, &mut scaled);
                     let first = scaled.iter().position(|&value| value != 0.0).unwrap_or(0);
-                    let end = scaled.iter().rposition(|&value| value != 0.0).map_or(0, |last| last + 1);
+                    let end = scaled
+                        .iter()
+                        .rposition(|&value| value != 0.0)
+                        .map_or(0, |last| last + 1);
                     root.combine(first, &scaled[first..end], &mut combined);
                     half.push(0).copy_from_slice(&combined);
                 }
@@ -96,10 +122,16 @@ impl Equations<'_> {
         let mut total: Vec<DMatrix<f64>> = Vec::new();
         for member in mixture {
             let (weight, at) = member?;
-            let (mean, variance) = (self.query_coefficients(&at, &included), self.sigma(&at).powi(2));
+            let (mean, variance) = (
+                self.query_coefficients(&at, &included),
+                self.sigma(&at).powi(2),
+            );
             let mut matrices = self.front_covariances(&at, layout, &included)?;
             for (index, matrix) in matrices.iter_mut().enumerate().filter(|m| !m.1.is_empty()) {
-                let shift = layout.structure.fronts[index].columns.iter().map(|&raw| mean[raw] - middle[raw]);
+                let shift = layout.structure.fronts[index]
+                    .columns
+                    .iter()
+                    .map(|&raw| mean[raw] - middle[raw]);
                 let shift = DVector::from_iterator(matrix.nrows(), shift);
                 matrix.ger(weight, &shift, &shift, weight * variance);
                 total.get(index).inspect(|&sum| *matrix += sum);
@@ -107,7 +139,8 @@ impl Equations<'_> {
             total = matrices;
         }
         layout.bilinear_forms(query.rows, &total, (|_| true, |_| true), out)?;
-        out.iter_mut().for_each(|variance| *variance = variance.max(0.0));
+        out.iter_mut()
+            .for_each(|variance| *variance = variance.max(0.0));
         Ok(())
     }
 
@@ -127,7 +160,10 @@ impl Equations<'_> {
     pub fn leverages(&self, at: &Evaluation) -> Result<Vec<f64>> {
         let (whitening, (own, lagged)) = (&at.data.whitening, self.row_forms(at)?);
         let mut leverages = own.clone();
-        leverages.iter_mut().zip(&whitening.own).for_each(|(leverage, s)| *leverage *= s * s);
+        leverages
+            .iter_mut()
+            .zip(&whitening.own)
+            .for_each(|(leverage, s)| *leverage *= s * s);
         for (row, before, carried) in whitening.links(&self.model.design.spec) {
             let shared = whitening.own[row] * carried * lagged[row];
             leverages[row] += shared;

@@ -63,15 +63,27 @@ impl Spec<'_> {
     /// The range of each residual parameter, far wider than data can tell apart.
     pub fn residual_bounds(&self) -> Vec<(f64, f64)> {
         let correlation = self.autoregression.iter();
-        let mut bounds: Vec<_> =
-            correlation.map(|ar| if ar.regular { (-12.0, 12.0) } else { (-30.0, 20.0) }).collect();
-        bounds.resize(bounds.len() + self.levels_of(self.variance_group) - 1, (-14.0, 14.0));
+        let mut bounds: Vec<_> = correlation
+            .map(|ar| {
+                if ar.regular {
+                    (-12.0, 12.0)
+                } else {
+                    (-30.0, 20.0)
+                }
+            })
+            .collect();
+        bounds.resize(
+            bounds.len() + self.levels_of(self.variance_group) - 1,
+            (-14.0, 14.0),
+        );
         bounds
     }
 
     pub fn residual_start(&self) -> Vec<f64> {
         let mut start = vec![0.0; self.residual_bounds().len()];
-        self.autoregression.as_ref().inspect(|ar| start[0] = ar.parameter_for(0.3));
+        self.autoregression
+            .as_ref()
+            .inspect(|ar| start[0] = ar.parameter_for(0.3));
         start
     }
 
@@ -97,7 +109,10 @@ impl Whitening {
         let inverse_sd: Vec<f64> = parameters.iter().map(|x| (-x).exp()).collect();
         let precision = |row: usize| {
             let weight = spec.weights.map_or(1.0, |weights| weights[row].sqrt());
-            weight * spec.variance_parameter(row).map_or(1.0, |index| inverse_sd[index])
+            weight
+                * spec
+                    .variance_parameter(row)
+                    .map_or(1.0, |index| inverse_sd[index])
         };
         let mut own: Vec<f64> = (0..spec.frame.nrows).map(precision).collect();
         let mut carried = Vec::new();
@@ -127,9 +142,14 @@ impl Whitening {
                 }
             }
             ar => {
-                own.iter_mut().enumerate().for_each(|(row, own)| *own *= -member(row));
+                own.iter_mut()
+                    .enumerate()
+                    .for_each(|(row, own)| *own *= -member(row));
                 let previous = ar.iter().flat_map(|ar| &ar.previous);
-                carried.iter_mut().zip(previous).for_each(|(c, &row)| *c *= -member(row as usize));
+                carried
+                    .iter_mut()
+                    .zip(previous)
+                    .for_each(|(c, &row)| *c *= -member(row as usize));
             }
         }
         Self { own, carried }
@@ -161,19 +181,26 @@ impl Whitening {
 
     fn scaled(&self, vector: &[f64]) -> Vec<f64> {
         let mut out = vector.to_vec();
-        out.iter_mut().zip(&self.own).for_each(|(out, own)| *out *= own);
+        out.iter_mut()
+            .zip(&self.own)
+            .for_each(|(out, own)| *out *= own);
         out
     }
 
     pub fn times(&self, spec: &Spec, vector: &[f64]) -> Vec<f64> {
         let mut out = self.scaled(vector);
-        self.links(spec).for_each(|(row, before, carried)| out[row] += carried * vector[before]);
+        self.links(spec)
+            .for_each(|(row, before, carried)| out[row] += carried * vector[before]);
         out
     }
 
     /// Of the whitened differences between `y` and `fitted`.
     pub fn sum_of_squares(&self, spec: &Spec, y: &[f64], fitted: &[f64]) -> f64 {
-        let before = |row: usize| spec.autoregression.as_ref().map(|ar| ar.previous[row] as usize);
+        let before = |row: usize| {
+            spec.autoregression
+                .as_ref()
+                .map(|ar| ar.previous[row] as usize)
+        };
         let square = |row: usize| {
             let own = self.own.get(row).unwrap_or(&1.0) * (y[row] - fitted[row]);
             let carried = before(row).map_or(0.0, |i| self.carried[row] * (y[i] - fitted[i]));
@@ -185,14 +212,18 @@ impl Whitening {
 
     pub fn transpose_times(&self, spec: &Spec, vector: &[f64]) -> Vec<f64> {
         let mut out = self.scaled(vector);
-        self.links(spec).for_each(|(row, before, carried)| out[before] += carried * vector[row]);
+        self.links(spec)
+            .for_each(|(row, before, carried)| out[before] += carried * vector[row]);
         out
     }
 
     /// Overwrites independent noise with noise of covariance `R`.
     pub fn solve(&self, spec: &Spec, vector: &mut [f64]) {
         let Some(ar) = &spec.autoregression else {
-            return vector.iter_mut().zip(&self.own).for_each(|(value, own)| *value /= own);
+            return vector
+                .iter_mut()
+                .zip(&self.own)
+                .for_each(|(value, own)| *value /= own);
         };
         for row in ar.order.iter().map(|&row| row as usize) {
             let before = vector[ar.previous[row] as usize];
@@ -217,5 +248,7 @@ pub fn lagged_pieces<'a>(spec: &'a Spec<'a>) -> Vec<Piece<'a>> {
         source: Some(&ar.previous),
         ..Piece::plain(&spec.frame)
     });
-    std::iter::once(Piece::plain(&spec.frame)).chain(before).collect()
+    std::iter::once(Piece::plain(&spec.frame))
+        .chain(before)
+        .collect()
 }

@@ -47,7 +47,10 @@ impl<'a> Piece<'a> {
     }
 
     fn order(&self, moving: Moving) -> usize {
-        self.partial.iter().filter(|&&other| other == moving).count()
+        self.partial
+            .iter()
+            .filter(|&&other| other == moving)
+            .count()
     }
 
     /// Whether a product with these factors has a derivative other than zero.
@@ -67,9 +70,11 @@ impl<'a> Piece<'a> {
 
     fn fills(&self, block: &Block) -> bool {
         match &block.content {
-            Content::Basis { curve, by } => {
-                self.keeps(by.map(Moving::Variable).into_iter().chain([Moving::Curve(*curve)]))
-            }
+            Content::Basis { curve, by } => self.keeps(
+                by.map(Moving::Variable)
+                    .into_iter()
+                    .chain([Moving::Curve(*curve)]),
+            ),
             Content::Features(features) => features.iter().any(|f| self.keeps_feature(f)),
             Content::Response => self.response.is_some(),
         }
@@ -109,7 +114,9 @@ impl Chunk {
     /// The first column of a segment, if all rows agree on it.
     pub fn shared_first(&self, segment: usize) -> Option<usize> {
         let first = &self.first[segment][..self.len];
-        let differing = first.iter().fold(0, |bits, column| bits | (column ^ first[0]));
+        let differing = first
+            .iter()
+            .fold(0, |bits, column| bits | (column ^ first[0]));
         (differing == 0).then_some(first[0] as usize)
     }
 }
@@ -157,7 +164,10 @@ impl<'a> Rows<'a> {
     }
 
     pub fn chunk(&self) -> Chunk {
-        let entries = self.segments.last().map_or(0, |segment| segment.entries.end);
+        let entries = self
+            .segments
+            .last()
+            .map_or(0, |segment| segment.entries.end);
         let space = |width: usize| BasisValues {
             x: [0.0; CHUNK],
             first: [0; CHUNK],
@@ -184,12 +194,19 @@ impl<'a> Rows<'a> {
             });
             let curves = self.design.spec.curves.iter().zip(&mut chunk.curves);
             for (curve, ((shape, variable), at)) in curves.enumerate() {
-                update(&mut at.x, piece.frame.variables[*variable], source, |out, x| *out = x);
+                update(
+                    &mut at.x,
+                    piece.frame.variables[*variable],
+                    source,
+                    |out, x| *out = x,
+                );
                 shape.basis.locate(&at.x[..len], &mut at.first[..len]);
                 if with_values {
                     let values = &mut at.values[..len * shape.basis.width()];
                     let deriv = piece.order(Moving::Curve(curve));
-                    shape.basis.evaluate(&at.x[..len], &at.first[..len], deriv, values);
+                    shape
+                        .basis
+                        .evaluate(&at.x[..len], &at.first[..len], deriv, values);
                 }
             }
             let mut scale = [1.0; CHUNK];
@@ -203,12 +220,16 @@ impl<'a> Rows<'a> {
                 let block = segment.block;
                 first[..len].fill(block.start as u32);
                 if let Some(group) = block.group {
-                    let skip = |out: &mut u32, level: i32| *out += (level - 1) as u32 * block.size as u32;
+                    let skip =
+                        |out: &mut u32, level: i32| *out += (level - 1) as u32 * block.size as u32;
                     update(first, piece.frame.groups[group], source, skip);
                 }
                 if let Content::Basis { curve, .. } = block.content {
                     let within = &chunk.curves[curve].first[..len];
-                    first.iter_mut().zip(within).for_each(|(out, within)| *out += within);
+                    first
+                        .iter_mut()
+                        .zip(within)
+                        .for_each(|(out, within)| *out += within);
                 }
                 if with_values {
                     let out = &mut chunk.values[segment.entries.clone()];
@@ -230,7 +251,9 @@ impl<'a> Rows<'a> {
         let len = source.len();
         let standardise = |out: &mut [f64], values: &[f64], scaling: Scaling| {
             let inverse = 1.0 / scaling.spread;
-            update(out, values, source, |out, value| *out *= (value - scaling.centre) * inverse);
+            update(out, values, source, |out, value| {
+                *out *= (value - scaling.centre) * inverse
+            });
         };
         let multiply = |out: &mut [f64], variable: usize, scaling: Scaling| {
             if piece.order(Moving::Variable(variable)) == 0 {
@@ -239,12 +262,16 @@ impl<'a> Rows<'a> {
                 out.iter_mut().for_each(|out| *out /= scaling.spread);
             }
         };
-        out.iter_mut().for_each(|entry| entry[..len].copy_from_slice(scale));
+        out.iter_mut()
+            .for_each(|entry| entry[..len].copy_from_slice(scale));
         match &block.content {
             Content::Basis { curve, by } => {
                 for (k, entry) in out.iter_mut().enumerate() {
                     let values = curves[*curve].values.chunks_exact(block.width);
-                    entry[..len].iter_mut().zip(values).for_each(|(out, row)| *out *= row[k]);
+                    entry[..len]
+                        .iter_mut()
+                        .zip(values)
+                        .for_each(|(out, row)| *out *= row[k]);
                     by.inspect(|&by| multiply(entry, by, Scaling::NONE));
                 }
             }
@@ -268,7 +295,9 @@ impl<'a> Rows<'a> {
                 }
             }
             Content::Response => {
-                piece.response.inspect(|&(y, scaling)| standardise(&mut out[0], y, scaling));
+                piece
+                    .response
+                    .inspect(|&(y, scaling)| standardise(&mut out[0], y, scaling));
             }
         }
     }

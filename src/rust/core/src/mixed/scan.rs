@@ -3,9 +3,9 @@
 
 use super::equations::{Equations, Evaluation, Parameters, TOP};
 use super::spec::Term;
+use crate::brent;
 use crate::error::{Error, Result};
 use crate::qr::dot;
-use crate::brent;
 
 /// The ratio of neighbouring scales on a grid: a factor of nine in lambda.
 const GRID: f64 = 3.0;
@@ -19,7 +19,12 @@ fn with_scale(parameters: &Parameters, index: usize, value: f64) -> Parameters {
 }
 
 impl Equations<'_> {
-    pub fn evaluate_scale(&self, from: &Parameters, index: usize, value: f64) -> Result<Evaluation> {
+    pub fn evaluate_scale(
+        &self,
+        from: &Parameters,
+        index: usize,
+        value: f64,
+    ) -> Result<Evaluation> {
         self.evaluate(with_scale(from, index, value))
     }
 
@@ -32,12 +37,19 @@ impl Equations<'_> {
         let (parameters, top) = (&at.parameters, TOP * self.balance[index]);
         let zero = self.evaluate_scale(parameters, index, 0.0)?;
         let rough = self.evaluate_scale(parameters, index, top)?;
-        let mut grid = vec![(0.0, zero.deviance), (parameters.scales[index], at.deviance)];
+        let mut grid = vec![
+            (0.0, zero.deviance),
+            (parameters.scales[index], at.deviance),
+        ];
         let mut best = at.deviance.min(zero.deviance);
         for (ratio, end) in [(1.0 / GRID, &zero), (GRID, &rough)] {
             let mut last = at.clone();
             for _ in 0..200 {
-                let (smooth, wiggly) = if ratio < 1.0 { (end, &last) } else { (&last, end) };
+                let (smooth, wiggly) = if ratio < 1.0 {
+                    (end, &last)
+                } else {
+                    (&last, end)
+                };
                 let bound = smooth.log_determinant + self.contrasts * wiggly.rss.ln();
                 let scale = last.parameters.scales[index] * ratio;
                 if bound > best - 1e-3 || scale > top {
@@ -45,7 +57,10 @@ impl Equations<'_> {
                 }
                 let next = self.evaluate_scale(parameters, index, scale)?;
                 let arrived = ratio > 1.0
-                    && (next.deviance - last.deviance).abs().max((next.deviance - end.deviance).abs()) < 1e-3;
+                    && (next.deviance - last.deviance)
+                        .abs()
+                        .max((next.deviance - end.deviance).abs())
+                        < 1e-3;
                 grid.push((scale, next.deviance));
                 (best, last) = (best.min(next.deviance), next);
                 if arrived {
@@ -58,7 +73,11 @@ impl Equations<'_> {
         let (_, grid) = grid.split_at(1);
         let lowest = |&i: &usize| {
             let around = &grid[i.saturating_sub(1)..grid.len().min(i + 2)];
-            let value = if i == 0 && zero.deviance <= best { best } else { grid[i].1 };
+            let value = if i == 0 && zero.deviance <= best {
+                best
+            } else {
+                grid[i].1
+            };
             value < best + MARGIN && around.iter().all(|other| other.1 >= value)
         };
         let mut peaks: Vec<(f64, f64)> = (0..grid.len()).filter(lowest).map(|i| grid[i]).collect();
@@ -68,7 +87,10 @@ impl Equations<'_> {
 
     /// The scale at which each of its curves has `df` degrees of freedom.
     pub fn scale_for_df(&self, parameters: &Parameters, index: usize, df: f64) -> Result<f64> {
-        let (scale, unpenalised) = (&self.model.scales[index], self.unpenalised(index).unwrap_or(0) as f64);
+        let (scale, unpenalised) = (
+            &self.model.scales[index],
+            self.unpenalised(index).unwrap_or(0) as f64,
+        );
         let df_at = |log_scale: f64| -> Result<f64> {
             let at = self.evaluate_scale(parameters, index, log_scale.exp())?;
             Ok(unpenalised + self.traces(&at)?.edf[index] / scale.levels as f64)
@@ -91,10 +113,19 @@ impl Equations<'_> {
             return Ok(top.exp());
         }
         let start = parameters.scales[index];
-        let mut near = if start > 0.0 { start } else { self.balance[index] }.ln();
+        let mut near = if start > 0.0 {
+            start
+        } else {
+            self.balance[index]
+        }
+        .ln();
         let (rising, mut stride) = (df_at(near)? < df, 0.5);
         loop {
-            let far = if rising { top.min(near + stride) } else { near - stride };
+            let far = if rising {
+                top.min(near + stride)
+            } else {
+                near - stride
+            };
             if (df_at(far)? < df) != rising {
                 return Ok(brent::root(|x| Ok(df_at(x)? - df), near, far, 1e-11)?.exp());
             }
@@ -109,12 +140,17 @@ impl Equations<'_> {
         let left = self.y.len() as f64 - traces.total_edf;
         // Near interpolation both parts vanish, and their ratio is lost in rounding error.
         let score = (dot(&residuals, &residuals).max(f64::MIN_POSITIVE) / (left * left)).ln();
-        Ok((if left > 1e-5 { score } else { f64::INFINITY }, traces.edf[index]))
+        Ok((
+            if left > 1e-5 { score } else { f64::INFINITY },
+            traces.edf[index],
+        ))
     }
 
     /// The scale with the least generalised cross-validation score.
     pub fn scale_for_gcv(&self, parameters: &Parameters, index: usize) -> Result<f64> {
-        let score = |scale: f64| self.cross_validation(&self.evaluate_scale(parameters, index, scale)?, index);
+        let score = |scale: f64| {
+            self.cross_validation(&self.evaluate_scale(parameters, index, scale)?, index)
+        };
         let (balance, ratio) = (self.balance[index], GRID.sqrt());
         let most = score(TOP * balance)?.1;
         let mut grid = Vec::new();
@@ -128,7 +164,9 @@ impl Equations<'_> {
                 scale *= ratio;
             }
         }
-        let (scale, value) = grid.into_iter().fold((0.0, f64::INFINITY), |a, b| if b.1 < a.1 { b } else { a });
+        let (scale, value) =
+            grid.into_iter()
+                .fold((0.0, f64::INFINITY), |a, b| if b.1 < a.1 { b } else { a });
         if score(0.0)?.0 <= value {
             return Ok(0.0);
         }

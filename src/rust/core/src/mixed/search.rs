@@ -27,7 +27,9 @@ pub struct Optimum {
 impl Optimum {
     fn offer(&mut self, (at, converged): (Evaluation, bool)) -> bool {
         let better = at.deviance < self.at.deviance - BETTER;
-        if better || (converged && !self.converged && at.deviance < self.at.deviance + 10.0 * BETTER) {
+        if better
+            || (converged && !self.converged && at.deviance < self.at.deviance + 10.0 * BETTER)
+        {
             *self = Self { at, converged };
         }
         better
@@ -38,7 +40,8 @@ impl Equations<'_> {
     pub fn optimise(&self, method: Method) -> Result<Optimum> {
         let scales = &self.model.scales;
         let having = |test: &dyn Fn(usize, Smoothness) -> bool| -> Vec<usize> {
-            let chosen = |&k: &usize| !scales[k].columns.is_empty() && test(k, scales[k].smoothness);
+            let chosen =
+                |&k: &usize| !scales[k].columns.is_empty() && test(k, scales[k].smoothness);
             (0..scales.len()).filter(chosen).collect()
         };
         let by_gcv = |k: usize| method == Method::Gcv && self.unpenalised(k).is_some();
@@ -64,7 +67,8 @@ impl Equations<'_> {
                 change = change.max((scale - old).abs() / scale.max(old).max(f64::MIN_POSITIVE));
             }
             let mut start = fresh.clone();
-            tied.iter().for_each(|&k| start.scales[k] = parameters.scales[k]);
+            tied.iter()
+                .for_each(|&k| start.scales[k] = parameters.scales[k]);
             let found = self.maximise(start, &free)?;
             let settled = change < if method == Method::Gcv { 1e-5 } else { 1e-7 };
             if tied.is_empty() || alone || (settled && optimum.is_some()) {
@@ -92,7 +96,12 @@ impl Equations<'_> {
             }
         } else if free.len() + others > 0 {
             optimum.offer(self.ascend(optimum.at.clone(), free)?);
-            let rows = self.y.len() as f64 * if start.residual.is_empty() { 100.0 } else { 500.0 };
+            let rows = self.y.len() as f64
+                * if start.residual.is_empty() {
+                    100.0
+                } else {
+                    500.0
+                };
             let cheap = self.model.structure.cost() + rows < CHEAP && free.len() <= 12;
             if cheap {
                 for start in self.distant_starts(&start, free) {
@@ -116,10 +125,17 @@ impl Equations<'_> {
         let build = |strong: &dyn Fn(usize) -> bool| {
             let size = |source: usize| if strong(source) { 5.0 } else { 0.02 };
             let mut parameters = start.clone();
-            free.iter().enumerate().for_each(|(i, &k)| parameters.scales[k] *= size(i));
-            parameters.factors.iter_mut().enumerate().for_each(|(i, f)| *f *= size(free.len() + i));
+            free.iter()
+                .enumerate()
+                .for_each(|(i, &k)| parameters.scales[k] *= size(i));
+            parameters
+                .factors
+                .iter_mut()
+                .enumerate()
+                .for_each(|(i, f)| *f *= size(free.len() + i));
             if let Some(ar) = &self.model.design.spec.autoregression {
-                parameters.residual[0] = ar.parameter_for(if strong(sources - 1) { 0.95 } else { -0.1 });
+                parameters.residual[0] =
+                    ar.parameter_for(if strong(sources - 1) { 0.95 } else { -0.1 });
             }
             parameters
         };
@@ -133,11 +149,17 @@ impl Equations<'_> {
 
     /// Looks along each scale for another peak, and in each factor for a direction in which the
     /// covariance should grow but its parametrisation is flat. True if that found a better point.
-    fn leave_local_maximum(&self, optimum: &mut Optimum, free: &[usize], cheap: bool) -> Result<bool> {
+    fn leave_local_maximum(
+        &self,
+        optimum: &mut Optimum,
+        free: &[usize],
+        cheap: bool,
+    ) -> Result<bool> {
         let mut starts = Vec::new();
         let parameters = &optimum.at.parameters;
         // A variance that many levels share is well determined, and costly to scan.
-        let scanned = |k: &&usize| cheap || (self.model.scales[**k].levels < 10 && free.len() <= 12);
+        let scanned =
+            |k: &&usize| cheap || (self.model.scales[**k].levels < 10 && free.len() <= 12);
         for &index in free.iter().filter(scanned) {
             let mut peaks = self.peaks(&optimum.at, index)?;
             peaks.retain(|&scale| scale != parameters.scales[index]);
@@ -201,9 +223,17 @@ impl Equations<'_> {
                 attempt(&mut at, &|parameters| parameters.factors[index].fill(0.0))?;
             }
         }
-        let irregular = self.model.design.spec.autoregression.as_ref().is_some_and(|ar| !ar.regular);
+        let irregular = self
+            .model
+            .design
+            .spec
+            .autoregression
+            .as_ref()
+            .is_some_and(|ar| !ar.regular);
         if irregular && at.parameters.residual[0] < -1.0 {
-            attempt(&mut at, &|parameters| parameters.residual[0] = f64::NEG_INFINITY)?;
+            attempt(&mut at, &|parameters| {
+                parameters.residual[0] = f64::NEG_INFINITY
+            })?;
         }
         Ok(at)
     }

@@ -7,18 +7,29 @@ use crate::error::Result;
 impl Equations<'_> {
     /// Overwrites each column of `noise`, n long, with a response. The random effects are those
     /// estimated, unless `draws` holds a new set of `first_fixed()` values for each column.
-    pub fn simulate(&self, at: &Evaluation, noise: &mut [f64], draws: Option<&[f64]>) -> Result<()> {
+    pub fn simulate(
+        &self,
+        at: &Evaluation,
+        noise: &mut [f64],
+        draws: Option<&[f64]>,
+    ) -> Result<()> {
         let (model, rows) = (self.model, Rows::plain(self.model.design));
         let (sigma, random) = (self.sigma(at), model.first_fixed());
         let estimated = self.effects(at);
         let mut mean = vec![0.0; rows.len];
         rows.times(&self.raw_coefficients(&estimated), &mut mean)?;
-        let roots = model.components.iter().map(|component| component.factor_root());
+        let roots = model
+            .components
+            .iter()
+            .map(|component| component.factor_root());
         let roots = roots.collect::<Result<Vec<_>>>()?;
         for (index, response) in noise.chunks_mut(rows.len).enumerate() {
             crate::runtime::check_interrupt()?;
             at.data.whitening.solve(&model.design.spec, response);
-            response.iter_mut().zip(&mean).for_each(|(y, mean)| *y = mean + sigma * *y);
+            response
+                .iter_mut()
+                .zip(&mean)
+                .for_each(|(y, mean)| *y = mean + sigma * *y);
             let Some(draws) = draws else {
                 continue;
             };
@@ -36,14 +47,23 @@ impl Equations<'_> {
             for (change, old) in change.iter_mut().zip(&estimated[..random]) {
                 *change = sigma * *change - self.scaling.spread * old;
             }
-            for scale in model.scales.iter().filter(|s| s.smoothness == super::Smoothness::Lambda(0.0)) {
+            for scale in model
+                .scales
+                .iter()
+                .filter(|s| s.smoothness == super::Smoothness::Lambda(0.0))
+            {
                 change[scale.columns.clone()].fill(0.0);
             }
             let mut raw = model.map.times(&change);
-            raw.iter_mut().zip(self.unpenalised_share(&change)).for_each(|(raw, share)| *raw -= share);
+            raw.iter_mut()
+                .zip(self.unpenalised_share(&change))
+                .for_each(|(raw, share)| *raw -= share);
             let mut shift = vec![0.0; rows.len];
             rows.times(&raw, &mut shift)?;
-            response.iter_mut().zip(shift).for_each(|(y, shift)| *y += shift);
+            response
+                .iter_mut()
+                .zip(shift)
+                .for_each(|(y, shift)| *y += shift);
         }
         Ok(())
     }

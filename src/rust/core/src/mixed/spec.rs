@@ -16,7 +16,10 @@ pub struct Frame<'a> {
 pub enum Symbol {
     Variable(usize),
     /// One of the unpenalised functions of a curve.
-    Unpenalised { curve: usize, index: usize },
+    Unpenalised {
+        curve: usize,
+        index: usize,
+    },
 }
 
 /// A column of `X`: the product of `symbols` and a contrast among the levels of `group`.

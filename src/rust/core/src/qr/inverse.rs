@@ -26,7 +26,10 @@ impl Triangular {
     ) -> Result<()> {
         let fronts = &structure.fronts;
         let mut children = vec![0_usize; fronts.len()];
-        fronts.iter().filter_map(|front| front.parent).for_each(|parent| children[parent] += 1);
+        fronts
+            .iter()
+            .filter_map(|front| front.parent)
+            .for_each(|parent| children[parent] += 1);
         let mut roots: Vec<Option<Panel>> = vec![None; fronts.len()];
         let (mut spare, mut known) = (Vec::<Panel>::new(), Vec::new());
         let (mut narrowed, orphan) = (Accumulator::default(), Panel::new(0));

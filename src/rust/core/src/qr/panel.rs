@@ -124,7 +124,8 @@ impl Panel {
                 for_each_block!(0, self.stride, |at, SIZE| {
                     let terms = weights.iter().enumerate();
                     let terms = terms.map(|(i, &weight)| ((first + i) * self.stride, weight));
-                    out[at..at + SIZE].copy_from_slice(&weighted_sum::<SIZE>(&self.data, at, terms));
+                    out[at..at + SIZE]
+                        .copy_from_slice(&weighted_sum::<SIZE>(&self.data, at, terms));
                 });
             },
         );

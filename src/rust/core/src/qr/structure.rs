@@ -150,7 +150,10 @@ fn supernodes(sizes: &[usize], cliques: &Cliques) -> Result<Vec<Supernode>> {
             separator_columns,
             zeros: 0,
         };
-        if let Some(last) = fronts.last().filter(|_| waiting.contains(&(fronts.len() - 1))) {
+        if let Some(last) = fronts
+            .last()
+            .filter(|_| waiting.contains(&(fronts.len() - 1)))
+        {
             let zeros = last.zeros + last.pivot_columns * (width - last.separator_columns);
             if zeros <= 16 + last.pivot_columns * width / 4 {
                 front.first = last.first;
@@ -187,10 +190,14 @@ impl Structure {
         if reorder && sizes.len() > 2 {
             order = minimum_degree(sizes.len(), &nodes)?;
             (0..order.len()).for_each(|place| seen[order[place]] = place);
-            nodes.members.iter_mut().for_each(|node| *node = seen[*node]);
+            nodes
+                .members
+                .iter_mut()
+                .for_each(|node| *node = seen[*node]);
         }
         let ordered_sizes: Vec<usize> = order.iter().map(|&node| sizes[node]).collect();
-        let columns_at = |place: usize| starts[order[place]]..starts[order[place]] + ordered_sizes[place];
+        let columns_at =
+            |place: usize| starts[order[place]]..starts[order[place]] + ordered_sizes[place];
 
         let mut structure = Self {
             fronts: Vec::new(),
@@ -200,7 +207,8 @@ impl Structure {
         let mut position = 0;
         for (index, supernode) in supernodes(&ordered_sizes, &nodes)?.into_iter().enumerate() {
             let places = (supernode.first..supernode.end).chain(supernode.separator);
-            let mut columns = Vec::with_capacity(supernode.pivot_columns + supernode.separator_columns);
+            let mut columns =
+                Vec::with_capacity(supernode.pivot_columns + supernode.separator_columns);
             columns.extend(places.flat_map(columns_at));
             for &column in &columns[..supernode.pivot_columns] {
                 (structure.position[column], structure.front_of[column]) = (position, index);
@@ -217,7 +225,10 @@ impl Structure {
             let front = &structure.fronts[index];
             let separator = &front.columns[front.pivots..];
             if let Some(parent) = structure.front_for(separator) {
-                let in_parent = separator.iter().map(|&j| structure.place_in(parent, j)).collect();
+                let in_parent = separator
+                    .iter()
+                    .map(|&j| structure.place_in(parent, j))
+                    .collect();
                 structure.fronts[index].parent = Some(parent);
                 structure.fronts[index].in_parent = in_parent;
             }
@@ -227,7 +238,9 @@ impl Structure {
 
     /// The front that takes a row on the columns of a clique.
     pub fn front_for(&self, columns: &[usize]) -> Option<usize> {
-        let first = columns.iter().min_by_key(|&&column| self.position[column])?;
+        let first = columns
+            .iter()
+            .min_by_key(|&&column| self.position[column])?;
         Some(self.front_of[*first])
     }
 
@@ -238,11 +251,18 @@ impl Structure {
 
     /// For each front, the rows that it takes, in its own columns.
     pub fn distribute(&self, rows: &SparseRows) -> Vec<SparseRows> {
-        let mut local: Vec<_> = self.fronts.iter().map(|f| SparseRows::new(f.columns.len())).collect();
+        let mut local: Vec<_> = self
+            .fronts
+            .iter()
+            .map(|f| SparseRows::new(f.columns.len()))
+            .collect();
         let mut entries = Vec::new();
         for row in 0..rows.nrows() {
             if let Some(front) = self.front_for(rows.columns(row)) {
-                entries.extend(rows.row(row).map(|(j, value)| (self.place_in(front, j), value)));
+                entries.extend(
+                    rows.row(row)
+                        .map(|(j, value)| (self.place_in(front, j), value)),
+                );
                 entries.sort_unstable_by_key(|entry| entry.0);
                 local[front].push_row(entries.drain(..));
             }
@@ -257,7 +277,9 @@ impl Structure {
     /// Roughly the multiplications in one factorisation.
     pub fn cost(&self) -> f64 {
         let cost = |front: &Front| {
-            let parent = front.parent.map_or(0, |parent| self.fronts[parent].columns.len());
+            let parent = front
+                .parent
+                .map_or(0, |parent| self.fronts[parent].columns.len());
             let width = front.columns.len().max(parent.min(100)) as f64;
             2.0 * front.pivots as f64 * width * width + 500.0
         };

@@ -37,7 +37,9 @@ impl Triangular {
             if index % 256 == 0 || width > WIDE {
                 check_interrupt()?;
             }
-            let mut accumulator = open[index].take().unwrap_or_else(|| begin(&mut spare, index));
+            let mut accumulator = open[index]
+                .take()
+                .unwrap_or_else(|| begin(&mut spare, index));
             supply(index, &mut accumulator);
             let panel = accumulator.finish();
             let mut rank = 0;
@@ -84,15 +86,24 @@ impl Triangular {
         &'a self,
         structure: &'a Structure,
     ) -> impl Iterator<Item = (&'a [usize], &'a [f64])> {
-        structure.fronts.iter().enumerate().flat_map(move |(index, front)| {
-            self.rows(structure, index).map(|row| (&front.columns[..], row))
-        })
+        structure
+            .fronts
+            .iter()
+            .enumerate()
+            .flat_map(move |(index, front)| {
+                self.rows(structure, index)
+                    .map(|row| (&front.columns[..], row))
+            })
     }
 
     /// `R x`, in the order of `all_rows`.
     pub fn times(&self, structure: &Structure, x: &[f64]) -> Vec<f64> {
         let product = |(columns, row): (&[usize], &[f64])| -> f64 {
-            columns.iter().zip(row).map(|(&j, value)| value * x[j]).sum()
+            columns
+                .iter()
+                .zip(row)
+                .map(|(&j, value)| value * x[j])
+                .sum()
         };
         self.all_rows(structure).map(product).collect()
     }
