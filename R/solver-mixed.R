@@ -99,67 +99,6 @@ mixed_components <- function(result, design, nobs) {
 }
 
 #' @export
-posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
-  problem <- fitted_mixed_problem(fit)
-  for (piece in rows$pieces) {
-    problem$levels <- pmax(problem$levels, vapply(piece$groups, max, 0L))
-  }
-  result <- from_rust(rust_mixed_posterior(problem, list(
-    nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms), spread = spread,
-    mixture = mixture
-  )))
-  result$mean <- add_offset(result$mean, rows)
-  if (spread != "none") {
-    first <- cumsum(c(0L, lengths(lapply(fit$design$terms, `[[`, "names"))))
-    for (index in which(rows$terms)) {
-      term <- fit$design$terms[[index]]
-      variances <- fit$components$variance[first[[index]] + seq_along(term$names)]
-      result[[spread]] <- result[[spread]] + between_knots(fit$design, term, variances, rows, spread)
-    }
-  }
-  result
-}
-
-# A spline with a knot at every x is the mean of a process, which also varies between the knots.
-# That variation is independent of the coefficients, and between the curves of different levels.
-between_knots <- function(design, term, variances, rows, spread) {
-  curve <- if (!is.null(term[["curve"]])) design$curves[[term$curve]]
-  if (!isTRUE(curve$spec$complete) || !all(is.finite(variances)) || all(variances == 0)) {
-    return(0)
-  }
-  parts <- lapply(rows$pieces, curve_part, term, curve, variances)
-  parts <- parts[lengths(parts) > 0L]
-  total <- 0
-  for (one in parts) {
-    unit <- from_rust(rust_interpolation_variance(c(curve$spec$process, list(
-      knots = curve$spec$knots, x = one$x, deriv = one$deriv, spread = spread
-    ))))
-    for (other in Filter(function(part) part$deriv == one$deriv && identical(part$x, one$x), parts)) {
-      total <- total + unit * if (spread == "variance") {
-        one$sd * other$sd * (one$level == other$level)
-      } else {
-        outer(one$sd, other$sd) * outer(one$level, other$level, "==")
-      }
-    }
-  }
-  total
-}
-
-# What one piece of a query takes from a curve term, or NULL if its derivative is zero.
-curve_part <- function(piece, term, curve, variances) {
-  moving <- piece$moving_variables
-  if (any(piece$moving_curves != term$curve) || length(moving) > 1L || !all(moving %in% term$by)) {
-    return(NULL)
-  }
-  level <- if (is.null(term$group)) rep(1L, piece$nrows) else as.vector(piece$groups[[term$group]])
-  multiplier <- if (!is.null(term$by) && length(moving) == 0L) piece$variables[[term$by]] else 1
-  list(
-    x = piece$variables[[curve$variable]], deriv = length(piece$moving_curves), level = level,
-    sd = (piece$scale %||% 1) * multiplier * sqrt(variances)[pmin(level, length(variances))]
-  )
-}
-
-#' @export
 leverages.mixed_solver <- function(fit) from_rust(rust_mixed_leverage(fitted_mixed_problem(fit)))
 
 #' @export

@@ -90,61 +90,6 @@ solve_smoother <- function(design, frame, method) {
   )
 }
 
-# Sums a query's pieces into covariates, and one `x` and `scale` for each derivative of the curve.
-smoother_query <- function(design, rows) {
-  covariates <- NULL
-  parts <- list()
-  for (piece in rows$pieces) {
-    scale <- piece$scale %||% 1
-    own <- smoother_covariates(design, piece)
-    if (!is.null(own)) covariates <- (covariates %||% 0) + scale * own
-    if (length(piece$moving_variables) == 0L) {
-      x <- piece$variables[[design$curves[[1L]]$variable]]
-      parts <- add_curve_part(parts, list(x = x, deriv = length(piece$moving_curves), scale = scale))
-    }
-  }
-  list(covariates = covariates, parts = Filter(function(part) any(part$scale != 0), parts))
-}
-
-add_curve_part <- function(parts, new) {
-  same <- Position(function(part) part$deriv == new$deriv && identical(part$x, new$x), parts)
-  if (is.na(same)) {
-    return(c(parts, list(new)))
-  }
-  parts[[same]]$scale <- parts[[same]]$scale + new$scale
-  parts
-}
-
-#' @export
-posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL) {
-  problem <- fitted_smoother_problem(fit)
-  query <- smoother_query(fit$design, rows)
-  ask <- function(part, covariates, spread) {
-    # The core has no multiplier for the curve, so it divides the covariates instead.
-    scale <- part$scale %||% 1
-    scale[scale == 0] <- 1e-100
-    result <- from_rust(rust_smoother_posterior(problem, fit$solver$lambda, list(
-      x = part$x %||% rep(problem$x[[1L]], rows$nrows), deriv = part$deriv %||% 0L,
-      curve = !is.null(part), covariates = if (!is.null(covariates)) covariates / scale,
-      spread = spread
-    )))[[1L]]
-    if (identical(scale, 1)) {
-      return(result)
-    }
-    list(
-      mean = scale * result$mean, variance = scale^2 * result$variance,
-      covariance = if (spread == "covariance") scale * t(scale * result$covariance)
-    )
-  }
-  if (length(query$parts) > 1L && spread != "none") {
-    return(posterior(as_mixed_fit(fit), rows, spread, mixture))
-  }
-  result <- ask(query$parts[1L][[1L]], query$covariates, spread)
-  for (part in query$parts[-1L]) result$mean <- result$mean + ask(part, NULL, "none")$mean
-  result$mean <- add_offset(result$mean, rows)
-  result
-}
-
 #' @export
 leverages.smoother_solver <- function(fit) {
   from_rust(rust_smoother_leverage(fitted_smoother_problem(fit), fit$solver$lambda))
