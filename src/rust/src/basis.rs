@@ -3,7 +3,7 @@
 use crate::fields::{r_matrix, Fields};
 use crate::host::respond;
 use extendr_api::prelude::*;
-use mixspline_core::basis::{self, Basis, Family, Padding};
+use mixspline_core::basis::{self, Basis, Family, Operator, Padding};
 use mixspline_core::error::{Error, Result};
 use mixspline_core::penalty::{constraint::Constraint, Penalty};
 
@@ -48,6 +48,13 @@ pub fn read_constraint(constraint: &Fields) -> Result<Constraint> {
         }),
         "matrix" => constraint.matrix("matrix").map(Constraint::Matrix),
         kind => Err(unknown(kind)),
+    }
+}
+
+pub fn read_operator(operator: &Fields) -> Result<Operator> {
+    match operator.optional("period", Fields::real)? {
+        Some(period) => Operator::harmonics(period, operator.count("n")?, operator.count("trend")?),
+        None => Operator::new(operator.reals("coef")?.to_vec(), None),
     }
 }
 

@@ -1,12 +1,12 @@
 //! A `Curve` to and from the plain list, its spec, that a fit stores.
 
-use crate::basis::{read_constraint, read_family, read_penalty, unknown};
+use crate::basis::{read_constraint, read_family, read_operator, read_penalty, unknown};
 use crate::fields::{r_matrix, Fields};
 use crate::host::respond;
 use extendr_api::prelude::*;
-use mixspline_core::basis::{BSplines, Beyond, Padding};
+use mixspline_core::basis::{BSplines, Beyond, Bridge, Kernel, Padding};
 use mixspline_core::curve::polynomial::{Model, Orthogonal};
-use mixspline_core::curve::{Curve, LocalBasis};
+use mixspline_core::curve::{lspline, Curve, LocalBasis};
 use mixspline_core::error::{Error, Result};
 use mixspline_core::sparse::SparseRows;
 
@@ -56,6 +56,9 @@ fn r_splines(splines: &BSplines) -> List {
 }
 
 fn read_local_basis(basis: &Fields, knots: &[f64]) -> Result<Box<dyn LocalBasis>> {
+    if let Some(operator) = basis.optional("operator", Fields::list)? {
+        return Ok(Box::new(Bridge::new(knots, &read_operator(&operator)?)?));
+    }
     let name = basis.text("padding")?;
     let padding = PADDINGS.iter().find(|entry| entry.0 == name);
     let padding = padding.ok_or_else(|| unknown(name))?.1;
@@ -136,6 +139,32 @@ fn rust_polynomial_curve(model: Robj, x: &[f64]) -> Robj {
     })
 }
 
+fn r_positions(indices: &[usize]) -> Vec<i32> {
+    indices.iter().map(|&index| index as i32 + 1).collect()
+}
+
+#[extendr]
+fn rust_lspline_curve(operator: Robj, knots: &[f64], distinct: &[f64]) -> Robj {
+    respond(|| {
+        let (curve, kept) =
+            lspline::build(&read_operator(&Fields::new(&operator)?)?, knots, distinct)?;
+        Ok(list!(
+            curve = r_curve(&curve, list!(operator = operator)),
+            kept = r_positions(&kept)
+        ))
+    })
+}
+
+/// Which of the functions that an operator annihilates are not aliased at the `distinct` x.
+#[extendr]
+fn rust_visible_functions(operator: Robj, distinct: &[f64]) -> Robj {
+    respond(|| {
+        let operator = read_operator(&Fields::new(&operator)?)?;
+        let kernel = Kernel::new(&operator, (distinct[0], distinct[distinct.len() - 1]))?;
+        Ok(r_positions(&kernel.sample(distinct)?.orthonormal.kept))
+    })
+}
+
 #[extendr]
 fn rust_mixed_form(spec: Robj, x: &[f64]) -> Robj {
     respond(|| {
@@ -151,5 +180,7 @@ fn rust_mixed_form(spec: Robj, x: &[f64]) -> Robj {
 extendr_module! {
     mod curve;
     fn rust_polynomial_curve;
+    fn rust_lspline_curve;
+    fn rust_visible_functions;
     fn rust_mixed_form;
 }

@@ -3,13 +3,19 @@
 //! Each is held as a pair of maps between its coefficients and those of B-splines on the same
 //! knots, so that all computing is done with B-splines.
 
+mod bridge;
 mod bspline;
 mod distinct;
 mod intervals;
+mod kernel;
+mod operator;
 
+pub use bridge::Bridge;
 pub use bspline::{BSplines, Beyond, Padding};
 pub use distinct::{distinct, distinct_phases, few_distinct};
 pub use intervals::Intervals;
+pub use kernel::Kernel;
+pub use operator::{Operator, Process};
 
 use crate::curve::algebra::{product, select, transpose};
 use crate::curve::LocalBasis;

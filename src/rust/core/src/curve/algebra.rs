@@ -152,19 +152,30 @@ impl Triangle {
         factor
     }
 
-    /// Takes the last column as a response, and returns its least-squares coefficients.
-    pub fn regress_last(&self) -> Vec<f64> {
-        let count = self.rows.len() - 1;
-        let mut solution = vec![0.0; count + 1];
-        solution[count] = -1.0;
+    /// Minimises `|R a|` over the first `count` unknowns. Returns the map from the other unknowns
+    /// to all of them, and the root of the minimum.
+    pub fn eliminate(&self, count: usize) -> (SparseRows, SparseRows) {
+        let rest = self.rows.len() - count;
+        let mut solved = vec![Vec::new(); count];
         for (i, row) in self.rows[..count].iter().enumerate().rev() {
-            if let Some((&(_, diagonal), rest)) = row.split_first() {
-                let known: f64 = rest.iter().map(|&(j, value)| value * solution[j]).sum();
-                solution[i] = -known / diagonal;
+            let mut weights = vec![0.0; rest];
+            for &(j, value) in row.iter().skip(1) {
+                match j.checked_sub(count) {
+                    Some(other) => weights[other] -= value / row[0].1,
+                    None => add_multiple(&mut weights, -value / row[0].1, &solved[j]),
+                }
             }
+            solved[i] = weights;
         }
-        solution.truncate(count);
-        solution
+        let (mut map, mut root) = (SparseRows::new(rest), SparseRows::new(rest));
+        solved
+            .into_iter()
+            .for_each(|row| map.push_row(row.into_iter().enumerate()));
+        for (other, row) in self.rows[count..].iter().enumerate() {
+            map.push_row([(other, 1.0)]);
+            root.push_row(row.iter().map(|&(j, value)| (j - count, value)));
+        }
+        (map, root)
     }
 }
 

@@ -11,9 +11,10 @@
 //! unpenalised part, is `(map - null centring) u`.
 
 pub mod algebra;
+pub mod lspline;
 pub mod mixed_form;
 pub mod polynomial;
-mod split;
+pub mod split;
 
 use crate::sparse::SparseRows;
 use nalgebra::DMatrix;

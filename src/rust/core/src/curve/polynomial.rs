@@ -1,6 +1,6 @@
 //! Any polynomial spline as a `Curve`: a basis, a penalty and constraints (Welham, slides 26 to 29).
 
-use super::algebra::{add_multiple, largest, product, Triangle};
+use super::algebra::{add_multiple, largest, pivot_rows, product, Triangle};
 use super::split::{support, Metric, Unsplit};
 use super::{Curve, LocalBasis};
 use crate::basis::{distinct, BSplines, Basis, Beyond, Family, Padding};
@@ -102,11 +102,8 @@ fn smoothest(curve: &Curve, mut particular: Vec<f64>, roughness: &[f64]) -> Resu
         check_interrupt()?;
         triangle.add(curve.root.row(i).chain([(count, *value)]));
     }
-    add_multiple(
-        &mut particular,
-        -1.0,
-        &curve.map.times(&triangle.regress_last()),
-    );
+    let step = triangle.eliminate(count).0.times(&[1.0]);
+    add_multiple(&mut particular, 1.0, &curve.map.times(&step));
     Ok(particular)
 }
 
@@ -209,11 +206,11 @@ impl Model<'_> {
         };
         let mut reported = match self.orthogonal {
             _ if polynomials == null.len() => DMatrix::zeros(polynomials, polynomials),
-            Orthogonal::Distinct => metric.orthonormalise(&null)?.1,
+            Orthogonal::Distinct => metric.orthonormalise(&null)?.inverse,
             _ => {
                 Metric::values(splines, &distinct(x)?)?
                     .orthonormalise(&null)?
-                    .1
+                    .inverse
             }
         };
         let mut leading = reported.view_mut((0, 0), (polynomials, polynomials));
@@ -228,7 +225,7 @@ impl Model<'_> {
                 .collect()
         };
         let unsplit = Unsplit {
-            anchors: null.iter().map(anchor).collect(),
+            held: pivot_rows(null.iter().map(anchor).collect()),
             null,
             has_constant: polynomials > 0,
             reported,

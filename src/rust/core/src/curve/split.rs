@@ -4,7 +4,7 @@
 //! Orthogonality to the unpenalised part is restored afterwards, in a `Metric`. All is `O(K s^2)`
 //! after one pass over the points of the metric.
 
-use super::algebra::{add_multiple, dot, pivot_rows, product, transpose_times};
+use super::algebra::{add_multiple, dot, product, transpose_times};
 use super::{Curve, LocalBasis};
 use crate::error::{Error, Result};
 use crate::runtime;
@@ -16,6 +16,16 @@ pub struct Metric {
     width: usize,
     /// Element `(j, j + k)` is at `j * width + k`.
     band: Vec<f64>,
+}
+
+/// The decomposition `Q R` of some columns, with `Q` orthonormal in a metric.
+pub struct Orthonormal {
+    /// Which columns.
+    pub kept: Vec<usize>,
+    /// The metric times `Q`.
+    pub duals: Vec<Vec<f64>>,
+    /// The inverse of `R`.
+    pub inverse: DMatrix<f64>,
 }
 
 #[inline(always)]
@@ -78,13 +88,16 @@ impl Metric {
         result
     }
 
-    /// For `columns = Q R` with `Q` orthonormal: the metric times `Q`, and the inverse of `R`.
-    /// Gram-Schmidt, run twice, does not square the condition number.
-    pub fn orthonormalise(&self, columns: &[Vec<f64>]) -> Result<(Vec<Vec<f64>>, DMatrix<f64>)> {
-        let mut inverse = DMatrix::identity(columns.len(), columns.len());
+    /// Orthonormalises the columns, passing over each whose remainder is at most `floor(index)`
+    /// long. Gram-Schmidt, run twice, does not square the condition number.
+    pub fn sift(&self, columns: &[Vec<f64>], floor: impl Fn(usize) -> f64) -> Orthonormal {
+        let mut inverse = DMatrix::zeros(columns.len(), columns.len());
         let (mut units, mut duals): (Vec<Vec<f64>>, Vec<Vec<f64>>) = Default::default();
-        for (j, column) in columns.iter().enumerate() {
-            let mut unit = column.clone();
+        let mut kept = Vec::new();
+        for (index, column) in columns.iter().enumerate() {
+            let (mut unit, j) = (column.clone(), kept.len());
+            inverse.column_mut(j).fill(0.0);
+            inverse[(j, j)] = 1.0;
             for i in (0..j).chain(0..j) {
                 let overlap = dot(&duals[i], &unit);
                 add_multiple(&mut unit, -overlap, &units[i]);
@@ -92,19 +105,30 @@ impl Metric {
             }
             let mut dual = self.times(&unit);
             let norm = dot(&dual, &unit).sqrt();
-            if !norm.is_normal() {
-                return Err(Error::input(
-                    "The values of the variable do not determine the curve's unpenalised part.",
-                ));
+            if norm.is_normal() && norm > floor(index) {
+                unit.iter_mut()
+                    .chain(&mut dual)
+                    .for_each(|value| *value /= norm);
+                inverse.column_mut(j).unscale_mut(norm);
+                units.push(unit);
+                duals.push(dual);
+                kept.push(index);
             }
-            unit.iter_mut()
-                .chain(&mut dual)
-                .for_each(|value| *value /= norm);
-            inverse.column_mut(j).unscale_mut(norm);
-            units.push(unit);
-            duals.push(dual);
         }
-        Ok((duals, inverse))
+        Orthonormal {
+            inverse: inverse.resize(kept.len(), kept.len(), 0.0),
+            duals,
+            kept,
+        }
+    }
+
+    pub fn undetermined() -> Error {
+        Error::input("The values of the variable do not determine the curve's unpenalised part.")
+    }
+
+    pub fn orthonormalise(&self, columns: &[Vec<f64>]) -> Result<Orthonormal> {
+        let all = Some(self.sift(columns, |_| 0.0)).filter(|all| all.kept.len() == columns.len());
+        all.ok_or_else(Self::undetermined)
     }
 
     /// `vector` less its projection on the columns of `null`.
@@ -114,7 +138,7 @@ impl Metric {
             .chunks(null.nrows())
             .map(Vec::from)
             .collect();
-        let (duals, inverse) = self.orthonormalise(&columns)?;
+        let Orthonormal { duals, inverse, .. } = self.orthonormalise(&columns)?;
         let overlaps = DMatrix::from_fn(duals.len(), 1, |i, _| dot(&duals[i], &vector));
         add_multiple(&mut vector, -1.0, (null * (inverse * overlaps)).as_slice());
         Ok(vector)
@@ -142,32 +166,32 @@ pub struct Unsplit {
     pub map: SparseRows,
     /// The penalty's root, on the free coefficients.
     pub root: SparseRows,
-    /// The free coefficients of each unpenalised function, times their support.
-    pub anchors: Vec<Vec<f64>>,
+    /// The free coefficients to hold at zero. They must determine the penalty's null space.
+    pub held: Vec<usize>,
 }
 
 impl Unsplit {
     pub fn split(self, basis: Box<dyn LocalBasis>, metric: &Metric) -> Result<Curve> {
         let (free, count) = (self.map.ncols(), self.null.len());
-        if free <= count {
+        let penalised = free - self.held.len();
+        if penalised == 0 {
             return Err(Error::input(
                 "The knots, penalty and constraints leave nothing to penalise.",
             ));
         }
-        let held = pivot_rows(self.anchors);
-        let mut keep = SparseRows::new(free - count);
+        let mut keep = SparseRows::new(penalised);
         let mut columns = 0..;
         for j in 0..free {
             keep.push_row(
                 columns
                     .by_ref()
-                    .take(usize::from(!held.contains(&j)))
+                    .take(usize::from(!self.held.contains(&j)))
                     .map(|k| (k, 1.0)),
             );
         }
         let map = product(&self.map, &keep);
         let root = product(&self.root, &keep);
-        let (duals, inverse) = metric.orthonormalise(&self.null)?;
+        let Orthonormal { duals, inverse, .. } = metric.orthonormalise(&self.null)?;
         let overlaps = duals.iter().flat_map(|dual| transpose_times(&map, dual));
         let entries = (0..root.nrows()).flat_map(|i| root.values(i));
         if !entries.map(|value| value * value).sum::<f64>().is_normal() {
@@ -181,7 +205,7 @@ impl Unsplit {
             null: DMatrix::from_iterator(basis.size(), count, self.null.into_iter().flatten()),
             has_constant: self.has_constant,
             reported: self.reported,
-            centring: inverse * DMatrix::from_row_iterator(count, free - count, overlaps),
+            centring: inverse * DMatrix::from_row_iterator(count, penalised, overlaps),
             basis,
             map,
             root,

@@ -7,8 +7,6 @@ pub mod constraint;
 mod derivative;
 mod matrix;
 
-pub use derivative::gauss_legendre;
-
 use crate::basis::{check_dense, Basis, Family};
 use crate::curve::algebra::{product, select, transpose};
 use crate::curve::LocalBasis;

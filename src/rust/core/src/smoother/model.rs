@@ -117,7 +117,7 @@ impl Step {
 
     /// G^-1 and -G^-1 T by rows, and D.
     #[inline(always)]
-    pub(super) fn equations(&self, m: usize) -> (&[f64], &[f64], &[f64]) {
+    pub(crate) fn equations(&self, m: usize) -> (&[f64], &[f64], &[f64]) {
         let values = &self.0[..3 * m * m + m];
         (
             &values[..m * m],

@@ -1,0 +1,66 @@
+//! An L-spline as a `Curve` (Welham, slide 60), on the states at its knots.
+//!
+//! With a knot at every x the fit is the L-spline without further constraint, and all is banded.
+//! With fewer, the derivatives at the knots are set to those of the smoothest curve through the
+//! values there, which is a dense map that costs `O(K^3)`.
+
+use super::algebra::{pivot_rows, product, select, transpose, Triangle};
+use super::split::{support, Metric, Unsplit};
+use super::{Curve, LocalBasis};
+use crate::basis::{Bridge, Kernel, Operator};
+use crate::error::Result;
+use crate::sparse::SparseRows;
+
+/// Past this many knots the states stay free. The space then holds the L-splines, and more.
+const MOST_DENSE_KNOTS: usize = 500;
+
+/// The map from the `kept` coefficients to all of them that minimises `|root a|`, and the root of
+/// that minimum.
+fn minimise_others(root: &SparseRows, kept: &[usize]) -> Result<(SparseRows, SparseRows)> {
+    let size = root.ncols();
+    let others: Vec<usize> = (0..size)
+        .filter(|j| kept.binary_search(j).is_err())
+        .collect();
+    let reorder = transpose(&select(size, others.iter().chain(kept).copied()));
+    let triangle = Triangle::of(&product(root, &reorder))?;
+    let (map, root) = triangle.eliminate(others.len());
+    Ok((product(&reorder, &map), root))
+}
+
+/// The curve, and which of the operator's unpenalised functions the `distinct` x can see.
+pub fn build(operator: &Operator, knots: &[f64], distinct: &[f64]) -> Result<(Curve, Vec<usize>)> {
+    let (m, bridge) = (operator.order(), Bridge::new(knots, operator)?);
+    let kernel = Kernel::new(operator, (knots[0], knots[knots.len() - 1]))?;
+    let sampled = kernel.sample(distinct)?;
+    let states = kernel.states(knots, m)?;
+    let is_dense = knots != distinct && knots.len() <= MOST_DENSE_KNOTS;
+
+    // A derivative is held at zero only for a function that the values at the knots miss.
+    let mut weights = support(&bridge, distinct);
+    for (j, weight) in weights.iter_mut().enumerate() {
+        *weight = if j % m == 0 { weight.max(0.01) } else { 1e-9 };
+    }
+    let weighted = |column: &Vec<f64>| column.iter().zip(&weights).map(|(a, w)| a * w).collect();
+    let mut held = pivot_rows(states.iter().map(weighted).collect());
+    let knots_suffice = held.iter().all(|j| j % m == 0);
+    let metric = Metric::values(&bridge, if knots_suffice { knots } else { distinct })?;
+
+    let is_free = |j: &usize| !is_dense || j % m == 0 || held.contains(j);
+    let free: Vec<usize> = (0..bridge.size()).filter(is_free).collect();
+    let (map, root) = match is_dense {
+        true => minimise_others(&bridge.root(), &free)?,
+        false => (select(bridge.size(), free.iter().copied()), bridge.root()),
+    };
+    held.iter_mut()
+        .for_each(|j| *j = free.partition_point(|other| other < j));
+    let kept = sampled.orthonormal.kept;
+    let unsplit = Unsplit {
+        null: kept.iter().map(|&j| states[j].clone()).collect(),
+        has_constant: operator.polynomials() > 0,
+        reported: sampled.reported,
+        map,
+        root,
+        held,
+    };
+    Ok((unsplit.split(Box::new(bridge), &metric)?, kept))
+}
