@@ -58,13 +58,13 @@ knot_plan.lspl_term <- function(term, x) {
   subset_plan(length(distinct_values(x)))
 }
 
-# The smoother needs every unpenalised function to be visible at the data.
+# The smoother takes orders up to 8, and needs every unpenalised function to be visible.
 #' @export
 curve_process.lspl_term <- function(term, x, label) {
-  if (!is.null(term$knots)) {
+  operator <- term$operator
+  if (!is.null(term$knots) || operator$order > 8L) {
     return(NULL)
   }
-  operator <- term$operator
   values <- distinct_values(x)
   check_distinct(values, operator$order, label)
   if (length(from_rust(rust_visible_functions(operator, values))) == operator$order) {

@@ -63,6 +63,7 @@ predict(fit, data.frame(speed = c(0, 10, 20)))
 }
 \seealso{
 Other curve terms: 
+\code{\link{lspl}()},
 \code{\link{pspl}()},
 \code{\link{spl}()},
 \code{\link{tpspl}()}

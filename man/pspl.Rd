@@ -66,6 +66,7 @@ penalties. \emph{Statistical Science} 11, 89-121.
 \seealso{
 Other curve terms: 
 \code{\link{genspl}()},
+\code{\link{lspl}()},
 \code{\link{spl}()},
 \code{\link{tpspl}()}
 }

@@ -58,6 +58,7 @@ plot(mixspline(temperature ~ spl(month, period = 12), weather))
 \seealso{
 Other curve terms: 
 \code{\link{genspl}()},
+\code{\link{lspl}()},
 \code{\link{pspl}()},
 \code{\link{tpspl}()}
 }

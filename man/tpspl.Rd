@@ -52,6 +52,7 @@ Cambridge University Press.
 \seealso{
 Other curve terms: 
 \code{\link{genspl}()},
+\code{\link{lspl}()},
 \code{\link{pspl}()},
 \code{\link{spl}()}
 }

@@ -1,22 +1,32 @@
 //! Entry points of the polynomial smoothing spline.
 
+use crate::basis::read_operator;
 use crate::fields::{r_matrix, Fields};
 use crate::host::respond;
 use extendr_api::prelude::*;
+use mixspline_core::basis::{Bridge, Operator};
 use mixspline_core::error::{Error, Result};
 use mixspline_core::smoother::spline::{
     interpolation_variance, Choice, Design, Fit, Problem, Request, Summary,
 };
 use mixspline_core::smoother::{Posterior, Spread};
 
-fn problem(fields: &Fields) -> Result<Problem<'_>> {
-    let problem = Problem {
+fn operator(fields: &Fields) -> Result<Option<Operator>> {
+    fields.optional("operator", |fields, name| {
+        read_operator(&fields.list(name)?)
+    })
+}
+
+fn problem<'a>(fields: &'a Fields, operator: &'a Option<Operator>) -> Result<Problem<'a>> {
+    Ok(Problem {
         x: fields.reals("x")?,
         weights: fields.optional("weights", Fields::reals)?,
         covariates: fields.optional("covariates", Fields::reals)?.unwrap_or(&[]),
-        order: fields.count("order")?,
-    };
-    Ok(problem)
+        order: operator
+            .as_ref()
+            .map_or_else(|| fields.count("order"), |operator| Ok(operator.order()))?,
+        operator: operator.as_ref(),
+    })
 }
 
 fn choice(fields: &Fields) -> Result<Choice> {
@@ -126,7 +136,8 @@ fn fit_many(problem: Problem, y: &[f64], choice: Choice) -> Result<List> {
 fn rust_smoother_fit(problem: Robj) -> Robj {
     respond(|| {
         let fields = Fields::new(&problem)?;
-        let (problem, y) = (self::problem(&fields)?, fields.reals("y")?);
+        let operator = operator(&fields)?;
+        let (problem, y) = (self::problem(&fields, &operator)?, fields.reals("y")?);
         if fields.is_matrix("y") {
             fit_many(problem, y, choice(&fields)?)
         } else {
@@ -139,8 +150,9 @@ fn rust_smoother_fit(problem: Robj) -> Robj {
 fn rust_smoother_profile(problem: Robj, lambdas: &[f64]) -> Robj {
     respond(|| {
         let fields = Fields::new(&problem)?;
-        let summaries =
-            Design::new(self::problem(&fields)?)?.profile(fields.reals("y")?, lambdas)?;
+        let operator = operator(&fields)?;
+        let summaries = Design::new(self::problem(&fields, &operator)?)?
+            .profile(fields.reals("y")?, lambdas)?;
         let each = |figure: fn(&Summary) -> f64| Doubles::from_values(summaries.iter().map(figure));
         Ok(list!(
             loglik = each(|summary| summary.loglik),
@@ -154,7 +166,8 @@ fn rust_smoother_profile(problem: Robj, lambdas: &[f64]) -> Robj {
 fn rust_smoother_leverage(problem: Robj, lambda: f64) -> Robj {
     respond(|| {
         let fields = Fields::new(&problem)?;
-        let problem = self::problem(&fields)?;
+        let operator = operator(&fields)?;
+        let problem = self::problem(&fields, &operator)?;
         let design = Design::new(problem)?;
         Ok(filled(problem.x.len(), |values| design.leverages(lambda, values))?.0)
     })
@@ -207,7 +220,11 @@ fn posterior_many(design: &Design, y: &[f64], lambdas: &[f64], request: &Request
 fn rust_smoother_posterior(problem: Robj, lambdas: &[f64], query: Robj) -> Robj {
     respond(|| {
         let (fields, query) = (Fields::new(&problem)?, Fields::new(&query)?);
-        let (design, y) = (Design::new(self::problem(&fields)?)?, fields.reals("y")?);
+        let operator = operator(&fields)?;
+        let (design, y) = (
+            Design::new(self::problem(&fields, &operator)?)?,
+            fields.reals("y")?,
+        );
         let request = request(&query)?;
         if fields.is_matrix("y") {
             return posterior_many(&design, y, lambdas, &request);
@@ -223,8 +240,16 @@ fn rust_interpolation_variance(query: Robj) -> Robj {
     respond(|| {
         let query = Fields::new(&query)?;
         let request = request(&query)?;
-        let spread =
-            interpolation_variance(query.reals("knots")?, query.count("order")?, &request)?;
+        let knots = query.reals("knots")?;
+        let whole = request.spread == Spread::Covariance;
+        let spread = match operator(&query)? {
+            Some(operator) => Bridge::new(knots, &operator)?.residual_covariance(
+                request.x,
+                request.deriv,
+                whole,
+            )?,
+            None => interpolation_variance(knots, query.count("order")?, &request)?,
+        };
         r_spread(spread, &request)
     })
 }

@@ -137,6 +137,9 @@ impl Bridge {
             } else {
                 (b, a)
             };
+            if deriv >= m {
+                return Ok(f64::NAN);
+            }
             if near.1 != far.1 || near.2 * far.2 <= 0.0 {
                 return Ok(0.0);
             }
@@ -147,12 +150,13 @@ impl Bridge {
             } else {
                 0.0
             };
-            Ok(units * (free - explained))
+            let left = units * (free - explained);
+            Ok(if a.0 == b.0 { left.max(0.0) } else { left })
         };
         if !whole {
             return x
                 .iter()
-                .map(|x| point(x).and_then(|a| Ok(covariance(&a, &a)?.max(0.0))))
+                .map(|x| point(x).and_then(|a| covariance(&a, &a)))
                 .collect();
         }
         let points = x.iter().map(point).collect::<Result<Vec<Point>>>()?;

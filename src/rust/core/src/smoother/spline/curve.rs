@@ -1,6 +1,7 @@
 //! One scaled response on a grid, with whichever filter suits it.
 
 use super::grid::{Grid, Pool};
+use super::lspline::Steps;
 use super::Design;
 use crate::error::Result;
 use crate::search::{choose_guided, Criterion, Guide, Local, Objective};
@@ -64,9 +65,11 @@ impl Probes for Values<'_> {
 
     fn shares(&self, probe: usize, shares: &mut [f64]) {
         if self.grid.opens_knot(probe) {
-            self.design
-                .projection
-                .shares(self.grid.times[probe], shares);
+            let time = self.grid.times[probe];
+            match &self.design.lspline {
+                Some(lspline) => lspline.shares(time, shares),
+                None => self.design.projection.shares(time, shares),
+            }
         } else {
             shares.fill(0.0);
         }
@@ -137,7 +140,10 @@ impl<'a> Curve<'a> {
                 response: &self.response,
                 covariates: &covariates,
                 series: &grid.series,
-                dynamics: Dynamics::Polynomial(&design.polynomial),
+                dynamics: grid
+                    .steps
+                    .as_ref()
+                    .map_or(Dynamics::Polynomial(&design.polynomial), Steps::dynamics),
             },
             starts: vec![Start::free(design.problem.order)],
             nobs: design.nobs(),
@@ -190,8 +196,8 @@ impl<'a> Curve<'a> {
         let (design, rows) = (self.design, self.grid.times.len());
         let bins = design.bins.get_or_init(|| {
             let width = 1.2 / (design.polynomial.scale * BINS as f64);
-            let pool = || Pool::new(&design.polynomial, self.grid, rows / BINS, width);
-            (rows >= BIN_ROWS * BINS).then(pool)
+            let pool = || design.pool(self.grid, rows / BINS, width);
+            (rows >= BIN_ROWS * BINS).then(pool)?
         });
         let Some(bins) = bins else {
             return choose_guided(self, criterion, None);

@@ -50,7 +50,7 @@ pub struct Fit {
 
 impl Design<'_> {
     pub(super) fn response(&self, y: &[f64]) -> Result<(Vec<f64>, Scaling)> {
-        standardise(y, self.rows.as_deref())
+        standardise(y, self.rows.as_deref(), self.problem.has_constant())
     }
 
     /// The greatest inner rss that rounding alone could have caused.
@@ -67,6 +67,10 @@ impl Design<'_> {
         let contrasts = evaluation.contrasts as f64;
         let powers = (0..self.problem.order)
             .map(|j| factorial(j).ln() - j as f64 * self.polynomial.scale.ln());
+        let volume = self
+            .lspline
+            .as_ref()
+            .map_or(powers.sum(), |lspline| lspline.log_volume);
         let covariates = self.kept.iter().map(|(_, scaling)| scaling.scale.ln());
         let unit = y.scale * self.weight_scale.sqrt();
         let mut summary = Summary {
@@ -75,7 +79,8 @@ impl Design<'_> {
             sigma: evaluation.sigma2().sqrt() * unit,
             loglik: evaluation.restricted()
                 - contrasts * y.scale.ln()
-                - powers.chain(covariates).sum::<f64>(),
+                - volume
+                - covariates.sum::<f64>(),
             edf: local.edf(),
         };
         if lambda == 0.0 {
@@ -231,8 +236,11 @@ impl Design<'_> {
         let (m, rank) = (self.problem.order, self.rank());
         let count = m + self.problem.covariate_count();
         let mut map = DMatrix::zeros(count, rank);
-        map.view_mut((0, 0), (m, m))
-            .copy_from(&self.projection.powers);
+        map.view_mut((0, 0), (m, m)).copy_from(
+            self.lspline
+                .as_ref()
+                .map_or(&self.projection.powers, |lspline| &lspline.reported),
+        );
         map.rows_mut(m, count - m).fill(f64::NAN);
         for (j, &(column, z)) in self.kept.iter().enumerate() {
             map.row_mut(m + column).fill(0.0);
@@ -243,7 +251,10 @@ impl Design<'_> {
             .ties
             .as_ref()
             .map_or(&self.grid.times, |ties| &ties.grid.times);
-        let projected = self.projection.project(times, &smooth.values);
+        let projected = match &self.lspline {
+            Some(lspline) => lspline.project(times, &smooth.values),
+            None => self.projection.project(times, &smooth.values),
+        };
         let inner = projected[..m].iter().chain(&smooth.coefficients).copied();
         let mut coefficients = &map * DVector::from_iterator(rank, inner) * y.scale;
         coefficients[0] += y.centre;

@@ -1,8 +1,10 @@
 //! Sorted, scaled rows without their response, and the means of runs of them.
 
+use super::lspline::{LSpline, Steps};
+use crate::error::Result;
 use crate::smoother::cubic::{find_middle, Cubic};
-use crate::smoother::range::polynomial_range;
-use crate::smoother::{Polynomial, Series};
+use crate::smoother::range::{lambda_range, polynomial_range};
+use crate::smoother::{Model, Polynomial, Series};
 use crate::sort::extremes;
 use nalgebra::DMatrix;
 use std::borrow::Cow;
@@ -16,6 +18,8 @@ pub struct Grid<'a> {
     pub covariates: Vec<Vec<f64>>,
     pub series: [Series; 1],
     pub range: (f64, f64),
+    /// Set for an L-spline.
+    pub steps: Option<Steps>,
     /// Set if the cubic filter applies.
     middle: Option<usize>,
     ones: OnceLock<Vec<f64>>,
@@ -42,8 +46,24 @@ impl<'a> Grid<'a> {
             times,
             weights,
             covariates,
+            steps: None,
             ones: OnceLock::new(),
         }
+    }
+
+    /// Swaps the polynomial's dynamics for an L-spline's.
+    pub fn follow(&mut self, lspline: &LSpline) -> Result<()> {
+        let steps = lspline.steps(self)?;
+        self.range = lambda_range(&Model {
+            times: &self.times,
+            weights: self.full_weights(),
+            response: &[],
+            covariates: &[],
+            series: &self.series,
+            dynamics: steps.dynamics(),
+        });
+        (self.steps, self.middle) = (Some(steps), None);
+        Ok(())
     }
 
     pub fn cubic(&self, polynomial: &Polynomial) -> Option<Cubic<'_>> {

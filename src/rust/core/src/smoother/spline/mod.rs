@@ -6,6 +6,7 @@
 mod curve;
 mod fit;
 mod grid;
+mod lspline;
 mod predict;
 mod projection;
 
@@ -13,10 +14,12 @@ pub use fit::{Choice, Fit, Summary};
 pub use predict::{interpolation_variance, Request};
 
 use super::{Polynomial, MAX_ORDER};
+use crate::basis::Operator;
 use crate::error::{Error, Result};
 use crate::runtime;
 use crate::sort::{extremes, sort};
 use grid::{Grid, Pool};
+use lspline::LSpline;
 use projection::Projection;
 use std::borrow::Cow;
 use std::sync::OnceLock;
@@ -33,6 +36,8 @@ pub struct Problem<'a> {
     /// By columns.
     pub covariates: &'a [f64],
     pub order: usize,
+    /// Of that order. If set, it replaces the derivative in the penalty.
+    pub operator: Option<&'a Operator>,
 }
 
 /// value = centre + scale * scaled value
@@ -53,14 +58,15 @@ pub struct Design<'a> {
     /// Bins that guide the search, where the rows are many.
     bins: OnceLock<Option<Pool>>,
     projection: Projection,
+    lspline: Option<LSpline>,
     weight_scale: f64,
     log_weights: f64,
     /// The user's column and the scaling of each covariate that is not aliased.
     kept: Vec<(usize, Scaling)>,
 }
 
-/// The values in the order of `rows`, scaled into [-1, 1].
-fn standardise(values: &[f64], rows: Option<&[u32]>) -> Result<(Vec<f64>, Scaling)> {
+/// The values in the order of `rows`, scaled into [-1, 1], with a `shift` if that is allowed.
+fn standardise(values: &[f64], rows: Option<&[u32]>, shift: bool) -> Result<(Vec<f64>, Scaling)> {
     let (low, high) = match rows {
         Some(rows) if rows.len() < values.len() => extremes(
             &rows
@@ -70,7 +76,10 @@ fn standardise(values: &[f64], rows: Option<&[u32]>) -> Result<(Vec<f64>, Scalin
         ),
         _ => extremes(values),
     };
-    let (centre, scale) = (0.5 * low + 0.5 * high, 0.5 * high - 0.5 * low);
+    let (centre, scale) = match shift {
+        true => (0.5 * low + 0.5 * high, 0.5 * high - 0.5 * low),
+        false => (0.0, high.max(-low)),
+    };
     let inverse = if scale >= f64::MIN_POSITIVE {
         1.0 / scale
     } else {
@@ -105,6 +114,11 @@ impl<'a> Problem<'a> {
 
     pub fn covariate_count(&self) -> usize {
         self.covariates.len() / self.x.len().max(1)
+    }
+
+    fn has_constant(&self) -> bool {
+        self.operator
+            .is_none_or(|operator| operator.polynomials() > 0)
     }
 
     fn check(&self) -> Result<()> {
@@ -168,14 +182,22 @@ impl<'a> Design<'a> {
         }
         let (mut covariates, mut kept) = (Vec::new(), Vec::new());
         for column in 0..problem.covariate_count() {
-            let (values, scaling) = standardise(problem.covariate(column), rows.as_deref())?;
+            let (values, scaling) = standardise(
+                problem.covariate(column),
+                rows.as_deref(),
+                problem.has_constant(),
+            )?;
             // Anything less is a constant with rounding error.
             if scaling.scale > 1e-14 * scaling.centre.abs() {
                 covariates.push(values);
                 kept.push((column, scaling));
             }
         }
+        let lspline = problem
+            .operator
+            .map(|operator| LSpline::new(operator, &times, polynomial.scale));
         let mut design = Self {
+            lspline: lspline.transpose()?,
             projection: Projection::new(&times, order, polynomial.scale),
             log_weights: log_product(&weights),
             grid: Grid::new(&polynomial, times, weights, covariates),
@@ -187,6 +209,9 @@ impl<'a> Design<'a> {
             weight_scale,
             kept,
         };
+        if let Some(lspline) = &design.lspline {
+            design.grid.follow(lspline)?;
+        }
         design.drop_aliased()?;
         if design.nobs() <= design.rank() {
             return Err(Error::input(format!(
@@ -197,9 +222,20 @@ impl<'a> Design<'a> {
             )));
         }
         if 2 * knots <= design.nobs() {
-            design.ties = Some(Pool::new(&design.polynomial, &design.grid, 1, 0.0));
+            design.ties = design.pool(&design.grid, 1, 0.0);
         }
         Ok(design)
+    }
+
+    /// As `Pool::new`, unless the unpenalised functions change too much within `width`.
+    fn pool(&self, source: &Grid, count: usize, width: f64) -> Option<Pool> {
+        let mut pool = Pool::new(&self.polynomial, source, count, width);
+        if let Some(lspline) = &self.lspline {
+            pool.grid
+                .follow(Some(lspline).filter(|lspline| lspline.rate * width < 0.1)?)
+                .ok()?;
+        }
+        Some(pool)
     }
 
     /// Drops each covariate that the polynomial and the earlier ones explain, as `lm()` does.

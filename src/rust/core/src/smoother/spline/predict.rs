@@ -3,7 +3,9 @@
 //! Derivatives below the order m are states. The higher ones of the mean are the costate r:
 //! f^(m + j) = (-1)^j r_(m - j), which is expanded from the knot on the left.
 
+use super::lspline::LSpline;
 use super::{Design, Problem};
+use crate::curve::algebra::add_multiple;
 use crate::error::Result;
 use crate::smoother::polynomial::factorial;
 use crate::smoother::{Posterior, Query, Spread, Target};
@@ -100,6 +102,50 @@ impl Design<'_> {
         Ok(results)
     }
 
+    /// The same for an L-spline, whose higher derivatives mix the state and the costate.
+    fn lspline_posterior(
+        &self,
+        lspline: &LSpline,
+        response: Vec<f64>,
+        lambdas: &[f64],
+        request: &Request,
+    ) -> Result<Vec<Posterior>> {
+        let (process, p) = (&lspline.process, self.kept.len());
+        let unit = process.scale.powi(request.deriv as i32) * f64::from(request.curve);
+        let covariates = self.query_covariates(request, request.curve && request.deriv == 0, 1.0);
+        let (state, costate) = process.derivative(request.deriv);
+        let (state, costate) = (state * unit, costate * unit);
+        let transitions = |from: f64, to: f64| {
+            process
+                .transition(to - from)
+                .map(|step| (step.matrix, step.noise))
+        };
+        let curve = self.curve(response);
+        let solve = |target: Target, p: usize, spread: Spread| {
+            let query = |(index, &time): (usize, &f64)| Query {
+                series: 0,
+                time,
+                target,
+                covariates: &covariates[index * p..][..p],
+            };
+            let queries: Vec<Query> = request.x.iter().enumerate().map(query).collect();
+            curve.general(|smoother| {
+                smoother.unit_posterior(lambdas, &queries, spread, &transitions)
+            })
+        };
+        let mut results = solve(Target::State(state.as_slice()), p, request.spread)?;
+        if request.curve && request.deriv >= process.order() {
+            let forced = solve(Target::Costate(costate.as_slice()), 0, Spread::None)?;
+            for ((result, forced), lambda) in results.iter_mut().zip(forced).zip(lambdas) {
+                if lambda.is_finite() {
+                    add_multiple(&mut result.mean, 1.0, &forced.mean);
+                    result.spread.fill(f64::NAN);
+                }
+            }
+        }
+        Ok(results)
+    }
+
     /// The posterior at each of the user's lambdas, with that lambda's REML estimate of sigma^2.
     pub fn posterior(
         &self,
@@ -112,7 +158,10 @@ impl Design<'_> {
             .iter()
             .map(|lambda| lambda / self.lambda_unit())
             .collect();
-        let mut results = self.inner_posterior(response, &inner, request)?;
+        let mut results = match &self.lspline {
+            Some(lspline) => self.lspline_posterior(lspline, response, &inner, request)?,
+            None => self.inner_posterior(response, &inner, request)?,
+        };
         let centre = if request.curve && request.deriv == 0 {
             y.centre
         } else {
@@ -141,6 +190,7 @@ pub fn interpolation_variance(knots: &[f64], order: usize, request: &Request) ->
         weights: None,
         covariates: &[],
         order,
+        operator: None,
     })?;
     let lambda = crate::smoother::range::positive(0.0, design.grid.range);
     let mut results = design.inner_posterior(vec![0.0; knots.len()], &[lambda], request)?;
