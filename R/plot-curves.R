@@ -1,0 +1,360 @@
+# The curves of a fit as views: see R/plot-draw.R. Nothing here draws.
+
+max_subject_lines <- 500L
+max_curves <- 2000L
+
+curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", level = 0.95,
+                        by = NULL, panels = NULL, at = NULL, re_form = NULL, points = TRUE,
+                        xlim = NULL, log = NULL) {
+  fit <- with_free_columns(fit)
+  axes <- axis_variables(fit)
+  known <- label_inputs(fit$design, needed_labels(fit$design, included_terms(fit$design, NULL)))
+  request <- list(
+    deriv = check_count(deriv, "deriv", min = 0L, max = 20L), level = check_level(level),
+    interval = check_choice(interval, "interval", c("confidence", "prediction", "simultaneous", "none")),
+    by = check_names(by, "by", known), at = check_held(at, known),
+    panels = if (isTRUE(panels) || isFALSE(panels)) panels else check_names(panels, "panels", known),
+    included = included_terms(fit$design, re_form), points = check_flag(points, "points"),
+    xlim = check_limits(xlim), log = log, alone = length(axes) == 1L
+  )
+  views <- list()
+  for (axis in chosen_axes(fit, terms, axes, known)) {
+    views[[axis]] <- mean_view(fit, axis, request)
+    for (label in if (request$deriv == 0L) multipliers(fit$design, axis)) {
+      views[[paste0(label, ":", axis)]] <- coefficient_view(fit, axis, label, request)
+    }
+  }
+  views
+}
+
+check_names <- function(names, argument, known) {
+  if (inherits(names, "formula")) names <- all.vars(names)
+  if (!is.null(names) && (!is.character(names) || !all(names %in% known))) {
+    abort(code(argument), " must name variables of the model: ", code(known), ".")
+  }
+  unique(names)
+}
+
+check_held <- function(at, known) {
+  if (length(at) > 0L) {
+    at <- as.list(at)
+    check_names(names(at) %||% NA, "at", known)
+    if (!all(vapply(at, function(value) is.atomic(value) && length(value) > 0L && !anyNA(value), NA))) {
+      abort("`at` must give each variable one or more values, none missing.")
+    }
+  }
+  at
+}
+
+check_limits <- function(xlim) {
+  if (!is.null(xlim)) {
+    xlim <- check_variable(xlim, "xlim")
+    if (length(xlim) != 2L || anyNA(xlim)) abort("`xlim` must be two values.")
+    range(xlim)
+  }
+}
+
+# `terms` has positions, variables, or curves such as "spl(x)".
+chosen_axes <- function(fit, terms, axes, known) {
+  if (is.null(terms)) {
+    return(axes)
+  }
+  if (is.numeric(terms) && all(terms %in% seq_along(axes))) {
+    return(axes[terms])
+  }
+  labels <- vapply(fit$design$curves, `[[`, "", "label")
+  numbers <- Filter(function(input) {
+    NCOL(fit$model[[input]]) == 1L && !is_grouping_input(fit, input)
+  }, known)
+  terms <- check_names(terms, "terms", unique(c(axes, numbers, labels)))
+  arguments <- c(curve_arguments(fit$design), terms)[match(terms, c(labels, terms))]
+  unique(unlist(lapply(arguments, function(label) {
+    if (label %in% known) label else label_inputs(fit$design, label)
+  })))
+}
+
+# The numeric variables whose coefficient is a curve in `axis`.
+multipliers <- function(design, axis) {
+  arguments <- curve_arguments(design)
+  terms <- Filter(function(term) {
+    !is.null(term$by) && axis %in% label_inputs(design, arguments[[term$curve]])
+  }, design$terms)
+  labels <- vapply(design$variables[vapply(terms, `[[`, 0L, "by")], `[[`, "", "label")
+  Filter(function(label) !(axis %in% label_inputs(design, label)), unique(labels))
+}
+
+mean_view <- function(fit, axis, request) {
+  scene <- new_scene(fit, axis, request)
+  response <- fit$design$response
+  deriv <- request$deriv
+  view <- scene_view(scene, request, deriv, axis)
+  view$ylab <- derivative_label(response, deriv)
+  view$reference <- if (deriv > 0L) 0
+  view$points <- if (deriv == 0L && request$points) scene_points(scene)
+  view$subjects <- if (length(scene$subject) > 0L) subject_curves(scene, request)
+  view
+}
+
+derivative_label <- function(response, deriv) {
+  switch(as.character(deriv),
+    "0" = response,
+    "1" = paste("Slope of", response),
+    paste0("Derivative ", deriv, " of ", response)
+  )
+}
+
+# A varying coefficient is the derivative of the mean with respect to its multiplier.
+coefficient_view <- function(fit, axis, label, request) {
+  fit <- with_free_columns(fit, label)
+  request$by <- setdiff(request$by, label)
+  request$at <- request$at[names(request$at) != label]
+  if (request$interval == "prediction") request$interval <- "confidence"
+  scene <- new_scene(fit, axis, request)
+  view <- scene_view(scene, request, 1L, label)
+  view$note <- NULL
+  c(view, list(ylab = paste("Coefficient of", label), reference = 0))
+}
+
+# What one view shows. `cells` has a row for each curve, with the values of all variables but the
+# axis; `cell` is the curve of each row of the data.
+new_scene <- function(fit, axis, request) {
+  design <- fit$design
+  frame <- active_frame(fit$model)
+  at <- request$at[names(request$at) != axis]
+  panels <- request$panels
+  subject <- subject_variables(fit, axis, request$included, request$deriv)
+  groups <- request$by %||% setdiff(default_groups(fit, axis, request$alone), names(at))
+  groups <- setdiff(c(if (is.character(panels)) panels, groups, names(which(lengths(at) > 1L))), axis)
+  if (isTRUE(panels) && length(groups) == 0L) groups <- subject
+  mean_inputs <- label_inputs(design, population_labels(design))
+  given <- setdiff(c(groups, names(at)), mean_inputs)
+  random <- random_terms_given(fit, frame, given, request$included)
+  others <- label_inputs(design, needed_labels(design, included_terms(design, NULL)))
+  identifiers <- label_inputs(design, unlist(lapply(design$groupings, `[[`, "labels")))
+  held <- setdiff(union(mean_inputs, setdiff(others, identifiers)), c(axis, groups))
+  scene <- c(scene_cells(fit, frame, groups, at, c(random$inputs, noise_inputs(design))), list(
+    fit = fit, frame = frame, axis = axis, groups = groups, re_form = random$re_form,
+    subject = if (!all(subject %in% c(groups, names(at)))) subject, held = typical_values(fit, frame, held),
+    log = request$log %||% default_scale(design, axis, request$xlim)
+  ))
+  scene$held[setdiff(names(at), groups)] <- at[setdiff(names(at), groups)]
+  scene$cells <- with_values(scene$cells, scene$held)
+  if (is.null(panels)) panels <- nrow(scene$cells) %in% seq(9L, max_panels_per_page)
+  scene$keys <- cell_keys_shown(scene$cells, groups, if (isTRUE(panels)) groups else intersect(groups, panels))
+  scene
+}
+
+noise_inputs <- function(design) label_inputs(design, design$residual$variance)
+
+# Factors split the data by their levels. A number gets curves at the values in `at`, or at its
+# tenth, fiftieth and ninetieth percentiles, and each row goes with the nearest.
+scene_cells <- function(fit, frame, groups, at, carried) {
+  columns <- frame[groups]
+  for (name in groups) {
+    column <- frame[[name]]
+    if (NCOL(column) > 1L) {
+      abort(code(name), " must be one column to define groups.")
+    }
+    if (!is_grouping_input(fit, name)) {
+      numbers <- as.double(column)
+      values <- at[[name]] %||% stats::quantile(numbers, c(0.1, 0.5, 0.9), type = 1L, names = FALSE)
+      values <- sort(unique(check_variable(values, name)))
+      nearest <- findInterval(numbers, values[-1L] - diff(values) / 2) + 1L
+      columns[[name]] <- like_variable(values[nearest], column)
+    }
+  }
+  cell <- combinations(columns)
+  for (name in intersect(groups, names(at))) {
+    if (is_grouping_input(fit, name)) cell[!(columns[[name]] %in% at[[name]])] <- NA
+  }
+  kept <- which(tabulate(cell) > 0L)
+  if (length(kept) == 0L) {
+    abort("`at` names no levels that the data have.")
+  }
+  if (length(kept) > max_curves) {
+    abort(
+      code(groups), " would need ", length(kept), " curves, but the limit is ", max_curves,
+      ". Choose some levels with `at`.",
+      class = "limit"
+    )
+  }
+  first <- match(kept, cell)
+  cells <- frame_rows(frame[union(groups, carried)], first)
+  cells[groups] <- frame_rows(columns, first)
+  moved <- Filter(function(name) !is_grouping_input(fit, name), groups)
+  list(cells = cells, cell = match(cell, kept), moved = unclass(columns)[moved])
+}
+
+with_values <- function(frame, values) {
+  for (name in names(values)) {
+    frame[[name]] <- take_rows(values[[name]], rep_len(seq_len(NROW(values[[name]])), nrow(frame)))
+  }
+  frame
+}
+
+# The `group` and `panel` of each curve.
+cell_keys_shown <- function(cells, groups, panels) {
+  key <- function(names, prefixes) {
+    if (length(names) > 0L) {
+      parts <- Map(function(column, prefix) paste0(prefix, value_text(column)), cells[names], prefixes)
+      text <- do.call(paste, c(unname(parts), sep = ", "))
+      factor(text, unique(text[order(combinations(cells[names]))]))
+    }
+  }
+  keys <- list(group = key(setdiff(groups, panels), ""), panel = key(panels, paste(panels, "= ")))
+  structure(Filter(Negate(is.null), keys), legend = paste(setdiff(groups, panels), collapse = ", "))
+}
+
+value_text <- function(values) {
+  if (!is.numeric(values)) {
+    return(as.character(values))
+  }
+  short <- signif(values, 3L)
+  exact <- all(values == round(values)) || length(unique(short)) < length(unique(values))
+  as.character(if (exact) values else short)
+}
+
+# A curve in the logarithm of a variable is drawn on a logarithmic axis.
+default_scale <- function(design, axis, xlim) {
+  logged <- vapply(design$expressions[curve_arguments(design)], function(expr) {
+    head_of(expr) %in% c("log", "log2", "log10") && identical(expr[[2L]], as.name(axis))
+  }, NA)
+  if (any(logged) && all(xlim > 0)) "x" else ""
+}
+
+# Points that are even along the axis, with some of the data's own, which crowd where they do.
+# Those at which the model is not defined are left out.
+axis_grid <- function(scene, ends, count) {
+  x <- scene$frame[[scene$axis]]
+  logged <- grepl("x", scene$log, fixed = TRUE) && ends[[1L]] > 0
+  span <- if (logged) log(ends) else ends
+  even <- seq(span[[1L]], span[[2L]], length.out = count)[-c(1L, count)]
+  seen <- sort(unique(as.double(x[spread_rows(length(x), 5000L)])))
+  seen <- seen[seen > ends[[1L]] & seen < ends[[2L]]]
+  grid <- c(ends, if (logged) exp(even) else even, seen[spread_rows(length(seen), count %/% 2L)])
+  grid <- sort(unique(grid))
+  grid[is_defined(scene, grid)]
+}
+
+is_defined <- function(scene, x) {
+  design <- scene$fit$design
+  data <- stats::setNames(list(like_variable(x, scene$frame[[scene$axis]])), scene$axis)
+  labels <- c(population_labels(design), curve_arguments(design))
+  labels <- Filter(function(label) scene$axis %in% label_inputs(design, label), labels)
+  defined <- lapply(labels, function(label) {
+    column <- suppressWarnings(new_frame(scene$fit, data, label)[[label]])
+    if (is_categorical(column)) {
+      return(column %in% unique(scene$frame[[label]]))
+    }
+    is.finite(rowSums(matrix(as.double(column), length(x))))
+  })
+  Reduce(`&`, defined, TRUE)
+}
+
+# For each range of x, the part of the grid within it and its own two ends.
+grid_pieces <- function(grid, ranges) {
+  lapply(ranges, function(ends) unique(c(ends[[1L]], grid[grid > ends[[1L]] & grid < ends[[2L]]], ends[[2L]])))
+}
+
+# `cells`, with each row repeated along its own piece of the axis.
+rows_along <- function(scene, cells, pieces) {
+  rows <- lapply(cells, take_rows, rep(seq_along(pieces), lengths(pieces)))
+  x <- unlist(pieces, use.names = FALSE)
+  rows[[scene$axis]] <- like_variable(x, scene$frame[[scene$axis]])
+  as_frame(rows, .set_row_names(length(x)))
+}
+
+# Each curve spans its own data, unless `xlim` asks for more.
+scene_view <- function(scene, request, deriv, wrt) {
+  x <- as.double(scene$frame[[scene$axis]])
+  count <- nrow(scene$cells)
+  ranges <- if (length(scene$groups) > 0L) lapply(split(x, scene$cell), range) else list(range(x))
+  ends <- request$xlim %||% finite_range(unlist(ranges))
+  detail <- min(max(150, ceiling(6 * scene$fit$edf / count)), 1000)
+  if (count > max_panels_per_page || length(scene$subject) > 0L) detail <- min(detail, 200)
+  grid <- axis_grid(scene, ends, if (count > 100L) 40L else detail)
+  pieces <- if (is.null(request$xlim)) {
+    grid_pieces(grid, ranges)
+  } else {
+    lapply(ranges, function(own) sort(unique(c(grid, own[own >= ends[[1L]] & own <= ends[[2L]]]))))
+  }
+  cell <- rep(seq_len(count), lengths(pieces))
+  rows <- rows_along(scene, scene$cells, pieces)
+  crowded <- nlevels(scene$keys$group) > max_legend_entries
+  values <- predicted_curves(scene, rows, cell, deriv, wrt, if (crowded) "none" else request$interval, request$level)
+  beyond <- unlist(Map(function(x, own) x < own[[1L]] | x > own[[2L]], pieces, ranges), use.names = FALSE)
+  columns <- c(list(x = rows[[scene$axis]]), values, list(extrapolated = beyond), lapply(scene$keys, `[`, cell))
+  list(
+    curve = as_frame(columns, .set_row_names(length(cell))), xlab = scene$axis, log = scene$log,
+    legend = attr(scene$keys, "legend"), note = held_note(scene, deriv)
+  )
+}
+
+# A simultaneous band belongs to one curve, so each needs a call of its own.
+predicted_curves <- function(scene, rows, cell, deriv, wrt, interval, level) {
+  batches <- if (interval == "simultaneous") split(seq_along(cell), cell) else list(seq_along(cell))
+  values <- do.call(rbind, lapply(batches, function(batch) {
+    cbind(fit = quiet_prediction(scene$fit, frame_rows(rows, batch),
+      deriv = deriv, wrt = if (deriv > 0L) wrt, interval = interval, level = level,
+      re.form = scene$re_form
+    ))
+  }))
+  lapply(stats::setNames(nm = colnames(values)), function(name) unname(values[, name]))
+}
+
+# What the data do not determine is a gap in the picture.
+quiet_prediction <- function(...) {
+  suppressWarnings(stats::predict(...), classes = "mixspline_warning_inestimable")
+}
+
+# A derivative depends only on the variables that change the curve's shape.
+held_note <- function(scene, deriv) {
+  held <- scene$held
+  if (deriv > 0L) held <- held[names(held) %in% moderators(scene$fit$design, scene$axis)]
+  if (length(held) > 0L) {
+    text <- paste(names(held), "=", vapply(held, function(value) value_text(value[1L]), ""))
+    paste0("At ", paste(utils::head(text, 4L), collapse = ", "), if (length(text) > 4L) ", ...")
+  }
+}
+
+# The data, moved to where they would be at the held values: partial residuals plus the curve.
+scene_points <- function(scene) {
+  fit <- scene$fit
+  frame <- scene$frame
+  y <- as.double(frame[[1L]])
+  values <- c(scene$held, scene$moved)
+  if (length(values) > 0L) {
+    moved <- with_values(frame[intersect(names(frame), fit$design$inputs)], values)
+    y <- y - fit$fitted.values[active_rows(fit$model) %||% TRUE] + quiet_prediction(fit, moved)
+  }
+  x <- frame[[scene$axis]]
+  columns <- c(list(x = like_variable(as.double(x), x), y = unname(y)), lapply(scene$keys, `[`, scene$cell))
+  points <- as_frame(columns, .row_names_info(frame, 0L))
+  if (anyNA(scene$cell)) frame_rows(points, which(!is.na(scene$cell))) else points
+}
+
+# A line for each subject in each group, over the subject's own data.
+subject_curves <- function(scene, request) {
+  frame <- scene$frame
+  random <- random_terms_given(scene$fit, frame, scene$subject, request$included)
+  line <- (combinations(frame[scene$subject]) - 1) * nrow(scene$cells) + scene$cell
+  lines <- sort(unique(line))
+  lines <- lines[spread_rows(length(lines), max_subject_lines)]
+  first <- match(lines, line)
+  x <- as.double(frame[[scene$axis]])
+  ranges <- lapply(split(x, match(line, lines)), range)
+  pieces <- grid_pieces(axis_grid(scene, range(x), if (length(lines) > 50L) 30L else 80L), ranges)
+  cells <- frame_rows(scene$cells, scene$cell[first])
+  own <- setdiff(random$inputs, c(scene$groups, names(scene$held)))
+  rows <- rows_along(scene, with_values(cells, frame_rows(frame[own], first)), pieces)
+  scene$re_form <- random$re_form
+  index <- rep(seq_along(lines), lengths(pieces))
+  names <- do.call(paste, c(unname(frame_rows(frame[scene$subject], first)), sep = ":"))
+  names <- make.unique(names)
+  columns <- c(
+    list(x = rows[[scene$axis]]),
+    predicted_curves(scene, rows, index, request$deriv, scene$axis, "none", request$level),
+    list(subject = factor(names, names)[index]), lapply(scene$keys, `[`, scene$cell[first][index])
+  )
+  as_frame(columns, .set_row_names(length(index)))
+}

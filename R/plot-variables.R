@@ -1,0 +1,162 @@
+# Which variables a picture of a fit moves, splits by and holds. Every picture is of the whole
+# mean, so that `predict()` can compute it.
+
+label_inputs <- function(design, labels) {
+  intersect(design$inputs, unlist(lapply(design$expressions[labels], all.vars)))
+}
+
+curve_arguments <- function(design) {
+  vapply(design$curves, function(curve) design$variables[[curve$variable]]$label, "")
+}
+
+# The columns that the population's mean reads.
+population_labels <- function(design) needed_labels(design, included_terms(design, NA))
+
+# The same fit, in which a column is a variable in its own right unless it is a function of one
+# input, row by row. So `log(x)` still follows `x`, but `a / b`, `rank(x)` and `d$x` stand alone.
+with_free_columns <- function(fit, free = character()) {
+  design <- fit$design
+  calls <- names(Filter(is.call, design$expressions[-1L]))
+  for (label in calls) {
+    if (label %in% free || !follows_input(fit, label)) {
+      design$expressions[[label]] <- as.name(label)
+      design$inputs <- c(design$inputs, label)
+    }
+  }
+  fit$design <- design
+  fit
+}
+
+follows_input <- function(fit, label) {
+  input <- label_inputs(fit$design, label)
+  if (length(input) != 1L || NCOL(fit$model[[input]]) != 1L) {
+    return(FALSE)
+  }
+  rows <- spread_rows(nrow(fit$model), 5L)[c(1L, 2L, 2L)]
+  again <- tryCatch(
+    suppressWarnings(new_frame(fit, frame_rows(fit$model[input], rows), label)[[label]]),
+    mixspline_error = function(e) NULL
+  )
+  isTRUE(all.equal(as.vector(again), as.vector(take_rows(fit$model[[label]], rows))))
+}
+
+# Whether the model uses an input only to tell groups apart, as it does `g` in `factor(g)`.
+is_grouping_input <- function(fit, input) {
+  labels <- Filter(function(label) {
+    input %in% label_inputs(fit$design, label)
+  }, population_labels(fit$design))
+  is_categorical(fit$model[[input]]) || all(vapply(fit$model[labels], is_categorical, NA))
+}
+
+# The variables that get an axis: those of the curves, or failing that, all numeric ones.
+axis_variables <- function(fit) {
+  design <- fit$design
+  labels <- curve_arguments(design)
+  if (length(labels) == 0L) labels <- setdiff(population_labels(design), design$offsets)
+  inputs <- unique(unlist(lapply(labels, label_inputs, design = design)))
+  Filter(function(input) {
+    NCOL(fit$model[[input]]) == 1L && (length(design$curves) > 0L || !is_grouping_input(fit, input))
+  }, inputs)
+}
+
+# The labels that each term of the design reads, fixed terms first.
+term_labels_read <- function(design, terms = design$terms) {
+  lapply(terms, function(term) {
+    needed_labels(c(list(fixed = list(), terms = list(term), offsets = NULL), design), TRUE)
+  })
+}
+
+# The inputs that change the shape of the population's curve in `axis`.
+moderators <- function(design, axis) {
+  products <- c(design$fixed, design$terms[included_terms(design, NA)])
+  inputs <- lapply(term_labels_read(design, products), label_inputs, design = design)
+  setdiff(unlist(Filter(function(names) axis %in% names, inputs)), axis)
+}
+
+# The factors that get a curve for each level: those that change its shape, and in a model with one
+# axis, those that only shift it, if the levels are few enough to tell apart.
+default_groups <- function(fit, axis, alone) {
+  design <- fit$design
+  factors <- Filter(
+    function(input) is_grouping_input(fit, input),
+    setdiff(label_inputs(design, population_labels(design)), axis)
+  )
+  groups <- intersect(factors, moderators(design, axis))
+  if (alone && length(factors) > length(groups) && max(combinations(fit$model[factors])) <= 8L) {
+    return(factors)
+  }
+  # A factor that is crossed with these may lack a level that occurs with all of theirs.
+  for (grouping in design$groupings) {
+    inputs <- intersect(label_inputs(design, grouping$labels), factors)
+    incomplete <- length(grouping$cells) < prod(lengths(grouping$values))
+    if (incomplete && (any(inputs %in% groups) || !grouping$closed)) groups <- union(groups, inputs)
+  }
+  groups
+}
+
+# A number for each distinct row of `columns`, in their sorted order.
+combinations <- function(columns) {
+  codes <- rep(1L, nrow(columns))
+  for (column in columns) {
+    own <- if (is.factor(column)) as.integer(column) else match(column, sort(unique(column)))
+    keys <- (codes - 1) * max(own) + own
+    codes <- match(keys, sort(unique(keys)))
+  }
+  codes
+}
+
+# A value that the data have: the median of a number, and the commonest combination of factors.
+typical_values <- function(fit, frame, inputs) {
+  frame <- frame_rows(frame[inputs], spread_rows(nrow(frame), 20001L))
+  factors <- Filter(function(input) is_grouping_input(fit, input), inputs)
+  codes <- combinations(frame[factors])
+  commonest <- match(which.max(tabulate(codes)), codes)
+  lapply(stats::setNames(nm = inputs), function(input) {
+    column <- frame[[input]]
+    middle <- function() order(if (is.matrix(column)) column[, 1L] else column)[(nrow(frame) + 1L) %/% 2L]
+    take_rows(column, if (input %in% factors) commonest else middle())
+  })
+}
+
+# The random grouping whose levels get a line each: the finest, of those that change the curve's
+# shape if any do. NULL if there is none.
+subject_variables <- function(fit, axis, included, deriv) {
+  design <- fit$design
+  terms <- Filter(function(term) {
+    term$random && !(axis %in% label_inputs(design, design$groupings[[term$group]]$labels))
+  }, design$terms[included])
+  shaping <- vapply(term_labels_read(design, terms), function(labels) {
+    axis %in% label_inputs(design, labels)
+  }, NA)
+  if (any(shaping) || deriv > 0L) terms <- terms[shaping]
+  groupings <- design$groupings[vapply(terms, `[[`, 0L, "group")]
+  if (length(groupings) > 0L) {
+    finest <- which.max(lengths(lapply(groupings, `[[`, "cells")))
+    label_inputs(design, groupings[[finest]]$labels)
+  }
+}
+
+# The `re.form` of the random terms whose level is known once the `inputs` are, and the `inputs`
+# of their groupings. A subject thus brings the effect of its site.
+random_terms_given <- function(fit, frame, inputs, included) {
+  design <- fit$design
+  random <- Filter(function(term) term$random, design$terms[included])
+  groupings <- design$groupings[unique(vapply(random, `[[`, 0L, "group"))]
+  count <- function(inputs) max(combinations(frame[inputs]))
+  groupings <- Filter(function(grouping) {
+    own <- label_inputs(design, grouping$labels)
+    any(own %in% inputs) && all(own %in% inputs) ||
+      length(inputs) > 0L && count(union(inputs, own)) == count(inputs)
+  }, groupings)
+  if (length(groupings) == 0L) {
+    return(list(re_form = NA))
+  }
+  joined <- function(parts, operator) Reduce(function(a, b) call(operator, a, b), parts)
+  bars <- lapply(groupings, function(grouping) {
+    call("(", call("|", 1, joined(lapply(grouping$labels, as.name), ":")))
+  })
+  list(
+    re_form = stats::as.formula(call("~", joined(bars, "+")), baseenv()),
+    inputs = label_inputs(design, unlist(lapply(groupings, `[[`, "labels")))
+  )
+}
