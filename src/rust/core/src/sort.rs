@@ -5,6 +5,7 @@
 
 use crate::error::Result;
 use crate::runtime;
+use pulp::{Simd, WithSimd};
 
 pub struct Sorted {
     pub values: Vec<f64>,
@@ -44,20 +45,26 @@ impl Slots {
 
 /// The least and the greatest value.
 pub fn extremes(values: &[f64]) -> (f64, f64) {
-    let (mut low, mut high) = ([f64::INFINITY; 8], [f64::NEG_INFINITY; 8]);
-    let mut update = |chunk: &[f64]| {
-        for ((low, high), &value) in low.iter_mut().zip(&mut high).zip(chunk) {
-            *low = if value < *low { value } else { *low };
-            *high = if value > *high { value } else { *high };
+    struct Extremes<'a>(&'a [f64]);
+    impl WithSimd for Extremes<'_> {
+        type Output = (f64, f64);
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) -> (f64, f64) {
+            let (registers, rest) = S::as_simd_f64s(self.0);
+            let (mut low, mut high) = (
+                simd.splat_f64s(f64::INFINITY),
+                simd.splat_f64s(f64::NEG_INFINITY),
+            );
+            for &register in registers {
+                (low, high) = (simd.min_f64s(low, register), simd.max_f64s(high, register));
+            }
+            let range = (simd.reduce_min_f64s(low), simd.reduce_max_f64s(high));
+            rest.iter().fold(range, |(low, high), &value| {
+                (low.min(value), high.max(value))
+            })
         }
-    };
-    let chunks = values.chunks_exact(8);
-    update(chunks.remainder());
-    chunks.for_each(update);
-    (
-        low.into_iter().fold(f64::INFINITY, f64::min),
-        high.into_iter().fold(f64::NEG_INFINITY, f64::max),
-    )
+    }
+    pulp::Arch::new().dispatch(Extremes(values))
 }
 
 #[derive(Default)]

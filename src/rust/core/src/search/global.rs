@@ -97,6 +97,8 @@ pub struct Search<'a> {
     samples: Vec<Sample>,
     /// Intervals that start here or later are not split.
     settled: f64,
+    /// Whether the function has a finite limit at zero.
+    levels_off: bool,
 }
 
 impl<'a> Search<'a> {
@@ -106,6 +108,7 @@ impl<'a> Search<'a> {
             range: (low.ln(), high.ln()),
             samples: Vec::with_capacity(48),
             settled: high.ln() - 1e-6,
+            levels_off: true,
         }
     }
 
@@ -114,22 +117,23 @@ impl<'a> Search<'a> {
         self.samples.extend(usable);
         self.samples
             .sort_by(|a, b| a.position.total_cmp(&b.position));
+        self.samples
+            .dedup_by(|later, earlier| later.position < earlier.position + 1e-9);
     }
 
     /// The samples that are lower than their neighbours.
     fn dips(&self, allow_zero: bool) -> impl Iterator<Item = usize> + '_ {
         let value = |index: usize| self.samples.get(index).map_or(f64::INFINITY, Sample::value);
-        // Below the range a criterion with a finite limit has no room to fall.
-        let unbounded = self.samples.len() > 1
-            && self.samples[1].position < self.range.0 + 1e-6
-            && value(0) < value(1) - 10.0;
-        let first = usize::from(unbounded || !allow_zero);
+        let first = usize::from(!(allow_zero && self.levels_off));
         (first..self.samples.len()).filter(move |&index| {
-            let level = value(index) - self.samples[index].noise();
             let is_limit = index == 0 || index + 1 == self.samples.len();
-            let on_plateau = !is_limit && self.samples[index].position < self.range.0 + 1e-6;
-            let level = if is_limit { level } else { value(index) };
-            !on_plateau && level <= value(index.wrapping_sub(1)) && level <= value(index + 1)
+            let level = value(index)
+                - if is_limit {
+                    self.samples[index].noise()
+                } else {
+                    0.0
+                };
+            level <= value(index.wrapping_sub(1)) && level <= value(index + 1)
         })
     }
 
@@ -239,6 +243,13 @@ impl<'a> Search<'a> {
         self.samples.clear();
         let samples = (self.function)(&lambdas)?;
         self.add(&samples);
+        // Each replicate takes one from the slope of the falling part at zero. The sum then
+        // never levels off, and its minimum is as far down as the replicates are close.
+        let (limit, lowest) = (samples[FIRST_POINTS], samples[0]);
+        let reach = lowest.position - limit.position;
+        if reach > 1.0 && limit.falling - lowest.falling < (limit.steepest - 0.5) * reach {
+            (self.levels_off, self.range.0) = (false, limit.position);
+        }
         self.branch(allow_zero)?;
         self.polish(allow_zero)
     }
@@ -276,12 +287,15 @@ impl<'a> Search<'a> {
             }),
             None => self.descend(guess.lambda.ln())?,
         };
-        // The bounds are weak where every eigenvalue is above lambda. No dip lies between there
-        // and the limit if both are worse by a share of each observation.
-        let (limit, roughest) = (samples[samples.len() - 1], samples[samples.len() - 3]);
-        let hopeless =
-            limit.value().min(roughest.value()) > samples[0].value() + 0.1 * limit.steepest;
-        self.add(&samples[..samples.len() - usize::from(hopeless)]);
+        self.add(&samples);
+        // The bounds are weak near interpolation. A signal that rough would lower its neighbours
+        // too, so none is sought between points that are worse by a share of each observation.
+        let hopeless = samples[0].value() + 0.1 * samples[0].steepest;
+        let skipped = self
+            .samples
+            .iter()
+            .take_while(|sample| sample.value() > hopeless);
+        self.samples.drain(..skipped.count().saturating_sub(1));
         self.settled = guide.trusted.ln() - 1e-6;
         self.branch(true)?;
         let rough = self

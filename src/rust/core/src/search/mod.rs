@@ -87,6 +87,9 @@ fn with_search<R>(
     if limit.penalised_edf > 0.9999 * contrasts {
         let edf = limit.evaluation.rank as f64 + 0.9999 * contrasts;
         range.0 = local::solve_edf(objective, edf, 1e-5 * contrasts, range.0)?;
+    } else {
+        // With replicates the minimum is as far down as they are close.
+        range.0 *= 1e-10;
     }
     let samples = &|lambdas: &[f64]| gcv(objective, lambdas, range.0);
     body(Search::new(samples, range))

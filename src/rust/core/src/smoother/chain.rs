@@ -28,6 +28,23 @@ fn solve<L: Lanes, const M: usize>(unit: &Square<L, M>, values: &mut [L; M], m: 
     }
 }
 
+/// `basis` times the solution of a unit upper triangular system.
+#[inline(always)]
+fn expand<L: Lanes, const M: usize>(
+    unit: &Square<L, M>,
+    basis: &DMatrix<f64>,
+    mut values: [L; M],
+) -> [L; M] {
+    solve(unit, &mut values, basis.ncols());
+    let mut state = [values[0].splat(0.0); M];
+    for (value, row) in state.iter_mut().zip(basis.row_iter()) {
+        for (&loading, &coordinate) in row.iter().zip(&values) {
+            *value = value.plus(coordinate.splat(loading), coordinate);
+        }
+    }
+    state
+}
+
 impl<L: Lanes, const M: usize> Link<L, M> {
     /// The mean of x' given x.
     #[inline(always)]
@@ -87,17 +104,10 @@ impl<L: Lanes, const M: usize> Chain<L, M> {
     #[inline(always)]
     pub fn begin(&mut self, filter: &Filter<L, M>, series: &Series, basis: &DMatrix<f64>) {
         let (zero, rank) = (self.zero, basis.ncols());
-        let expand = |mut values: [L; M]| {
-            solve(&filter.information.unit, &mut values, rank);
-            let mut state = [zero; M];
-            for (value, row) in state.iter_mut().zip(basis.row_iter()) {
-                for k in 0..rank {
-                    *value = value.plus(zero.splat(row[k]), values[k]);
-                }
-            }
-            state
-        };
-        self.means = filter.targets.iter().map(|&z| expand(z)).collect();
+        for &target in &filter.targets {
+            self.means
+                .push(expand(&filter.information.unit, basis, target));
+        }
         let response = self.means.len() - 1;
         for (mean, known) in self.means[response].iter_mut().zip(&series.known) {
             *mean = *mean + zero.splat(known.unwrap_or(0.0));
@@ -105,7 +115,10 @@ impl<L: Lanes, const M: usize> Chain<L, M> {
         for k in 0..rank {
             let mut impulse = [zero; M];
             impulse[k] = zero.splat(1.0);
-            self.widen(&expand(impulse), impulse[k] / filter.information.weights[k]);
+            self.widen(
+                &expand(&filter.information.unit, basis, impulse),
+                impulse[k] / filter.information.weights[k],
+            );
         }
     }
 

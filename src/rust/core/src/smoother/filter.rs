@@ -6,7 +6,7 @@
 //! z; what the state cannot explain of them goes to one least-squares problem. The cost of a row
 //! is O(m^3 + m^2 p + p^2) for m states and p covariates.
 
-use super::lanes::{active, Lanes, LogProduct};
+use super::lanes::{active, each, Lanes, LogProduct};
 use super::model::{Dynamics, Model, Series};
 use super::rotation::{Rotation, Triangle, EMPTY};
 use super::Smoother;
@@ -90,7 +90,13 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
 
     #[inline(always)]
     pub fn clear(&mut self) {
-        self.information = Information::empty(self.zero);
+        let m = active::<M>(self.size);
+        for i in 0..m {
+            self.information.weights[i] = self.zero.splat(EMPTY);
+            for j in i + 1..m {
+                self.information.unit[i][j] = self.zero;
+            }
+        }
         for target in &mut self.targets {
             *target = [self.zero; M];
         }
@@ -124,12 +130,16 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
         let weights = self.information.weights;
         std::mem::swap(&mut self.targets, &mut self.pending);
         self.clear();
-        for i in 0..active::<M>(self.size) {
-            for (value, pending) in self.leftover.iter_mut().zip(&self.pending) {
-                *value = pending[i];
-            }
-            self.absorb(rows[i], weights[i]);
-        }
+        each::<M>(
+            self.size,
+            #[inline(always)]
+            |i| {
+                for (value, pending) in self.leftover.iter_mut().zip(&self.pending) {
+                    *value = pending[i];
+                }
+                self.absorb(rows[i], weights[i]);
+            },
+        );
     }
 
     #[inline(always)]
@@ -151,13 +161,8 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
 
     /// The prior's equations over the gap that leads to `row`.
     #[inline(always)]
-    fn link(&self, row: usize, gap: f64) -> Link<L, M> {
+    fn fill(&self, link: &mut Link<L, M>, row: usize, gap: f64) {
         let (m, zero) = (active::<M>(self.size), self.zero);
-        let mut link = Link {
-            next: [[zero; M]; M],
-            previous: [[zero; M]; M],
-            variances: [zero; M],
-        };
         match self.model.dynamics {
             Dynamics::Polynomial(polynomial) => {
                 let gap = gap * polynomial.scale;
@@ -189,40 +194,50 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
                 }
             }
         }
-        link
     }
 
-    /// Moves from the state at `row` to the one before, if any time lies between them.
+    /// Moves from the state at `row` to the one before, if any time lies between them, and shows
+    /// the link to `keep`.
     #[inline(always)]
-    pub fn retreat(&mut self, series: &Series, row: usize) -> Option<Link<L, M>> {
+    pub fn retreat(&mut self, series: &Series, row: usize, keep: impl FnOnce(&Link<L, M>)) {
         let gap = self.model.times[row] - series.before(self.model.times, row);
         if gap == 0.0 {
-            return None;
+            return;
         }
         let (m, zero) = (active::<M>(self.size), self.zero);
-        let mut link = self.link(row, gap);
+        let mut link = Link {
+            next: [[zero; M]; M],
+            previous: [[zero; M]; M],
+            variances: [zero; M],
+        };
+        self.fill(&mut link, row, gap);
         let mut rotations = [[Rotation::unset(zero); M]; M];
         let mut rows = [[zero; M]; M];
-        for i in (0..m).rev() {
-            let mut equation = self.information.unit[i];
-            equation[i] = zero.splat(1.0);
-            for j in i..m {
-                let rotation = Rotation::by_variance(
-                    &mut link.variances[j],
-                    &mut self.information.weights[i],
-                    equation[j],
-                    &mut self.determinant.mantissa,
-                );
-                for k in j + 1..m {
-                    rotation.apply(&mut link.next[j][k], &mut equation[k]);
+        each::<M>(
+            m,
+            #[inline(always)]
+            |count| {
+                let i = m - 1 - count;
+                let mut equation = self.information.unit[i];
+                equation[i] = zero.splat(1.0);
+                for j in i..m {
+                    let rotation = Rotation::by_variance(
+                        &mut link.variances[j],
+                        &mut self.information.weights[i],
+                        equation[j],
+                        &mut self.determinant.mantissa,
+                    );
+                    for k in j + 1..m {
+                        rotation.apply(&mut link.next[j][k], &mut equation[k]);
+                    }
+                    for k in 0..m {
+                        rotation.apply(&mut link.previous[j][k], &mut rows[i][k]);
+                    }
+                    rotations[i][j] = rotation;
                 }
-                for k in 0..m {
-                    rotation.apply(&mut link.previous[j][k], &mut rows[i][k]);
-                }
-                rotations[i][j] = rotation;
-            }
-            self.determinant.normalise();
-        }
+                self.determinant.normalise();
+            },
+        );
         for (target, offset) in self.targets.iter_mut().zip(&mut self.offsets) {
             *offset = [zero; M];
             for i in (0..m).rev() {
@@ -233,10 +248,14 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
         }
         match self.model.dynamics {
             // Taking the last equation first has kept the rows unit upper triangular.
-            Dynamics::Polynomial(_) => self.information.unit = rows,
+            Dynamics::Polynomial(_) => {
+                for (i, row) in rows.iter().enumerate().take(m) {
+                    self.information.unit[i][i + 1..m].copy_from_slice(&row[i + 1..m]);
+                }
+            }
             Dynamics::General { .. } => self.replace(&rows),
         }
-        Some(link)
+        keep(&link);
     }
 
     /// Substitutes x = known + `basis` a at the origin, which leaves the information about a.

@@ -26,8 +26,9 @@ pub trait Lanes:
     }
 }
 
-/// One register.
+/// One register. The alignment keeps copies on the stack from straddling cache lines.
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 pub struct Register<S: Simd>(S, S::f64s);
 
 impl<S: Simd> Register<S> {
@@ -141,6 +142,28 @@ pub fn active<const M: usize>(size: usize) -> usize {
     }
 }
 
+/// Runs `body` for each state. The compiler does not unroll a long body by itself, and then
+/// keeps every array that it indexes in memory.
+#[inline(always)]
+pub fn each<const M: usize>(size: usize, mut body: impl FnMut(usize)) {
+    if M > UNROLLED {
+        for index in 0..size.min(M) {
+            body(index);
+        }
+        return;
+    }
+    body(0);
+    if M > 1 {
+        body(1);
+    }
+    if M > 2 {
+        body(2);
+    }
+    if M > 3 {
+        body(3);
+    }
+}
+
 struct Sized<K, const M: usize>(K);
 
 impl<K: Kernel, const M: usize> pulp::WithSimd for Sized<K, M> {
@@ -160,6 +183,7 @@ pub fn dispatch<K: Kernel>(size: usize, kernel: K) -> K::Output {
         3 => arch.dispatch(Sized::<K, 3>(kernel)),
         4 => arch.dispatch(Sized::<K, 4>(kernel)),
         5..=6 => arch.dispatch(Sized::<K, 6>(kernel)),
+        7..=8 => arch.dispatch(Sized::<K, 8>(kernel)),
         _ => arch.dispatch(Sized::<K, MAX_STATES>(kernel)),
     }
 }

@@ -77,7 +77,7 @@ impl Kernel for Pass<'_> {
                 filter.clear();
                 for row in series.rows.clone().rev() {
                     filter.observe(row);
-                    filter.retreat(series, row);
+                    filter.retreat(series, row, |_| ());
                 }
                 filter.begin(series, &start.basis);
                 pivots.extend_from_slice(&filter.information.weights[..start.basis.ncols()]);

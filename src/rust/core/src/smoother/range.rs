@@ -5,6 +5,7 @@
 
 use super::model::{Dynamics, Model};
 use super::polynomial::Polynomial;
+use crate::sort::extremes;
 
 fn with_margin(least: f64, greatest: f64) -> (f64, f64) {
     if least <= greatest {
@@ -29,10 +30,13 @@ fn weight_range(weights: &[f64], count: usize) -> (f64, f64) {
 }
 
 pub fn polynomial_range(polynomial: &Polynomial, times: &[f64], weights: &[f64]) -> (f64, f64) {
-    // Gaps are ordered as their bits are, and wrapping sends a gap of zero to the end.
-    let gaps = times.iter().zip(&times[1..]);
-    let bits = gaps.map(|(from, to)| (to - from).abs().to_bits().wrapping_sub(1));
-    let shortest = f64::from_bits(bits.min().unwrap_or(0).wrapping_add(1));
+    let (mut shortest, mut gaps) = (f64::INFINITY, [0.0; 256]);
+    for (from, to) in times.chunks(gaps.len()).zip(times[1..].chunks(gaps.len())) {
+        for (gap, (from, to)) in gaps.iter_mut().zip(from.iter().zip(to)) {
+            *gap = if from < to { to - from } else { f64::INFINITY };
+        }
+        shortest = shortest.min(extremes(&gaps[..to.len()]).0);
+    }
     let m = polynomial.order;
     let variance =
         |gap: f64| polynomial.variances[m - 1] * (polynomial.scale * gap).powi(2 * m as i32 - 1);

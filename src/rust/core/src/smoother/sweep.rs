@@ -11,7 +11,7 @@ use super::rotation::Triangle;
 use super::Smoother;
 use nalgebra::DMatrix;
 
-const BLOCK: usize = 256;
+const BLOCK: usize = 128;
 
 /// The quantities wanted, in the order of their rows.
 pub trait Probes: Sync {
@@ -104,8 +104,7 @@ impl<L: Lanes> Report<'_, L> {
         &mut self,
         probe: usize,
         chain: &mut Chain<L, M>,
-        information: &Information<L, M>,
-        targets: &[[L; M]],
+        informations: &mut Vec<(Information<L, M>, Vec<[L; M]>)>,
     ) {
         let (m, zero) = (active::<M>(chain.size), chain.zero);
         let (target, mut g) = (self.probes.target(probe), [zero; M]);
@@ -115,17 +114,19 @@ impl<L: Lanes> Report<'_, L> {
         if chain.spread != Spread::Covariance {
             self.loadings.clear();
         }
-        let (first, p) = (self.loadings.len(), targets.len() - 1);
+        let (first, p) = (self.loadings.len(), chain.means.len() - 1);
+        let is_costate = matches!(target, Target::Costate(_));
         for (column, mean) in chain.means.iter().enumerate() {
-            let smooth = match target {
-                Target::State(_) => dot(&g[..m], mean),
-                Target::Costate(_) => {
+            let smooth = match informations.last().filter(|_| is_costate) {
+                None => dot(&g[..m], mean),
+                Some((information, targets)) => {
                     costate(information, &targets[column], mean, &g[..m]) / self.lambda
                 }
             };
             let own = (column < p).then(|| self.probes.covariate(probe, column));
             self.loadings.push(zero.splat(own.unwrap_or(0.0)) - smooth);
         }
+        informations.truncate(informations.len() - usize::from(is_costate));
         self.regression
             .solve_transposed(&mut self.loadings[first..]);
         for (lane, result) in self.results.iter_mut().enumerate() {
@@ -179,7 +180,7 @@ impl Sweep<'_> {
                 saved.push((filter.information, filter.targets.clone()));
                 for row in (first..series.rows.end.min(first + BLOCK)).rev() {
                     filter.observe(row);
-                    filter.retreat(series, row);
+                    filter.retreat(series, row, |_| ());
                 }
             }
             filter.begin(series, &start.basis);
@@ -205,7 +206,7 @@ impl Sweep<'_> {
             sums: vec![zero; sums * (columns + sums)],
         };
         let (mut probe, count) = (0, self.probes.count());
-        let (mut records, mut targets, mut offsets) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut links, mut offsets, mut informations) = (Vec::new(), Vec::new(), Vec::new());
         let mut earlier = Vec::new();
         for (series, mut chain) in model.series.iter().zip(chains.into_iter().rev()) {
             chain.earlier = earlier;
@@ -216,27 +217,41 @@ impl Sweep<'_> {
                 }
                 (filter.information, filter.targets) = state;
                 let rows = first..series.rows.end.min(first + BLOCK);
-                records.clear();
-                targets.clear();
-                offsets.clear();
+                // All three are stacks, which the filter fills and the chain empties.
+                let mut last = probe;
+                while last < count && self.probes.row(last) < rows.end {
+                    last += 1;
+                }
                 for row in rows.clone().rev() {
                     filter.observe(row);
-                    let information = filter.information;
-                    for target in &filter.targets {
-                        targets.push(*target);
+                    while last > probe && self.probes.row(last - 1) == row {
+                        last -= 1;
+                        if let Target::Costate(_) = self.probes.target(last) {
+                            informations.push((filter.information, filter.targets.clone()));
+                        }
                     }
-                    records.push((information, filter.retreat(series, row)));
-                    for offset in &filter.offsets {
-                        offsets.push(*offset);
+                    filter.retreat(
+                        series,
+                        row,
+                        #[inline(always)]
+                        |link| links.push(*link),
+                    );
+                    if links.len() * columns > offsets.len() {
+                        for offset in &filter.offsets {
+                            offsets.push(*offset);
+                        }
                     }
                 }
-                for (row, (at, (information, link))) in rows.zip(records.iter().enumerate().rev()) {
-                    let own = at * columns..(at + 1) * columns;
-                    if let Some(link) = link {
-                        chain.advance(link, &offsets[own.clone()]);
+                for row in rows {
+                    let has_gap = series.before(model.times, row) < model.times[row];
+                    if let Some(link) = links.last().filter(|_| has_gap) {
+                        let remaining = links.len() - 1;
+                        chain.advance(link, &offsets[remaining * columns..]);
+                        links.truncate(remaining);
+                        offsets.truncate(remaining * columns);
                     }
                     while probe < count && self.probes.row(probe) == row {
-                        report.record(probe, &mut chain, information, &targets[own.clone()]);
+                        report.record(probe, &mut chain, &mut informations);
                         probe += 1;
                     }
                 }

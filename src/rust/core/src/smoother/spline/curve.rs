@@ -13,9 +13,10 @@ use crate::smoother::sweep::Probes;
 use crate::smoother::{Dynamics, Evaluation, Model, Smoother, Spread, Target};
 use nalgebra::{DMatrix, DVector};
 
-/// The search is guided by about this many bins, once each would hold `BIN_ROWS` rows.
-const BINS: usize = 2048;
-const BIN_ROWS: usize = 12;
+/// Bins guide the search if each can have the least number of rows. They get the usual number
+/// unless that makes them too few.
+const LEAST_BINS: usize = 2048;
+const BIN_ROWS: (usize, usize) = (12, 150);
 
 pub struct Curve<'a> {
     design: &'a Design<'a>,
@@ -168,6 +169,10 @@ impl<'a> Curve<'a> {
         }
     }
 
+    fn bin_rows(&self) -> usize {
+        (self.grid.times.len() / LEAST_BINS).min(BIN_ROWS.1)
+    }
+
     /// Bins are good while the smoother's bandwidth h, with h^(2m) = lambda / density, is above
     /// their width. Below that, steps of about three in h let the search's bounds close.
     fn rough_lambdas(&self, bins: &Pool) -> (f64, Vec<f64>) {
@@ -182,8 +187,8 @@ impl<'a> Curve<'a> {
                     * (polynomial.scale * (times[run.end - 1] - times[run.start])).powi(power - 1)
             });
         let trusted = scales.fold(self.grid.range.0, f64::max) * 1.5_f64.powi(power);
-        let finest = 0.4 * BINS as f64 / times.len() as f64;
-        let count = (finest.ln() / -3.3_f64.ln()).ceil();
+        let finest = 0.4 / self.bin_rows() as f64;
+        let count = (finest.ln() / -2.7_f64.ln()).ceil();
         let ratio = finest.powf(f64::from(power) / count);
         let rough = (1..=count as i32).map(|step| trusted * ratio.powi(step));
         (
@@ -195,9 +200,9 @@ impl<'a> Curve<'a> {
     pub fn choose(&self, criterion: Criterion) -> Result<f64> {
         let (design, rows) = (self.design, self.grid.times.len());
         let bins = design.bins.get_or_init(|| {
-            let width = 1.2 / (design.polynomial.scale * BINS as f64);
-            let pool = || design.pool(self.grid, rows / BINS, width);
-            (rows >= BIN_ROWS * BINS).then(pool)?
+            let count = self.bin_rows();
+            let width = 1.25 * count as f64 / (design.polynomial.scale * rows as f64);
+            (count >= BIN_ROWS.0).then(|| design.pool(self.grid, count, width))?
         });
         let Some(bins) = bins else {
             return choose_guided(self, criterion, None);
@@ -219,7 +224,8 @@ impl<'a> Curve<'a> {
         let offset = -projection.centre() * slope;
         let lines = [(level, 0.0), (offset, slope), (level + offset, slope)];
         let mut lanes = Local::stencil(lambda).map(Lane::new).to_vec();
-        if spread {
+        // Without weights or ties u is a straight line, whose rss is zero.
+        if spread && (!self.grid.weights.is_empty() || self.design.knots() < self.response.len()) {
             lanes.extend(lines.map(|(constant, trend)| Lane {
                 lambda,
                 response: 0.0,
@@ -231,7 +237,8 @@ impl<'a> Curve<'a> {
         let stencil = [0, 1, 2, 3].map(|lane| self.evaluation((&meetings[lane], &lanes[lane])));
         let covariance = spread.then(|| {
             let squares = self.share_squares();
-            let [first, second, both] = [4, 5, 6].map(|lane| meetings[lane].rss);
+            let [first, second, both] =
+                [4, 5, 6].map(|lane| meetings.get(lane).map_or(0.0, |meeting| meeting.rss));
             let cross = 0.5 * (both - first - second);
             squares - DMatrix::from_row_slice(2, 2, &[first, cross, cross, second])
         });

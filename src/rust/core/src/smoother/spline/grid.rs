@@ -34,11 +34,14 @@ impl<'a> Grid<'a> {
     ) -> Self {
         let range = polynomial_range(polynomial, &times, &weights);
         let (lightest, heaviest) = extremes(&weights);
-        // Beyond these limits the cubic filter could overflow, or lose more than six digits.
+        let unevenness =
+            dot(&weights, &weights, |w, _| w) * dot(&weights, &weights, |w, _| 1.0 / w);
+        // Beyond these limits the cubic filter could overflow, or lose more than five digits.
         let is_cubic = polynomial.order == 2
             && covariates.is_empty()
             && range.0 > 1e-70
-            && heaviest <= 1e6 * lightest;
+            && heaviest <= 1e10 * lightest
+            && unevenness <= 1e5 * (weights.len() as f64).powi(2);
         Self {
             series: [Series::diffuse(&times, polynomial.order)],
             middle: is_cubic.then(|| find_middle(&times)).flatten(),
@@ -95,21 +98,27 @@ impl<'a> Grid<'a> {
 
     /// The sum over some rows of `term` of their values, with their weights.
     fn total(&self, values: &[f64], rows: Range<usize>, term: impl Fn(f64) -> f64) -> f64 {
-        if self.weights.is_empty() {
-            return sum(&values[rows], term);
+        let values = &values[rows.clone()];
+        match self.weights.get(rows) {
+            Some(weights) => dot(values, weights, |value, weight| weight * term(value)),
+            None => dot(values, values, |value, _| term(value)),
         }
-        rows.map(|row| self.weights[row] * term(values[row])).sum()
     }
 }
 
-/// The sum of `term` of each value, in an order that SIMD can follow.
+/// The sum of `term` over pairs, in an order that SIMD can follow. `b` may be the longer.
 #[inline(always)]
-pub fn sum(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
-    let (chunks, mut sums) = (values.chunks_exact(8), [0.0; 8]);
-    let rest: f64 = chunks.remainder().iter().map(|&value| term(value)).sum();
-    for chunk in chunks {
-        for (sum, &value) in sums.iter_mut().zip(chunk) {
-            *sum += term(value);
+pub fn dot(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let (a, b, mut sums) = (a.chunks_exact(8), b[..a.len()].chunks_exact(8), [0.0; 8]);
+    let rest: f64 = a
+        .remainder()
+        .iter()
+        .zip(b.remainder())
+        .map(|(&a, &b)| term(a, b))
+        .sum();
+    for (a, b) in a.zip(b) {
+        for (sum, (&a, &b)) in sums.iter_mut().zip(a.iter().zip(b)) {
+            *sum += term(a, b);
         }
     }
     rest + sums.iter().sum::<f64>()
@@ -135,7 +144,14 @@ impl Pool {
         let (times, mut runs, mut start) = (&source.times, Vec::new(), 0);
         while start < times.len() {
             let window = &times[start..times.len().min(start + count)];
-            let mut end = start + window.partition_point(|&time| time <= times[start] + width);
+            let fits = |time: &f64| *time <= times[start] + width;
+            let all_fit = window.last().is_some_and(fits);
+            let mut end = start
+                + if all_fit {
+                    window.len()
+                } else {
+                    window.partition_point(fits)
+                };
             while end < times.len() && !source.opens_knot(end) {
                 end += 1;
             }

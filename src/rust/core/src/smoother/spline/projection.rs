@@ -3,11 +3,11 @@
 //! Uses the orthogonal polynomials of the knots, p_(j+1) = (t - a_j) p_j - b_j p_(j-1) (Forsythe
 //! 1957), in t = (x - origin) times the scale. Costs O(n m^2).
 
-use super::grid::sum;
+use super::grid::dot;
 use crate::smoother::MAX_ORDER;
 use nalgebra::DMatrix;
 
-const BLOCK: usize = 256;
+const BLOCK: usize = 128;
 
 pub struct Projection {
     origin: f64,
@@ -33,7 +33,7 @@ impl Projection {
             let (mut norm, mut moment) = (0.0, 0.0);
             projection.by_block(times, |first, j, values| {
                 if j == degree {
-                    norm += sum(values, |value| value * value);
+                    norm += dot(values, values, |p, _| p * p);
                 }
                 if j == degree && degree + 1 < order {
                     let origin = times[0];
@@ -103,14 +103,4 @@ impl Projection {
     pub fn centre(&self) -> f64 {
         self.recurrence[0].0
     }
-}
-
-/// The sum of `term` over pairs, in an order that SIMD can follow. `b` may be the longer.
-#[inline(always)]
-fn dot(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    let mut terms = [0.0; BLOCK];
-    for (value, (&a, &b)) in terms.iter_mut().zip(a.iter().zip(b)) {
-        *value = term(a, b);
-    }
-    sum(&terms[..a.len()], |value| value)
 }

@@ -1,15 +1,17 @@
 //! A quicker route for the commonest case: order 2, without covariates.
 //!
-//! This is the covariance filter for the level and the slope, in units of sigma^2. It carries the
-//! determinant of the covariance too, which leaves its updates without a subtraction. The process
-//! is the same backwards, so two filters start from the two ends, on two threads, and meet in the
-//! middle. Residuals come from the disturbance smoother (de Jong 1989). A row costs one division.
+//! The process is the same backwards, so two filters start from the two ends, on two threads, and
+//! meet in the middle. Residuals come from the disturbance smoother (de Jong 1989).
 
-use super::lanes::{Lanes, LogProduct, Register};
+mod state;
+
+pub use state::Meeting;
+
+use super::lanes::{Lanes, Register};
 use crate::error::Result;
 use crate::runtime;
 use pulp::{Simd, WithSimd};
-use std::f64::consts::LN_2;
+use state::{meet, FirstKnot, Gain, State};
 use std::ops::Range;
 
 const THREADED_ROWS: usize = 30_000;
@@ -71,118 +73,6 @@ impl Lane {
     }
 }
 
-#[derive(Clone, Copy)]
-struct State<L> {
-    level: L,
-    slope: L,
-    level_variance: L,
-    covariance: L,
-    slope_variance: L,
-    determinant: L,
-    rss: L,
-    /// Of the innovations' variances times their weights.
-    product: LogProduct<L>,
-}
-
-/// What the backward pass needs of a row.
-#[derive(Clone, Copy)]
-struct Gain<L> {
-    /// The innovation over its variance.
-    score: L,
-    /// One minus the gain of the level.
-    retained: L,
-    slope: L,
-}
-
-impl<L: Lanes> State<L> {
-    /// `ratio` is 1 / lambda.
-    #[inline(always)]
-    fn predict(&mut self, gap: f64, ratio: L) {
-        let (step, square) = (ratio.splat(gap), ratio.splat(gap * gap * (1.0 / 3.0)));
-        let noise = ratio * step;
-        let slope_part = self.slope_variance.plus(noise, ratio.splat(0.25));
-        let growth = self.level_variance.plus(step, self.covariance);
-        self.determinant = self
-            .determinant
-            .plus(noise, growth.plus(square, slope_part));
-        let covariance = self.covariance.plus(step, self.slope_variance);
-        self.level_variance = growth.plus(noise, square).plus(step, covariance);
-        self.covariance = covariance.plus(noise, ratio.splat(0.5 * gap));
-        self.slope_variance = self.slope_variance + noise;
-        self.level = self.level.plus(step, self.slope);
-    }
-
-    #[inline(always)]
-    fn update(&mut self, value: L, weight: f64) -> Gain<L> {
-        let (one, weight) = (value.splat(1.0), value.splat(weight));
-        let variance = one.plus(weight, self.level_variance);
-        let retained = one / variance;
-        let innovation = value - self.level;
-        let score = weight * innovation * retained;
-        self.level = value.minus(innovation, retained);
-        self.slope = self.slope.plus(self.covariance, score);
-        self.rss = self.rss.plus(innovation, score);
-        self.product.mantissa = self.product.mantissa * variance;
-        self.slope_variance = self.slope_variance.plus(weight, self.determinant) * retained;
-        self.level_variance = self.level_variance * retained;
-        self.covariance = self.covariance * retained;
-        self.determinant = self.determinant * retained;
-        Gain {
-            score,
-            retained,
-            slope: weight * self.covariance,
-        }
-    }
-
-    #[inline(always)]
-    fn lane(&self, lane: usize) -> State<f64> {
-        State {
-            level: self.level.lane(lane),
-            slope: self.slope.lane(lane),
-            level_variance: self.level_variance.lane(lane),
-            covariance: self.covariance.lane(lane),
-            slope_variance: self.slope_variance.lane(lane),
-            determinant: self.determinant.lane(lane),
-            rss: self.rss.lane(lane),
-            product: LogProduct {
-                mantissa: self.product.mantissa.lane(lane),
-                exponent: self.product.exponent.lane(lane),
-            },
-        }
-    }
-}
-
-/// The two filters together.
-pub struct Meeting {
-    pub rss: f64,
-    /// log|V| + log|X'V^-1 X| + sum log w
-    pub log_determinant: f64,
-    /// The difference between their states, divided by its covariance.
-    pull: [f64; 2],
-}
-
-/// The second filter's slope has the opposite sign.
-fn meet((left, right): (&State<f64>, &State<f64>)) -> Meeting {
-    let determinant = left.determinant
-        + right.determinant
-        + left.level_variance * right.slope_variance
-        + left.slope_variance * right.level_variance
-        + 2.0 * left.covariance * right.covariance;
-    let (level, slope) = (right.level - left.level, -right.slope - left.slope);
-    let covariance = left.covariance - right.covariance;
-    let pull = [
-        (left.slope_variance + right.slope_variance) * level - covariance * slope,
-        (left.level_variance + right.level_variance) * slope - covariance * level,
-    ]
-    .map(|value| value / determinant);
-    Meeting {
-        rss: left.rss + right.rss + level * pull[0] + slope * pull[1],
-        log_determinant: (determinant * left.product.mantissa * right.product.mantissa).ln()
-            + LN_2 * (left.product.exponent + right.product.exponent),
-        pull,
-    }
-}
-
 /// The rows on one side of the middle, counted from their end of the data.
 #[derive(Clone, Copy)]
 struct Half<'a> {
@@ -216,16 +106,24 @@ impl Half<'_> {
         self.cubic.weights.get(row).copied().unwrap_or(1.0)
     }
 
+    #[inline(always)]
+    fn per_weight(&self, value: f64, row: usize) -> f64 {
+        self.cubic
+            .weights
+            .get(row)
+            .map_or(value, |weight| value / weight)
+    }
+
     /// From the last row to where the filters meet.
     fn last_gap(&self) -> f64 {
         let Cubic { times, middle, .. } = *self.cubic;
         0.5 * self.distance(times[middle - 1], times[middle])
     }
 
-    /// Runs `G` registers of lanes over the rows. If `SMOOTH`, keeps the gains of the first lane,
-    /// and gives the lanes their own responses.
+    /// Runs `G` registers of lanes over the rows. If `SMOOTH`, keeps the gains of the first lane.
+    /// Unless `MIXED`, every lane filters the response itself.
     #[inline(always)]
-    fn filter<L: Lanes, const G: usize, const SMOOTH: bool>(
+    fn filter<L: Lanes, const G: usize, const SMOOTH: bool, const MIXED: bool>(
         &self,
         zero: L,
         (response, lanes): (&[f64], &[Lane]),
@@ -244,47 +142,27 @@ impl Half<'_> {
         }
         let (mut last, mut count) = (times[self.row(0)], 0);
         // The first knot gives the level, and the next row the slope.
-        let (mut total, mut means, mut squares) = (0.0, [zero; G], [zero; G]);
+        let mut firsts = [FirstKnot {
+            weight: 0.0,
+            mean: zero,
+            rss: zero,
+        }; G];
         while times[self.row(count)] == last {
-            let weight = self.weight(self.row(count));
-            let retained = total / (total + weight);
-            total += weight;
-            for group in 0..G {
-                let value = self.value::<L, SMOOTH>(response, count, count == 0, &mixes[group]);
-                let innovation = value - means[group];
-                let score = innovation * zero.splat(weight * retained);
-                means[group] = value.minus(innovation, zero.splat(retained));
-                squares[group] = squares[group].plus(innovation, score);
+            for (group, first) in firsts.iter_mut().enumerate() {
+                let value = self.value::<L, MIXED>(response, count, count == 0, &mixes[group]);
+                let gain = first.update(value, self.weight(self.row(count)));
                 if SMOOTH && group == 0 {
-                    gains.push(Gain {
-                        score: score.lane(0),
-                        retained,
-                        slope: 0.0,
-                    });
+                    gains.push(gain.first_lane());
                 }
             }
             count += 1;
         }
         let (time, weight) = (times[self.row(count)], self.weight(self.row(count)));
         let gap = self.distance(last, time);
-        let second = |group: usize| {
-            let value = self.value::<L, SMOOTH>(response, count, true, &mixes[group]);
-            let noise = zero.splat(1.0 / (total * gap * gap));
-            let noise = noise.plus(ratios[group], zero.splat(gap / 3.0));
-            State {
-                level: value,
-                slope: (value - means[group]) * zero.splat(1.0 / gap),
-                level_variance: zero.splat(1.0 / weight),
-                covariance: zero.splat(1.0 / (weight * gap)),
-                slope_variance: noise + zero.splat(1.0 / (weight * gap * gap)),
-                determinant: noise * zero.splat(1.0 / weight),
-                rss: squares[group],
-                product: LogProduct::new(zero.splat(total * weight * gap * gap)),
-            }
-        };
-        let mut states = [second(0); G];
-        for (group, state) in states.iter_mut().enumerate().skip(1) {
-            *state = second(group);
+        let mut states = [State::start(firsts[0], zero, weight, gap, zero); G];
+        for (group, state) in states.iter_mut().enumerate() {
+            let value = self.value::<L, MIXED>(response, count, true, &mixes[group]);
+            *state = State::start(firsts[group], value, weight, gap, ratios[group]);
         }
         if SMOOTH {
             gains.push(Gain {
@@ -300,14 +178,10 @@ impl Half<'_> {
             last = times[row];
             for (group, state) in states.iter_mut().enumerate() {
                 state.predict(gap, ratios[group]);
-                let value = self.value::<L, SMOOTH>(response, count, gap > 0.0, &mixes[group]);
+                let value = self.value::<L, MIXED>(response, count, gap > 0.0, &mixes[group]);
                 let gain = state.update(value, weight);
                 if SMOOTH && group == 0 {
-                    gains.push(Gain {
-                        score: gain.score.lane(0),
-                        retained: gain.retained.lane(0),
-                        slope: gain.slope.lane(0),
-                    });
+                    gains.push(gain.first_lane());
                 }
             }
             if count % 2 == 0 {
@@ -341,7 +215,7 @@ impl Half<'_> {
             return value;
         }
         let line = constant.plus(*trend, own.splat(self.distance(times[0], times[row])));
-        let share = f64::from(u8::from(opens_knot)) / self.weight(row);
+        let share = self.per_weight(f64::from(u8::from(opens_knot)), row);
         (*own * value).plus(line, own.splat(share))
     }
 
@@ -355,7 +229,7 @@ impl Half<'_> {
             let gap = self.distance(times[row], later);
             let next =
                 (gain.score - gain.slope * slope) + (gain.retained - gain.slope * gap) * level;
-            values[row - first] -= (next - level) / self.weight(row);
+            values[row - first] -= self.per_weight(next - level, row);
             (level, slope, later) = (next, slope + gap * level, times[row]);
         }
     }
@@ -376,14 +250,20 @@ impl WithSimd for Pass<'_> {
         let (half, zero, width) = (self.half, Register::zero(simd), Register::<S>::WIDTH);
         let mut ends = Vec::with_capacity(self.lanes.len());
         let mut gains = Vec::with_capacity(if self.smooth { half.rows().len() } else { 0 });
-        let groups = if self.smooth { 2 } else { 3 };
+        let groups = if self.lanes.len().div_ceil(width) == 3 && !self.smooth {
+            3
+        } else {
+            2
+        };
         for lanes in self.lanes.chunks(groups * width) {
-            let kept = gains.len();
+            let (kept, mixed) = (gains.len(), lanes.iter().any(|lane| lane.response != 1.0));
             let (input, output) = ((self.response, lanes), (&mut ends, &mut gains));
             match lanes.len().div_ceil(width) {
-                _ if self.smooth => half.filter::<_, 2, true>(zero, input, output),
-                3 => half.filter::<_, 3, false>(zero, input, output),
-                _ => half.filter::<_, 2, false>(zero, input, output),
+                1 if self.smooth && !mixed => half.filter::<_, 1, true, false>(zero, input, output),
+                _ if self.smooth => half.filter::<_, 2, true, true>(zero, input, output),
+                1 => half.filter::<_, 1, false, false>(zero, input, output),
+                2 => half.filter::<_, 2, false, false>(zero, input, output),
+                _ => half.filter::<_, 3, false, false>(zero, input, output),
             }
             if kept > 0 {
                 gains.truncate(kept);
