@@ -4,8 +4,9 @@ max_subject_lines <- 500L
 max_curves <- 2000L
 
 curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", level = 0.95,
-                        by = NULL, panels = NULL, at = NULL, re_form = NULL, points = TRUE,
-                        xlim = NULL, log = NULL) {
+                        by = NULL, panels = NULL, at = NULL,
+                        re.form = NULL, # nolint: object_name_linter.
+                        points = TRUE, xlim = NULL, log = NULL) {
   fit <- with_free_columns(fit)
   axes <- axis_variables(fit)
   known <- label_inputs(fit$design, needed_labels(fit$design, included_terms(fit$design, NULL)))
@@ -14,7 +15,7 @@ curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", l
     interval = check_choice(interval, "interval", c("confidence", "prediction", "simultaneous", "none")),
     by = check_names(by, "by", known), at = check_held(at, known),
     panels = if (isTRUE(panels) || isFALSE(panels)) panels else check_names(panels, "panels", known),
-    included = included_terms(fit$design, re_form), points = check_flag(points, "points"),
+    included = included_terms(fit$design, re.form), points = check_flag(points, "points"),
     xlim = check_limits(xlim), log = log, alone = length(axes) == 1L
   )
   views <- list()

@@ -107,7 +107,7 @@ combinations <- function(columns) {
 
 # A value that the data have: the median of a number, and the commonest combination of factors.
 typical_values <- function(fit, frame, inputs) {
-  frame <- frame_rows(frame[inputs], spread_rows(nrow(frame), 20001L))
+  frame <- frame_rows(frame[inputs], spread_rows(nrow(frame), 20000L))
   factors <- Filter(function(input) is_grouping_input(fit, input), inputs)
   codes <- combinations(frame[factors])
   commonest <- match(which.max(tabulate(codes)), codes)

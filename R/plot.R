@@ -81,7 +81,7 @@ plot.mixspline <- function(x, which = "curves", terms = NULL, deriv = 0, interva
 lines.mixspline <- function(x, terms = 1, deriv = 0, interval = "none", level = 0.95, by = NULL,
                             at = NULL, xlim = NULL, ...) {
   views <- curve_views(check_fit(x, "x"), terms, deriv, interval, level, by,
-    panels = FALSE, at = at, re_form = NA, points = FALSE, xlim = xlim,
+    panels = FALSE, at = at, re.form = NA, points = FALSE, xlim = xlim,
     log = if (graphics::par("xlog")) "x" else ""
   )
   draw_panel(views[[1L]], ..., legend = FALSE, add = TRUE)
@@ -90,6 +90,10 @@ lines.mixspline <- function(x, terms = 1, deriv = 0, interval = "none", level = 
 
 fit_views <- function(fit, which = "curves", terms = NULL, ...) {
   check_fit(fit, "x")
+  unknown <- setdiff(...names(), c("", NA, names(formals(plot.mixspline))))
+  if (length(unknown) > 0L) {
+    abort("`autoplot()` has no argument ", code(unknown), ".")
+  }
   choices <- c("curves", "residuals", residual_checks)
   if (length(which) == 0L) which <- NA
   which <- vapply(which, check_choice, "", "which", choices)
