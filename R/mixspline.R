@@ -82,7 +82,7 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
     na_action = na.action
   )
   environment(formula) <- trimmed_environment(formula, environment(formula), names(data))
-  fit_model(parsed, model, method, formula, match.call())
+  fit_model(periods_as_numbers(parsed, model$frame), model, method, formula, match.call())
 }
 
 #' A smoothing spline for plain vectors

@@ -7,7 +7,7 @@
 #'   the first `n` harmonics of `period`. Its order is `2 * n + trend + 1`.
 #' * `linear_operator(c(a0, a1, a2))` is `D^3 + a2 D^2 + a1 D + a0`, where `D` differentiates.
 #'
-#' @param period The period, in the units of the variable.
+#' @param period The period, in the units of the variable or as a [difftime].
 #' @param n The number of harmonics.
 #' @param trend The degree of the polynomial.
 #' @param coef The coefficients from the lowest derivative upwards, without the leading one.

@@ -37,15 +37,35 @@ new_term <- function(kind, knots, lambda, df, period = NULL, ...) {
   term
 }
 
-# A time difference counts in days.
+# A number, or a time difference whose units `periods_as_numbers()` settles later.
 check_period <- function(period) {
-  if (inherits(period, "difftime")) {
-    period <- as.double(period, units = "days")
-  }
-  if (!is_number(period) || !is.finite(period) || period <= 0) {
+  number <- if (inherits(period, "difftime")) as.double(period) else period
+  if (!is_number(number) || !is.finite(number) || number <= 0) {
     abort("`period` must be one positive number.")
   }
-  as.double(period)
+  if (inherits(period, "difftime")) period else as.double(period)
+}
+
+# The curves of a parsed formula, with each period in the units of its variable in `frame`.
+periods_as_numbers <- function(side, frame) {
+  convert <- function(holder, label) {
+    if (inherits(holder[["period"]], "difftime")) {
+      x <- frame[[label]]
+      if (!inherits(x, c(time_classes, "POSIXlt"))) {
+        abort("`period` is a time difference, but ", code(label), " is not a time. Give a number.")
+      }
+      unit <- if (inherits(x, "Date")) "days" else if (inherits(x, "POSIXt")) "secs" else units(x)
+      holder$period <- as.double(holder$period, units = unit)
+    }
+    holder
+  }
+  for (i in seq_along(side$curves)) {
+    curve <- side$curves[[i]]
+    curve$term$operator <- convert(curve$term[["operator"]], curve$variable)
+    side$curves[[i]]$term <- convert(curve$term, curve$variable)
+  }
+  side$bars <- lapply(side$bars, periods_as_numbers, frame)
+  side
 }
 
 # The spec of Welham's general model. `orthogonal` says where the penalised part is orthogonal to

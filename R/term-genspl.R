@@ -43,8 +43,8 @@ curve_spec.genspl_term <- function(term, x, label, count = NULL) {
   check_distinct(values, 1L, label)
   range <- values[c(1L, length(values))]
   kinds <- c(term$basis$kind, vapply(term$constraints, `[[`, "", "kind"))
-  if (!any(kinds %in% c("natural", "periodic"))) {
-    check_covered(term$knots, range, label)
+  if (!"periodic" %in% kinds) {
+    check_covered(term$knots, range, label, natural = "natural" %in% kinds)
   }
   spec <- polynomial_spec(
     term$basis, term$penalty, term$constraints, "distinct", values, label, range

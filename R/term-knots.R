@@ -76,9 +76,10 @@ close_period <- function(knots, period) {
   c(if (knots[[last]] < end - slack) knots else knots[-last], end)
 }
 
-check_covered <- function(knots, range, label) {
+# A curve with `natural` ends is defined beyond its knots, which need then only meet the data.
+check_covered <- function(knots, range, label, natural = FALSE) {
   ends <- knots[c(1L, length(knots))]
-  slack <- rounding_slack(ends)
+  slack <- if (natural) range[[2L]] - range[[1L]] else rounding_slack(ends)
   if (range[[1L]] < ends[[1L]] - slack || range[[2L]] > ends[[2L]] + slack) {
     abort(
       "The knots run from ", format(ends[[1L]]), " to ", format(ends[[2L]]), ", but ", code(label),
@@ -86,6 +87,7 @@ check_covered <- function(knots, range, label) {
       ". Knots must include both ends of the range."
     )
   }
+  knots
 }
 
 # Ruppert's rule, a quarter of the distinct values and at most 35, with a floor for small data.

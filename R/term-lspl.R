@@ -36,9 +36,11 @@ curve_spec.lspl_term <- function(term, x, label, count = NULL) {
   operator <- term$operator
   values <- distinct_values(x)
   check_distinct(values, operator$order, label)
-  knots <- term$knots
-  if (!has_positions(term)) {
-    knots <- subset_knots(values, if (is.null(knots)) count else knots, label)
+  range <- values[c(1L, length(values))]
+  knots <- if (has_positions(term)) {
+    check_covered(term$knots, range, label, natural = TRUE)
+  } else {
+    subset_knots(values, term$knots %||% count, label)
   }
   if (length(knots) <= operator$order) {
     abort("`lspl()` of order ", operator$order, " needs at least ", operator$order + 1L, " `knots`.")
@@ -47,7 +49,7 @@ curve_spec.lspl_term <- function(term, x, label, count = NULL) {
   labels <- operator_labels(operator, label)[built$kept]
   complete <- identical(knots, values)
   c(built$curve, list(
-    knots = knots, range = values[c(1L, length(values))], complete = complete,
+    knots = knots, range = range, complete = complete,
     pinned_level = FALSE, null_labels = labels[!is.na(labels)],
     max_deriv = 2L * operator$order - 1L, process = if (complete) list(operator = operator)
   ))

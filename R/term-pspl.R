@@ -39,7 +39,7 @@ curve_spec.pspl_term <- function(term, x, label, count = NULL) {
   range <- rust_range(x)
   knots <- term$knots
   if (!has_positions(term)) {
-    count <- c(knots, count, if (is.null(knots) && is.null(count)) knot_plan(term, x)$start)[[1L]]
+    count <- knots %||% count %||% knot_plan(term, x)$start
     end <- if (is.null(period)) range[[2L]] else range[[1L]] + period
     knots <- as.double(seq.int(range[[1L]], end, length.out = count))
   } else if (is.null(period)) {

@@ -17,8 +17,8 @@
 #'   to fix `lambda`.
 #' @param by A factor, for a curve with its own variance for each level, or a numeric variable, for
 #'   a varying coefficient.
-#' @param period The period of a periodic curve, in the units of `x`. A count of knots then spans
-#'   `min(x)` to `min(x) + period`. Positions span at most one period.
+#' @param period The period of a periodic curve, in the units of `x` or as a [difftime]. A count
+#'   of knots then spans `min(x)` to `min(x) + period`. Positions span at most one period.
 #' @param ... Not used. An unknown argument is an error.
 #' @return A description of the term, for [mixspline()].
 #' @family curve terms
@@ -41,9 +41,9 @@ curve_spec.spl_term <- function(term, x, label, count = NULL) {
   check_distinct(values, if (is.null(period)) term$order else 1L, label)
   knots <- if (!has_positions(term)) {
     ends <- if (is.null(period)) values else c(values, values[[1L]] + period)
-    subset_knots(ends, if (is.null(term$knots)) count else term$knots, label)
+    subset_knots(ends, term$knots %||% count, label)
   } else if (is.null(period)) {
-    term$knots
+    check_covered(term$knots, rust_range(values), label, natural = TRUE)
   } else {
     close_period(term$knots, period)
   }

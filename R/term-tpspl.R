@@ -39,7 +39,7 @@ curve_spec.tpspl_term <- function(term, x, label, count = NULL) {
     beyond <- c(range[[1L]] < knots[[1L]] - slack, range[[2L]] > knots[[length(knots)]] + slack)
     knots <- sort(c(knots, range[beyond]))
   } else {
-    knots <- quantile_knots(values, c(knots, count, ruppert_count(length(values), 3L))[[1L]])
+    knots <- quantile_knots(values, knots %||% count %||% ruppert_count(length(values), 3L))
   }
   if (length(knots) < 3L) {
     abort("`tpspl()` needs at least 3 `knots`, because the two ends have no truncated power.")
