@@ -10,7 +10,7 @@ harmonics(period, n = 1, trend = 0)
 linear_operator(coef)
 }
 \arguments{
-\item{period}{The period, in the units of the variable.}
+\item{period}{The period, in the units of the variable or as a \link{difftime}.}
 
 \item{n}{The number of harmonics.}
 

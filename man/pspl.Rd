@@ -36,8 +36,8 @@ to fix \code{lambda}.}
 \item{by}{A factor, for a curve with its own variance for each level, or a numeric variable, for
 a varying coefficient.}
 
-\item{period}{The period of a periodic curve, in the units of \code{x}. A count of knots then spans
-\code{min(x)} to \code{min(x) + period}. Positions span at most one period.}
+\item{period}{The period of a periodic curve, in the units of \code{x} or as a \link{difftime}. A count
+of knots then spans \code{min(x)} to \code{min(x) + period}. Positions span at most one period.}
 
 \item{...}{Not used. An unknown argument is an error.}
 }
