@@ -17,6 +17,21 @@ smoother_design <- function(parsed, frame) {
   if (is.null(shape)) {
     return(NULL)
   }
+  if (length(parsed$terms) > 1L) {
+    return(build_smoother_design(parsed, frame, shape, x))
+  }
+  key <- list(parsed, shape)
+  if (!identical(key, lone_curve$key)) {
+    list2env(list(key = key, design = build_smoother_design(parsed, frame, shape, x)), lone_curve)
+  }
+  lone_curve$design
+}
+
+# The last design of a curve alone. It does not depend on the data, and building it takes several
+# times as long as a small fit, which matters in a bootstrap or a loop over groups.
+lone_curve <- new.env()
+
+build_smoother_design <- function(parsed, frame, shape, x) {
   design <- build_design(parsed, frame, list(shape))
   own <- lapply(c(if (shape$has_constant) list(character()), shape$null_labels), function(labels) {
     which(vapply(design$fixed, function(column) identical(column$labels, labels), NA))
@@ -55,13 +70,14 @@ smoother_covariates <- function(design, piece) {
 }
 
 smoother_problem <- function(design, frame, method = "REML") {
-  rows <- design_rows(design, frame)
   curve <- design$curves[[1L]]
+  label <- design$variables[[curve$variable]]$label
+  has_covariates <- length(design$fixed) > length(design$own_columns)
   c(design$process, list(
-    x = rows$variables[[curve$variable]], y = frame_response(design, frame),
-    weights = .subset2(frame, "(weights)"), covariates = smoother_covariates(design, rows),
-    lambda = curve$term[["lambda"]], df = curve$term[["df"]], method = method,
-    label = design$variables[[curve$variable]]$label
+    x = numeric_column(frame, label), y = frame_response(design, frame),
+    weights = .subset2(frame, "(weights)"),
+    covariates = if (has_covariates) smoother_covariates(design, design_rows(design, frame)),
+    lambda = curve$term[["lambda"]], df = curve$term[["df"]], method = method, label = label
   ))
 }
 
@@ -73,12 +89,12 @@ solve_smoother <- function(design, frame, method) {
   columns <- seq_along(design$fixed)
   place <- match(columns, c(design$own_columns, columns[!(columns %in% design$own_columns)]))
   design$curves[[1L]]$knots <- result$knots
+  solver <- list(lambda = result$lambda, covariance = result$covariance[place, place, drop = FALSE])
+  class(solver) <- "smoother_solver"
   estimated <- is.null(problem$lambda) && is.null(problem$df)
   list(
     design = design,
-    solver = structure(class = "smoother_solver", list(
-      lambda = result$lambda, covariance = result$covariance[place, place, drop = FALSE]
-    )),
+    solver = solver,
     fitted = result$fitted, coefficients = named_coefficients(result$coefficients[place], design),
     sigma = result$sigma, loglik = result$loglik, edf = result$edf, converged = TRUE,
     rank = result$rank, parameter_count = result$rank + 1L + estimated,
