@@ -32,4 +32,4 @@ reference:
       - transform_penalty
       - as_mixed
   - title: Differential equations
-    contents: [reactions, linear_ode, check_system, ode_states]
+    contents: [reactions, linear_ode, check_system, odespline-methods, ode_states, plot.odespline]

@@ -70,6 +70,10 @@ impl Fields {
         self.read(name, |value| value.as_str())
     }
 
+    pub fn function(&self, name: &str) -> Result<Function> {
+        self.read(name, |value| value.as_function())
+    }
+
     pub fn matrix(&self, name: &str) -> Result<DMatrix<f64>> {
         self.read(name, |value| {
             let values = value.as_real_slice().filter(|_| value.is_matrix())?;

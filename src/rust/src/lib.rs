@@ -11,7 +11,10 @@ mod fields;
 mod host;
 
 mod mixed;
+mod ode;
 mod smoother;
+
+mod ode_fit;
 
 mod mixed_spec;
 
@@ -30,4 +33,6 @@ extendr_module! {
     use host;
     use smoother;
     use mixed;
+    use ode;
+    use ode_fit;
 }

@@ -9,6 +9,8 @@ pub mod detail;
 
 pub mod error;
 
+pub mod kinetics;
+
 pub mod ode;
 
 pub mod mixed;

@@ -26,6 +26,16 @@ pub struct Transition {
     pub noise: DMatrix<f64>,
 }
 
+impl Transition {
+    /// This transition followed by `next`.
+    pub fn then(&self, next: &Self) -> Self {
+        Self {
+            matrix: &next.matrix * &self.matrix,
+            noise: &next.matrix * &self.noise * next.matrix.transpose() + &next.noise,
+        }
+    }
+}
+
 /// The transition over one gap. For a negative gap the integral runs backwards, so `-noise` is the
 /// covariance of the earlier state given the later one.
 pub fn transition(m: &DMatrix<f64>, b: &DVector<f64>, gap: f64) -> Result<Transition> {
@@ -37,6 +47,8 @@ pub fn transition(m: &DMatrix<f64>, b: &DVector<f64>, gap: f64) -> Result<Transi
 pub struct Flow {
     size: usize,
     rate: f64,
+    /// The longest step that the series covers.
+    longest: f64,
     /// The series is in powers of `gap / unit`. A power of two, so its choice changes no result.
     unit: f64,
     /// For each power, the coefficients of the matrix and then those of the noise.
@@ -44,7 +56,7 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// `reach` is the rough size of the longest gap. It only keeps the coefficients in range.
+    /// `reach` is the rough size of the longest gap; a longer one only costs more doublings.
     pub fn new(m: &DMatrix<f64>, b: &DVector<f64>, reach: f64) -> Result<Self> {
         let size = b.len();
         if size == 0 || m.shape() != (size, size) {
@@ -57,9 +69,10 @@ impl Flow {
         }
         let rate = rate_bound(m);
         let reach = if reach == 0.0 { 1.0 } else { reach.abs() };
-        let unit = reach.min(SHORT / rate).log2().floor().exp2();
+        let longest = reach.min(SHORT / rate);
+        let unit = longest.log2().floor().exp2();
         let step = m * unit;
-        let terms = 2 * size + MOST_TERMS;
+        let terms = 2 * size + terms_needed(longest * rate);
         let mut coefficients = Vec::with_capacity(terms * 2 * size * size);
         let mut matrix = DMatrix::identity(size, size);
         let mut noise = DMatrix::zeros(size, size);
@@ -82,9 +95,14 @@ impl Flow {
         Ok(Self {
             size,
             rate,
+            longest,
             unit,
             coefficients,
         })
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     pub fn transition(&self, gap: f64) -> Result<Transition> {
@@ -123,7 +141,7 @@ impl Flow {
         let (product, excess) = scratch.split_at_mut(area);
         for (&gap, both) in gaps.iter().zip(all.chunks_exact_mut(2 * area)) {
             let (mut step, mut doublings) = (gap, 0);
-            while step.abs() * self.rate > SHORT && step.is_finite() {
+            while step.abs() > self.longest && step.is_finite() {
                 step *= 0.5;
                 doublings += 1;
             }

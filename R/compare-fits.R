@@ -1,0 +1,123 @@
+#' Compare rival fits to the same data
+#'
+#' Ranks fits by an information criterion, and turns the differences into weights that sum to one.
+#'
+#' Differential equations are compared by AIC, from the profile likelihood of
+#' [logLik.odespline()], which charges for each estimated rate, initial amount and variance.
+#'
+#' @param ... Fits to the same rows, or one list of them. Their names become labels.
+#' @return A data frame of class `mixspline_comparison` with a row for each fit, in the order given.
+#'   `model` is the label, `delta` the excess of the criterion over the best, and `weight` is
+#'   proportional to `exp(-delta / 2)`. For differential equations there are also the rates,
+#'   `paper_lambda` (Prvan and Osborne's, which is zero without forcing), the weighted `RSS`, `edf`,
+#'   `logLik` and `AIC`. `plot()` draws the fits over the data.
+#' @examples
+#' subject <- Indometh[Indometh$Subject == 3, ]
+#' one <- odespline(conc ~ time, subject, reactions(ke = "blood ->"))
+#' two <- update(one,
+#'   system = reactions(ke = "blood ->", k12 = "blood -> tissue", k21 = "tissue -> blood"),
+#'   observe = "blood", initial = c(tissue = 0)
+#' )
+#' comparison <- compare_fits(one, two)
+#' comparison
+#' plot(comparison)
+#' @export
+compare_fits <- function(...) {
+  fits <- labelled_fits(list(...), as.list(substitute(list(...)))[-1L])
+  check_same_data(fits)
+  found <- comparison(fits)
+  best <- min(found$criterion)
+  delta <- unname(ifelse(found$criterion == best, 0, found$criterion - best))
+  table <- c(
+    list(model = names(fits)), lapply(found$columns, unname),
+    list(delta = delta, weight = exp(-delta / 2) / sum(exp(-delta / 2)))
+  )
+  names(table) <- rev(make.unique(rev(names(table))))
+  structure(
+    list2DF(table),
+    fits = fits, heading = found$heading, class = c("mixspline_comparison", "data.frame")
+  )
+}
+
+# For a named list of fits: the `criterion` of each, on the scale of AIC, a list of `columns` for
+# the table, and a `heading` that names the criterion.
+comparison <- function(fits) UseMethod("comparison", fits[[1L]])
+
+#' @export
+comparison.odespline <- function(fits) {
+  each <- function(measure) vapply(fits, measure, 0)
+  rates <- unique(unlist(lapply(fits, function(fit) fit$system$rates)))
+  columns <- lapply(stats::setNames(nm = rates), function(rate) {
+    each(function(fit) fit$solver$rates[rate])
+  })
+  columns <- c(columns, list(
+    paper_lambda = each(function(fit) 1 / fit$solver$lambda),
+    RSS = each(function(fit) sum(fit_residuals(fit, "response")^2 * (fit$model[["(weights)"]] %||% 1), na.rm = TRUE)),
+    edf = each(function(fit) fit$edf), logLik = each(function(fit) fit$loglik)
+  ))
+  aic <- each(function(fit) 2 * (fit$parameter_count - fit$loglik))
+  list(
+    criterion = aic, columns = c(columns, list(AIC = aic)),
+    heading = "Differential equations compared by AIC, from the profile likelihood"
+  )
+}
+
+# The fits, named by their arguments or else by short `expressions`.
+labelled_fits <- function(fits, expressions) {
+  if (length(fits) == 1L && is.list(fits[[1L]]) && !is.object(fits[[1L]])) {
+    fits <- fits[[1L]]
+    expressions <- vector("list", length(fits))
+  }
+  if (length(fits) == 0L) {
+    abort("There are no fits to compare.")
+  }
+  labels <- names(fits) %||% character(length(fits))
+  for (i in which(!nzchar(labels))) {
+    text <- if (is.language(expressions[[i]])) deparse(expressions[[i]], nlines = 2L)
+    labels[[i]] <- if (length(text) == 1L && nchar(text) <= 30L) text else paste("fit", i)
+  }
+  names(fits) <- make.unique(labels, " ")
+  Map(check_fit, fits, names(fits))
+}
+
+check_same_data <- function(fits) {
+  frames <- lapply(fits, function(fit) active_frame(fit$model))
+  for (label in names(fits)) {
+    if (NCOL(frames[[label]][[1L]]) > 1L) {
+      abort(code(label), " has many responses. Compare one at a time, as in `fits[[1]]`.")
+    }
+    if (inherits(fits[[label]], "odespline") != inherits(fits[[1L]], "odespline")) {
+      abort("Differential equations can only be compared with each other, not with splines.")
+    }
+    difference <- data_difference(frames[[1L]], frames[[label]])
+    if (!is.null(difference)) {
+      abort(
+        code(names(fits)[[1L]]), " and ", code(label), " were fitted to different data: ",
+        difference, "."
+      )
+    }
+  }
+}
+
+data_difference <- function(a, b) {
+  differ <- function(x, y) !identical(x, y) && any(as.vector(x) != as.vector(y), na.rm = TRUE)
+  if (nrow(a) != nrow(b)) {
+    return(paste("they have", nrow(a), "and", nrow(b), "observations"))
+  }
+  if (differ(a[[1L]], b[[1L]])) {
+    return("the responses differ")
+  }
+  if (differ(a[["(weights)"]] %||% 1, b[["(weights)"]] %||% 1)) {
+    return("the weights differ")
+  }
+  shared <- intersect(names(a), names(b))
+  changed <- shared[vapply(shared, function(label) differ(a[[label]], b[[label]]), NA)]
+  if (length(changed) > 0L) paste(code(changed), "differs")
+}
+
+#' @export
+print.mixspline_comparison <- function(x, digits = 4L, ...) {
+  writeLines(as.character(attr(x, "heading")))
+  print_table(x, digits)
+  invisible(x)
+}

@@ -1,0 +1,21 @@
+# The test of zero forcing behind `spline_test()` for an `odespline`: a parametric bootstrap of the
+# marginal likelihood ratio, in which every draw estimates the rates again.
+forcing_test <- function(fit, nsim = 999L) {
+  check_ode_fit(fit)
+  nsim <- check_count(nsim, "nsim", max = 1e6)
+  if (fit$solver$delay == Inf) {
+    abort("The forcing never reaches what is observed, so it cannot be tested.")
+  }
+  found <- from_rust(rust_ode_test(system_for_rust(fit$system), fit$solver, nsim, stats::rnorm))
+  structure(class = "htest", list(
+    statistic = c(LRT = found$statistic), parameter = c(nsim = nsim),
+    p.value = (1 + sum(found$null >= found$statistic)) / (nsim + 1),
+    null.value = c(`forcing variance` = 0), alternative = "greater",
+    method = paste0(
+      "Likelihood ratio test of zero forcing, by parametric bootstrap",
+      if (length(fit$solver$free) > 0L) " with the rates estimated in each draw",
+      if (found$binned) ", on means of neighbouring rows"
+    ),
+    data.name = deparse1(fit$formula), sample = found$null
+  ))
+}

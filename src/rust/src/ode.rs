@@ -1,0 +1,80 @@
+//! Linear systems, as `system_for_rust()` describes them.
+
+use crate::fields::Fields;
+use crate::host::respond;
+use extendr_api::prelude::*;
+use mixspline_core::error::{Error, Result};
+use mixspline_core::ode::structure::Structure;
+use mixspline_core::ode::Dynamics;
+use nalgebra::{DMatrix, DVector};
+
+fn square_matrices(values: &[f64], size: usize) -> Vec<DMatrix<f64>> {
+    let each = values.chunks_exact(size * size);
+    each.map(|m| DMatrix::from_column_slice(size, size, m))
+        .collect()
+}
+
+pub fn dynamics(system: &Fields) -> Result<Dynamics<'static>> {
+    let size = system.count("size")?;
+    if !system.has("callback") {
+        return Ok(Dynamics::Affine {
+            constant: system.matrix("constant")?,
+            slopes: square_matrices(system.reals("slopes")?, size),
+        });
+    }
+    let callback = system.function("callback")?;
+    let matrices = move |rates: &[f64], times: &[f64]| {
+        // The callback catches its errors, so the only jump that `call` stops is an interrupt.
+        let value = callback.call(pairlist!(rates, times));
+        let value = value.map_err(|_| Error::Interrupted)?;
+        match value.as_real_slice() {
+            Some(values) => Ok(square_matrices(values, size)),
+            None => Err(Error::input(value.as_str().unwrap_or_default())),
+        }
+    };
+    Ok(Dynamics::Function {
+        matrices: Box::new(matrices),
+        varying: system.flag("varying")?,
+    })
+}
+
+pub fn columns(matrix: &DMatrix<f64>) -> Vec<DVector<f64>> {
+    matrix.column_iter().map(|c| c.into_owned()).collect()
+}
+
+pub fn flags(fields: &Fields, name: &str) -> Result<Vec<bool>> {
+    Ok(fields.integers(name)?.iter().map(|v| *v != 0).collect())
+}
+
+pub fn range(fields: &Fields) -> Result<[f64; 2]> {
+    let ends = fields.reals("range")?.try_into();
+    ends.map_err(|_| Error::input("A range needs two ends."))
+}
+
+#[extendr]
+fn rust_ode_structure(spec: Robj) -> Robj {
+    respond(|| {
+        let spec = Fields::new(&spec)?;
+        let dynamics = dynamics(&spec.list("system")?)?;
+        let structure = Structure::new(&dynamics, spec.reals("rates")?, range(&spec)?)?;
+        let observed = columns(&spec.matrix("observed")?);
+        let forcing = match spec.optional("forcing", Fields::reals)? {
+            Some(given) => DVector::from_column_slice(given),
+            None => structure.smoothest(&observed, spec.flag("settled")?),
+        };
+        let hidden = structure.hidden(&observed, &flags(&spec, "known")?);
+        let delays = observed.iter().map(|h| structure.delay(h, &forcing));
+        Ok(list!(
+            hidden = hidden.iter().map(|i| *i as i32 + 1).collect_robj(),
+            delays = delays
+                .map(|d| d.map_or(f64::INFINITY, |d| d as f64))
+                .collect_robj(),
+            forcing = forcing.as_slice()
+        ))
+    })
+}
+
+extendr_module! {
+    mod ode;
+    fn rust_ode_structure;
+}
