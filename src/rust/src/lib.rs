@@ -10,6 +10,8 @@ mod fields;
 
 mod host;
 
+mod hypothesis;
+
 mod mixed;
 mod ode;
 mod smoother;
@@ -31,6 +33,7 @@ extendr_module! {
     use basis;
     use curve;
     use host;
+    use hypothesis;
     use smoother;
     use mixed;
     use ode;

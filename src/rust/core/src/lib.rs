@@ -18,6 +18,8 @@ pub mod penalty;
 
 pub mod qr;
 
+pub mod random;
+
 pub mod runtime;
 
 pub mod sparse;

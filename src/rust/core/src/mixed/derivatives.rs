@@ -39,11 +39,11 @@ pub fn lower_triangle(size: usize) -> impl Iterator<Item = (usize, usize)> {
 
 /// A working vector `q = Z b` with the model regressed out, so that `q_i' P q_j` is a plain inner
 /// product and suffers no cancellation.
-struct Working {
+pub(super) struct Working {
     /// `b` less its fitted effects.
-    effects: Vec<f64>,
+    pub effects: Vec<f64>,
     /// The residuals in the rows of data and then in the rows of `D`.
-    residuals: Vec<f64>,
+    pub residuals: Vec<f64>,
 }
 
 impl Equations<'_> {
@@ -94,7 +94,7 @@ impl Equations<'_> {
     }
 
     /// `C^-1 Lambda' v`.
-    fn regress(&self, at: &Evaluation, cross: Vec<f64>) -> Vec<f64> {
+    pub(super) fn regress(&self, at: &Evaluation, cross: Vec<f64>) -> Vec<f64> {
         let mut solution = at.parameters.times(self.model, cross, true);
         at.factor
             .solve_transposed(&self.model.structure, &mut solution);
@@ -102,7 +102,7 @@ impl Equations<'_> {
         solution
     }
 
-    fn working(&self, at: &Evaluation, mut effects: Vec<f64>) -> Working {
+    pub(super) fn working(&self, at: &Evaluation, mut effects: Vec<f64>) -> Working {
         let (model, rows) = (self.model, &at.data.rows);
         let cross = rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects));
         let solution = self.regress(at, cross);

@@ -1,0 +1,92 @@
+# Wald tests with the small-sample adjustment of Kenward and Roger (1997).
+
+# The `estimates` of the fixed effects in well-conditioned coordinates, their `covariance`, its
+# `adjusted` form, and its `slopes` along uncorrelated variance parameters of variance one.
+# `to_reported` has a row for each coefficient that is `kept`, that is, not aliased.
+kenward_roger <- function(fit) {
+  kept <- !is.na(fit$coefficients)
+  if (!any(kept)) {
+    none <- matrix(0, 0L, 0L)
+    return(list(kept = kept, estimates = numeric(), adjusted = none, to_reported = none))
+  }
+  mixed <- as_mixed_fit(fit)
+  parts <- from_rust(rust_kenward_roger(fitted_mixed_problem(mixed)))
+  parts$kept <- kept
+  if (inherits(fit$solver, "smoother_solver") && !mixed$design$curves[[1L]]$spec$complete) {
+    parts <- with_exact_moments(parts, fit)
+  }
+  parts
+}
+
+# Fewer knots give the same adjustment, but define the curve's unpenalised part a little
+# differently. So the estimates are the fit's own, and so is their covariance unless it has lost
+# its digits to an x far from zero.
+with_exact_moments <- function(parts, fit) {
+  covariance <- coefficient_covariance(fit)[parts$kept, parts$kept, drop = FALSE]
+  if (all(diag(covariance) > 0) && rcond(stats::cov2cor(covariance)) > 1e-10) {
+    own <- backsolve(parts$to_reported, t(backsolve(parts$to_reported, covariance)))
+    change <- upper_root(own) %*% backsolve(upper_root(parts$covariance), diag(nrow(own)))
+    parts$to_reported <- parts$to_reported %*% change
+  }
+  parts$estimates <- backsolve(parts$to_reported, fit$coefficients[parts$kept])
+  parts
+}
+
+# The upper-triangular U with U U' = `covariance`.
+upper_root <- function(covariance) {
+  back <- rev(seq_len(nrow(covariance)))
+  t(chol(covariance[back, back, drop = FALSE]))[back, back, drop = FALSE]
+}
+
+# The adjusted covariance of the coefficients that are not aliased.
+adjusted_covariance <- function(parts) {
+  covariance <- parts$to_reported %*% tcrossprod(parts$adjusted, parts$to_reported)
+  dimnames(covariance) <- rep(list(names(which(parts$kept))), 2L)
+  covariance
+}
+
+# The `std.error` and `df` of each row of `combinations` times those coefficients.
+combination_errors <- function(parts, combinations = NULL) {
+  rows <- parts$to_reported
+  if (!is.null(combinations)) rows <- matrix(combinations, ncol = nrow(rows)) %*% rows
+  form <- function(matrix) rowSums((rows %*% matrix) * rows)
+  variance <- if (length(rows) > 0L) form(parts$covariance)
+  uncertainty <- Reduce(`+`, lapply(parts$slopes, function(slope) (form(slope) / variance)^2))
+  list(std.error = sqrt(form(parts$adjusted)), df = 2 / uncertainty)
+}
+
+# Tests that the combinations in `rows`, of the well-conditioned coefficients, are zero, in the
+# model in which those in `given` are.
+wald_test <- function(parts, rows, given = NULL) {
+  count <- nrow(rows)
+  root <- chol(parts$covariance)
+  whitened <- qr.Q(qr(tcrossprod(root, rbind(given, rows)), tol = 0))
+  contrasts <- backsolve(root, whitened[, NROW(given) + seq_len(count), drop = FALSE])
+  project <- function(matrix) crossprod(contrasts, matrix %*% contrasts)
+  slopes <- lapply(parts$slopes, project)
+  reference <- f_reference(count,
+    a1 = sum(vapply(slopes, function(slope) sum(diag(slope))^2, 0)),
+    a2 = sum(vapply(slopes, function(slope) sum(slope^2), 0))
+  )
+  estimates <- crossprod(contrasts, parts$estimates)
+  f <- reference$scale * sum(estimates * solve(project(parts$adjusted), estimates)) / count
+  c(count, reference$df, f, stats::pf(f, count, reference$df, lower.tail = FALSE))
+}
+
+# The F distribution with the first two moments of the statistic, in the notation of the paper.
+f_reference <- function(q, a1, a2) {
+  # If the parameters change the covariance only by a multiple, the general formula reduces to
+  # this, but passes through 0 / 0 at two and four degrees of freedom.
+  simple <- list(df = 2 * q / a2, scale = 1)
+  if (a1 > (1 - 1e-7) * q * a2) {
+    return(simple)
+  }
+  b <- (a1 + 6 * a2) / (2 * q)
+  g <- ((q + 1) * a1 - (q + 4) * a2) / ((q + 2) * a2)
+  cb <- b * c(g, q - g, q + 2 - g) / (3 * q + 2 * (1 - g))
+  rho <- ((1 - a2 / q) / (1 - cb[[2L]]))^2 * (1 + cb[[1L]]) / (1 - cb[[3L]]) / q
+  df <- 4 + (q + 2) / (q * rho - 1)
+  scale <- df * (1 - a2 / q) / (df - 2)
+  # With very little information the moments do not exist, and matching them gives nonsense.
+  if (isTRUE(df > 0 && scale > 0 && is.finite(scale))) list(df = df, scale = scale) else simple
+}

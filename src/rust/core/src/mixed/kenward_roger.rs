@@ -1,0 +1,209 @@
+//! The ingredients of the small-sample inference of Kenward and Roger (1997).
+//!
+//! The fixed effects are estimated by `A' y`, with covariance `Phi`. Let `V_m` be combinations of
+//! the derivatives of `V` whose coefficients have uncorrelated estimates of variance one. Then
+//!
+//! ```text
+//! dPhi_m = A' V_m A,        adjusted = Phi + 2 sum_m (V_m A)' P (V_m A).
+//! ```
+//!
+//! The term in second derivatives of `V` is left out: it is zero for variance components, and for
+//! other parameters depends on how they are written. Each parameter costs a few solves for each
+//! fixed effect, and a residual parameter as many passes over the rows.
+
+use super::equations::{Equations, Evaluation};
+use super::information::{Direction, Information};
+use super::residual::Whitening;
+use super::residual_information::symmetrised;
+use super::rows::Rows;
+use crate::error::Result;
+use crate::runtime::check_interrupt;
+use nalgebra::{DMatrix, DVector, DVectorViewMut};
+
+/// A parameter is redundant if earlier ones leave less than this share of its information.
+const REDUNDANT: f64 = 2e-6;
+
+/// For the coefficients of well-conditioned columns that span the estimable fixed effects.
+pub struct KenwardRoger {
+    pub estimates: Vec<f64>,
+    pub covariance: DMatrix<f64>,
+    pub adjusted: DMatrix<f64>,
+    /// `dPhi_m`.
+    pub slopes: Vec<DMatrix<f64>>,
+    /// The reported coefficients are this matrix times ours.
+    pub to_reported: DMatrix<f64>,
+}
+
+/// Gram-Schmidt in the inner product `information / 2`.
+fn uncorrelated(information: &DMatrix<f64>) -> Vec<DVector<f64>> {
+    let (half, mut basis) = (information / 2.0, Vec::<DVector<f64>>::new());
+    for (j, column) in half.column_iter().enumerate().filter(|(j, c)| c[*j] > 0.0) {
+        let (mut vector, mut left) = (DVector::zeros(half.nrows()), column[j]);
+        vector[j] = 1.0;
+        for earlier in &basis {
+            let share = earlier.dot(&column);
+            vector.axpy(-share, earlier, 1.0);
+            left -= share * share;
+        }
+        if left > REDUNDANT * column[j] {
+            basis.push(vector / left.sqrt());
+        }
+    }
+    basis
+}
+
+/// A matrix with the image of each column of `matrix`.
+fn map_columns(
+    matrix: &DMatrix<f64>,
+    mut image: impl FnMut(&[f64]) -> Result<Vec<f64>>,
+) -> Result<DMatrix<f64>> {
+    let mut values = Vec::new();
+    for column in matrix.as_slice().chunks(matrix.nrows()) {
+        check_interrupt()?;
+        values.extend(image(column)?);
+    }
+    let ncols = matrix.ncols();
+    Ok(DMatrix::from_vec(values.len() / ncols, ncols, values))
+}
+
+impl Equations<'_> {
+    /// `Z' A`, for the reported `Z`, from a column of `C^-1 Lambda' functionals`.
+    fn effect_scores(&self, at: &Evaluation, solution: &[f64]) -> Vec<f64> {
+        let (model, prior) = (self.model, &self.model.prior);
+        let mut scores = prior.transpose_times(&prior.times(solution));
+        for (scale, value) in model.scales.iter().zip(&at.parameters.scales) {
+            scores[scale.columns.clone()].iter_mut().for_each(|s| *s /= -value);
+        }
+        for (component, factor) in model.unstructured_components().zip(&at.parameters.factors) {
+            let negated = -factor;
+            for level in scores[component.columns()].chunks_mut(component.size) {
+                negated.tr_solve_lower_triangular_mut(&mut DVectorViewMut::from(level));
+            }
+        }
+        scores
+    }
+
+    /// The `b` for which the random effects' part of a column of `V_m A` is `Z b`.
+    fn moved_effects(
+        &self,
+        Information { at, directions, .. }: &Information,
+        weights: &[f64],
+        solution: &[f64],
+    ) -> Vec<f64> {
+        let (model, scores) = (self.model, self.effect_scores(at, solution));
+        let mut effects = vec![0.0; model.ncols()];
+        let components: Vec<_> = model.unstructured_components().collect();
+        for (direction, weight) in directions.iter().zip(weights) {
+            match direction {
+                Direction::Scale { index, size } => {
+                    let multiplier = -weight * size / at.parameters.scales[*index];
+                    let columns = model.scales[*index].columns.clone();
+                    columns.for_each(|j| effects[j] = multiplier * solution[j]);
+                }
+                Direction::Factor { index, v } => {
+                    for first in components[*index].columns().step_by(v.len()) {
+                        let along: f64 = v.iter().zip(&scores[first..]).map(|(v, s)| v * s).sum();
+                        let level = effects[first..].iter_mut().zip(v);
+                        level.for_each(|(effect, v)| *effect += weight * along * v);
+                    }
+                }
+                Direction::Residual(_) => (),
+            }
+        }
+        effects
+    }
+
+    /// The derivative of the whitening along `-V_m`, if it has one.
+    fn moved_whitening(&self, information: &Information, weights: &[f64]) -> Option<Whitening> {
+        let (at, spec) = (&information.at, &self.model.design.spec);
+        let mut total: Option<Whitening> = None;
+        for (direction, &weight) in information.directions.iter().zip(weights) {
+            if let (Direction::Residual(index), true) = (direction, weight != 0.0) {
+                let slope = (at.data.whitening).derivative(spec, &at.parameters.residual, *index);
+                let total = total.get_or_insert_with(Whitening::default);
+                for (sum, part) in [(&mut total.own, slope.own), (&mut total.carried, slope.carried)] {
+                    sum.resize(part.len(), 0.0);
+                    sum.iter_mut().zip(part).for_each(|(sum, part)| *sum -= weight * part);
+                }
+            }
+        }
+        total
+    }
+
+    /// `A' V_m A` and `(V_m A)' P (V_m A)`, over sigma^2, where `V_m` weighs the directions.
+    fn sensitivity(
+        &self,
+        information: &Information,
+        weights: &[f64],
+        solutions: &DMatrix<f64>,
+    ) -> Result<(DMatrix<f64>, DMatrix<f64>)> {
+        let (model, at) = (self.model, &information.at);
+        let scores = map_columns(solutions, |column| Ok(self.effect_scores(at, column)))?;
+        let moved = map_columns(solutions, |c| Ok(self.moved_effects(information, weights, c)))?;
+        let mut slope = scores.transpose() * &moved;
+        let mut left = Vec::new();
+        let residuals = map_columns(&moved, |column| {
+            let working = self.working(at, column.to_vec());
+            left.extend(working.effects);
+            Ok(working.residuals)
+        })?;
+        let mut inflation = residuals.transpose() * residuals;
+
+        if let Some(change) = self.moved_whitening(information, weights) {
+            let (spec, whitening) = (&model.design.spec, &at.data.whitening);
+            let images = map_columns(solutions, |column| {
+                let rows = self.rows_times(at, column.to_vec())?;
+                Ok(symmetrised(spec, whitening, &change, &rows))
+            })?;
+            let unwhitened = map_columns(&images, |c| Ok(whitening.transpose_times(spec, c)))?;
+            let (unwhitened, count) = (unwhitened.transpose(), solutions.ncols());
+            let mut raw = DMatrix::zeros(count, model.design.ncols());
+            Rows::plain(model.design).for_each_entry(|row, column, value| {
+                raw.column_mut(column).axpy(value, &unwhitened.column(row), 1.0);
+            });
+            let cross = map_columns(&raw.transpose(), |c| Ok(model.map.transpose_times(c)))?;
+            let scaled = map_columns(&cross, |c| Ok(at.parameters.times(model, c.to_vec(), true)))?;
+            slope += scaled.transpose() * solutions;
+            let mixed = cross.transpose() * DMatrix::from_vec(model.ncols(), count, left);
+            inflation += images.transpose() * images + mixed.transpose() + mixed
+                - self.functional_covariance(at, cross)?;
+        }
+        Ok((slope, inflation))
+    }
+
+    /// The model must have a fixed effect.
+    pub fn kenward_roger(&self, at: &Evaluation) -> Result<KenwardRoger> {
+        let (fixed, variance) = (&self.model.fixed, self.sigma(at).powi(2));
+        let information = self.expected_information(&at.parameters)?;
+        let functionals = self.coefficient_functionals(false);
+        let solutions = map_columns(&functionals, |c| Ok(self.regress(&information.at, c.to_vec())))?;
+        let effects = functionals.tr_mul(&DVector::from(self.effects(at)));
+        let mut estimates: Vec<f64> = effects.iter().map(|e| e * self.scaling.spread).collect();
+        for &(j, value) in fixed.constant.iter().flatten() {
+            estimates[j] += value * self.scaling.centre;
+        }
+
+        let covariance = self.functional_covariance(at, functionals)? * variance;
+        let (mut adjusted, mut slopes) = (covariance.clone(), Vec::new());
+        for weights in uncorrelated(&information.matrix) {
+            // Along V itself, V A is in the span of X, which P removes.
+            let (mut slope, others) = (&covariance * weights[0], &weights.as_slice()[1..]);
+            if others.iter().any(|&weight| weight != 0.0) {
+                let (change, inflation) = self.sensitivity(&information, others, &solutions)?;
+                slope += change * variance;
+                adjusted += inflation * (2.0 * variance);
+            }
+            slopes.push(slope);
+        }
+        let mut to_reported = DMatrix::identity(fixed.rank(), fixed.rank());
+        let columns = to_reported.as_mut_slice().chunks_mut(fixed.rank());
+        columns.for_each(|column| fixed.report(column));
+        Ok(KenwardRoger {
+            estimates,
+            covariance,
+            adjusted,
+            slopes,
+            to_reported,
+        })
+    }
+}

@@ -1,0 +1,117 @@
+expect_close <- function(actual, expected, tolerance) {
+  expect_lt(max(abs(unlist(actual) / unlist(expected) - 1)), tolerance)
+}
+
+expect_like_pbkrtest <- function(fit, peer, term) {
+  columns <- fit$design$assign == match(term, fit$design$term_labels)
+  test <- pbkrtest::KRmodcomp(peer, diag(length(columns))[columns, , drop = FALSE])$stats
+  expect_close(anova(fit)[term, 1:3], test[c("ndf", "ddf", "Fstat")], 1e-3)
+  adjusted <- pbkrtest::vcovAdj(peer)
+  df <- apply(diag(length(columns)), 1, pbkrtest::Lb_ddf, as.matrix(vcov(peer)), adjusted)
+  expect_close(coef(summary(fit))[, 2:3], cbind(sqrt(Matrix::diag(adjusted)), df), 1e-3)
+}
+
+unbalanced <- function(subjects = 14, seed = 1) {
+  withr::local_seed(seed)
+  d <- expand.grid(x = 1:9, id = factor(seq_len(subjects)))
+  d$g <- factor(as.integer(d$id) %% 3)
+  d$y <- sin(d$x / 2) + rnorm(subjects)[d$id] + rnorm(subjects, sd = 0.1)[d$id] * d$x +
+    as.vector(arima.sim(list(ar = 0.5), nrow(d), sd = 0.3))
+  d[sample(nrow(d), 0.7 * nrow(d)), ]
+}
+
+test_that("the orange trees give the F and df found with pbkrtest", {
+  table <- anova(mixspline(y ~ g * spl(x), orange()))
+  expect_named(table, c("NumDF", "DenDF", "F value", "Pr(>F)"))
+  expect_identical(rownames(table), c("g", "x", "g:x"))
+  expect_close(table["g:x", 1:3], c(4, 7.608, 163.32), 1e-3)
+})
+
+test_that("tests and standard errors agree with pbkrtest", {
+  skip_if_not_installed("pbkrtest")
+  d <- unbalanced()
+  z <- list(curve = spline_matrix(d$x))
+  peer <- function(...) lmer_with_matrices("g * x", d, ...)
+  expect_like_pbkrtest(mixspline(y ~ g * x + spl(x), d), peer(z), "g:x")
+  expect_like_pbkrtest(mixspline(y ~ g * x + spl(x) + (x | id), d), peer(z, "(x | id)"), "g:x")
+  z$groups <- by_level(z$curve, d$g)
+  expect_like_pbkrtest(mixspline(y ~ g * spl(x) + (1 | id), d), peer(z, "(1 | id)"), "g:x")
+})
+
+test_that("zero variances and singular covariances count as estimated, as in pbkrtest", {
+  skip_if_not_installed("pbkrtest")
+  d <- unbalanced()
+  d$y <- withr::with_seed(4, rnorm(nrow(d)))
+  fit <- mixspline(y ~ g + spl(x) + (x | id), d)
+  expect_identical(variance_components(fit)$variance[[1]], 0)
+  expect_lt(det(fit$effects[[1]]$covariance), 1e-14)
+  peer <- lmer_with_matrices("g + x", d, list(curve = spline_matrix(d$x)), "(x | id)")
+  expect_like_pbkrtest(fit, peer, "g")
+})
+
+test_that("correlated errors, variances by group and weights agree with dense algebra", {
+  d <- unbalanced()
+  d$w <- 1 + d$x %% 3
+  d$late <- factor(d$x > 4)
+  d$time <- d$x + sin(as.integer(d$id) * d$x) / 3
+  same <- outer(d$id, d$id, "==")
+  curve <- tcrossprod(spline_matrix(d$x))
+  for (residual in list(
+    ar1(~ x | id), ar1(~ time | id), independent(~late), ar1(~ x | id, variance = ~late)
+  )) {
+    fit <- mixspline(y ~ g + spl(x) + (1 | id), d, weights = w, residual = residual)
+    variances <- variance_components(fit)$variance
+    sd <- sqrt(variances[if (length(variances) > 3) 2 + as.integer(d$late) else 3] / d$w)
+    time <- d[[residual$time %||% "x"]]
+    lag <- abs(outer(time, time, "-"))
+    r <- outer(sd, sd) * same * (fit$phi$estimate %||% 0)^lag
+    late <- if (length(variances) > 3) r * outer(d$x > 4, d$x > 4, "+")
+    derivatives <- Filter(length, list(curve, same + 0, r, if (residual$correlated) r * lag, late))
+    v <- variances[[1]] * curve + variances[[2]] * same + r
+    expected <- dense_kenward_roger(model.matrix(~ g + x, d), v, derivatives)
+    expect_close(coef(summary(fit))[, 2:3], expected, 1e-5)
+  }
+})
+
+test_that("a given smoothness is known, and a linear model gets its exact tests", {
+  d <- unbalanced()
+  expect_close(anova(mixspline(y ~ g + spl(x, df = 4), d))$DenDF, nrow(d) - 4, 1e-9)
+  fit <- mixspline(y ~ g * x + spl(x, lambda = Inf), d)
+  model <- lm(y ~ g * x, d)
+  expect_equal(confint(fit, level = 0.9), confint(model, level = 0.9))
+  sequential <- function(formula) anova(lm(formula, d))$`F value`
+  expect_equal(anova(fit)$`F value`, c(sequential(y ~ x * g)[[2]], sequential(y ~ g * x)[2:3]))
+  saturated <- anova(lm(y ~ factor(x) + g, d))["g", c("F value", "Pr(>F)")]
+  expect_close(anova(mixspline(y ~ g + spl(x, lambda = 0), d))["g", 3:4], saturated, 1e-6)
+})
+
+test_that("tests do not depend on the origin or units of x and y, or the order of terms", {
+  d <- unbalanced()
+  moved <- transform(d, x = 1.7e9 + 3600 * x, y = 1e-8 * y)
+  for (formula in c(y ~ g * spl(x), y ~ g * x + spl(x), y ~ g * pspl(x) + (x | id))) {
+    expect_close(anova(mixspline(formula, moved))[1:3], anova(mixspline(formula, d))[1:3], 1e-4)
+  }
+  one <- anova(mixspline(y ~ spl(x) * g + (1 | id), d))
+  expect_close(one[c("g", "x"), 1:3], anova(mixspline(y ~ g * spl(x) + (1 | id), d))[1:2, 1:3], 1e-4)
+})
+
+test_that("a large smoother fit keeps its own estimates and standard errors", {
+  withr::local_seed(1)
+  d <- data.frame(x = rexp(5000), z = rnorm(5000))
+  fit <- mixspline(y ~ z + spl(x), transform(d, y = sin(x) + rnorm(5000)))
+  table <- coef(summary(fit))
+  expect_close(anova(fit)$`F value`, table[-1, "t value"]^2, 1e-8)
+  expect_close(table["z", 2], sqrt(vcov(fit)["z", "z"]), 1e-3)
+})
+
+test_that("aliased, absent and exactly known coefficients are handled", {
+  d <- transform(unbalanced(), twice = 2 * x)
+  fit <- mixspline(y ~ spl(x) + twice + (1 | id), d)
+  expect_identical(anova(fit)$NumDF, c(1, 0))
+  expect_identical(unname(is.na(confint(fit)[, 1])), c(FALSE, FALSE, TRUE))
+  expect_output(print(summary(fit)), "Kenward-Roger")
+  expect_identical(nrow(anova(mixspline(y ~ 0 + (1 | id), d))), 0L)
+  expect_identical(nrow(coef(summary(mixspline(y ~ 0 + (1 | id), d)))), 0L)
+  expect_equal(unname(confint(mixspline(twice ~ spl(x), d), "x")), matrix(2, 1, 2))
+  expect_error(confint(fit, "z"), "`parm`", class = "mixspline_error")
+})
