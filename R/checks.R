@@ -63,6 +63,18 @@ check_dots_empty <- function(caller, ...) {
 
 # A variable as doubles: dates count in days, date-times in seconds. NA passes.
 check_variable <- function(value, name) {
+  if (!is.double(value) || is.object(value)) {
+    value <- as_doubles(value, name)
+  }
+  infinite <- rust_first_infinite(value)
+  if (infinite > 0) {
+    row <- (infinite - 1) %% NROW(value) + 1
+    abort(code(name), " is infinite in row ", format(row, scientific = FALSE), ".")
+  }
+  value
+}
+
+as_doubles <- function(value, name) {
   if (is.character(value) || is.factor(value)) {
     abort(code(name), " must be numeric, but it is ", describe_text(value), ".")
   }
@@ -72,15 +84,7 @@ check_variable <- function(value, name) {
   if (!is.numeric(value) && !is.logical(value) && !inherits(value, time_classes)) {
     abort(code(name), " must be numeric, but it has class ", code(class(value)[[1L]]), ".")
   }
-  if (!is.double(value) || is.object(value)) {
-    value <- structure(as.double(value), dim = dim(value), dimnames = dimnames(value))
-  }
-  infinite <- rust_first_infinite(value)
-  if (infinite > 0) {
-    row <- (infinite - 1) %% NROW(value) + 1
-    abort(code(name), " is infinite in row ", format(row, scientific = FALSE), ".")
-  }
-  value
+  structure(as.double(value), dim = dim(value), dimnames = dimnames(value))
 }
 
 time_classes <- c("Date", "POSIXct", "difftime")

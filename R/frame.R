@@ -36,18 +36,20 @@ frame_rows <- function(frame, rows) {
 evaluate_columns <- function(expressions, data, env) {
   columns <- expressions
   for (label in names(expressions)) {
-    value <- evaluate(expressions[[label]], data, env, code(label))
-    if (inherits(value, "POSIXlt")) {
-      value <- as.POSIXct(value)
-    } else if (is.data.frame(value)) {
-      value <- as.matrix(value)
-    }
-    if (is.null(value) || !is.atomic(value) || length(dim(value)) > 2L) {
-      abort(code(label), " must be a vector, but it has class ", code(class(value)[[1L]]), ".")
-    }
-    columns[[label]] <- value
+    columns[[label]] <- as_column(evaluate(expressions[[label]], data, env, code(label)), label)
   }
   columns
+}
+
+as_column <- function(value, label) {
+  if (is.object(value)) {
+    if (inherits(value, "POSIXlt")) value <- as.POSIXct(value)
+    if (is.data.frame(value)) value <- as.matrix(value)
+  }
+  if (is.null(value) || !is.atomic(value) || length(dim(value)) > 2L) {
+    abort(code(label), " must be a vector, but it has class ", code(class(value)[[1L]]), ".")
+  }
+  value
 }
 
 check_lengths <- function(columns, nrows, reference) {

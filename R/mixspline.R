@@ -107,15 +107,20 @@ smoothing_spline <- function(x, y, weights = NULL, order = 2, lambda = NULL, df 
     abort("`smoothing_spline()` needs both `x` and `y`.")
   }
   parsed <- plain_model$parsed
-  parsed$curves[[1L]]$term <- spl(order = order, lambda = lambda, df = df)
-  columns <- evaluate_columns(parsed$expressions, list(x = x, y = y), emptyenv())
-  names <- if (is.null(dim(y)) && !anyDuplicated(names(y))) names(y)
-  frame <- assemble_frame(columns, names %||% .set_row_names(NROW(y)), weights,
-    subset = NULL, na_action = getOption("na.action", "na.omit")
-  )
+  if (!identical(order, 2) || !is.null(lambda) || !is.null(df)) {
+    parsed$curves[[1L]]$term <- spl(order = order, lambda = lambda, df = df)
+  }
+  frame <- vector_frame(x, y, weights)
   model <- list(frame = frame, expressions = parsed$expressions, inputs = c("y", "x"))
   method <- check_choice(method, "method", c("REML", "GCV"))
   fit_model(parsed, model, method, plain_model$formula, match.call())
+}
+
+vector_frame <- function(x, y, weights) {
+  columns <- list(y = as_column(y, "y"), x = as_column(x, "x"))
+  names <- names(y)
+  if (is.null(names) || !is.null(dim(y)) || anyDuplicated(names)) names <- .set_row_names(NROW(y))
+  assemble_frame(columns, names, weights, NULL, getOption("na.action", "na.omit"))
 }
 
 # `y ~ spl(x)`, parsed on first use.

@@ -8,8 +8,7 @@ smoother_design <- function(parsed, frame) {
     return(NULL)
   }
   curve <- parsed$curves[[1L]]
-  if (!parsed$intercept || length(curve$by) > 0L ||
-    names(parsed$curves) %in% unlist(parsed$terms[lengths(parsed$terms) > 1L])) {
+  if (!parsed$intercept || length(curve$by) > 0L || curve_interacts(parsed)) {
     return(NULL)
   }
   x <- numeric_column(frame, curve$variable)
@@ -25,6 +24,11 @@ smoother_design <- function(parsed, frame) {
     list2env(list(key = key, design = build_smoother_design(parsed, frame, shape, x)), lone_curve)
   }
   lone_curve$design
+}
+
+curve_interacts <- function(parsed) {
+  products <- parsed$terms[lengths(parsed$terms) > 1L]
+  length(products) > 0L && names(parsed$curves) %in% unlist(products)
 }
 
 # The last design of a curve alone. It does not depend on the data, and building it takes several
@@ -86,8 +90,9 @@ fitted_smoother_problem <- function(fit) smoother_problem(fit$design, active_fra
 solve_smoother <- function(design, frame, method) {
   problem <- smoother_problem(design, frame, method)
   result <- from_rust(rust_smoother_fit(problem))
-  columns <- seq_along(design$fixed)
-  place <- match(columns, c(design$own_columns, columns[!(columns %in% design$own_columns)]))
+  # The core puts the curve's own columns first.
+  place <- seq_along(design$fixed)
+  place[c(design$own_columns, place[match(place, design$own_columns, 0L) == 0L])] <- place
   design$curves[[1L]]$knots <- result$knots
   solver <- list(lambda = result$lambda, covariance = result$covariance[place, place, drop = FALSE])
   class(solver) <- "smoother_solver"

@@ -1,7 +1,7 @@
 //! Entry points of the polynomial smoothing spline.
 
 use crate::basis::read_operator;
-use crate::fields::{r_matrix, Fields};
+use crate::fields::{filled, r_matrix, Fields};
 use crate::host::respond;
 use extendr_api::prelude::*;
 use mixspline_core::basis::{Bridge, Operator};
@@ -62,13 +62,6 @@ fn shaped(values: impl Into<Robj>, rows: usize, columns: usize) -> Result<Robj> 
         .map(drop);
     outcome.map_err(|error| Error::Limit(error.to_string()))?;
     Ok(values)
-}
-
-/// A new R vector that `fill` writes in place, and what it returns.
-fn filled<T>(length: usize, fill: impl FnOnce(&mut [f64]) -> Result<T>) -> Result<(Robj, T)> {
-    let mut vector: Robj = Doubles::new(length).into();
-    let result = fill(vector.as_real_slice_mut().unwrap_or(&mut []))?;
-    Ok((vector, result))
 }
 
 /// The figures that are one number for each fit, with NaN for those that failed.

@@ -14,6 +14,9 @@ pub struct State<L> {
     covariance: L,
     slope_variance: L,
     determinant: L,
+    /// After an update, the four above have yet to be multiplied by this. Leaving that to the
+    /// prediction lets most of its arithmetic overlap the division.
+    shrinkage: L,
     rss: L,
     /// Of the innovations' variances times their weights.
     pub product: LogProduct<L>,
@@ -79,6 +82,7 @@ impl<L: Lanes> State<L> {
             covariance: variance * steepness,
             slope_variance: earlier.plus(variance * steepness, steepness),
             determinant: earlier * variance,
+            shrinkage: value.splat(1.0),
             rss: first.rss,
             product: LogProduct::new(value.splat(first.weight * weight * gap * gap)),
         }
@@ -88,16 +92,17 @@ impl<L: Lanes> State<L> {
     #[inline(always)]
     pub fn predict(&mut self, gap: f64, ratio: L) {
         let (step, square) = (ratio.splat(gap), ratio.splat(gap * gap * (1.0 / 3.0)));
-        let noise = ratio * step;
-        let slope_part = self.slope_variance.plus(noise, ratio.splat(0.25));
+        let (noise, shrinkage) = (ratio * step, self.shrinkage);
+        let level_noise = noise * square;
         let growth = self.level_variance.plus(step, self.covariance);
-        self.determinant = self
-            .determinant
-            .plus(noise, growth.plus(square, slope_part));
         let covariance = self.covariance.plus(step, self.slope_variance);
-        self.level_variance = growth.plus(noise, square).plus(step, covariance);
-        self.covariance = covariance.plus(noise, ratio.splat(0.5 * gap));
-        self.slope_variance = self.slope_variance + noise;
+        let determinant = self
+            .determinant
+            .plus(noise, growth.plus(square, self.slope_variance));
+        self.determinant = (level_noise * noise * ratio.splat(0.25)).plus(shrinkage, determinant);
+        self.level_variance = level_noise.plus(shrinkage, growth.plus(step, covariance));
+        self.covariance = (noise * ratio.splat(0.5 * gap)).plus(shrinkage, covariance);
+        self.slope_variance = noise.plus(shrinkage, self.slope_variance);
         self.level = self.level.plus(step, self.slope);
     }
 
@@ -107,22 +112,22 @@ impl<L: Lanes> State<L> {
         let variance = one.plus(weight, self.level_variance);
         let retained = one / variance;
         let innovation = value - self.level;
-        let score = weight * innovation * retained;
+        let precision = weight * retained;
+        let score = precision * innovation;
         self.level = value.minus(innovation, retained);
         self.slope = self.slope.plus(self.covariance, score);
         self.rss = self.rss.plus(innovation, score);
         self.product.mantissa = self.product.mantissa * variance;
-        self.slope_variance = self.slope_variance.plus(weight, self.determinant) * retained;
-        self.level_variance = self.level_variance * retained;
-        self.covariance = self.covariance * retained;
-        self.determinant = self.determinant * retained;
+        self.slope_variance = self.slope_variance.plus(weight, self.determinant);
+        self.shrinkage = retained;
         Gain {
             score,
             retained,
-            slope: weight * self.covariance,
+            slope: precision * self.covariance,
         }
     }
 
+    /// After a prediction.
     #[inline(always)]
     pub fn lane(&self, lane: usize) -> State<f64> {
         State {
@@ -132,6 +137,7 @@ impl<L: Lanes> State<L> {
             covariance: self.covariance.lane(lane),
             slope_variance: self.slope_variance.lane(lane),
             determinant: self.determinant.lane(lane),
+            shrinkage: 1.0,
             rss: self.rss.lane(lane),
             product: LogProduct {
                 mantissa: self.product.mantissa.lane(lane),
