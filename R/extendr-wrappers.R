@@ -13,6 +13,8 @@ rust_visible_functions <- function(operator, distinct) .Call(wrap__rust_visible_
 rust_mixed_form <- function(spec, x) .Call(wrap__rust_mixed_form, spec, x)
 rust_configure <- function(threads, show_progress) .Call(wrap__rust_configure, threads, show_progress)
 rust_kenward_roger <- function(problem) .Call(wrap__rust_kenward_roger, problem)
+rust_many_fit <- function(problem) .Call(wrap__rust_many_fit, problem)
+rust_many_posterior <- function(problem, query) .Call(wrap__rust_many_posterior, problem, query)
 rust_smoother_fit <- function(problem) .Call(wrap__rust_smoother_fit, problem)
 rust_smoother_profile <- function(problem, lambdas) .Call(wrap__rust_smoother_profile, problem, lambdas)
 rust_smoother_leverage <- function(problem, lambda) .Call(wrap__rust_smoother_leverage, problem, lambda)

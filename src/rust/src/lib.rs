@@ -11,6 +11,7 @@ mod fields;
 mod host;
 
 mod hypothesis;
+mod many;
 
 mod mixed;
 mod ode;
@@ -34,6 +35,7 @@ extendr_module! {
     use curve;
     use host;
     use hypothesis;
+    use many;
     use smoother;
     use mixed;
     use ode;

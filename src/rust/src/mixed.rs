@@ -7,7 +7,7 @@ use crate::mixed_spec::{
 };
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
-use mixspline_core::mixed::{fit, Layout, Parameters, Query, Rows};
+use mixspline_core::mixed::{fit, Design, Fit, Layout, Parameters, Query, Rows};
 
 pub fn r_parameters(parameters: &Parameters) -> List {
     let factors = parameters
@@ -21,55 +21,93 @@ pub fn r_parameters(parameters: &Parameters) -> List {
     )
 }
 
+pub fn r_fit(fit: &Fit, fitted: Robj) -> List {
+    let variances = fit
+        .terms
+        .iter()
+        .flat_map(|term| &term.variances)
+        .chain(&fit.residual_variances);
+    let (variance, error): (Vec<f64>, Vec<f64>) = variances.copied().unzip();
+    let effects = fit.terms.iter().filter(|term| !term.covariance.is_empty());
+    let effects = effects.map(|term| {
+        list!(
+            covariance = r_matrix(&term.covariance),
+            effects = r_matrix(&term.effects)
+        )
+    });
+    list!(
+        fitted = fitted,
+        parameters = r_parameters(&fit.parameters),
+        orthogonal = fit.orthogonal,
+        converged = fit.converged,
+        loglik = fit.log_likelihood,
+        sigma = fit.sigma,
+        edf = fit.edf,
+        rank = fit.rank as i32,
+        coefficients = &fit.coefficients[..],
+        variance = variance,
+        variance_se = error,
+        lambda = fit
+            .terms
+            .iter()
+            .flat_map(|term| term.lambdas.clone())
+            .collect::<Vec<_>>(),
+        term_edf = fit
+            .terms
+            .iter()
+            .flat_map(|term| term.edf.clone())
+            .collect::<Vec<_>>(),
+        effects = List::from_values(effects.collect::<Vec<_>>()),
+        phi = fit
+            .phi
+            .iter()
+            .flat_map(|phi| [phi.0, phi.1])
+            .collect::<Vec<_>>()
+    )
+}
+
 #[extendr]
 fn rust_mixed_fit(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
         let (fitted, fit) = filled(y.len(), |out| fit(&design, y, read_method(&problem)?, out))?;
-        let variances = fit
-            .terms
-            .iter()
-            .flat_map(|term| &term.variances)
-            .chain(&fit.residual_variances);
-        let (variance, error): (Vec<f64>, Vec<f64>) = variances.copied().unzip();
-        let effects = fit.terms.iter().filter(|term| !term.covariance.is_empty());
-        let effects = effects.map(|term| {
-            list!(
-                covariance = r_matrix(&term.covariance),
-                effects = r_matrix(&term.effects)
-            )
-        });
-        Ok(list!(
-            fitted = fitted,
-            parameters = r_parameters(&fit.parameters),
-            orthogonal = fit.orthogonal,
-            converged = fit.converged,
-            loglik = fit.log_likelihood,
-            sigma = fit.sigma,
-            edf = fit.edf,
-            rank = fit.rank as i32,
-            coefficients = fit.coefficients,
-            variance = variance,
-            variance_se = error,
-            lambda = fit
-                .terms
-                .iter()
-                .flat_map(|term| term.lambdas.clone())
-                .collect::<Vec<_>>(),
-            term_edf = fit
-                .terms
-                .iter()
-                .flat_map(|term| term.edf.clone())
-                .collect::<Vec<_>>(),
-            effects = List::from_values(effects.collect::<Vec<_>>()),
-            phi = fit
-                .phi
-                .iter()
-                .flat_map(|phi| [phi.0, phi.1])
-                .collect::<Vec<_>>()
-        ))
+        Ok(r_fit(&fit, fitted))
     })
+}
+
+/// Gives `body` the rows that are `asked` for and, if variances are wanted, their layout.
+pub fn with_query<T>(
+    design: &Design,
+    asked: &Fields,
+    body: impl FnOnce(&Query, Option<&Layout>) -> Result<T>,
+) -> Result<T> {
+    let pieces = asked.lists("pieces")?;
+    let frames = pieces.iter().map(read_frame).collect::<Result<Vec<_>>>()?;
+    let pieces = pieces
+        .iter()
+        .zip(&frames)
+        .map(|(piece, frame)| read_piece(piece, frame));
+    let rows = Rows::new(
+        design,
+        asked.count("nrows")?,
+        pieces.collect::<Result<_>>()?,
+    );
+    let terms: Vec<bool> = asked
+        .integers("terms")?
+        .iter()
+        .map(|&flag| flag != 0)
+        .collect();
+    let layout = (asked.text("spread")? == "variance")
+        .then(|| Layout::new(&rows))
+        .transpose()?;
+    body(
+        &Query {
+            rows: &rows,
+            terms: &terms,
+        },
+        layout.as_ref(),
+    )
 }
 
 /// `query` has `pieces`, `terms`, `spread`, and for a variance an optional `mixture` of
@@ -78,54 +116,31 @@ fn rust_mixed_fit(problem: Robj) -> Robj {
 fn rust_mixed_posterior(problem: Robj, query: Robj) -> Robj {
     respond(|| {
         let (problem, asked) = (Fields::new(&problem)?, Fields::new(&query)?);
-        let (design, pieces) = (read_design(&problem)?, asked.lists("pieces")?);
-        let frames = pieces.iter().map(read_frame).collect::<Result<Vec<_>>>()?;
-        let pieces = pieces
-            .iter()
-            .zip(&frames)
-            .map(|(piece, frame)| read_piece(piece, frame));
-        let rows = Rows::new(
-            &design,
-            asked.count("nrows")?,
-            pieces.collect::<Result<_>>()?,
-        );
-        let terms: Vec<bool> = asked
-            .integers("terms")?
-            .iter()
-            .map(|&flag| flag != 0)
-            .collect();
-        let (query, spread) = (
-            Query {
-                rows: &rows,
-                terms: &terms,
-            },
-            asked.text("spread")?,
-        );
-        let layout = (spread == "variance")
-            .then(|| Layout::new(&rows))
-            .transpose()?;
-        with_estimates(&problem, &design, layout.as_ref(), |equations, at| {
-            let (mean, ()) = filled(rows.len, |out| equations.mean(at, &query, out))?;
-            if spread == "covariance" {
-                return Ok(list!(
-                    mean = mean,
-                    covariance = r_matrix(&equations.covariance(at, &query)?)
-                ));
-            }
-            let Some(layout) = &layout else {
-                return Ok(list!(mean = mean));
-            };
-            let members = asked
-                .optional("mixture", Fields::lists)?
-                .unwrap_or_default();
-            let member =
-                |m: &Fields| Ok((m.real("weight")?, equations.evaluate(read_parameters(m)?)?));
-            let alone = members.is_empty().then(|| Ok((1.0, at.clone())));
-            let mixture = members.iter().map(member).chain(alone);
-            let (variance, ()) = filled(rows.len, |out| {
-                equations.variance(at, mixture, (&query, layout), out)
-            })?;
-            Ok(list!(mean = mean, variance = variance))
+        let (design, spread) = (read_design(&problem)?, asked.text("spread")?);
+        with_query(&design, &asked, |query, layout| {
+            with_estimates(&problem, &design, layout, |equations, at| {
+                let (mean, ()) = filled(query.rows.len, |out| equations.mean(at, query, out))?;
+                if spread == "covariance" {
+                    return Ok(list!(
+                        mean = mean,
+                        covariance = r_matrix(&equations.covariance(at, query)?)
+                    ));
+                }
+                let Some(layout) = layout else {
+                    return Ok(list!(mean = mean));
+                };
+                let members = asked
+                    .optional("mixture", Fields::lists)?
+                    .unwrap_or_default();
+                let member =
+                    |m: &Fields| Ok((m.real("weight")?, equations.evaluate(read_parameters(m)?)?));
+                let alone = members.is_empty().then(|| Ok((1.0, at.clone())));
+                let mixture = members.iter().map(member).chain(alone);
+                let (variance, ()) = filled(query.rows.len, |out| {
+                    equations.variance(at, mixture, (query, layout), out)
+                })?;
+                Ok(list!(mean = mean, variance = variance))
+            })
         })
     })
 }

@@ -116,10 +116,16 @@ fn fit_many(problem: Problem, y: &[f64], choice: Choice) -> Result<List> {
             Err(error) => failure.set_elt(index, error.to_string().into()),
         }
     }
+    let errors = |fit: &Result<Fit>| {
+        fit.as_ref()
+            .map_or([f64::NAN; 2], |fit| fit.variance_errors)
+    };
+    let errors: Vec<f64> = fits.iter().flat_map(errors).collect();
     let mut elements = figures(&fits);
     elements.extend([
         ("fitted", shaped(fitted, problem.x.len(), fits.len())?),
         ("coefficients", shaped(coefficients, count, fits.len())?),
+        ("variance_se", shaped(errors, 2, fits.len())?),
         ("failure", failure.into()),
     ]);
     Ok(List::from_pairs(elements))

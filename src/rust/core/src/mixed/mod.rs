@@ -10,7 +10,7 @@
 //!
 //! `spec` -> `design` (raw columns) -> `rows`, `layout` -> `compress` -> `fixed`, `model` ->
 //! `equations` (one QR for each value of the parameters) -> `derivatives` -> `newton`, `search` ->
-//! `fit`, `coefficients`, `posterior`, `simulate`.
+//! `fit`, `coefficients`, `posterior`, `simulate`. `many` and `spectral` share this work among responses.
 
 mod coefficients;
 mod components;
@@ -23,6 +23,7 @@ mod fixed;
 mod information;
 mod kenward_roger;
 mod layout;
+mod many;
 mod model;
 mod newton;
 mod posterior;
@@ -33,11 +34,13 @@ mod scan;
 mod search;
 mod simulate;
 mod spec;
+mod spectral;
 
 pub use design::Design;
 pub use equations::{Equations, Evaluation, Parameters};
 pub use fit::{fit, Fit};
 pub use layout::Layout;
+pub use many::{fit_many, posterior_many};
 pub use model::Model;
 pub use posterior::Query;
 pub use rows::{Moving, Piece, Rows};
