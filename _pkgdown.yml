@@ -3,7 +3,7 @@ template:
 
 reference:
   - title: Fitting
-    contents: [mixspline, smoothing_spline, odespline]
+    contents: [mixspline, smoothing_spline, odespline, mixspline_many]
   - title: Curve terms
     contents: [spl, pspl, tpspl, lspl, genspl, harmonics, linear_operator]
   - title: Residual structures

@@ -23,6 +23,9 @@
 #' variance_components(mixspline(circumference ~ spl(age) + (spl(age) | Tree), Orange))
 #' @export
 variance_components <- function(fit) {
+  if (is_many(fit)) {
+    return(stacked_components(fit))
+  }
   columns <- lapply(check_fit(fit)$components, function(values) replace(values, is.na(values), NA))
   table <- as_frame(columns, .set_row_names(length(columns$term)))
   structure(table, correlations = correlations(fit), class = c("mixspline_components", "data.frame"))

@@ -150,7 +150,7 @@ model_frame <- function(expressions, data, env, weights, subset, na_action) {
     }
   }
   frame <- assemble_frame(columns, row_names_of(data, nrows), weights, subset, na_action, extra)
-  list(frame = frame, expressions = expressions, inputs = inputs)
+  list(frame = frame, expressions = expressions, inputs = inputs, na_action = na_action)
 }
 
 `%||%` <- function(value, fallback) if (is.null(value)) fallback else value

@@ -52,6 +52,7 @@ starting_knots <- function(parsed, frame) {
     count = vapply(plans, function(plan) plan$start %||% NA_real_, 0),
     limit = vapply(plans, function(plan) plan$limit %||% NA_real_, 0),
     x = x,
+    fit = function(problem) from_rust(rust_mixed_fit(problem)),
     build = function(i, count) {
       curve_spec(curves[[i]]$term, x[[i]], curves[[i]]$variable, if (!is.na(count)) count)
     }
@@ -78,12 +79,12 @@ starting_knots <- function(parsed, frame) {
 fit_with_knots <- function(problem, knots) {
   open <- which(knots$count < knots$limit)
   if (length(open) == 0L) {
-    return(list(result = from_rust(rust_mixed_fit(problem)), curves = problem$curves))
+    return(list(result = knots$fit(problem), curves = problem$curves))
   }
   asked <- problem
   problem$method <- "REML"
   problem$terms <- lapply(problem$terms, function(term) term[!(names(term) %in% c("lambda", "df"))])
-  best <- list(result = from_rust(rust_mixed_fit(problem)), curves = problem$curves, count = knots$count)
+  best <- list(result = knots$fit(problem), curves = problem$curves, count = knots$count)
   while (length(open) > 0L) {
     grown <- more_knots(best, open[[1L]], problem, knots)
     open <- c(open[-1L], if (!is.null(grown)) open[[1L]])
@@ -92,7 +93,7 @@ fit_with_knots <- function(problem, knots) {
   given <- unlist(lapply(asked$terms, function(term) c(term[["lambda"]], term[["df"]])))
   if (asked$method != "REML" || length(given) > 0L) {
     asked$curves <- room_for_df(asked$terms, best, knots)
-    best <- list(result = from_rust(rust_mixed_fit(asked)), curves = asked$curves)
+    best <- list(result = knots$fit(asked), curves = asked$curves)
   }
   best
 }
@@ -112,7 +113,7 @@ more_knots <- function(best, i, problem, knots) {
     }
     problem$curves <- best$curves
     problem$curves[[i]]$spec <- knots$build(i, counts[[i]])
-    result <- from_rust(rust_mixed_fit(problem))
+    result <- knots$fit(problem)
     if (result$loglik > best$result$loglik + worthwhile_gain) {
       list(result = result, curves = problem$curves, count = counts)
     }

@@ -160,6 +160,11 @@ simulate.mixspline <- function(object, nsim = 1, seed = NULL, conditional = TRUE
   check_dots_empty("simulate()", ...)
   nsim <- check_count(nsim, "nsim", max = floor(5e8 / nrow(check_fit(object)$model)))
   check_flag(conditional, "conditional")
+  with_seed(seed, simulated_frame(object, nsim, conditional))
+}
+
+# Evaluates `value` from `seed`, if there is one, and records the state as `simulate()` does.
+with_seed <- function(seed, value) {
   if (!exists(".Random.seed", globalenv(), inherits = FALSE)) stats::runif(1L)
   state <- get(".Random.seed", globalenv())
   if (!is.null(seed)) {
@@ -168,6 +173,10 @@ simulate.mixspline <- function(object, nsim = 1, seed = NULL, conditional = TRUE
     set.seed(check_number(seed, "seed"))
     state <- structure(seed, kind = as.list(RNGkind()))
   }
+  structure(value, seed = state)
+}
+
+simulated_frame <- function(object, nsim, conditional) {
   draws <- draw_responses(object, nsim, conditional)
   offset <- frame_offset(object$design, active_frame(object$model))
   if (!is.null(offset)) draws <- draws + offset
@@ -180,5 +189,5 @@ simulate.mixspline <- function(object, nsim = 1, seed = NULL, conditional = TRUE
     names <- names(padded)
   }
   columns <- lapply(seq_len(nsim), function(j) draws[rows, j])
-  structure(as_frame(stats::setNames(columns, paste0("sim_", seq_len(nsim))), names), seed = state)
+  as_frame(stats::setNames(columns, paste0("sim_", seq_len(nsim))), names)
 }

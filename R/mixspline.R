@@ -41,7 +41,7 @@
 #' depend on it. `options(mixspline.progress = )` says whether fits that take more than three
 #' seconds report progress, which by default they do in interactive use.
 #'
-#' @param formula A model formula; see below.
+#' @param formula A model formula; see below. For a matrix response, see [mixspline_many].
 #' @param data A data frame or a list.
 #' @param weights Precisions, as in [lm()]. A row of weight zero is predicted, and does not count.
 #' @param subset The rows to use.
@@ -91,7 +91,7 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
 #' every distinct x, in time and memory proportional to the number of points.
 #'
 #' @param x Numbers, dates or date-times, in any order, ties allowed.
-#' @param y The response.
+#' @param y The response, or a matrix of several: see [mixspline_many].
 #' @param order The derivative that is penalised: 2 gives the cubic spline.
 #' @param lambda,df Either fixes the smoothness; see [spl()].
 #' @inheritParams mixspline
@@ -134,6 +134,12 @@ fit_format <- 1L
 fit_model <- function(parsed, model, method, formula, call) {
   if (inherits(call$formula, "formula")) call$formula <- formula
   if (is.function(call[[1L]])) call[[1L]] <- quote(mixspline::mixspline)
+  if (NCOL(.subset2(model$frame, 1L)) > 1L) {
+    return(fit_many(model, method, formula, call,
+      fit_one = function(model) fit_model(parsed, model, method, formula, call),
+      fit_shared = function(model) shared_parts(parsed, model, method)
+    ))
+  }
   active <- active_frame(model$frame)
   design <- smoother_design(parsed, active)
   solution <- if (is.null(design)) {

@@ -2,24 +2,35 @@
 
 #' @export
 posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
-  problem <- fitted_mixed_problem(fit)
-  for (piece in rows$pieces) {
-    problem$levels <- pmax(problem$levels, vapply(piece$groups, max, 0L))
-  }
+  problem <- with_query_levels(fitted_mixed_problem(fit), rows)
   result <- from_rust(rust_mixed_posterior(problem, list(
     nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms), spread = spread,
     mixture = mixture
   )))
   result$mean <- add_offset(result$mean, rows)
   if (spread != "none") {
-    first <- cumsum(c(0L, lengths(lapply(fit$design$terms, `[[`, "names"))))
-    for (index in which(rows$terms)) {
-      term <- fit$design$terms[[index]]
-      variances <- fit$components$variance[first[[index]] + seq_along(term$names)]
-      result[[spread]] <- result[[spread]] + between_knots(fit$design, term, variances, rows, spread)
-    }
+    result[[spread]] <- result[[spread]] + process_spread(fit$design, fit$components$variance, rows, spread)
   }
   result
+}
+
+# Makes room for the levels that only the query has.
+with_query_levels <- function(problem, rows) {
+  for (piece in rows$pieces) {
+    problem$levels <- pmax(problem$levels, vapply(piece$groups, max, 0L))
+  }
+  problem
+}
+
+# `between_knots()` summed over the included terms, whose `variances` are given in order.
+process_spread <- function(design, variances, rows, spread) {
+  first <- cumsum(c(0L, lengths(lapply(design$terms, `[[`, "names"))))
+  total <- 0
+  for (index in which(rows$terms)) {
+    term <- design$terms[[index]]
+    total <- total + between_knots(design, term, variances[first[[index]] + seq_along(term$names)], rows, spread)
+  }
+  total
 }
 
 # A spline with a knot at every x is the mean of a process, which also varies between the knots.

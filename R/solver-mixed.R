@@ -27,16 +27,22 @@ mixed_solver <- function(result) {
   structure(result[c("parameters", "orthogonal")], class = "mixed_solver")
 }
 
-solve_mixed <- function(parsed, frame, method) {
+mixed_start <- function(parsed, frame, method) {
   knots <- starting_knots(parsed, frame)
   design <- build_design(parsed, frame, knots$specs)
   for (i in seq_along(design$curves)) design$curves[[i]]$spec <- knots$specs[[i]]
-  problem <- mixed_problem(design, frame, method)
-  solved <- fit_with_knots(problem, knots)
-  design$curves <- lapply(solved$curves, function(curve) {
-    c(curve, list(knots = length(curve$spec$knots)))
-  })
-  mixed_solution(solved$result, design, problem)
+  list(knots = knots, design = design, problem = mixed_problem(design, frame, method))
+}
+
+with_curves <- function(design, curves) {
+  design$curves <- lapply(curves, function(curve) c(curve, list(knots = length(curve$spec$knots))))
+  design
+}
+
+solve_mixed <- function(parsed, frame, method) {
+  start <- mixed_start(parsed, frame, method)
+  solved <- fit_with_knots(start$problem, start$knots)
+  mixed_solution(solved$result, with_curves(start$design, solved$curves), start$problem)
 }
 
 named_coefficients <- function(values, design) {

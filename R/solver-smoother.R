@@ -87,12 +87,17 @@ smoother_problem <- function(design, frame, method = "REML") {
 
 fitted_smoother_problem <- function(fit) smoother_problem(fit$design, active_frame(fit$model))
 
+# The place of each fixed effect among the smoother's, which start with the curve's own.
+smoother_order <- function(design) {
+  place <- seq_along(design$fixed)
+  place[c(design$own_columns, place[match(place, design$own_columns, 0L) == 0L])] <- place
+  place
+}
+
 solve_smoother <- function(design, frame, method) {
   problem <- smoother_problem(design, frame, method)
   result <- from_rust(rust_smoother_fit(problem))
-  # The core puts the curve's own columns first.
-  place <- seq_along(design$fixed)
-  place[c(design$own_columns, place[match(place, design$own_columns, 0L) == 0L])] <- place
+  place <- smoother_order(design)
   design$curves[[1L]]$knots <- result$knots
   solver <- list(lambda = result$lambda, covariance = result$covariance[place, place, drop = FALSE])
   class(solver) <- "smoother_solver"

@@ -27,6 +27,13 @@ check_fit <- function(fit, name = "fit") {
   if (!inherits(fit, "mixspline") || !is.list(fit)) {
     abort(code(name), " must be a fit from `mixspline()`, `smoothing_spline()` or `odespline()`.")
   }
+  if (is_many(fit)) {
+    abort("This needs the fit of one response. Pick a column, as in `fits[[1]]`.", class = "columns")
+  }
+  check_format(fit)
+}
+
+check_format <- function(fit) {
   if (!identical(.subset2(fit, "format"), fit_format)) {
     abort(
       "This fit has format ", .subset2(fit, "format"), ", but this version of mixspline reads ",

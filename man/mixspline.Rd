@@ -16,7 +16,7 @@ mixspline(
 )
 }
 \arguments{
-\item{formula}{A model formula; see below.}
+\item{formula}{A model formula; see below. For a matrix response, see \link{mixspline_many}.}
 
 \item{data}{A data frame or a list.}
 

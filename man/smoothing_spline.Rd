@@ -18,7 +18,7 @@ smoothing_spline(
 \arguments{
 \item{x}{Numbers, dates or date-times, in any order, ties allowed.}
 
-\item{y}{The response.}
+\item{y}{The response, or a matrix of several: see \link{mixspline_many}.}
 
 \item{weights}{Precisions, as in \code{\link[=lm]{lm()}}. A row of weight zero is predicted, and does not count.}
 

@@ -1,0 +1,120 @@
+# A fit to many responses as a list of ordinary fits. `$` still reads the object's own elements.
+
+# Positions of the columns that `i` picks.
+column_indices <- function(fits, i) {
+  if (is.factor(i)) i <- as.character(i)
+  positions <- if (is.character(i)) {
+    match(i, names(fits))
+  } else if (is.logical(i) || (is.numeric(i) && !anyNA(i) && (all(i >= 0) || all(i <= 0)))) {
+    seq_along(fits$failure)[i]
+  }
+  if (is.character(i) && anyNA(positions)) {
+    abort("The response has no column ", code(i[is.na(positions)]), ".")
+  }
+  if (length(positions) == 0L || anyNA(positions)) {
+    abort("Pick columns by name, or by number from 1 to ", length(fits), ".")
+  }
+  positions
+}
+
+# Rewrites the call and the formula to take some columns of the response, so `update()` works.
+narrow_response <- function(fit, fits, columns) {
+  known <- names(fits)
+  named <- !is.null(known) && identical(match(known[columns], known, incomparables = c("", NA)), columns)
+  narrow <- function(response) bquote(.(response)[, .(if (named) known[columns] else as.double(columns))])
+  fit$call <- fits$call
+  fit$formula <- fits$formula
+  if (is.null(fits$call$formula)) {
+    fit$call$y <- narrow(fits$call$y)
+  } else {
+    fit$formula[[2L]] <- narrow(fits$formula[[2L]])
+    fit$call$formula <- fit$formula
+  }
+  fit
+}
+
+# Column `j`, which was fitted, with the name that the whole response has.
+bare_column <- function(fits, j) {
+  block <- fits$blocks[[fits$block[[j]]]]
+  if (!is.null(block$fit)) {
+    return(block$fit)
+  }
+  frame <- column_frame(fits$model, j, fits$na_action)
+  active <- active_frame(frame)
+  fitted <- unname(fits$fitted.values[!is.na(fits$model[[1L]][, j]), j])[active_rows(frame) %||% TRUE]
+  fitted <- fitted - (frame_offset(block$design, active) %||% 0)
+  solution <- block_solution(block, fits$place[[j]], active, fits$method, fitted)
+  suppressWarnings(
+    new_fit(solution, frame, fits$method, fits$formula, fits$call),
+    classes = "mixspline_warning_convergence"
+  )
+}
+
+column_fit <- function(fits, j) {
+  fit <- narrow_response(bare_column(fits, j), fits, j)
+  label <- label_of(fit$formula[[2L]])
+  fit$design$expressions[[1L]] <- fit$formula[[2L]]
+  names(fit$model)[[1L]] <- names(fit$design$expressions)[[1L]] <- fit$design$response <- label
+  fit
+}
+
+fitted_columns <- function(fits) which(is.na(unname(fits$failure)))
+
+#' @rdname mixspline_many
+#' @export
+`[[.mixspline_many` <- function(x, i, ...) {
+  if (is.character(i) && length(i) == 1L && !(i %in% names(x)) && i %in% attr(x, "names")) {
+    return(.subset2(x, i))
+  }
+  j <- column_indices(check_format(x), i)
+  if (length(j) != 1L) {
+    abort("`[[` picks one column. Use `[` for several.")
+  }
+  if (!is.na(x$failure[[j]])) {
+    abort("Column ", code(column_labels(x$model)[[j]]), " could not be fitted. ", x$failure[[j]], class = "columns")
+  }
+  column_fit(x, j)
+}
+
+#' @rdname mixspline_many
+#' @export
+`[.mixspline_many` <- function(x, i, ...) {
+  if (missing(i)) {
+    return(x)
+  }
+  columns <- column_indices(check_format(x), i)
+  fits <- narrow_response(unclass(x), x, columns)
+  by_column <- c(column_figures, "failure", "fitted.values", "coefficients", "block", "place")
+  fits[by_column] <- take_columns(fits[by_column], columns)
+  fits$components <- take_columns(fits$components, columns)
+  fits$model <- block_frame(fits$model, NULL, columns)
+  kept <- sort(unique(fits$block))
+  fits[c("blocks", "block")] <- list(fits$blocks[kept], match(fits$block, kept))
+  structure(fits, class = class(x))
+}
+
+#' @export
+length.mixspline_many <- function(x) length(x$failure)
+
+#' @export
+names.mixspline_many <- function(x) names(x$failure)
+
+#' @rdname mixspline_many
+#' @export
+as.list.mixspline_many <- function(x, ...) {
+  fits <- stats::setNames(vector("list", length(check_format(x))), names(x))
+  columns <- fitted_columns(x)
+  fits[columns] <- lapply(columns, column_fit, fits = x)
+  fits
+}
+
+#' @importFrom utils str
+#' @export
+str.mixspline_many <- function(object, ...) {
+  cat("Fits to", length(object), "responses, held as a ")
+  utils::str(unclass(object)[c("call", "fitted.values", "coefficients", column_figures, "failure")], ...)
+}
+
+#' @importFrom stats getCall
+#' @export
+getCall.mixspline_many <- function(x, ...) x$call

@@ -1,0 +1,181 @@
+#' Many responses at once
+#'
+#' A matrix response, such as genes, spectra or simulated data sets, fits each column as if it
+#' were alone: with its own smoothing parameters, default knots and missing values. Columns share
+#' the set-up and are spread over threads. `fits[[j]]` is the ordinary fit of one column.
+#'
+#' @details
+#' | Call | Result |
+#' | --- | --- |
+#' | `fits[[j]]`, `fits[j]` | one ordinary fit, or fewer columns; by number or name |
+#' | `length()`, `names()`, `lapply()` | as for a list of fits |
+#' | `fitted()`, `residuals()`, `hatvalues()` | a matrix like the response, `NA` where that is |
+#' | `predict()` | a matrix, or a list of them: `fit`, with `lwr` and `upr` or `se.fit` |
+#' | `coef()` | a matrix with a row for each fixed effect |
+#' | `sigma()`, `logLik()`, `nobs()`, `df.residual()` | a value for each column |
+#' | `variance_components()` | its usual table, stacked, with a first column `response` |
+#' | `summary()` | a data frame with a row for each column |
+#' | `simulate()` | a list of `nsim` new response matrices |
+#' | `plot()` | a panel for each of the first few columns |
+#' | `update()` | refits all columns |
+#'
+#' Everything else, such as `anova()` or `vcov()`, takes one column.
+#'
+#' A column that cannot be fitted, because it has too few values or an infinite one, does not stop
+#' the others. It gives a warning of class `mixspline_warning_columns`, and `NA` in every result;
+#' `fits$failure` has the reason, and `as.list()` has `NULL` in its place. It is an error if no
+#' column can be fitted. A matrix of one column, as from [scale()], gives an ordinary fit.
+#'
+#' @section Speed:
+#' Columns are quickest when they miss the same rows, except that a lone `spl()` is as quick with
+#' any. One curve with a small basis is diagonalised once for all columns, after which a REML fit
+#' takes microseconds. Intervals are computed a column at a time.
+#'
+#' Fits are plain data, so beyond one machine you can split the columns over a \pkg{parallel} or
+#' \pkg{future} cluster. Set `options(mixspline.threads = 1)` on workers that have a core each.
+#'
+#' @param x,object A fit to a matrix response.
+#' @param i Columns, by number or name.
+#' @inheritParams predict.mixspline
+#' @inheritParams mixspline-methods
+#' @param which The columns to draw.
+#' @param ... For `predict()`, `plot()` and `simulate()`, passed on to the method for one column.
+#' @return See the table.
+#' @name mixspline_many
+#' @examples
+#' age <- unique(Orange$age)
+#' girth <- matrix(Orange$circumference, ncol = 5, dimnames = list(age, paste0("tree", 1:5)))
+#' girth[2, "tree3"] <- NA
+#' fits <- mixspline(girth ~ spl(age))
+#' fits
+#' predict(fits, data.frame(age = c(500, 1000)), deriv = 1)
+#' fits[["tree3"]]
+#' sapply(fits, AIC)
+NULL
+
+#' @export
+coef.mixspline_many <- function(object, ...) check_format(object)$coefficients
+
+#' @export
+sigma.mixspline_many <- function(object, ...) check_format(object)$sigma
+
+#' @export
+nobs.mixspline_many <- function(object, ...) check_format(object)$nobs
+
+#' @export
+df.residual.mixspline_many <- function(object, ...) pmax(check_format(object)$nobs - object$edf, 0)
+
+#' @export
+logLik.mixspline_many <- function(object, ...) {
+  structure(check_format(object)$loglik, df = unname(object$parameter_count), nobs = unname(object$nobs))
+}
+
+#' @export
+weights.mixspline_many <- function(object, ...) {
+  stats::napredict(object$na.action, check_format(object)$model[["(weights)"]])
+}
+
+#' @export
+fitted.mixspline_many <- function(object, ...) {
+  stats::napredict(object$na.action, check_format(object)$fitted.values)
+}
+
+# A matrix like the fitted values, from `values(fit)` for the rows of each column's own frame.
+by_column <- function(fits, values) {
+  columns <- fitted_columns(check_format(fits))
+  pieces <- lapply(columns, function(j) {
+    fit <- bare_column(fits, j)
+    fit$na.action <- NULL
+    values(fit)
+  })
+  stats::naresid(fits$na.action, on_frame_rows(fits, pieces, columns))
+}
+
+#' @export
+residuals.mixspline_many <- function(object, type = c("response", "pearson", "normalized"), ...) {
+  type <- check_choice(type, "type", c("response", "pearson", "normalized"))
+  if (type != "response") {
+    return(by_column(object, function(fit) residuals(fit, type)))
+  }
+  stats::naresid(object$na.action, -(check_format(object)$fitted.values - as.vector(object$model[[1L]])))
+}
+
+#' @export
+hatvalues.mixspline_many <- function(model, ...) by_column(model, hatvalues)
+
+#' @rdname mixspline_many
+#' @export
+simulate.mixspline_many <- function(object, nsim = 1, seed = NULL, ...) {
+  nsim <- check_count(nsim, "nsim", max = floor(5e8 / length(check_format(object)$fitted.values)))
+  with_seed(seed, {
+    columns <- fitted_columns(object)
+    draws <- lapply(columns, function(j) {
+      fit <- bare_column(object, j)
+      fit$na.action <- NULL
+      simulate(fit, nsim, ...)
+    })
+    lapply(stats::setNames(seq_len(nsim), paste0("sim_", seq_len(nsim))), function(k) {
+      stats::napredict(object$na.action, on_frame_rows(object, lapply(draws, .subset2, k), columns))
+    })
+  })
+}
+
+stacked_components <- function(fits) {
+  values <- check_format(fits)$components
+  present <- which(!is.na(values$variance), arr.ind = TRUE, useNames = FALSE)
+  labels <- column_labels(fits$model)
+  table <- c(
+    list(response = labels[present[, 2L]], term = rownames(values$variance)[present[, 1L]]),
+    lapply(values, `[`, present)
+  )
+  structure(as_frame(table, .set_row_names(nrow(present))),
+    correlations = stacked_correlations(fits, labels), class = c("mixspline_components", "data.frame")
+  )
+}
+
+stacked_correlations <- function(fits, labels) {
+  columns <- fitted_columns(fits)
+  if (length(columns) > 0L && !is.null(correlations(bare_column(fits, columns[[1L]])))) {
+    do.call(rbind, lapply(columns, function(j) cbind(response = labels[[j]], correlations(bare_column(fits, j)))))
+  }
+}
+
+#' @export
+summary.mixspline_many <- function(object, ...) {
+  lambda <- check_format(object)$components$lambda
+  lambda <- lambda[rowSums(!is.na(lambda)) > 0L, , drop = FALSE]
+  lambdas <- lapply(seq_len(nrow(lambda)), function(k) lambda[k, ])
+  names(lambdas) <- if (nrow(lambda) == 1L) "lambda" else paste0("lambda.", rownames(lambda), recycle0 = TRUE)
+  table <- c(
+    list(response = column_labels(object$model)), unclass(object)[c("nobs", "sigma", "edf")], lambdas,
+    list(logLik = object$loglik, converged = object$converged, failure = object$failure)
+  )
+  as_frame(lapply(table, unname), .set_row_names(length(object)))
+}
+
+#' @export
+print.mixspline_many <- function(x, digits = 4L, ...) {
+  table <- summary(x)
+  cat("Mixed-model spline fits by ", x$method, " to ", big_number(length(x)), " responses\n", sep = "")
+  cat("Formula: ", deparse1(x$formula), "\n\n", sep = "")
+  shown <- if (length(x) <= 10L) length(x) else 6L
+  print_table(utils::head(table[!(names(table) %in% c("converged", "failure"))], shown), digits)
+  if (shown < length(x)) cat("and", big_number(length(x) - shown), "more, which `summary()` lists\n")
+  if (!all(is.na(x$failure))) cat("\n", failure_text(x), "\n", sep = "")
+  if (!all(x$converged, na.rm = TRUE)) {
+    cat("\n", about_columns(table$response[which(!x$converged)], "the search did not converge.\n"), sep = "")
+  }
+  invisible(x)
+}
+
+#' @rdname mixspline_many
+#' @export
+plot.mixspline_many <- function(x, which = utils::head(fitted_columns(x), 6L), ...) {
+  columns <- column_indices(check_format(x), which)
+  if (length(columns) > 1L) {
+    old <- graphics::par(mfrow = rev(grDevices::n2mfrow(min(length(columns), 12L))), mar = c(4, 4, 1.5, 1))
+    on.exit(graphics::par(old))
+  }
+  for (j in columns) plot(x[[j]], ...)
+  invisible(x)
+}

@@ -1,0 +1,91 @@
+formulas <- list(
+  y ~ spl(x), y ~ z + g + spl(x, order = 3), y ~ spl(x, df = 5), y ~ offset(z) + spl(log(x)),
+  y ~ pspl(x, knots = 12), y ~ pspl(x), y ~ tpspl(x, df = 6), y ~ g * x + z + tpspl(x, knots = 10),
+  y ~ g * spl(x, knots = 8), y ~ spl(x) + (1 + z | id), y ~ x + (1 | id), y ~ x + z
+)
+
+for (formula in formulas) {
+  test_that(paste("each column equals its own fit:", deparse(formula)), {
+    set.seed(1)
+    data <- many_data()
+    data$y[c(2, 9), 2:3] <- NA
+    data$y[c(which.min(data$x), 30), 4] <- NA
+    data$x[[5]] <- NA
+    data$w[[7]] <- 0
+    expect_columns_alone(function(data) mixspline(formula, data, weights = w), data, columns = 2:5)
+  })
+}
+
+test_that("correlated errors, group variances and GCV apply to each column", {
+  set.seed(2)
+  data <- many_data(3L)
+  errors <- ar1(~ time | id, variance = ~g)
+  fits <- expect_columns_alone(function(data) mixspline(y ~ pspl(x, knots = 8), data, residual = errors), data)
+  expect_identical(attr(variance_components(fits), "correlations")$response, colnames(data$y))
+  expect_columns_alone(function(data) mixspline(y ~ pspl(x), data, method = "GCV"), data)
+  expect_columns_alone(function(data) mixspline(y ~ spl(x), data, method = "GCV"), data)
+})
+
+test_that("each column chooses its own knots", {
+  set.seed(3)
+  data <- data.frame(x = seq(0, 1, length.out = 200))
+  data$y <- sin(outer(data$x, rep(c(3, 3, 150, 3, 80), 4L))) + rnorm(4000L, sd = 0.1)
+  colnames(data$y) <- letters[1:20]
+  fits <- expect_columns_alone(function(data) mixspline(y ~ pspl(x), data), data, columns = c(1, 3, 15, 18, 19))
+  expect_gt(fits[[3]]$design$curves[[1]]$knots, fits[[1]]$design$curves[[1]]$knots)
+})
+
+test_that("the shared spectrum finds interior optima and both boundaries", {
+  set.seed(4)
+  data <- data.frame(x = seq(0, 1, length.out = 32))
+  signal <- cbind(sin(6 * pi * data$x), data$x, abs(data$x - 0.3))[, rep(1:3, 20L)]
+  data$y <- signal + rnorm(32 * 60, sd = rep(c(0.5, 0.1, 0.02, 0.002), each = 32L))
+  data$y[, 59:60] <- cbind(1 + data$x, sin(data$x))
+  colnames(data$y) <- seq_len(60L)
+  lambdas <- NULL
+  for (formula in c(y ~ pspl(x, knots = 32, diff = 1), y ~ pspl(x, knots = 32, diff = 4), y ~ tpspl(x, knots = 32))) {
+    fit <- function(data) mixspline(formula, data)
+    fits <- expect_columns_alone(fit, data, data.frame(x = c(0.11, 1.05)), columns = 1:8)
+    lambdas <- c(lambdas, summary(fits)$lambda[1:8])
+    expect_equal(fitted(fits)[, 59:60], data$y[, 59:60], tolerance = 1e-7, ignore_attr = TRUE)
+  }
+  expect_true(all(c(0, Inf) %in% lambdas))
+})
+
+test_that("a column that cannot be fitted is reported and spares the rest", {
+  set.seed(5)
+  data <- many_data()
+  data$y[4, 1] <- Inf
+  data$y[-(1:2), 3] <- NA
+  data$y[, 5:6] <- NA
+  for (formula in c(y ~ spl(x), y ~ pspl(x), y ~ spl(x) + (1 | id))) {
+    expect_warning(fits <- mixspline(formula, data), "4 of 6 columns", class = "mixspline_warning_columns")
+    expect_match(fits$failure[["y1"]], "infinite in row 4")
+    expect_match(fits$failure[["y3"]], "2 distinct values")
+    expect_identical(unname(colSums(is.na(predict(fits, data[1:2, ])))), c(2, 0, 2, 0, 2, 2))
+    expect_identical(is.na(sigma(fits)), !is.na(fits$failure))
+    expect_equal(fitted(fits)[, 2], fitted(update(fits, y[, 2] ~ .)))
+    expect_error(fits[["y1"]], "infinite", class = "mixspline_error_columns")
+    expect_null(as.list(fits)$y3)
+    expect_output(print(fits), "Columns `y5`, `y6`: No row is complete")
+  }
+})
+
+test_that("faults of the whole model are errors", {
+  set.seed(6)
+  data <- many_data(3L)
+  expect_error(mixspline(y ~ spl(g), data), "`g` must be numeric", class = "mixspline_error")
+  expect_error(smoothing_spline(1:3, matrix("a", 3, 2)), "`y` must be numeric", class = "mixspline_error")
+  expect_error(predict(mixspline(y ~ spl(x), data), data["z"]), "lacks `x`", class = "mixspline_error")
+  data$y[[1]] <- NA
+  expect_error(mixspline(y ~ spl(x), data, na.action = na.fail), "missing values", class = "mixspline_error")
+})
+
+test_that("a column may lack a whole level", {
+  set.seed(7)
+  data <- many_data(4L)
+  data$y[data$id == 1, 1:2] <- NA
+  fits <- expect_columns_alone(function(data) mixspline(y ~ id + spl(x), data), data, data[c(20, 40), ])
+  expect_warning(predicted <- predict(fits, data[1, ]), "has not seen", class = "mixspline_warning_columns")
+  expect_identical(as.vector(is.na(predicted)), c(TRUE, TRUE, FALSE, FALSE))
+})
