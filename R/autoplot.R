@@ -87,10 +87,9 @@ view_layers <- function(tables, coloured, style) {
   }
   colour <- curve_colours(1L)
   band <- function(data, alpha) {
-    layer(ggplot2::geom_ribbon, data[!is.na(data$lwr), ], c(ymin = "lwr", ymax = "upr", group = "run"),
-      colour,
-      alpha = alpha, paint = "fill"
-    )
+    columns <- c(ymin = "lwr", ymax = "upr", group = "run")
+    known <- data[!is.na(data$lwr), ]
+    layer(ggplot2::geom_ribbon, known, columns, colour, alpha = alpha, paint = "fill")
   }
   line <- function(data, ...) {
     layer(ggplot2::geom_line, data, c(y = "fit", group = "run"), colour, linewidth = 0.8, ...)
@@ -128,7 +127,7 @@ curve_runs <- function(curve, part) {
 stacked_views <- function(views, titled) {
   mixed <- length(unique(lapply(views, function(view) oldClass(view$curve$x)))) > 1L
   tables <- lapply(unname(views), function(view) {
-    title <- if (length(views) > 1L) paste(c(view$ylab[titled], view$xlab), collapse = " against ")
+    title <- if (length(views) > 1L) paste(c(view$ylab[titled], view$xlab), collapse = " vs. ")
     filled <- function(table, ...) {
       if (NROW(table) == 0L) {
         return(NULL)

@@ -1,7 +1,8 @@
-# The curves of a fit as views: see R/plot-draw.R. Nothing here draws.
+# The curves of a fit as views: see R/plot-views.R. Nothing here draws.
 
 max_subject_lines <- 500L
 max_curves <- 2000L
+plot_intervals <- c("confidence", "prediction", "simultaneous", "none")
 
 curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", level = 0.95,
                         by = NULL, panels = NULL, at = NULL,
@@ -9,10 +10,10 @@ curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", l
                         points = TRUE, xlim = NULL, log = NULL) {
   fit <- with_free_columns(fit)
   axes <- axis_variables(fit)
-  known <- label_inputs(fit$design, needed_labels(fit$design, included_terms(fit$design, NULL)))
+  known <- model_inputs(fit$design)
   request <- list(
     deriv = check_count(deriv, "deriv", min = 0L, max = 20L), level = check_level(level),
-    interval = check_choice(interval, "interval", c("confidence", "prediction", "simultaneous", "none")),
+    interval = check_choice(interval, "interval", plot_intervals),
     by = check_names(by, "by", known), at = check_held(at, known),
     panels = if (isTRUE(panels) || isFALSE(panels)) panels else check_names(panels, "panels", known),
     included = included_terms(fit$design, re.form), points = check_flag(points, "points"),
@@ -40,7 +41,7 @@ check_held <- function(at, known) {
   if (length(at) > 0L) {
     at <- as.list(at)
     check_names(names(at) %||% NA, "at", known)
-    if (!all(vapply(at, function(value) is.atomic(value) && length(value) > 0L && !anyNA(value), NA))) {
+    if (!all(vapply(at, is.atomic, NA), lengths(at) > 0L) || anyNA(at, recursive = TRUE)) {
       abort("`at` must give each variable one or more values, none missing.")
     }
   }
@@ -116,105 +117,6 @@ coefficient_view <- function(fit, axis, label, request) {
   c(view, list(ylab = paste("Coefficient of", label), reference = 0))
 }
 
-# What one view shows. `cells` has a row for each curve, with the values of all variables but the
-# axis; `cell` is the curve of each row of the data.
-new_scene <- function(fit, axis, request) {
-  design <- fit$design
-  frame <- active_frame(fit$model)
-  at <- request$at[names(request$at) != axis]
-  panels <- request$panels
-  subject <- subject_variables(fit, axis, request$included, request$deriv)
-  groups <- request$by %||% setdiff(default_groups(fit, axis, request$alone), names(at))
-  groups <- setdiff(c(if (is.character(panels)) panels, groups, names(which(lengths(at) > 1L))), axis)
-  if (isTRUE(panels) && length(groups) == 0L) groups <- subject
-  mean_inputs <- label_inputs(design, population_labels(design))
-  given <- setdiff(c(groups, names(at)), mean_inputs)
-  random <- random_terms_given(fit, frame, given, request$included)
-  others <- label_inputs(design, needed_labels(design, included_terms(design, NULL)))
-  identifiers <- label_inputs(design, unlist(lapply(design$groupings, `[[`, "labels")))
-  held <- setdiff(union(mean_inputs, setdiff(others, identifiers)), c(axis, groups))
-  scene <- c(scene_cells(fit, frame, groups, at, c(random$inputs, noise_inputs(design))), list(
-    fit = fit, frame = frame, axis = axis, groups = groups, re_form = random$re_form,
-    subject = if (!all(subject %in% c(groups, names(at)))) subject, held = typical_values(fit, frame, held),
-    log = request$log %||% default_scale(design, axis, request$xlim)
-  ))
-  scene$held[setdiff(names(at), groups)] <- at[setdiff(names(at), groups)]
-  scene$cells <- with_values(scene$cells, scene$held)
-  if (is.null(panels)) panels <- nrow(scene$cells) %in% seq(9L, max_panels_per_page)
-  scene$keys <- cell_keys_shown(scene$cells, groups, if (isTRUE(panels)) groups else intersect(groups, panels))
-  scene
-}
-
-noise_inputs <- function(design) label_inputs(design, design$residual$variance)
-
-# Factors split the data by their levels. A number gets curves at the values in `at`, or at its
-# tenth, fiftieth and ninetieth percentiles, and each row goes with the nearest.
-scene_cells <- function(fit, frame, groups, at, carried) {
-  columns <- frame[groups]
-  for (name in groups) {
-    column <- frame[[name]]
-    if (NCOL(column) > 1L) {
-      abort(code(name), " must be one column to define groups.")
-    }
-    if (!is_grouping_input(fit, name)) {
-      numbers <- as.double(column)
-      values <- at[[name]] %||% stats::quantile(numbers, c(0.1, 0.5, 0.9), type = 1L, names = FALSE)
-      values <- sort(unique(check_variable(values, name)))
-      nearest <- findInterval(numbers, values[-1L] - diff(values) / 2) + 1L
-      columns[[name]] <- like_variable(values[nearest], column)
-    }
-  }
-  cell <- combinations(columns)
-  for (name in intersect(groups, names(at))) {
-    if (is_grouping_input(fit, name)) cell[!(columns[[name]] %in% at[[name]])] <- NA
-  }
-  kept <- which(tabulate(cell) > 0L)
-  if (length(kept) == 0L) {
-    abort("`at` names no levels that the data have.")
-  }
-  if (length(kept) > max_curves) {
-    abort(
-      code(groups), " would need ", length(kept), " curves, but the limit is ", max_curves,
-      ". Choose some levels with `at`.",
-      class = "limit"
-    )
-  }
-  first <- match(kept, cell)
-  cells <- frame_rows(frame[union(groups, carried)], first)
-  cells[groups] <- frame_rows(columns, first)
-  moved <- Filter(function(name) !is_grouping_input(fit, name), groups)
-  list(cells = cells, cell = match(cell, kept), moved = unclass(columns)[moved])
-}
-
-with_values <- function(frame, values) {
-  for (name in names(values)) {
-    frame[[name]] <- take_rows(values[[name]], rep_len(seq_len(NROW(values[[name]])), nrow(frame)))
-  }
-  frame
-}
-
-# The `group` and `panel` of each curve.
-cell_keys_shown <- function(cells, groups, panels) {
-  key <- function(names, prefixes) {
-    if (length(names) > 0L) {
-      parts <- Map(function(column, prefix) paste0(prefix, value_text(column)), cells[names], prefixes)
-      text <- do.call(paste, c(unname(parts), sep = ", "))
-      factor(text, unique(text[order(combinations(cells[names]))]))
-    }
-  }
-  keys <- list(group = key(setdiff(groups, panels), ""), panel = key(panels, paste(panels, "= ")))
-  structure(Filter(Negate(is.null), keys), legend = paste(setdiff(groups, panels), collapse = ", "))
-}
-
-value_text <- function(values) {
-  if (!is.numeric(values)) {
-    return(as.character(values))
-  }
-  short <- signif(values, 3L)
-  exact <- all(values == round(values)) || length(unique(short)) < length(unique(values))
-  as.character(if (exact) values else short)
-}
-
 # A curve in the logarithm of a variable is drawn on a logarithmic axis.
 default_scale <- function(design, axis, xlim) {
   logged <- vapply(design$expressions[curve_arguments(design)], function(expr) {
@@ -254,7 +156,9 @@ is_defined <- function(scene, x) {
 
 # For each range of x, the part of the grid within it and its own two ends.
 grid_pieces <- function(grid, ranges) {
-  lapply(ranges, function(ends) unique(c(ends[[1L]], grid[grid > ends[[1L]] & grid < ends[[2L]]], ends[[2L]])))
+  lapply(ranges, function(ends) {
+    unique(c(ends[[1L]], grid[grid > ends[[1L]] & grid < ends[[2L]]], ends[[2L]]))
+  })
 }
 
 # `cells`, with each row repeated along its own piece of the axis.
@@ -272,7 +176,7 @@ scene_view <- function(scene, request, deriv, wrt) {
   ranges <- if (length(scene$groups) > 0L) lapply(split(x, scene$cell), range) else list(range(x))
   ends <- request$xlim %||% finite_range(unlist(ranges))
   detail <- min(max(150, ceiling(6 * scene$fit$edf / count)), 1000)
-  if (count > max_panels_per_page || length(scene$subject) > 0L) detail <- min(detail, 200)
+  if (count > max_panels_per_page || length(scene$subject) > 0L) detail <- 150L
   grid <- axis_grid(scene, ends, if (count > 100L) 40L else detail)
   pieces <- if (is.null(request$xlim)) {
     grid_pieces(grid, ranges)
@@ -281,10 +185,12 @@ scene_view <- function(scene, request, deriv, wrt) {
   }
   cell <- rep(seq_len(count), lengths(pieces))
   rows <- rows_along(scene, scene$cells, pieces)
-  crowded <- nlevels(scene$keys$group) > max_legend_entries
-  values <- predicted_curves(scene, rows, cell, deriv, wrt, if (crowded) "none" else request$interval, request$level)
-  beyond <- unlist(Map(function(x, own) x < own[[1L]] | x > own[[2L]], pieces, ranges), use.names = FALSE)
-  columns <- c(list(x = rows[[scene$axis]]), values, list(extrapolated = beyond), lapply(scene$keys, `[`, cell))
+  interval <- if (nlevels(scene$keys$group) > max_legend_entries) "none" else request$interval
+  beyond <- Map(function(x, own) x < own[[1L]] | x > own[[2L]], pieces, ranges)
+  columns <- c(
+    predicted_curves(scene, rows, cell, deriv, wrt, interval, request$level),
+    list(extrapolated = unlist(beyond, use.names = FALSE)), lapply(scene$keys, `[`, cell)
+  )
   list(
     curve = as_frame(columns, .set_row_names(length(cell))), xlab = scene$axis, log = scene$log,
     legend = attr(scene$keys, "legend"), note = held_note(scene, deriv)
@@ -293,6 +199,12 @@ scene_view <- function(scene, request, deriv, wrt) {
 
 # A simultaneous band belongs to one curve, so each needs a call of its own.
 predicted_curves <- function(scene, rows, cell, deriv, wrt, interval, level) {
+  design <- scene$fit$design
+  x <- list(x = rows[[scene$axis]])
+  moving <- label_inputs(design, needed_labels(design, included_terms(design, scene$re_form)))
+  if (deriv > 0L && !(wrt %in% moving)) {
+    return(c(x, list(fit = numeric(length(cell)))))
+  }
   batches <- if (interval == "simultaneous") split(seq_along(cell), cell) else list(seq_along(cell))
   values <- do.call(rbind, lapply(batches, function(batch) {
     cbind(fit = quiet_prediction(scene$fit, frame_rows(rows, batch),
@@ -300,7 +212,7 @@ predicted_curves <- function(scene, rows, cell, deriv, wrt, interval, level) {
       re.form = scene$re_form
     ))
   }))
-  lapply(stats::setNames(nm = colnames(values)), function(name) unname(values[, name]))
+  c(x, lapply(stats::setNames(nm = colnames(values)), function(name) unname(values[, name])))
 }
 
 # What the data do not determine is a gap in the picture.
@@ -329,8 +241,8 @@ scene_points <- function(scene) {
     y <- y - fit$fitted.values[active_rows(fit$model) %||% TRUE] + quiet_prediction(fit, moved)
   }
   x <- frame[[scene$axis]]
-  columns <- c(list(x = like_variable(as.double(x), x), y = unname(y)), lapply(scene$keys, `[`, scene$cell))
-  points <- as_frame(columns, .row_names_info(frame, 0L))
+  columns <- list(x = like_variable(as.double(x), x), y = unname(y))
+  points <- as_frame(c(columns, lapply(scene$keys, `[`, scene$cell)), .row_names_info(frame, 0L))
   if (anyNA(scene$cell)) frame_rows(points, which(!is.na(scene$cell))) else points
 }
 
@@ -353,7 +265,6 @@ subject_curves <- function(scene, request) {
   names <- do.call(paste, c(unname(frame_rows(frame[scene$subject], first)), sep = ":"))
   names <- make.unique(names)
   columns <- c(
-    list(x = rows[[scene$axis]]),
     predicted_curves(scene, rows, index, request$deriv, scene$axis, "none", request$level),
     list(subject = factor(names, names)[index]), lapply(scene$keys, `[`, scene$cell[first][index])
   )

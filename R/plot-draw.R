@@ -1,12 +1,4 @@
-# What every plot draws with. Nothing here knows about fits.
-#
-# A view is one picture as plain data:
-#   curve     data frame: `x`, `fit`, and optionally `lwr`, `upr`, `extrapolated`, `group`, `panel`
-#   points    optional data frame: `x`, `y`, and `group` and `panel` as in `curve`
-#   subjects  optional data frame of thin lines: `x`, `fit`, `subject`, `group`, `panel`
-#   xlab, ylab, and optionally `legend` (its title), `note` (above the plot), `log`,
-#   `reference` (the height of a horizontal line) and `spikes` (joins the points to zero)
-# `group` and `panel` are factors: a colour for each group, a plot for each panel.
+# The marks, colours and layout that every plot draws with. Nothing here knows about fits.
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, as far as they go.
 curve_colours <- function(count) {
@@ -25,8 +17,8 @@ max_single_points <- 10000L
 # Runs `code` in a layout for `count` plots. One plot, or a layout that the user has made, leaves
 # `par()` alone, so that more can be added.
 with_panels <- function(count, code) {
-  if (count > 1L && prod(graphics::par("mfrow")) == 1L) {
-    old <- graphics::par("mfrow", "cex", "mex", "mar", "mgp", "tcl")
+  if (needs_layout(count)) {
+    old <- graphics::par("mfrow", "cex", "mex", "oma", "mar", "mgp", "tcl")
     on.exit(graphics::par(old))
     size <- graphics::par("din")
     shown <- min(count, max_panels_per_page)
@@ -34,7 +26,7 @@ with_panels <- function(count, code) {
     columns <- ceiling(shown / rows)
     # The layout that has room for the largest plots of a pleasing shape.
     best <- which.max(pmin(size[[1L]] / columns / 1.15, size[[2L]] / rows))
-    graphics::par(mfrow = c(best, columns[[best]]), mar = c(3.4, 3.4, 2, 0.8))
+    graphics::par(mfrow = c(best, columns[[best]]), mar = c(3.4, 3.4, 1.5, 0.8))
     graphics::par(mgp = c(2.1, 0.6, 0), tcl = -0.3)
   }
   if (count > prod(graphics::par("mfrow")) && grDevices::dev.interactive()) {
@@ -43,6 +35,8 @@ with_panels <- function(count, code) {
   }
   code
 }
+
+needs_layout <- function(count) count > 1L && prod(graphics::par("mfrow")) == 1L
 
 finite_range <- function(...) {
   ends <- unlist(lapply(list(...), function(values) {
@@ -103,7 +97,7 @@ draw_density <- function(x, y, col, group) {
   if (length(group) > 1L && length(filled) > 0L) {
     channels <- pmin(rowsum(channels[group[inside], , drop = FALSE], cell) / counts[filled], 1)
   }
-  alpha <- 0.15 + 0.5 * sqrt((counts[filled] - 1) / max(counts - 1, 8))
+  alpha <- 0.2 + 0.45 * sqrt((counts[filled] - 1) / max(counts - 1, 8))
   image <- matrix(NA_character_, size[[2L]], size[[1L]])
   image[filled] <- grDevices::rgb(channels[, 1L], channels[, 2L], channels[, 3L], alpha)
   across <- graphics::grconvertX(0:1, "npc")
@@ -192,86 +186,4 @@ draw_legend <- function(labels, col, x, y, ..., lwd = 2, position = NULL) {
 # At most `most` of the numbers 1 to `count`, evenly spread, both ends included.
 spread_rows <- function(count, most) {
   if (count <= most) seq_len(count) else round(seq(1, count, length.out = most))
-}
-
-# A list of views, with a plot for each of their panels. `main`, `xlab` and `ylab` may have an
-# entry for each view. `...` goes to `draw_panel()`.
-draw_views <- function(views, ..., main = NULL, xlab = NULL, ylab = NULL) {
-  counts <- vapply(views, function(view) max(nlevels(view$curve[["panel"]]), 1L), 0L)
-  entry <- function(labels, i) {
-    if (length(views) > 1L && !is.call(labels) && length(labels) == length(views)) labels[i] else labels
-  }
-  with_panels(sum(counts), for (i in seq_along(views)) {
-    view <- views[[i]]
-    view$xlab <- entry(xlab, i) %||% view$xlab
-    view$ylab <- entry(ylab, i) %||% view$ylab
-    for (panel in view_panels(view)) draw_panel(panel, ..., main = entry(main, i))
-  })
-  invisible(views)
-}
-
-# The views of each panel, which share their axes. Only the first has a legend.
-view_panels <- function(view) {
-  tables <- Filter(Negate(is.null), view[c("curve", "points", "subjects")])
-  across <- do.call(finite_range, lapply(unname(tables), function(table) as.double(table$x)))
-  view$across <- like_variable(across, view$curve$x)
-  view$up <- view_heights(view)
-  names <- levels(view$curve[["panel"]])
-  if (is.null(names)) {
-    return(list(view))
-  }
-  parts <- lapply(tables, function(table) split(table, table$panel))
-  lapply(seq_along(names), function(i) {
-    view[names(parts)] <- lapply(parts, `[[`, i)
-    view$title <- names[[i]]
-    view$repeated <- i > 1L
-    view
-  })
-}
-
-# A band may stretch the axis, but not so far that it flattens the data and the curve.
-view_heights <- function(view) {
-  core <- finite_range(view$curve$fit, view$points$y, view$subjects$fit)
-  whole <- finite_range(core, view$curve[["lwr"]], view$curve[["upr"]], view$reference)
-  if (is.null(view$points) || diff(core) == 0) {
-    return(whole)
-  }
-  pmin(pmax(whole, core[[1L]] - diff(core) / 3), core[[2L]] + diff(core) / 3)
-}
-
-draw_panel <- function(view, ..., main = NULL, log = view[["log"]] %||% "", col = NULL, lwd = NULL,
-                       lty = 1L, pch = 16L, cex = NULL, legend = TRUE, add = FALSE) {
-  groups <- levels(view$curve[["group"]])
-  count <- max(length(groups), 1L)
-  col <- rep_len(col %||% curve_colours(count), count)
-  lwd <- lwd %||% if (count > max_legend_entries) 1 else if (is.null(view$subjects)) 2 else 2.5
-  if (!add) {
-    open_panel(view$across, view$up, xlab = view$xlab, ylab = view$ylab, main = main, log = log, ...)
-    draw_caption(view$title, view$note)
-  }
-  if (!is.null(view$reference)) graphics::abline(h = view$reference, col = "grey60")
-  points <- view$points
-  if (isTRUE(view$spikes)) graphics::segments(points$x, 0, points$x, points$y, col = "grey25")
-  if (NROW(points) > 0L) {
-    draw_points(points$x, points$y, if (count > 1L) col else "grey25", points[["group"]], pch, cex)
-  }
-  if (NROW(view$subjects) > 0L) draw_subjects(view$subjects, if (count > 1L) col else "grey35")
-  draw_curves(split(view$curve, view$curve[["group"]] %||% 1L), col, lwd, lty)
-  if (count > 1L && count <= max_legend_entries && !isFALSE(legend) && !isTRUE(view$repeated)) {
-    some <- spread_rows(NROW(points), 1000L)
-    draw_legend(groups, col, c(as.double(view$curve$x), as.double(points$x[some])),
-      c(view$curve$fit, points$y[some]),
-      title = view[["legend"]], lwd = lwd, lty = lty, position = if (is.character(legend)) legend
-    )
-  }
-}
-
-# One line above the plot and below any main title, shrunk to fit.
-draw_caption <- function(title, note) {
-  text <- paste(c(title, note), collapse = "; ")
-  if (nzchar(text)) {
-    room <- graphics::par("pin")[[1L]] / graphics::strwidth(text, "inches")
-    size <- min(if (is.null(title)) 0.85 else 1, room) * graphics::par("cex")
-    graphics::mtext(text, line = 0.1, adj = 0, cex = size, col = "grey25")
-  }
 }

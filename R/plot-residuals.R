@@ -1,4 +1,4 @@
-# Checks of a fit's residuals as views: see R/plot-draw.R. Each costs at most a sort.
+# Checks of a fit's residuals as views: see R/plot-views.R. Each costs about as much as a sort.
 
 residual_checks <- c("fitted", "x", "qq", "acf")
 
@@ -10,7 +10,7 @@ residual_views <- function(fit, which, terms = NULL) {
   residuals <- unname(fit_residuals(fit, "normalized")[rows])
   frame <- active_frame(fit$model)
   fit <- with_free_columns(fit)
-  axes <- chosen_axes(fit, terms, axis_variables(fit), intersect(fit$design$inputs, names(frame)[-1L]))
+  axes <- chosen_axes(fit, terms, axis_variables(fit), model_inputs(fit$design))
   views <- list()
   if ("fitted" %in% which) {
     views$fitted <- scatter_view(unname(fit$fitted.values[rows]), residuals, "Fitted value")
@@ -20,7 +20,9 @@ residual_views <- function(fit, which, terms = NULL) {
     views[[paste0("x:", axis)]] <- c(view, log = default_scale(fit$design, axis, NULL))
   }
   if ("qq" %in% which) views$qq <- quantile_view(residuals)
-  if ("acf" %in% which) views$acf <- autocorrelation_view(residuals, residual_series(fit, frame, axes[1L]))
+  if ("acf" %in% which) {
+    views$acf <- autocorrelation_view(fit, residuals, residual_series(fit, frame, axes[1L]))
+  }
   views
 }
 
@@ -29,12 +31,13 @@ scatter_view <- function(x, residuals, xlab) {
   values <- as.double(x)
   runs <- min(max(round(sqrt(length(x)) / 1.5), 2), 50)
   some <- values[spread_rows(length(x), 20000L)]
-  run <- findInterval(values, stats::quantile(some, seq_len(runs - 1) / runs, type = 1L), left.open = TRUE)
-  sums <- unname(rowsum(cbind(1, values, residuals), run))
+  breaks <- stats::quantile(some, seq_len(runs - 1) / runs, type = 1L)
+  sums <- rowsum(cbind(1, values, residuals), findInterval(values, breaks, left.open = TRUE))
+  means <- unname(sums / sums[, 1L])
   list(
-    curve = data.frame(x = like_variable(sums[, 2L] / sums[, 1L], x), fit = sums[, 3L] / sums[, 1L]),
+    curve = data.frame(x = like_variable(means[, 2L], x), fit = means[, 3L]),
     points = data.frame(x = like_variable(values, x), y = residuals),
-    xlab = xlab, ylab = "Normalized residual", reference = 0
+    xlab = xlab, ylab = "Residual", reference = 0
   )
 }
 
@@ -54,9 +57,11 @@ quantile_view <- function(residuals) {
   limit <- function(p) line(stats::qnorm(stats::qbeta(p, ranks, count + 1 - ranks)))
   shown <- thinned(2000L)
   list(
-    curve = data.frame(x = normal(ranks), fit = line(normal(ranks)), lwr = limit(0.025), upr = limit(0.975)),
+    curve = data.frame(
+      x = normal(ranks), fit = line(normal(ranks)), lwr = limit(0.025), upr = limit(0.975)
+    ),
     points = data.frame(x = normal(shown), y = sorted[shown]),
-    xlab = "Normal quantile", ylab = "Normalized residual"
+    xlab = "Normal quantile", ylab = "Residual"
   )
 }
 
@@ -82,8 +87,8 @@ residual_series <- function(fit, frame, axis) {
 }
 
 # The mean product of residuals that are `lag` apart in one series, over the mean square. The band
-# holds it with probability 0.95 if they are independent.
-autocorrelation_view <- function(residuals, series) {
+# is 1.96 standard errors of white noise about what the model expects.
+autocorrelation_view <- function(fit, residuals, series) {
   lengths <- tabulate(series$series)
   lags <- seq_len(max(min(ceiling(max(lengths) / 2), max(lengths) - 1L, 25L), 1L))
   # Zeros between the series keep their products apart.
@@ -91,11 +96,54 @@ autocorrelation_view <- function(residuals, series) {
   padded <- replace(numeric(max(places) + length(lags)), places, residuals[series$order])
   sums <- stats::acf(padded, length(lags), "covariance", plot = FALSE, demean = FALSE)$acf
   pairs <- vapply(lags, function(lag) sum(pmax(lengths - lag, 0)), 0)
-  limit <- stats::qnorm(0.975) / sqrt(pairs)
+  limit <- rep(stats::qnorm(0.975) / sqrt(pairs), each = 2L)
+  expected <- rep(expected_autocorrelation(fit, series, lags), each = 2L)
   edges <- rep(lags, each = 2L) + c(-0.5, 0.5)
   list(
-    curve = data.frame(x = edges, fit = 0, lwr = -rep(limit, each = 2L), upr = rep(limit, each = 2L)),
+    curve = data.frame(x = edges, fit = expected, lwr = expected - limit, upr = expected + limit),
     points = data.frame(x = lags, y = sums[-1L] / pairs / (sums[[1L]] / length(residuals))),
-    xlab = "Lag", ylab = "Autocorrelation", note = series$note, spikes = TRUE
+    xlab = "Lag", ylab = "Autocorrelation", note = series$note, spikes = TRUE, reference = 0
   )
+}
+
+# Fitted curves take up part of the noise, so residuals are negatively correlated even if the
+# model is right. Normalized ones have covariance I - L C L', where C is the posterior covariance
+# of the fitted values and L whitens. This is averaged over runs of rows, 600 rows in all.
+expected_autocorrelation <- function(fit, series, lags) {
+  count <- length(series$order)
+  if (fit$sigma == 0) {
+    return(0 * lags)
+  }
+  starts <- spread_rows(max(count - 99L, 1L), 6L)
+  places <- unique(pmin(as.vector(outer(0:99, starts, "+")), count))
+  rows <- series$order[places]
+  frame <- frame_rows(active_frame(fit$model), rows)
+  covariance <- posterior(fit, query_rows(fit, frame, evaluated = TRUE), "covariance")$covariance
+  whitening <- whitening_entries(fit, series$order, places)
+  previous <- match(places - 1L, places)
+  whiten <- function(values) {
+    lagged <- values[previous, , drop = FALSE]
+    lagged[whitening$previous == 0, ] <- 0
+    whitening$own * values + whitening$previous * lagged
+  }
+  taken <- whiten(t(whiten(matrix(covariance, length(rows)))))
+  own <- series$series[rows]
+  shares <- vapply(lags, function(lag) {
+    later <- match(places + lag, places)
+    first <- which(own[later] == own)
+    mean(taken[cbind(first, later[first])], na.rm = TRUE)
+  }, 0)
+  -replace(shares, is.na(shares), 0) / (stats::df.residual(fit) / count)
+}
+
+# L has an entry for each row and for the row before, so whitening ones in alternate rows finds it.
+whitening_entries <- function(fit, order, places) {
+  rows <- (active_rows(fit$model) %||% seq_along(order))[order]
+  fit$fitted.values[] <- 0
+  whitened <- vapply(0:1, function(parity) {
+    fit$model[[1L]] <- replace(numeric(nrow(fit$model)), rows, seq_along(rows) %% 2L == parity)
+    unname(fit_residuals(fit, "normalized")[rows[places]])
+  }, numeric(length(places)))
+  entry <- function(places) whitened[cbind(seq_along(places), places %% 2L + 1L)]
+  list(own = entry(places), previous = entry(places + 1L))
 }

@@ -12,6 +12,10 @@ curve_arguments <- function(design) {
 # The columns that the population's mean reads.
 population_labels <- function(design) needed_labels(design, included_terms(design, NA))
 
+model_inputs <- function(design) {
+  label_inputs(design, needed_labels(design, included_terms(design, NULL)))
+}
+
 # The same fit, in which a column is a variable in its own right unless it is a function of one
 # input, row by row. So `log(x)` still follows `x`, but `a / b`, `rank(x)` and `d$x` stand alone.
 with_free_columns <- function(fit, free = character()) {
@@ -59,8 +63,8 @@ axis_variables <- function(fit) {
   }, inputs)
 }
 
-# The labels that each term of the design reads, fixed terms first.
-term_labels_read <- function(design, terms = design$terms) {
+# The labels that each of these fixed columns or random terms reads.
+term_labels_read <- function(design, terms) {
   lapply(terms, function(term) {
     needed_labels(c(list(fixed = list(), terms = list(term), offsets = NULL), design), TRUE)
   })
@@ -113,8 +117,8 @@ typical_values <- function(fit, frame, inputs) {
   commonest <- match(which.max(tabulate(codes)), codes)
   lapply(stats::setNames(nm = inputs), function(input) {
     column <- frame[[input]]
-    middle <- function() order(if (is.matrix(column)) column[, 1L] else column)[(nrow(frame) + 1L) %/% 2L]
-    take_rows(column, if (input %in% factors) commonest else middle())
+    middle <- order(column[seq_len(nrow(frame))])[(nrow(frame) + 1L) %/% 2L]
+    take_rows(column, if (input %in% factors) commonest else middle)
   })
 }
 
@@ -145,8 +149,7 @@ random_terms_given <- function(fit, frame, inputs, included) {
   count <- function(inputs) max(combinations(frame[inputs]))
   groupings <- Filter(function(grouping) {
     own <- label_inputs(design, grouping$labels)
-    any(own %in% inputs) && all(own %in% inputs) ||
-      length(inputs) > 0L && count(union(inputs, own)) == count(inputs)
+    length(inputs) > 0L && count(union(inputs, own)) == count(inputs)
   }, groupings)
   if (length(groupings) == 0L) {
     return(list(re_form = NA))

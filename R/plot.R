@@ -22,9 +22,10 @@
 #' are drawn.
 #'
 #' The checks use the `"normalized"` residuals of [mixspline-methods], which should look like
-#' independent standard normal values. The blue line through them is a running mean. Their
-#' autocorrelation is in the order of the `ar1()` times, or else of the first curve's variable,
-#' and within series, subjects or groups.
+#' normal values of one variance. The line through them is a running mean. Their autocorrelation is
+#' in the order of the `ar1()` times, or else of the first curve's variable, and within series,
+#' subjects or groups. Its band lies about what the model expects, which is below zero where the
+#' curves take up much of the noise.
 #'
 #' @param x A fit.
 #' @param which `"curves"`, or `"residuals"` for all the checks, or some of `"fitted"` and `"x"`
@@ -71,7 +72,9 @@ plot.mixspline <- function(x, which = "curves", terms = NULL, deriv = 0, interva
                            level = 0.95, by = NULL, panels = NULL, at = NULL,
                            re.form = NULL, # nolint: object_name_linter.
                            points = TRUE, xlim = NULL, log = NULL, ...) {
-  views <- fit_views(x, which, terms, deriv, interval, level, by, panels, at, re.form, points, xlim, log)
+  views <- fit_views(
+    x, which, terms, deriv, interval, level, by, panels, at, re.form, points, xlim, log
+  )
   draw_views(views, xlim = xlim, ...)
 }
 

@@ -102,9 +102,10 @@ A model without curves is drawn against its numeric variables. If it has none, i
 are drawn.
 
 The checks use the \code{"normalized"} residuals of \link{mixspline-methods}, which should look like
-independent standard normal values. The blue line through them is a running mean. Their
-autocorrelation is in the order of the \code{ar1()} times, or else of the first curve's variable,
-and within series, subjects or groups.
+normal values of one variance. The line through them is a running mean. Their autocorrelation is
+in the order of the \code{ar1()} times, or else of the first curve's variable, and within series,
+subjects or groups. Its band lies about what the model expects, which is below zero where the
+curves take up much of the noise.
 }
 \examples{
 fit <- mixspline(accel ~ spl(times), MASS::mcycle)

@@ -1,0 +1,112 @@
+# A scene says which curves one view has, and at what values of the other variables.
+#
+# axis, groups, subject   the variables that move, that give each curve, and that give thin lines
+# cells, cell             a row of values for each curve, and the curve of each row of `frame`
+# held, moved             the values of the others, and of numeric groups in each row
+# keys                    the `group` and `panel` of each curve
+# re_form                 the random terms that the curves include
+
+new_scene <- function(fit, axis, request) {
+  design <- fit$design
+  frame <- active_frame(fit$model)
+  at <- request$at[names(request$at) != axis]
+  subject <- subject_variables(fit, axis, request$included, request$deriv)
+  groups <- scene_groups(fit, axis, request, at)
+  if (isTRUE(request$panels) && length(groups) == 0L) groups <- subject
+  chosen <- c(groups, names(at))
+  mean_inputs <- label_inputs(design, population_labels(design))
+  random <- random_terms_given(fit, frame, setdiff(chosen, mean_inputs), request$included)
+  identifiers <- label_inputs(design, unlist(lapply(design$groupings, `[[`, "labels")))
+  held <- setdiff(union(mean_inputs, setdiff(model_inputs(design), identifiers)), c(axis, groups))
+  held <- typical_values(fit, frame, held)
+  held[setdiff(names(at), groups)] <- at[setdiff(names(at), groups)]
+  scene <- c(scene_cells(fit, frame, groups, at, random$inputs), list(
+    fit = fit, frame = frame, axis = axis, groups = groups, held = held, re_form = random$re_form,
+    subject = if (!all(subject %in% chosen)) subject,
+    log = request$log %||% default_scale(design, axis, request$xlim)
+  ))
+  scene$cells <- with_values(scene$cells, held)
+  panels <- request$panels %||% (nrow(scene$cells) %in% seq(9L, max_panels_per_page))
+  panels <- if (isTRUE(panels)) groups else intersect(groups, panels)
+  scene$keys <- shown_keys(scene$cells, groups, panels)
+  scene
+}
+
+# A prediction band differs between the levels of a residual variance.
+scene_groups <- function(fit, axis, request, at) {
+  noise <- label_inputs(fit$design, fit$design$residual$variance)
+  setdiff(c(
+    if (is.character(request$panels)) request$panels,
+    request$by %||% setdiff(default_groups(fit, axis, request$alone), names(at)),
+    names(which(lengths(at) > 1L)),
+    if (request$interval == "prediction") setdiff(noise, names(at))
+  ), axis)
+}
+
+# Factors split the data by their levels. A number gets curves at the values in `at`, or at its
+# tenth, fiftieth and ninetieth percentiles, and each row goes with the nearest.
+scene_cells <- function(fit, frame, groups, at, carried) {
+  columns <- frame[groups]
+  for (name in groups) {
+    column <- frame[[name]]
+    if (NCOL(column) > 1L) {
+      abort(code(name), " must be one column to define groups.")
+    }
+    if (!is_grouping_input(fit, name)) {
+      numbers <- as.double(column)
+      values <- at[[name]] %||% stats::quantile(numbers, c(0.1, 0.5, 0.9), type = 1L, names = FALSE)
+      values <- sort(unique(check_variable(values, name)))
+      nearest <- findInterval(numbers, values[-1L] - diff(values) / 2) + 1L
+      columns[[name]] <- like_variable(values[nearest], column)
+    }
+  }
+  cell <- combinations(columns)
+  for (name in intersect(groups, names(at))) {
+    if (is_grouping_input(fit, name)) cell[!(columns[[name]] %in% at[[name]])] <- NA
+  }
+  kept <- which(tabulate(cell) > 0L)
+  if (length(kept) == 0L) {
+    abort("`at` names no levels that the data have.")
+  }
+  if (length(kept) > max_curves) {
+    abort(
+      code(groups), " would need ", length(kept), " curves, but the limit is ", max_curves,
+      ". Choose some levels with `at`.",
+      class = "limit"
+    )
+  }
+  first <- match(kept, cell)
+  cells <- frame_rows(frame[union(groups, carried)], first)
+  cells[groups] <- frame_rows(columns, first)
+  moved <- Filter(function(name) !is_grouping_input(fit, name), groups)
+  list(cells = cells, cell = match(cell, kept), moved = unclass(columns)[moved])
+}
+
+with_values <- function(frame, values) {
+  for (name in names(values)) {
+    frame[[name]] <- take_rows(values[[name]], rep_len(seq_len(NROW(values[[name]])), nrow(frame)))
+  }
+  frame
+}
+
+# The `group` and `panel` of each curve.
+shown_keys <- function(cells, groups, panels) {
+  key <- function(names, prefixes) {
+    if (length(names) > 0L) {
+      parts <- Map(paste0, prefixes, lapply(cells[names], value_text))
+      text <- do.call(paste, c(unname(parts), sep = ", "))
+      factor(text, unique(text[order(combinations(cells[names]))]))
+    }
+  }
+  keys <- list(group = key(setdiff(groups, panels), ""), panel = key(panels, paste(panels, "= ")))
+  structure(keys[lengths(keys) > 0L], legend = paste(setdiff(groups, panels), collapse = ", "))
+}
+
+value_text <- function(values) {
+  if (!is.numeric(values)) {
+    return(as.character(values))
+  }
+  short <- signif(values, 3L)
+  exact <- all(values == round(values)) || length(unique(short)) < length(unique(values))
+  as.character(if (exact) values else short)
+}
