@@ -10,7 +10,7 @@
 //! profile t statistic of nonlinear least squares (Bates and Watts 1988).
 
 use super::criterion::Criterion;
-use super::newton::{Minimum, Point};
+use super::newton::{moved, Minimum, Point};
 use super::search::{with_last, FINE, SPACING};
 use crate::error::Result;
 
@@ -96,8 +96,14 @@ impl<'a> Profiler<'a> {
         Ok(None)
     }
 
-    /// The coordinate at which tau equals `limit`, by false position with the Illinois rule.
-    fn cross(&self, rate: usize, limit: f64, ends: [Minimum; 2], home: &Minimum) -> Result<f64> {
+    /// The point at which tau equals `limit`, by false position with the Illinois rule.
+    fn cross(
+        &self,
+        rate: usize,
+        limit: f64,
+        ends: [Minimum; 2],
+        home: &Minimum,
+    ) -> Result<Minimum> {
         let mut misses = [0, 1].map(|k| (self.tau(&ends[k]) - limit).min(1e6));
         let (mut zs, mut last_side) = ([0, 1].map(|k| ends[k].point[rate]), None);
         let [mut inside, _] = ends;
@@ -106,7 +112,7 @@ impl<'a> Profiler<'a> {
             let next = self.hold(rate, z, &inside.point, home)?;
             let miss = (self.tau(&next) - limit).min(1e6);
             if miss.abs() < 1e-5 {
-                return Ok(z);
+                return Ok(next);
             }
             let side = usize::from(miss > 0.0);
             if last_side.replace(side) == Some(side) {
@@ -117,7 +123,7 @@ impl<'a> Profiler<'a> {
                 inside = next;
             }
         }
-        Ok(zs[1])
+        Ok(inside)
     }
 
     /// The minimum with tau below `limit` at which the rate is lowest or highest.
@@ -128,27 +134,53 @@ impl<'a> Profiler<'a> {
         found.unwrap_or(&self.minima[0])
     }
 
-    /// Whether tau stays below `limit` all the way to either bound of the rate.
-    pub fn is_unbounded(&self, rate: usize, limit: f64) -> Result<bool> {
-        let open = |side| {
-            Ok(self
-                .walk(rate, side, limit, self.outermost(rate, side, limit))?
-                .is_none())
+    /// Whether the bound of another rate, rather than the data, keeps the likelihood down here.
+    fn is_hemmed_in(&self, rate: usize, at: &Minimum) -> Result<bool> {
+        let problem = self.criterion.problem;
+        let inward = |other: usize| {
+            let mut bounds = problem.rates[other].bounds.into_iter();
+            let side = bounds.position(|bound| other != rate && bound == at.point[other])?;
+            Some(moved(&at.point, &[other], 1.0 - 2.0 * side as f64))
         };
+        let points: Vec<Point> = problem.free().into_iter().filter_map(inward).collect();
+        let values = self.criterion.values(&points)?;
+        Ok(values
+            .iter()
+            .any(|&value| self.criterion.gain(value, at.value) > 0.1))
+    }
+
+    /// The coordinate of one end of the interval, infinite if the data set none. Unless it is
+    /// wanted `exactly`, any finite end may stand for another.
+    fn end(&self, rate: usize, side: usize, limit: f64, exactly: bool) -> Result<f64> {
+        let (home, open) = (
+            self.outermost(rate, side, limit),
+            f64::INFINITY * (side as f64 - 0.5),
+        );
+        let Some(ends) = self.walk(rate, side, limit, home)? else {
+            return Ok(open);
+        };
+        if !exactly && !self.is_hemmed_in(rate, &ends[1])? {
+            return Ok(ends[1].point[rate]);
+        }
+        let end = self.cross(rate, limit, ends, home)?;
+        Ok(if self.is_hemmed_in(rate, &end)? {
+            open
+        } else {
+            end.point[rate]
+        })
+    }
+
+    /// Whether tau stays below `limit` all the way to either limit of the rate.
+    pub fn is_unbounded(&self, rate: usize, limit: f64) -> Result<bool> {
+        let open = |side| self.end(rate, side, limit, false).map(f64::is_infinite);
         Ok(open(0)? || open(1)?)
     }
 
     /// The values of the rate between which lie all those with tau below `limit`.
     pub fn interval(&self, rate: usize, limit: f64) -> Result<[f64; 2]> {
-        let end = |side: usize| {
-            let home = self.outermost(rate, side, limit);
-            let z = match self.walk(rate, side, limit, home)? {
-                Some(ends) => self.cross(rate, limit, ends, home)?,
-                None => f64::INFINITY * (side as f64 - 0.5),
-            };
-            Ok(self.criterion.problem.rates[rate].value(z))
-        };
-        let (a, b): (f64, f64) = (end(0)?, end(1)?);
+        let scale = &self.criterion.problem.rates[rate];
+        let end = |side| self.end(rate, side, limit, true).map(|z| scale.value(z));
+        let (a, b) = (end(0)?, end(1)?);
         Ok([a.min(b), a.max(b)])
     }
 
@@ -165,7 +197,9 @@ impl<'a> Profiler<'a> {
             for k in order {
                 let front = &mut fronts[usize::from(offset(k) > 0.0)];
                 let next = self.hold(rate, zs[k], front, home)?;
-                lowest[k] = lowest[k].min(next.value);
+                if !self.is_hemmed_in(rate, &next)? {
+                    lowest[k] = lowest[k].min(next.value);
+                }
                 *front = next.point;
             }
         }

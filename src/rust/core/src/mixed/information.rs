@@ -35,9 +35,7 @@ pub enum Direction {
 fn widened(factor: &DMatrix<f64>, extra: &DMatrix<f64>) -> DMatrix<f64> {
     let size = factor.nrows();
     let mut stacked = factor.transpose().insert_rows(size, extra.ncols(), 0.0);
-    stacked
-        .rows_mut(size, extra.ncols())
-        .tr_copy_from(extra);
+    stacked.rows_mut(size, extra.ncols()).tr_copy_from(extra);
     stacked.qr().r().transpose()
 }
 
@@ -120,7 +118,10 @@ impl Equations<'_> {
                 directions.push(Direction::Scale { index, size });
             }
         }
-        let terms = self.model.unstructured_components().zip(self.factor_units());
+        let terms = self
+            .model
+            .unstructured_components()
+            .zip(self.factor_units());
         for (index, (component, unit)) in terms.enumerate() {
             let eigen = scores.factors[index].clone().symmetric_eigen();
             let spread = parameters.factors[index].norm_squared().max(unit * unit);
@@ -136,7 +137,8 @@ impl Equations<'_> {
             }));
         }
         let residual = parameters.residual.iter().enumerate();
-        directions.extend(residual.filter_map(|(i, x)| x.is_finite().then_some(Direction::Residual(i))));
+        directions
+            .extend(residual.filter_map(|(i, x)| x.is_finite().then_some(Direction::Residual(i))));
         directions
     }
 

@@ -72,7 +72,9 @@ impl Equations<'_> {
         let (model, prior) = (self.model, &self.model.prior);
         let mut scores = prior.transpose_times(&prior.times(solution));
         for (scale, value) in model.scales.iter().zip(&at.parameters.scales) {
-            scores[scale.columns.clone()].iter_mut().for_each(|s| *s /= -value);
+            scores[scale.columns.clone()]
+                .iter_mut()
+                .for_each(|s| *s /= -value);
         }
         for (component, factor) in model.unstructured_components().zip(&at.parameters.factors) {
             let negated = -factor;
@@ -121,9 +123,14 @@ impl Equations<'_> {
             if let (Direction::Residual(index), true) = (direction, weight != 0.0) {
                 let slope = (at.data.whitening).derivative(spec, &at.parameters.residual, *index);
                 let total = total.get_or_insert_with(Whitening::default);
-                for (sum, part) in [(&mut total.own, slope.own), (&mut total.carried, slope.carried)] {
+                for (sum, part) in [
+                    (&mut total.own, slope.own),
+                    (&mut total.carried, slope.carried),
+                ] {
                     sum.resize(part.len(), 0.0);
-                    sum.iter_mut().zip(part).for_each(|(sum, part)| *sum -= weight * part);
+                    sum.iter_mut()
+                        .zip(part)
+                        .for_each(|(sum, part)| *sum -= weight * part);
                 }
             }
         }
@@ -139,7 +146,9 @@ impl Equations<'_> {
     ) -> Result<(DMatrix<f64>, DMatrix<f64>)> {
         let (model, at) = (self.model, &information.at);
         let scores = map_columns(solutions, |column| Ok(self.effect_scores(at, column)))?;
-        let moved = map_columns(solutions, |c| Ok(self.moved_effects(information, weights, c)))?;
+        let moved = map_columns(solutions, |c| {
+            Ok(self.moved_effects(information, weights, c))
+        })?;
         let mut slope = scores.transpose() * &moved;
         let mut left = Vec::new();
         let residuals = map_columns(&moved, |column| {
@@ -159,7 +168,8 @@ impl Equations<'_> {
             let (unwhitened, count) = (unwhitened.transpose(), solutions.ncols());
             let mut raw = DMatrix::zeros(count, model.design.ncols());
             Rows::plain(model.design).for_each_entry(|row, column, value| {
-                raw.column_mut(column).axpy(value, &unwhitened.column(row), 1.0);
+                raw.column_mut(column)
+                    .axpy(value, &unwhitened.column(row), 1.0);
             });
             let cross = map_columns(&raw.transpose(), |c| Ok(model.map.transpose_times(c)))?;
             let scaled = map_columns(&cross, |c| Ok(at.parameters.times(model, c.to_vec(), true)))?;
@@ -176,7 +186,9 @@ impl Equations<'_> {
         let (fixed, variance) = (&self.model.fixed, self.sigma(at).powi(2));
         let information = self.expected_information(&at.parameters)?;
         let functionals = self.coefficient_functionals(false);
-        let solutions = map_columns(&functionals, |c| Ok(self.regress(&information.at, c.to_vec())))?;
+        let solutions = map_columns(&functionals, |c| {
+            Ok(self.regress(&information.at, c.to_vec()))
+        })?;
         let effects = functionals.tr_mul(&DVector::from(self.effects(at)));
         let mut estimates: Vec<f64> = effects.iter().map(|e| e * self.scaling.spread).collect();
         for &(j, value) in fixed.constant.iter().flatten() {

@@ -87,7 +87,10 @@ impl ResidualInformation<'_> {
         let first = information.nrows() - count;
         let mut own = information.view_mut((first, first), (count, count));
         own += &self.whole - 2.0 * &self.fitted;
-        for i in (0..count).filter(|&i| own[(i, i)] < LOST * self.whole[(i, i)]).collect::<Vec<_>>() {
+        for i in (0..count)
+            .filter(|&i| own[(i, i)] < LOST * self.whole[(i, i)])
+            .collect::<Vec<_>>()
+        {
             own[(i, i)] = 0.0;
         }
     }
@@ -114,7 +117,8 @@ impl Equations<'_> {
             own.sort();
             own.dedup();
             let first = own.iter().map(|&s| next[s as usize]).max().unwrap_or(0);
-            own.iter().for_each(|&s| next[s as usize] = first + front.pivots);
+            own.iter()
+                .for_each(|&s| next[s as usize] = first + front.pivots);
             for (offset, &column) in front.columns[..front.pivots].iter().enumerate() {
                 colours[column] = first + offset;
             }
@@ -127,7 +131,9 @@ impl Equations<'_> {
     /// The rows of the data, not whitened, times `Lambda solution`.
     pub(super) fn rows_times(&self, at: &Evaluation, solution: Vec<f64>) -> Result<Vec<f64>> {
         let (model, mut out) = (self.model, vec![0.0; self.y.len()]);
-        let raw = model.map.times(&at.parameters.times(model, solution, false));
+        let raw = model
+            .map
+            .times(&at.parameters.times(model, solution, false));
         Rows::plain(model.design).times(&raw, &mut out)?;
         Ok(out)
     }
@@ -185,7 +191,12 @@ impl Equations<'_> {
         }
         // The diagonal of each K, which is triangular.
         let diagonal = |slope: &Whitening| -> Vec<f64> {
-            slope.own.iter().zip(&whitening.own).map(|(a, b)| a / b).collect()
+            slope
+                .own
+                .iter()
+                .zip(&whitening.own)
+                .map(|(a, b)| a / b)
+                .collect()
         };
         let (band, hat) = (residual_band(spec, whitening), all.hat_traces(self, at)?);
         for (i, slope) in all.slopes.iter().enumerate() {
