@@ -15,7 +15,7 @@ reference:
       - turning_points
       - curve_difference
   - title: Testing and choosing
-    contents: [spline_test, compare_fits, average_fits]
+    contents: [spline_test, lack_of_fit, compare_fits, average_fits]
   - title: Bases, penalties and constraints
     contents:
       - bspline_basis

@@ -11,19 +11,50 @@
 #' estimated as zero included. A `lambda` or `df` that was given counts as known. For [ar1()] it
 #' takes the first-order form, which does not depend on how the correlation is parametrised.
 #'
+#' @section Two fits:
+#' `anova(small, large)`, in either order, gives the test that is valid for the pair.
+#'
+#' | The larger fit adds | Test |
+#' | --- | --- |
+#' | fixed effects | Kenward-Roger F test in the larger fit |
+#' | one variance | [spline_test()] |
+#' | correlations or residual variances | restricted likelihood ratio, against chi-squared |
+#' | several variances, or `ar1()` at irregular times | the same, by parametric bootstrap |
+#' | a mean for each replicated x, in place of the curve | [lack_of_fit()] |
+#'
+#' Other pairs have no valid test and are refused: fits to different data, fits that are not
+#' nested, and fits that differ in both fixed and random terms, as penalties of different order do.
+#' [compare_fits()] weighs those.
+#'
 #' @param object A fit.
-#' @param ... Not used.
-#' @return A data frame of class `anova`, with columns `NumDF`, `DenDF`, `F value` and `Pr(>F)`.
+#' @param ... At most one more fit.
+#' @param nsim The number of simulated statistics, for the tests that need them; see
+#'   [spline_test()].
+#' @return A data frame of class `anova`. For one fit it has a row for each term, with columns
+#'   `NumDF`, `DenDF`, `F value` and `Pr(>F)`. For two it has a row for each fit, the smaller
+#'   first, and the p-value in the last column of the second row.
 #' @references Kenward, M. G. and Roger, J. H. (1997). Small sample inference for fixed effects
 #'   from restricted maximum likelihood. *Biometrics* 53, 983--997.
 #' @seealso [summary.mixspline()] for single coefficients.
 #' @examples
-#' anova(mixspline(circumference ~ Tree * spl(age), Orange))
+#' large <- mixspline(circumference ~ Tree * spl(age), Orange)
+#' anova(large)
+#' small <- mixspline(circumference ~ Tree * age + spl(age), Orange)
+#' anova(small, large)
 #' @importFrom stats anova
 #' @export
-anova.mixspline <- function(object, ...) {
-  check_fit(object, "object")
-  term_tests(object, kenward_roger(object))
+anova.mixspline <- function(object, ..., nsim = NULL) {
+  fits <- labelled_fits(list(object, ...), as.list(substitute(list(object, ...)))[-1L])
+  if (any(vapply(fits, inherits, NA, "odespline"))) {
+    abort(
+      "`anova()` has no test for differential equations. Use `confint()` for rates, ",
+      "`spline_test()` for the forcing, and `compare_fits()` for rival systems."
+    )
+  }
+  if (length(fits) > 2L) {
+    abort("`anova()` tests one fit or a pair. Test them two at a time, or use `compare_fits()`.")
+  }
+  if (length(fits) == 1L) term_tests(object, kenward_roger(object)) else pair_test(fits, nsim)
 }
 
 term_tests <- function(fit, parts) {
@@ -32,9 +63,6 @@ term_tests <- function(fit, parts) {
   tested <- which(lengths(terms) > 0L)
   rows <- function(indices) parts$to_reported[assign %in% indices, , drop = FALSE]
   tests <- vapply(tested, function(index) {
-    if (!(index %in% assign) || fit$loglik == Inf) {
-      return(c(sum(assign == index), NA, NA, NA))
-    }
     contains <- vapply(terms, function(other) all(terms[[index]] %in% other), NA)
     wald_test(parts, rows(index), rows(setdiff(which(contains), index)))
   }, numeric(4L))

@@ -3,39 +3,39 @@
 # The `estimates` of the fixed effects in well-conditioned coordinates, their `covariance`, its
 # `adjusted` form, and its `slopes` along uncorrelated variance parameters of variance one.
 # `to_reported` has a row for each coefficient that is `kept`, that is, not aliased.
-kenward_roger <- function(fit) {
+# Given `rows` from `query_rows()`, all this is for those values of the curves instead.
+kenward_roger <- function(fit, rows = NULL) {
+  if (!is.null(rows)) {
+    return(adjusted_rows(fit, rows))
+  }
   kept <- !is.na(fit$coefficients)
   if (!any(kept)) {
     none <- matrix(0, 0L, 0L)
     return(list(kept = kept, estimates = numeric(), adjusted = none, to_reported = none))
   }
+  found <- from_rust(rust_adjust_coefficients(fitted_mixed_problem(with_same_coefficients(fit))))
+  c(found[c("estimates", "to_reported")], found$adjustment, list(kept = kept, noiseless = fit$loglik == Inf))
+}
+
+# On fewer knots than the smoother has, the parts of the curve must stay orthogonal over all x.
+with_same_coefficients <- function(fit) {
   mixed <- as_mixed_fit(fit)
-  parts <- from_rust(rust_kenward_roger(fitted_mixed_problem(mixed)))
-  parts$kept <- kept
-  if (inherits(fit$solver, "smoother_solver") && !mixed$design$curves[[1L]]$spec$complete) {
-    parts <- with_exact_moments(parts, fit)
+  curve <- if (inherits(fit$solver, "smoother_solver")) mixed$design$curves[[1L]]
+  if (isFALSE(curve$spec$complete)) {
+    x <- variable_values(fit$design$variables[[curve$variable]], active_frame(fit$model))
+    mixed$design$curves[[1L]]$spec$centring <- from_rust(rust_centring(curve$spec, distinct_values(x)))
   }
-  parts
+  mixed
 }
 
-# Fewer knots give the same adjustment, but define the curve's unpenalised part a little
-# differently. So the estimates are the fit's own, and so is their covariance unless it has lost
-# its digits to an x far from zero.
-with_exact_moments <- function(parts, fit) {
-  covariance <- coefficient_covariance(fit)[parts$kept, parts$kept, drop = FALSE]
-  if (all(diag(covariance) > 0) && rcond(stats::cov2cor(covariance)) > 1e-10) {
-    own <- backsolve(parts$to_reported, t(backsolve(parts$to_reported, covariance)))
-    change <- upper_root(own) %*% backsolve(upper_root(parts$covariance), diag(nrow(own)))
-    parts$to_reported <- parts$to_reported %*% change
-  }
-  parts$estimates <- backsolve(parts$to_reported, fit$coefficients[parts$kept])
-  parts
-}
-
-# The upper-triangular U with U U' = `covariance`.
-upper_root <- function(covariance) {
-  back <- rev(seq_len(nrow(covariance)))
-  t(chol(covariance[back, back, drop = FALSE]))[back, back, drop = FALSE]
+adjusted_rows <- function(fit, rows) {
+  query <- list(nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms))
+  parts <- from_rust(rust_adjust_rows(fitted_mixed_problem(as_mixed_fit(fit)), query))
+  # The posterior also has the variance between the knots.
+  covariance <- matrix(posterior(fit, rows, "covariance")$covariance, rows$nrows)
+  parts$adjusted <- parts$adjusted - parts$covariance + covariance
+  parts$covariance <- covariance
+  c(parts, list(kept = rep(TRUE, rows$nrows), to_reported = diag(rows$nrows)))
 }
 
 # The adjusted covariance of the coefficients that are not aliased.
@@ -59,6 +59,9 @@ combination_errors <- function(parts, combinations = NULL) {
 # model in which those in `given` are.
 wald_test <- function(parts, rows, given = NULL) {
   count <- nrow(rows)
+  if (count == 0L || parts$noiseless) {
+    return(c(count, NA, NA, NA))
+  }
   root <- chol(parts$covariance)
   whitened <- qr.Q(qr(tcrossprod(root, rbind(given, rows)), tol = 0))
   contrasts <- backsolve(root, whitened[, NROW(given) + seq_len(count), drop = FALSE])

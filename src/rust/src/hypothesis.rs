@@ -1,28 +1,132 @@
 //! The entry points of the hypothesis tests.
 
-use crate::fields::{r_matrix, Fields};
+use crate::curve::read_curve;
+use crate::fields::{filled, r_matrix, Fields};
 use crate::host::respond;
-use crate::mixed_spec::{read_design, with_estimates};
+use crate::mixed_spec::{read_design, read_parameters, with_estimates, with_query};
 use extendr_api::prelude::*;
+use mixspline_core::curve::split::Metric;
+use mixspline_core::error::Result;
+use mixspline_core::mixed::{
+    bootstrap_ratio, simulate_ratio, Design, Equations, KenwardRoger, Model,
+};
 
+fn r_adjustment(parts: &KenwardRoger) -> List {
+    list!(
+        covariance = r_matrix(&parts.covariance),
+        adjusted = r_matrix(&parts.adjusted),
+        slopes = List::from_values(parts.slopes.iter().map(r_matrix))
+    )
+}
+
+/// For the coefficients of the well-conditioned fixed columns.
 #[extendr]
-fn rust_kenward_roger(problem: Robj) -> Robj {
+fn rust_adjust_coefficients(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
         with_estimates(&problem, &read_design(&problem)?, None, |equations, at| {
-            let parts = equations.kenward_roger(at)?;
+            let functionals = equations.coefficient_functionals(false);
             Ok(list!(
-                estimates = parts.estimates,
-                covariance = r_matrix(&parts.covariance),
-                adjusted = r_matrix(&parts.adjusted),
-                slopes = List::from_values(parts.slopes.iter().map(r_matrix)),
-                to_reported = r_matrix(&parts.to_reported)
+                estimates = equations.conditioned_estimates(at, &functionals),
+                to_reported = r_matrix(&equations.model.to_reported()),
+                adjustment = r_adjustment(&equations.kenward_roger(at, functionals)?)
             ))
         })
     })
 }
 
+#[extendr]
+fn rust_adjust_rows(problem: Robj, query: Robj) -> Robj {
+    respond(|| {
+        let (problem, asked) = (Fields::new(&problem)?, Fields::new(&query)?);
+        let design = read_design(&problem)?;
+        with_query(&design, &asked, |query| {
+            with_estimates(&problem, &design, None, |equations, at| {
+                let functionals = equations.query_functionals(query).to_dense().transpose();
+                Ok(r_adjustment(&equations.kenward_roger(at, functionals)?))
+            })
+        })
+    })
+}
+
+/// The `centring` that makes a curve's penalised part orthogonal to the rest over `x`.
+#[extendr]
+fn rust_centring(spec: Robj, x: &[f64]) -> Robj {
+    respond(|| {
+        let curve = read_curve(&Fields::new(&spec)?)?;
+        let null = curve.null.as_slice().chunks(curve.null.nrows());
+        let null: Vec<_> = null.map(<[f64]>::to_vec).collect();
+        let metric = Metric::values(curve.basis.as_ref(), x)?;
+        Ok(r_matrix(&metric.centring(&null, &curve.map)?))
+    })
+}
+
+fn read_model<'a>(problem: &'a Fields, design: &'a Design) -> Result<Model<'a>> {
+    Model::new(
+        design,
+        problem.reals("y")?,
+        problem.flag("orthogonal")?,
+        None,
+    )
+}
+
+/// The well-conditioned fixed columns, and `log det(X'X)` of the reported ones less theirs.
+#[extendr]
+fn rust_fixed_columns(problem: Robj) -> Robj {
+    respond(|| {
+        let problem = Fields::new(&problem)?;
+        let design = read_design(&problem)?;
+        let model = read_model(&problem, &design)?;
+        let size = design.spec.frame.nrows * model.fixed.rank();
+        let (columns, ()) = filled(size, |out| model.fixed_columns(out))?;
+        Ok(list!(
+            columns = columns,
+            log_determinant = model.fixed.log_determinant()
+        ))
+    })
+}
+
+/// `test` has the index of a `scale`, the `residual` parameters, `nsim` and a `seed`.
+#[extendr]
+fn rust_simulate_ratio(problem: Robj, test: Robj) -> Robj {
+    respond(|| {
+        let (problem, test) = (Fields::new(&problem)?, Fields::new(&test)?);
+        let design = read_design(&problem)?;
+        let model = read_model(&problem, &design)?;
+        let equations = Equations::new(&model, problem.reals("y")?)?;
+        let spectrum = equations.spectrum(test.count("scale")? - 1, test.reals("residual")?)?;
+        let (count, seed) = (test.count("nsim")?, test.real("seed")? as u64);
+        simulate_ratio(&spectrum, equations.contrasts, count, seed)
+    })
+}
+
+/// `small` is a fitted problem.
+#[extendr]
+fn rust_bootstrap_ratio(small: Robj, large: Robj, nsim: i32, seed: f64) -> Robj {
+    respond(|| {
+        let (small, large) = (Fields::new(&small)?, Fields::new(&large)?);
+        let designs = (read_design(&small)?, read_design(&large)?);
+        bootstrap_ratio(
+            (
+                &read_model(&small, &designs.0)?,
+                &read_model(&large, &designs.1)?,
+            ),
+            (
+                small.reals("y")?,
+                &read_parameters(&small.list("parameters")?)?,
+            ),
+            nsim as usize,
+            seed as u64,
+        )
+    })
+}
+
 extendr_module! {
     mod hypothesis;
-    fn rust_kenward_roger;
+    fn rust_adjust_coefficients;
+    fn rust_adjust_rows;
+    fn rust_centring;
+    fn rust_fixed_columns;
+    fn rust_simulate_ratio;
+    fn rust_bootstrap_ratio;
 }

@@ -6,7 +6,7 @@ use extendr_api::AsTypedSlice;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::mixed::{
     Autoregression, CurveTerm, Design, Equations, Evaluation, FixedColumn, Frame, Layout, Method,
-    Model, Moving, Parameters, Piece, Smoothness, Spec, Symbol, Term,
+    Model, Moving, Parameters, Piece, Query, Rows, Smoothness, Spec, Symbol, Term,
 };
 
 fn index(fields: &Fields, name: &str) -> Result<usize> {
@@ -75,12 +75,21 @@ fn read_term(term: &Fields) -> Result<Term> {
         (None, Some(df)) => Smoothness::Df(df),
         (None, None) => Smoothness::Estimated,
     };
+    // Tests hold the levels of a curve at separate values; NaN leaves one to be estimated.
+    let each = term.optional("lambdas", Fields::reals)?.map(|lambdas| {
+        let given = lambdas
+            .iter()
+            .map(|&lambda| (lambda >= 0.0).then_some(lambda));
+        given
+            .map(|lambda| lambda.map_or(Smoothness::Estimated, Smoothness::Lambda))
+            .collect()
+    });
     Ok(Term::Curve(CurveTerm {
         label: term.text("label")?.to_owned(),
         curve: index(term, "curve")?,
         group: term.optional("group", index)?,
         by: term.optional("by", index)?,
-        smoothness: vec![smoothness; term.count("variances")?],
+        smoothness: each.unwrap_or(vec![smoothness; term.count("variances")?]),
         random: term.flag("random")?,
     }))
 }
@@ -154,6 +163,25 @@ pub fn read_piece<'a>(piece: &'a Fields, frame: &'a Frame<'a>) -> Result<Piece<'
         partial: variables.chain(curves).collect(),
         ..Piece::plain(frame)
     })
+}
+
+/// Reads the rows to predict, and the terms that they include.
+pub fn with_query<T>(
+    design: &Design,
+    asked: &Fields,
+    body: impl FnOnce(&Query) -> Result<T>,
+) -> Result<T> {
+    let pieces = asked.lists("pieces")?;
+    let frames = pieces.iter().map(read_frame).collect::<Result<Vec<_>>>()?;
+    let pieces = pieces.iter().zip(&frames);
+    let pieces = pieces.map(|(piece, frame)| read_piece(piece, frame));
+    let rows = &Rows::new(
+        design,
+        asked.count("nrows")?,
+        pieces.collect::<Result<_>>()?,
+    );
+    let terms: &Vec<bool> = &asked.integers("terms")?.iter().map(|&t| t != 0).collect();
+    body(&Query { rows, terms })
 }
 
 /// Rebuilds the equations of a fitted problem at its estimates. `query` is the layout of rows

@@ -79,6 +79,13 @@ impl Metric {
         })
     }
 
+    /// The coefficients of the projection of each column of `map` on the functions `null`.
+    pub fn centring(&self, null: &[Vec<f64>], map: &SparseRows) -> Result<DMatrix<f64>> {
+        let Orthonormal { duals, inverse, .. } = self.orthonormalise(null)?;
+        let overlaps = duals.iter().flat_map(|dual| transpose_times(map, dual));
+        Ok(inverse * DMatrix::from_row_iterator(null.len(), map.ncols(), overlaps))
+    }
+
     fn times(&self, vector: &[f64]) -> Vec<f64> {
         let mut result = vec![0.0; vector.len()];
         for (j, row) in self.band.chunks_exact(self.width).enumerate() {
@@ -191,8 +198,7 @@ impl Unsplit {
         }
         let map = product(&self.map, &keep);
         let root = product(&self.root, &keep);
-        let Orthonormal { duals, inverse, .. } = metric.orthonormalise(&self.null)?;
-        let overlaps = duals.iter().flat_map(|dual| transpose_times(&map, dual));
+        let centring = metric.centring(&self.null, &map)?;
         let entries = (0..root.nrows()).flat_map(|i| root.values(i));
         if !entries.map(|value| value * value).sum::<f64>().is_normal() {
             return Err(Error::Numerical(
@@ -205,7 +211,7 @@ impl Unsplit {
             null: DMatrix::from_iterator(basis.size(), count, self.null.into_iter().flatten()),
             has_constant: self.has_constant,
             reported: self.reported,
-            centring: inverse * DMatrix::from_row_iterator(count, penalised, overlaps),
+            centring,
             basis,
             map,
             root,

@@ -8,11 +8,13 @@
 //! ```
 //!
 //! The term in second derivatives of `V` is left out: it is zero for variance components, and for
-//! other parameters depends on how they are written. Each parameter costs a few solves for each
-//! fixed effect, and a residual parameter as many passes over the rows.
+//! other parameters depends on how they are written. Values of curves are treated alike, with `Phi`
+//! the covariance of their prediction errors. Each parameter costs a few solves for each estimate,
+//! and a residual parameter as many passes over the rows.
 
 use super::equations::{Equations, Evaluation};
 use super::information::{Direction, Information};
+use super::model::Model;
 use super::residual::Whitening;
 use super::residual_information::symmetrised;
 use super::rows::Rows;
@@ -23,15 +25,11 @@ use nalgebra::{DMatrix, DVector, DVectorViewMut};
 /// A parameter is redundant if earlier ones leave less than this share of its information.
 const REDUNDANT: f64 = 2e-6;
 
-/// For the coefficients of well-conditioned columns that span the estimable fixed effects.
 pub struct KenwardRoger {
-    pub estimates: Vec<f64>,
     pub covariance: DMatrix<f64>,
     pub adjusted: DMatrix<f64>,
     /// `dPhi_m`.
     pub slopes: Vec<DMatrix<f64>>,
-    /// The reported coefficients are this matrix times ours.
-    pub to_reported: DMatrix<f64>,
 }
 
 /// Gram-Schmidt in the inner product `information / 2`.
@@ -181,24 +179,21 @@ impl Equations<'_> {
         Ok((slope, inflation))
     }
 
-    /// The model must have a fixed effect.
-    pub fn kenward_roger(&self, at: &Evaluation) -> Result<KenwardRoger> {
-        let (fixed, variance) = (&self.model.fixed, self.sigma(at).powi(2));
+    /// For at least one functional of `(Lambda u, beta, y)`, a column for each.
+    pub fn kenward_roger(
+        &self,
+        at: &Evaluation,
+        functionals: DMatrix<f64>,
+    ) -> Result<KenwardRoger> {
+        let variance = self.sigma(at).powi(2);
         let information = self.expected_information(&at.parameters)?;
-        let functionals = self.coefficient_functionals(false);
         let solutions = map_columns(&functionals, |c| {
             Ok(self.regress(&information.at, c.to_vec()))
         })?;
-        let effects = functionals.tr_mul(&DVector::from(self.effects(at)));
-        let mut estimates: Vec<f64> = effects.iter().map(|e| e * self.scaling.spread).collect();
-        for &(j, value) in fixed.constant.iter().flatten() {
-            estimates[j] += value * self.scaling.centre;
-        }
-
         let covariance = self.functional_covariance(at, functionals)? * variance;
         let (mut adjusted, mut slopes) = (covariance.clone(), Vec::new());
         for weights in uncorrelated(&information.matrix) {
-            // Along V itself, V A is in the span of X, which P removes.
+            // Along V itself the estimates do not change.
             let (mut slope, others) = (&covariance * weights[0], &weights.as_slice()[1..]);
             if others.iter().any(|&weight| weight != 0.0) {
                 let (change, inflation) = self.sensitivity(&information, others, &solutions)?;
@@ -207,15 +202,42 @@ impl Equations<'_> {
             }
             slopes.push(slope);
         }
-        let mut to_reported = DMatrix::identity(fixed.rank(), fixed.rank());
-        let columns = to_reported.as_mut_slice().chunks_mut(fixed.rank());
-        columns.for_each(|column| fixed.report(column));
         Ok(KenwardRoger {
-            estimates,
             covariance,
             adjusted,
             slopes,
-            to_reported,
         })
+    }
+
+    /// The estimates of `coefficient_functionals(false)`, in the user's units.
+    pub fn conditioned_estimates(&self, at: &Evaluation, functionals: &DMatrix<f64>) -> Vec<f64> {
+        let mut estimates =
+            functionals.tr_mul(&DVector::from(self.effects(at))) * self.scaling.spread;
+        for &(j, value) in self.model.fixed.constant.iter().flatten() {
+            estimates[j] += value * self.scaling.centre;
+        }
+        estimates.data.into()
+    }
+}
+
+impl Model<'_> {
+    /// The matrix that takes coefficients of the well-conditioned columns to the reported ones.
+    pub fn to_reported(&self) -> DMatrix<f64> {
+        let rank = self.fixed.rank();
+        let mut matrix = DMatrix::identity(rank, rank);
+        let columns = matrix.as_mut_slice().chunks_mut(rank.max(1));
+        columns.for_each(|column| self.fixed.report(column));
+        matrix
+    }
+
+    /// Those columns, one after another.
+    pub fn fixed_columns(&self, out: &mut [f64]) -> Result<()> {
+        let rows = Rows::plain(self.design);
+        for (j, column) in out.chunks_mut(rows.len).enumerate() {
+            let mut unit = vec![0.0; self.fixed.rank()];
+            unit[j] = 1.0;
+            rows.times(&self.fixed.by_raw.times(&unit), column)?;
+        }
+        Ok(())
     }
 }

@@ -24,6 +24,16 @@ impl Equations<'_> {
         included
     }
 
+    /// The rows as functionals of `(Lambda u, beta, y)`.
+    pub fn query_functionals(&self, query: &Query) -> crate::sparse::SparseRows {
+        let (included, mut entries) = (self.included_columns(query), Vec::new());
+        query.rows.for_each_entry(|row, raw, value| {
+            let own = self.model.map.row(raw).filter(|entry| included[entry.0]);
+            entries.extend(own.map(|(j, weight)| (row, j, value * weight)));
+        });
+        crate::sparse::SparseRows::from_entries(query.rows.len, self.model.ncols(), entries)
+    }
+
     fn query_coefficients(&self, at: &Evaluation, included: &[bool]) -> Vec<f64> {
         let mut effects = self.effects(at);
         effects

@@ -1,0 +1,99 @@
+# `anova(small, large)`: finds how two fits are nested, and applies the test for that.
+
+pair_test <- function(fits, nsim) {
+  nsim <- check_nsim(nsim)
+  check_same_data(fits)
+  spaces <- lapply(fits, function(fit) fixed_space(unpenalised_fit(fit)))
+  keys <- lapply(fits, variance_parameters)
+  for (pair in list(1:2, 2:1)) {
+    test <- nested_test(fits[pair], spaces[pair], keys[pair], nsim)
+    if (!is.null(test)) {
+      return(pair_table(fits[pair], test))
+    }
+  }
+  same <- is_within(spaces[[1L]], spaces[[2L]]) && is_within(spaces[[2L]], spaces[[1L]])
+  abort(
+    code(names(fits)[[1L]]), " and ", code(names(fits)[[2L]]), " have no valid test: ",
+    if (same) {
+      "neither is a special case of the other. "
+    } else {
+      "their fixed effects differ, so they need the same curves and random terms, and nested fixed ones. "
+    },
+    "Use `compare_fits()` to weigh them.",
+    class = "comparison"
+  )
+}
+
+# The `columns` and `method` of the test of the first fit within the second, or NULL if none.
+nested_test <- function(fits, spaces, keys, nsim) {
+  added <- added_parameters(keys[[1L]], keys[[2L]])
+  if (is.null(added) || !is_within(spaces[[1L]], spaces[[2L]])) {
+    return(saturated_test(fits, keys[[2L]]))
+  }
+  more_fixed <- ncol(spaces[[2L]]$columns) > ncol(spaces[[1L]]$columns)
+  more_random <- length(unlist(added)) > 0L
+  if (more_fixed && !more_random) {
+    fixed_test(fits[[2L]], spaces)
+  } else if (more_random && !more_fixed) {
+    random_test(fits, added, keys[[2L]], nsim, spaces[[1L]]$log_determinant - spaces[[2L]]$log_determinant)
+  }
+}
+
+# The smaller model is the large one's coefficients confined to a subspace.
+fixed_test <- function(large, spaces) {
+  inside <- qr.coef(spaces[[2L]]$qr, spaces[[1L]]$columns)
+  outside <- seq_len(nrow(inside)) > ncol(inside)
+  rows <- t(qr.Q(qr(inside, tol = 0), complete = TRUE))[outside, , drop = FALSE]
+  list(
+    columns = stats::setNames(as.list(wald_test(kenward_roger(large), rows)), f_columns),
+    method = "Wald test of the added fixed effects, with Kenward-Roger degrees of freedom"
+  )
+}
+
+random_test <- function(fits, added, keys, nsim, shift) {
+  if (length(unlist(added)) == 1L && length(added$variances) == 1L) {
+    test <- variance_test(fits[[2L]], keys$rows[[match(added$variances, keys$variances)]], nsim)
+  } else {
+    designs <- lapply(fits, function(fit) unpenalised_fit(fit)$design)
+    # Tests hold the knots fixed, at those of the larger fit.
+    shared <- match(vapply(designs[[1L]]$curves, curve_key, ""), vapply(designs[[2L]]$curves, curve_key, ""))
+    for (i in which(!is.na(shared))) designs[[1L]]$curves[[i]]$spec <- designs[[2L]]$curves[[shared[[i]]]]$spec
+    problems <- Map(designs, fits, f = function(design, fit) {
+      solved_problem(mixed_problem(design, active_frame(fit$model)))
+    })
+    statistic <- ratio_statistic(problems[[1L]]$loglik, problems[[2L]]$loglik - shift / 2)
+    if (length(unlist(added)) == length(added$interior)) {
+      counts <- vapply(fits, function(fit) fit$parameter_count, 0)
+      df <- counts[[2L]] - counts[[1L]]
+      return(list(
+        columns = list(RLRT = statistic, Df = df, `Pr(>Chisq)` = stats::pchisq(statistic, df, lower.tail = FALSE)),
+        method = "Restricted likelihood ratio test (chi-squared null distribution)"
+      ))
+    }
+    test <- bootstrap_test(statistic, problems[[1L]], problems[[2L]], nsim, shift)
+  }
+  list(columns = list(RLRT = test$statistic, `Pr(>Chisq)` = test$p.value), method = test$method)
+}
+
+# The test of lack of fit, if the larger fit is just a mean for each set of replicates.
+saturated_test <- function(fits, keys) {
+  large <- fits[[2L]]
+  if (length(unlist(keys)) > 0L || !is.null(fits[[1L]]$design$residual)) {
+    return(NULL)
+  }
+  error <- pure_error(fits[[1L]])
+  if (large$rank == error$cells && error$df > 0 && fits[[1L]]$rank < large$rank &&
+    abs(large$sigma^2 * error$df - error$squares) <= 1e-8 * error$squares) {
+    test <- lack_of_fit(fits[[1L]])
+    values <- unname(c(test$parameter, test$statistic, test$p.value))
+    list(columns = stats::setNames(as.list(values), f_columns), method = test$method)
+  }
+}
+
+pair_table <- function(fits, test) {
+  each <- function(name) unname(vapply(fits, function(fit) as.double(fit[[name]]), 0))
+  columns <- list(npar = each("parameter_count"), edf = each("edf"))
+  if (!is.null(test$columns$RLRT)) columns$logLik <- each("loglik")
+  models <- paste0(names(fits), ": ", vapply(fits, function(fit) deparse1(fit$formula), ""))
+  anova_table(c(columns, lapply(test$columns, function(value) c(NA, value))), names(fits), c(test$method, models))
+}

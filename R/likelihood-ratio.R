@@ -1,0 +1,96 @@
+# Restricted likelihood ratio tests. Each gives a `statistic`, a `p.value`, the `sample` behind it
+# and the name of its `method`.
+
+# Knots enough for the eigenvalues that shape the null distribution of a smoothing spline.
+null_knots <- 150L
+
+# A smoother fit with no penalised part, on the mixed solver; other fits as they are.
+unpenalised_fit <- function(fit) {
+  if (inherits(fit$solver, "smoother_solver")) {
+    fit$solver$lambda <- Inf
+    fit$edf <- 0
+  }
+  as_mixed_fit(fit, null_knots)
+}
+
+# The problem with what `rust_mixed_fit()` finds for it.
+solved_problem <- function(problem) {
+  problem[c("loglik", "parameters", "orthogonal")] <-
+    from_rust(rust_mixed_fit(problem))[c("loglik", "parameters", "orthogonal")]
+  problem
+}
+
+# The terms with the variances in `rows` estimated or, if `zero`, removed. Any other smoothness
+# that was given is held at its lambda.
+hypothesis_terms <- function(fit, rows, zero) {
+  owners <- row_terms(fit$design)
+  terms <- Map(fit$design$terms, split(seq_along(owners), owners), f = function(term, own) {
+    tested <- own %in% rows
+    if (is_curve_term(term)) {
+      lambdas <- if (has_given_smoothness(term)) fit$components$lambda[own] else rep(NA_real_, length(own))
+      term$lambdas <- replace(lambdas, tested, if (zero) Inf else NA)
+    } else if (zero) {
+      term$columns <- term$columns[!tested]
+    }
+    term
+  })
+  Filter(function(term) is_curve_term(term) || length(term$columns) > 0L, terms)
+}
+
+has_given_smoothness <- function(term) !is.null(term[["lambda"]]) || !is.null(term[["df"]])
+
+# Tests that the variances in `rows` of the fit's components are zero.
+variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
+  large <- small <- fitted_mixed_problem(unpenalised_fit(fit))
+  large$method <- small$method <- "REML"
+  large$terms <- hypothesis_terms(fit, rows, zero = FALSE)
+  small$terms <- hypothesis_terms(fit, rows, zero = TRUE)
+  small <- solved_problem(small)
+  terms <- fit$design$terms[row_terms(fit$design)]
+  maximised <- fit$method == "REML" && !any(vapply(terms[rows], has_given_smoothness, NA))
+  loglik <- if (maximised) fit$loglik else maximum_loglik(fit, large)
+  statistic <- ratio_statistic(small$loglik, loglik)
+
+  scaled <- lengths(lapply(terms, `[[`, "columns")) <= 1L
+  if (bootstrap || length(rows) > 1L || !scaled[[rows]]) {
+    return(bootstrap_test(statistic, small, large, nsim))
+  }
+  others <- !all(vapply(terms[-rows], has_given_smoothness, NA)) || !is.null(fit$design$residual)
+  method <- if (others) "approximate null distribution of Greven et al." else "exact null distribution"
+  simulated_test(statistic, method, function(seed) {
+    from_rust(rust_simulate_ratio(large, list(
+      scale = sum(scaled[seq_len(rows)]), residual = small$parameters$residual,
+      nsim = nsim %||% 10000L, seed = seed
+    )))
+  })
+}
+
+maximum_loglik <- function(fit, problem) {
+  if (inherits(fit$solver, "mixed_solver")) {
+    return(solved_problem(problem)$loglik)
+  }
+  problem <- fitted_smoother_problem(fit)
+  problem[c("lambda", "df")] <- NULL
+  from_rust(rust_smoother_fit(problem))$loglik
+}
+
+# Zero if the smaller model fits exactly, or the gain is within the error of the two searches.
+ratio_statistic <- function(small, large) {
+  gain <- if (small == Inf) 0 else 2 * (large - small)
+  if (gain > 1e-7 + 1e-11 * abs(small)) gain else 0
+}
+
+simulated_test <- function(statistic, method, draw) {
+  sample <- if (statistic > 0) draw(sample.int(2^45, 1L)) else numeric()
+  list(
+    statistic = statistic, p.value = (1 + sum(sample >= statistic)) / (1 + length(sample)),
+    sample = sample, method = paste0("Restricted likelihood ratio test (", method, ")")
+  )
+}
+
+# `small` is solved. `shift` is the part of the ratio that is due to the coding of fixed effects.
+bootstrap_test <- function(statistic, small, large, nsim, shift = 0) {
+  simulated_test(statistic, "parametric bootstrap", function(seed) {
+    pmax(from_rust(rust_bootstrap_ratio(small, large, nsim %||% 999L, seed)) - shift, 0)
+  })
+}

@@ -1,0 +1,75 @@
+# How the fixed effects and the variance parameters of two fits to the same data are related.
+
+# The fixed effects of a fit, which must be on the mixed solver: well-conditioned `columns` with
+# their `qr`, and `log det(X'X)` for the reported ones.
+fixed_space <- function(fit) {
+  problem <- fitted_mixed_problem(fit)
+  found <- from_rust(rust_fixed_columns(problem))
+  columns <- matrix(found$columns, problem$nrows)
+  qr <- qr(columns, tol = 0)
+  list(
+    columns = columns, qr = qr, offset = frame_offset(fit$design, active_frame(fit$model)) %||% 0,
+    log_determinant = found$log_determinant + 2 * sum(log(abs(diag(qr$qr)))),
+    flat = if (fit$rank > ncol(columns)) grep(" 0$", variance_parameters(fit)$given, value = TRUE)
+  )
+}
+
+# Whether the columns of one space lie in another. Curves with `lambda = 0` are fixed effects too.
+is_within <- function(small, large) {
+  left <- if (ncol(large$columns) > 0L) qr.resid(large$qr, small$columns) else small$columns
+  all(colSums(left^2) <= 1e-12 * colSums(small$columns^2)) && all(small$offset == large$offset) &&
+    identical(small$flat, large$flat)
+}
+
+# What a curve is, whatever its smoothness and however many default knots it grew.
+curve_key <- function(curve) {
+  term <- unclass(curve$term)
+  term <- Filter(Negate(is.null), term[setdiff(names(term), c("lambda", "df"))])
+  paste(curve$label, deparse1(term, control = "digits17"))
+}
+
+# Text keys for the parameters of a fit's covariance. `variances`, which can be zero, have the
+# `rows` of the components; `interior` ones have a null value inside their range; `edge` ones are
+# neither; and a `given` smoothness is a fixed part of the model.
+variance_parameters <- function(fit) {
+  design <- fit$design
+  keys <- list(variances = character(), rows = list())
+  add <- function(kind, key) keys[[kind]] <<- c(keys[[kind]], key)
+  sorted <- function(labels) paste(sort(as.character(labels)), collapse = ":")
+  for (index in seq_along(design$terms)) {
+    term <- design$terms[[index]]
+    rows <- which(row_terms(design) == index)
+    group <- sorted(if (!is.null(term$group)) design$groupings[[term$group]]$labels)
+    if (!is_curve_term(term)) {
+      effects <- paste(group, sort(vapply(term$columns, `[[`, "", "name")))
+      add("variances", paste(group, vapply(term$columns, `[[`, "", "name")))
+      add("rows", as.list(rows))
+      add("interior", outer(effects, effects, paste)[upper.tri(diag(length(effects)))])
+      next
+    }
+    by <- if (!is.null(term$by)) design$variables[[term$by]]$label
+    key <- paste(curve_key(design$curves[[term$curve]]), group, by, term$random)
+    if (!has_given_smoothness(term)) {
+      add("variances", key)
+      add("rows", list(rows))
+      if (length(rows) > 1L) add("edge", paste(key, "for each level"))
+    } else if (!identical(term[["lambda"]], Inf)) {
+      add("given", paste(key, term[["df"]], term[["lambda"]]))
+    }
+  }
+  residual <- design$residual
+  if (isTRUE(residual$correlated)) {
+    regular <- autoregression(residual, active_frame(fit$model))$regular
+    add(if (regular) "interior" else "edge", paste("ar1", residual$time, sorted(residual$series)))
+  }
+  add("interior", paste("variance by", residual$variance, recycle0 = TRUE))
+  keys
+}
+
+# The keys of each kind that `large` has beyond `small`, or NULL if `small` has any of its own.
+added_parameters <- function(small, large) {
+  kinds <- c("variances", "interior", "edge")
+  if (all(unlist(small[kinds]) %in% unlist(large[kinds])) && setequal(small$given, large$given)) {
+    Map(setdiff, stats::setNames(large[kinds], kinds), small[kinds])
+  }
+}

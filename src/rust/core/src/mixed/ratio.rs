@@ -1,0 +1,133 @@
+//! Null distributions of the restricted likelihood ratio.
+//!
+//! For one variance, with `m` contrasts, the eigenvalues `mu` of [`super::ratio_spectrum`] padded with
+//! zeros, and independent standard normals `w`, Crainiceanu and Ruppert (2004) show that it is
+//!
+//! ```text
+//! max over t >= 0 of   m log( sum w^2 / sum w^2 / (1 + t mu) ) - sum log(1 + t mu).
+//! ```
+//!
+//! Each draw is one product with a table over a grid of `t`. A bootstrap serves other hypotheses.
+
+use super::equations::{Equations, Parameters};
+use super::model::Model;
+use super::search::Method;
+use crate::error::Result;
+use crate::qr::Panel;
+use crate::random::Generator;
+use crate::runtime;
+
+/// The spacing of the grid in `log t`; a parabola then finds the peak to about three digits.
+const SPACING: f64 = 0.35;
+/// Eigenvalues within this ratio are drawn as one chi-squared variable.
+const CLOSE: f64 = 1.01;
+
+/// Runs `draws` on batches of at most `batch`, each with its own stream.
+fn in_batches(
+    (count, batch): (usize, usize),
+    seed: u64,
+    draws: impl Fn(usize, &mut Generator) -> Result<Vec<f64>> + Sync,
+) -> Result<Vec<f64>> {
+    let mut seeds = Generator::new(seed);
+    let tasks = (0..count).step_by(batch).map(|first| (first, seeds.bits()));
+    let batches = runtime::map(tasks.collect(), |(first, seed)| {
+        runtime::report_progress(&format!("Simulated {first} of {count} statistics."));
+        draws(batch.min(count - first), &mut Generator::new(seed))
+    })?;
+    Ok(batches.into_iter().collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// Groups of eigenvalues with whole multiplicities that add up to `contrasts`.
+fn grouped(spectrum: &[(f64, f64)], contrasts: f64) -> Vec<(f64, f64)> {
+    let (mut groups, mut taken, mut seen) = (Vec::new(), 0.0, 0.0);
+    let (mut sum, mut weight) = (0.0, 0.0);
+    for (index, &(value, multiplicity)) in spectrum.iter().enumerate() {
+        sum += value * multiplicity;
+        weight += multiplicity;
+        seen += multiplicity;
+        let count = f64::min(seen, contrasts).round() - taken;
+        let next = spectrum.get(index + 1).map_or(0.0, |entry| entry.0);
+        if count > 0.0 && next * CLOSE < sum / weight {
+            groups.push((sum / weight, count));
+            (taken, sum, weight) = (taken + count, 0.0, 0.0);
+        }
+    }
+    groups.extend((taken < contrasts).then_some((0.0, contrasts - taken)));
+    groups
+}
+
+/// Draws of the statistic for one variance. `spectrum` is (eigenvalue, multiplicity), descending.
+pub fn simulate_ratio(
+    spectrum: &[(f64, f64)],
+    contrasts: f64,
+    count: usize,
+    seed: u64,
+) -> Result<Vec<f64>> {
+    let groups = grouped(spectrum, contrasts);
+    let Some(smallest) = groups.iter().rfind(|group| group.0 > 0.0) else {
+        return Ok(vec![0.0; count]);
+    };
+    let size: f64 = groups.iter().map(|(mu, df)| df * mu * mu).sum();
+    let (low, high) = (2e-3 / size.sqrt(), 1e5 / smallest.0);
+    let mut grid = Vec::new();
+    for step in 0..((high / low).ln() / SPACING) as usize {
+        let t = low * (SPACING * step as f64).exp();
+        let determinant: f64 = groups.iter().map(|(mu, df)| df * (t * mu).ln_1p()).sum();
+        grid.push((t, (determinant / contrasts).exp()));
+        // The mean deviance grows with t, and no draw comes back from this far.
+        let left: f64 = groups.iter().map(|(mu, df)| df / (1.0 + t * mu)).sum();
+        if determinant + contrasts * (left / contrasts).ln() > 60.0 {
+            break;
+        }
+    }
+    let mut table = Panel::new(grid.len());
+    for (mu, _) in &groups {
+        let entries = table.push(0).iter_mut().zip(&grid);
+        entries.for_each(|(entry, (t, growth))| *entry = growth / (1.0 + t * mu));
+    }
+    in_batches((count, 1000), seed, |count, generator| {
+        let (mut squares, mut sums) = (Vec::new(), Vec::new());
+        let draw = |_| {
+            squares.clear();
+            squares.extend(groups.iter().map(|group| generator.chi_squared(group.1)));
+            table.combine(0, &squares, &mut sums);
+            let total: f64 = squares.iter().sum();
+            let least = sums.iter().copied().fold(total, f64::min);
+            let Some(best) = sums.iter().position(|&sum| sum == least) else {
+                return 0.0;
+            };
+            let peak = contrasts * (total / least).ln();
+            let Some(&[before, _, after]) = sums.get(best.wrapping_sub(1)..best + 2) else {
+                return peak;
+            };
+            let (left, right) = ((before / least).ln(), (after / least).ln());
+            peak + contrasts * (left - right).powi(2) / (8.0 * (left + right) + f64::MIN_POSITIVE)
+        };
+        Ok((0..count).map(draw).collect())
+    })
+}
+
+/// Draws of twice the difference in log-likelihood, when `small` is true at `parameters`, its
+/// estimates for the response `y`.
+pub fn bootstrap_ratio(
+    (small, large): (&Model, &Model),
+    (y, parameters): (&[f64], &Parameters),
+    count: usize,
+    seed: u64,
+) -> Result<Vec<f64>> {
+    in_batches((count, 10), seed, |count, generator| {
+        let truth = Equations::new(small, y)?;
+        let at = truth.evaluate(parameters.clone())?;
+        let mut normals = |count: usize| (0..count).map(|_| generator.normal()).collect::<Vec<_>>();
+        let draw = |_| {
+            let (mut response, effects) = (normals(y.len()), normals(small.first_fixed()));
+            truth.simulate(&at, &mut response, Some(&effects))?;
+            let maximum = |model| -> Result<f64> {
+                let equations = Equations::new(model, &response)?;
+                Ok(equations.log_likelihood(&equations.optimise(Method::Reml)?.at))
+            };
+            Ok(2.0 * (maximum(large)? - maximum(small)?))
+        };
+        (0..count).map(draw).collect()
+    })
+}
