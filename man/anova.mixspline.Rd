@@ -4,15 +4,20 @@
 \alias{anova.mixspline}
 \title{Tests of fixed terms, and of one fit against another}
 \usage{
-\method{anova}{mixspline}(object, ...)
+\method{anova}{mixspline}(object, ..., nsim = NULL)
 }
 \arguments{
 \item{object}{A fit.}
 
-\item{...}{Not used.}
+\item{...}{At most one more fit.}
+
+\item{nsim}{The number of simulated statistics, for the tests that need them; see
+\code{\link[=spline_test]{spline_test()}}.}
 }
 \value{
-A data frame of class \code{anova}, with columns \code{NumDF}, \code{DenDF}, \verb{F value} and \verb{Pr(>F)}.
+A data frame of class \code{anova}. For one fit it has a row for each term, with columns
+\code{NumDF}, \code{DenDF}, \verb{F value} and \verb{Pr(>F)}. For two it has a row for each fit, the smaller
+first, and the p-value in the last column of the second row.
 }
 \description{
 \code{anova(fit)} gives a Wald F test of each fixed term, with the small-sample adjustment and
@@ -27,8 +32,28 @@ The adjustment uses the expected information of every estimated variance paramet
 estimated as zero included. A \code{lambda} or \code{df} that was given counts as known. For \code{\link[=ar1]{ar1()}} it
 takes the first-order form, which does not depend on how the correlation is parametrised.
 }
+\section{Two fits}{
+
+\code{anova(small, large)}, in either order, gives the test that is valid for the pair.\tabular{ll}{
+   The larger fit adds \tab Test \cr
+   fixed effects \tab Kenward-Roger F test in the larger fit \cr
+   one variance \tab \code{\link[=spline_test]{spline_test()}} \cr
+   correlations or residual variances \tab restricted likelihood ratio, against chi-squared \cr
+   several variances, or \code{ar1()} at irregular times \tab the same, by parametric bootstrap \cr
+   a mean for each replicated x, in place of the curve \tab \code{\link[=lack_of_fit]{lack_of_fit()}} \cr
+}
+
+
+Other pairs have no valid test and are refused: fits to different data, fits that are not
+nested, and fits that differ in both fixed and random terms, as penalties of different order do.
+\code{\link[=compare_fits]{compare_fits()}} weighs those.
+}
+
 \examples{
-anova(mixspline(circumference ~ Tree * spl(age), Orange))
+large <- mixspline(circumference ~ Tree * spl(age), Orange)
+anova(large)
+small <- mixspline(circumference ~ Tree * age + spl(age), Orange)
+anova(small, large)
 }
 \references{
 Kenward, M. G. and Roger, J. H. (1997). Small sample inference for fixed effects
