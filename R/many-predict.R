@@ -48,7 +48,8 @@ block_predictions <- function(fits, newdata, asked, spread) {
 block_prediction <- function(fits, block, columns, newdata, asked, spread) {
   frame <- block_frame(fits$model, block$rows, columns)
   rows <- query_rows(block_fit(block, frame, fits$formula), newdata, asked$deriv, asked$wrt, asked$re_form)
-  result <- if (rows$nrows > 0L) block_posterior(block, fits$place[columns], frame, rows, spread)
+  shared <- rows$nrows > 0L && (spread == "none" || length(rough_curves(block$design, rows)) == 0L)
+  result <- if (shared) block_posterior(block, fits$place[columns], frame, rows, spread)
   # Each fit warns of its own predictions that the data do not determine.
   if (is.null(result) || anyNA(result$mean)) {
     return(NULL)

@@ -2,29 +2,35 @@
 
 # The posterior of `vectors[, targets]'x` at `times` in `series`. Unless `spread` is "none", it has
 # the `spread` given the rates, and the `sensitivity` of the mean to the coordinate of each rate.
-ode_posterior <- function(model, system, request, spread = "none", lambda = model$lambda) {
+# Given a `mixture`, it also has the `averaged` spread.
+ode_posterior <- function(model, system, request, spread = "none", mixture = NULL) {
   request <- utils::modifyList(list(deriv = 0L, costate = FALSE), request)
   found <- from_rust(rust_ode_curves(
-    system_for_rust(system), model, c(request, list(spread = spread, lambdas = lambda))
+    system_for_rust(system), model,
+    c(request, list(spread = spread, lambdas = c(model$lambda, mixture$lambdas)))
   ))
-  posterior <- found$posteriors[[1L]]
-  list(
-    mean = posterior$mean, sensitivity = found$sensitivity,
-    spread = posterior$spread * posterior$sigma2 * model$contrasts / model$freedom
-  )
+  members <- lapply(found$posteriors, function(posterior) {
+    sigma2 <- posterior$sigma2 * model$contrasts / model$freedom
+    values <- posterior$spread * sigma2
+    if (spread == "covariance") dim(values) <- rep(length(posterior$mean), 2L)
+    list(mean = posterior$mean, spread = values, sigma2 = sigma2)
+  })
+  c(with_average(members, mixture, "spread"), found["sensitivity"])
 }
 
 # The `mean`, and a `variance` or `covariance` that allows for the estimated rates.
-ode_curve <- function(fit, request, spread = "none") {
-  found <- ode_posterior(fit$solver, fit$system, request, spread)
-  result <- list(mean = found$mean)
+ode_curve <- function(fit, request, spread = "none", mixture = NULL) {
+  found <- ode_posterior(fit$solver, fit$system, request, spread, mixture)
+  result <- found[c("mean", "sigma2")]
   if (spread != "none") {
     weighted <- found$sensitivity %*% fit$solver$covariance
-    result[[spread]] <- found$spread + if (spread == "variance") {
+    rates <- if (spread == "variance") {
       rowSums(weighted * found$sensitivity)
     } else {
       tcrossprod(weighted, found$sensitivity)
     }
+    result[[spread]] <- found$spread + rates
+    result$averaged <- if (!is.null(mixture)) found$averaged + rates
   }
   result
 }
@@ -110,9 +116,31 @@ posterior.ode_solver <- function(fit, rows, spread = "none", mixture = NULL) {
   request <- rows$request
   lost <- is.na(request$series)
   request$series[lost] <- 1L
-  result <- ode_curve(fit, request, spread)
+  # Any forcing leaves the higher derivatives without a variance.
+  result <- ode_curve(fit, request, spread, if (request$deriv <= fit$solver$delay) mixture)
   result$mean[lost] <- NA
   result
+}
+
+#' @export
+smoothing_mixture.ode_solver <- function(fit) {
+  if (fit$solver$lambda_estimated && fit$loglik < Inf) {
+    unless_empty(from_rust(rust_ode_mixture(system_for_rust(fit$system), fit$solver)))
+  }
+}
+
+#' @export
+select_rows.ode_solver <- function(fit, rows, keep) {
+  by_row <- c("series", "times", "targets")
+  rows$request[by_row] <- lapply(rows$request[by_row], `[`, keep)
+  rows[c("complete", "nrows")] <- list(rows$complete[keep], length(keep))
+  rows
+}
+
+#' @export
+row_coordinates.ode_solver <- function(fit, rows) {
+  series <- rows$request$series
+  list(replace(series, is.na(series), 0L), as.integer(rows$request$targets), rows$request$times)
 }
 
 #' @export

@@ -1,17 +1,64 @@
-# The `posterior()` methods of the two solvers.
+# The posterior of a query on the two solvers, at the estimates and averaged over them.
+
+# Weighted smoothing parameters that stand for the posterior of the estimated ones, or NULL if the
+# estimates alone will do. Given these, `posterior()` also returns the `averaged` spread, which is
+# about the mean at the estimates, and the averaged residual variance `sigma2`.
+smoothing_mixture <- function(fit) UseMethod("smoothing_mixture", fit$solver)
+
+#' @export
+smoothing_mixture.mixed_solver <- function(fit) {
+  if (fit$loglik < Inf) unless_empty(from_rust(rust_mixed_mixture(fitted_mixed_problem(fit))))
+}
+
+#' @export
+smoothing_mixture.smoother_solver <- function(fit) {
+  term <- fit$design$curves[[1L]]$term
+  if (fit$loglik < Inf && is.null(term[["lambda"]]) && is.null(term[["df"]])) {
+    unless_empty(from_rust(rust_smoother_mixture(fitted_smoother_problem(fit), fit$solver$lambda)))
+  }
+}
+
+unless_empty <- function(mixture) if (length(mixture$weights) > 0L) mixture
+
+# The mean squared error about `centre` of weighted `members`, each with a `mean` and a `spread`.
+mixture_spread <- function(members, weights, centre, spread) {
+  total <- 0
+  for (i in seq_along(members)) {
+    shift <- members[[i]]$mean - centre
+    shift <- if (is.matrix(members[[i]][[spread]]) && !is.matrix(shift)) tcrossprod(shift) else shift^2
+    total <- total + weights[[i]] * (members[[i]][[spread]] + shift)
+  }
+  total
+}
 
 #' @export
 posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
+  if (spread != "none" && length(rough_curves(fit$design, rows)) > 0L) {
+    return(resolved_posterior(fit, rows, spread, mixture))
+  }
   problem <- with_query_levels(fitted_mixed_problem(fit), rows)
-  result <- from_rust(rust_mixed_posterior(problem, list(
-    nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms), spread = spread,
-    mixture = mixture
-  )))
+  result <- from_rust(rust_mixed_posterior(problem, c(mixture, list(
+    nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms), spread = spread
+  ))))
   result$mean <- add_offset(result$mean, rows)
-  if (spread != "none") {
-    result[[spread]] <- result[[spread]] + process_spread(fit$design, fit$components$variance, rows, spread)
+  if (spread == "none") {
+    return(result)
+  }
+  result[[spread]] <- result[[spread]] + process_spread(fit$design, fit$components$variance, rows, spread)
+  if (!is.null(mixture)) {
+    shares <- mixture$weights * result$sigmas^2
+    scaled <- lengths(lapply(fit$design$terms, `[[`, "columns"))[component_terms(fit$design)] <= 1L
+    ratios <- matrix(unlist(lapply(mixture$members, `[[`, "scales")), ncol = length(shares))^2
+    variances <- replace(numeric(length(scaled)), scaled, pmax(ratios %*% shares, 0))
+    result$averaged <- result$averaged + process_spread(fit$design, variances, rows, spread)
+    result$sigma2 <- sum(shares)
   }
   result
+}
+
+# The term of each variance component, but for the residuals'.
+component_terms <- function(design) {
+  rep(seq_along(design$terms), lengths(lapply(design$terms, `[[`, "names")))
 }
 
 # Makes room for the levels that only the query has.
@@ -24,13 +71,64 @@ with_query_levels <- function(problem, rows) {
 
 # `between_knots()` summed over the included terms, whose `variances` are given in order.
 process_spread <- function(design, variances, rows, spread) {
-  first <- cumsum(c(0L, lengths(lapply(design$terms, `[[`, "names"))))
   total <- 0
   for (index in which(rows$terms)) {
-    term <- design$terms[[index]]
-    total <- total + between_knots(design, term, variances[first[[index]] + seq_along(term$names)], rows, spread)
+    own <- variances[which(component_terms(design) == index)]
+    total <- total + between_knots(design, design$terms[[index]], own, rows, spread)
   }
   total
+}
+
+# The curves that stand for a process, of which the query takes a derivative that it lacks.
+rough_curves <- function(design, rows) {
+  unique(unlist(lapply(rows$pieces, function(piece) {
+    index <- piece$moving_curves[1L]
+    curve <- if (length(piece$moving_curves) > 0L) design$curves[[index]]
+    process <- inherits(curve$term, c("spl_term", "lspl_term")) &&
+      (is.null(curve$term$knots) || curve$spec$complete)
+    if (process && 2L * length(piece$moving_curves) > curve$max_deriv) index
+  })))
+}
+
+# Such a derivative is white noise or worse, whose variance grows without limit with the number of
+# knots. So its spread is that of the same model on the knots that the fit can resolve.
+resolved_posterior <- function(fit, rows, spread, mixture) {
+  coarse <- fit
+  for (index in rough_curves(fit$design, rows)) {
+    curve <- fit$design$curves[[index]]
+    count <- max(12, curve$max_deriv + 1, round(2 * round(curve_edf(fit, index), 3L)))
+    if (inherits(fit$solver, "smoother_solver")) {
+      coarse <- as_mixed_fit(fit, count = count)
+      curve <- coarse$design$curves[[index]]
+      mixture <- as_mixed_mixture(mixture)
+    } else {
+      label <- curve_arguments(fit$design)[[index]]
+      curve$term$knots <- NULL
+      curve$spec <- curve_spec(curve$term, numeric_column(active_frame(fit$model), label), label, count)
+    }
+    curve$term$knots <- curve$spec$knots
+    curve$spec$complete <- FALSE
+    coarse$design$curves[[index]] <- curve
+  }
+  result <- posterior(coarse, rows, spread, mixture)
+  result$mean <- posterior(fit, rows)$mean
+  result
+}
+
+# The most effective degrees of freedom that any term gives one copy of a curve.
+curve_edf <- function(fit, index) {
+  design <- fit$design
+  max(vapply(seq_along(design$terms), function(i) {
+    term <- design$terms[[i]]
+    levels <- if (is.null(term$group)) 1L else length(design$groupings[[term$group]]$cells)
+    own <- fit$components$edf[which(component_terms(design) == i)]
+    if (isTRUE(term[["curve"]] == index)) max(own) * length(own) / levels else 0
+  }, 0))
+}
+
+as_mixed_mixture <- function(mixture) {
+  member <- function(lambda) list(scales = 1 / sqrt(lambda), factors = list(), residual = numeric())
+  if (!is.null(mixture)) list(members = lapply(mixture$lambdas, member), weights = mixture$weights)
 }
 
 # A spline with a knot at every x is the mean of a process, which also varies between the knots.
@@ -99,30 +197,44 @@ add_curve_part <- function(parts, new) {
 
 #' @export
 posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL) {
-  problem <- fitted_smoother_problem(fit)
+  if (spread != "none" && length(rough_curves(fit$design, rows)) > 0L) {
+    return(resolved_posterior(fit, rows, spread, mixture))
+  }
   query <- smoother_query(fit$design, rows)
-  ask <- function(part, covariates, spread) {
+  if (length(query$parts) > 1L && spread != "none") {
+    return(posterior(as_mixed_fit(fit), rows, spread, as_mixed_mixture(mixture)))
+  }
+  problem <- fitted_smoother_problem(fit)
+  ask <- function(part, covariates) {
     # The core has no multiplier for the curve, so it divides the covariates instead.
     scale <- part$scale %||% 1
     scale[scale == 0] <- 1e-100
-    result <- from_rust(rust_smoother_posterior(problem, fit$solver$lambda, list(
+    members <- from_rust(rust_smoother_posterior(problem, c(fit$solver$lambda, mixture$lambdas), list(
       x = part$x %||% rep(problem$x[[1L]], rows$nrows), deriv = part$deriv %||% 0L,
       curve = !is.null(part), covariates = if (!is.null(covariates)) covariates / scale,
       spread = spread
-    )))[[1L]]
-    if (identical(scale, 1)) {
-      return(result)
+    )))
+    result <- with_average(members, mixture, spread)
+    if (!identical(scale, 1)) {
+      result$mean <- scale * result$mean
+      for (name in intersect(c(spread, "averaged"), names(result))) {
+        result[[name]] <- scale * (if (spread == "variance") identity else t)(scale * result[[name]])
+      }
     }
-    list(
-      mean = scale * result$mean, variance = scale^2 * result$variance,
-      covariance = if (spread == "covariance") scale * t(scale * result$covariance)
-    )
+    result
   }
-  if (length(query$parts) > 1L && spread != "none") {
-    return(posterior(as_mixed_fit(fit), rows, spread, mixture))
-  }
-  result <- ask(query$parts[1L][[1L]], query$covariates, spread)
-  for (part in query$parts[-1L]) result$mean <- result$mean + ask(part, NULL, "none")$mean
+  result <- ask(query$parts[1L][[1L]], query$covariates)
+  for (part in query$parts[-1L]) result$mean <- result$mean + ask(part, NULL)$mean
   result$mean <- add_offset(result$mean, rows)
+  result
+}
+
+# `members` are the posteriors at the estimate of lambda and then at those of the mixture.
+with_average <- function(members, mixture, spread) {
+  result <- members[[1L]]
+  if (!is.null(mixture)) {
+    result$averaged <- mixture_spread(members[-1L], mixture$weights, result$mean, spread)
+    result$sigma2 <- sum(mixture$weights * vapply(members[-1L], `[[`, 0, "sigma2"))
+  }
   result
 }

@@ -3,7 +3,20 @@
 #' @details
 #' `se.fit` is the posterior standard error given the smoothing parameters. For [spl()] and
 #' [lspl()] with a knot at every x it includes the variance of the process between and beyond the
-#' knots. That process has `order - 1` derivatives, so the standard error of a higher one is `NA`.
+#' knots. That process has only `order - 1` derivatives. For a higher one, such as the second of a
+#' cubic spline, standard errors and intervals are those of the same model with two knots for each
+#' effective degree of freedom, and at least 12: they describe the derivative at the resolution of
+#' the fit.
+#'
+#' Intervals also allow for the uncertainty in estimated smoothing parameters and variances, so
+#' they are wider than `se.fit` implies, most of all where a curve was estimated as a straight line
+#' or as an interpolant. They use the mean squared error of the prediction under the posterior of
+#' those parameters, with a flat prior on each curve's degrees of freedom. A `lambda` or `df` that
+#' was given is taken as known, and so are the parameters of `residual`.
+#'
+#' A `"simultaneous"` band covers the mean at all the rows of `newdata` at once, with at least the
+#' probability `level`. It uses no random numbers. It is tight for rows along a curve, and errs on
+#' the wide side for rows scattered over several variables.
 #'
 #' A level of a random grouping that the fit has not seen gets the population curve, with the
 #' wider uncertainty of a new subject. An unseen level of a fixed factor is an error. A prediction
@@ -28,6 +41,8 @@
 #' fit <- mixspline(accel ~ spl(times), MASS::mcycle)
 #' predict(fit, data.frame(times = c(15, 30)), interval = "confidence")
 #' predict(fit, data.frame(times = 25), deriv = 1, se.fit = TRUE)
+#' predict(fit, data.frame(times = 10:15), deriv = 1, interval = "simultaneous")
+#' @seealso [curve_difference()], [turning_points()]
 #' @export
 predict.mixspline <- function(object, newdata = NULL, deriv = 0,
                               se.fit = FALSE, # nolint: object_name_linter.
@@ -36,55 +51,73 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
                               re.form = NULL, # nolint: object_name_linter.
                               wrt = NULL, weights = NULL, ...) {
   check_fit(object, "object")
+  predict_pooled(list(object), 1, newdata, deriv, se.fit, interval, level, re.form, wrt, weights, ...)
+}
+
+# The prediction of `fits` that have the weights `shares`.
+predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level, re_form, wrt,
+                           weights, ...) {
   if (!identical(list(...), list(type = "response"))) check_dots_empty("predict()", ...)
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
   interval <- check_choice(interval, "interval", c("none", "confidence", "prediction", "simultaneous"))
   check_level(level)
+  check_flag(se_fit, "se.fit")
   if (interval == "prediction" && deriv > 0L) {
     abort("A derivative is not observed, so it has no prediction interval. Use \"confidence\".")
   }
-  wants_spread <- check_flag(se.fit, "se.fit") || interval != "none"
-  rows <- query_rows(object, newdata, deriv, wrt, re.form)
-  result <- checked_posterior(object, rows, if (wants_spread) "variance" else "none")
+  queries <- common_rows(fits, lapply(fits, query_rows, newdata, deriv, wrt, re_form))
+  sources <- Map(new_source, fits, queries, shares, interval != "none")
+  result <- checked_posterior(sources, if (se_fit || interval != "none") "variance" else "none")
   in_place <- function(values) {
-    values <- in_rows(values, rows)
-    if (is.null(newdata)) stats::napredict(object$na.action, values) else values
+    values <- in_rows(values, queries[[1L]])
+    if (is.null(newdata)) stats::napredict(fits[[1L]]$na.action, values) else values
   }
   fit <- result$mean
   if (interval != "none") {
-    noise <- if (interval == "prediction") noise_variance(object, newdata, weights, rows)
-    width <- interval_width(object, rows, result, interval, level, noise)
+    noise <- 0
+    for (i in if (interval == "prediction" && length(fit) > 0L) seq_along(fits)) {
+      own <- noise_variance(fits[[i]], newdata, weights, queries[[i]], result$sigma2[[i]])
+      noise <- noise + shares[[i]] * own
+    }
+    width <- critical_value(sources, result, interval, level) * sqrt(result$averaged + noise)
     fit <- cbind(fit = fit, lwr = fit - width, upr = fit + width)
   }
-  if (!se.fit) {
+  if (!se_fit) {
     return(in_place(fit))
   }
   list(
     fit = in_place(fit), se.fit = in_place(sqrt(result$variance)),
-    df = stats::df.residual(object), residual.scale = object$sigma
+    df = sum(shares * vapply(fits, stats::df.residual, 0)),
+    residual.scale = sum(shares * vapply(fits, `[[`, 0, "sigma"))
   )
 }
 
-# Half the width of an interval about `result$mean`. `noise` is the variance of new observations.
-interval_width <- function(fit, rows, result, interval, level, noise = NULL) {
-  stats::qt((1 + level) / 2, max(stats::df.residual(fit), 1)) * sqrt(result$variance + (noise %||% 0))
+# The queries, cut down to the rows that are complete for every fit.
+common_rows <- function(fits, queries) {
+  complete <- lapply(queries, `[[`, "complete")
+  if (all(vapply(complete, identical, NA, complete[[1L]]))) {
+    return(queries)
+  }
+  shared <- Reduce(intersect, complete)
+  Map(function(fit, rows) select_rows(fit, rows, match(shared, rows$complete)), fits, queries)
 }
 
-checked_posterior <- function(fit, rows, spread) {
-  if (length(rows$complete) == 0L) {
-    return(list(mean = numeric(), variance = numeric()))
+checked_posterior <- function(sources, spread) {
+  if (sources[[1L]]$rows$nrows == 0L) {
+    return(list(mean = numeric(), variance = numeric(), averaged = numeric()))
   }
-  result <- posterior(fit, rows, spread)
+  result <- pooled_posterior(sources, spread)
   if (anyNA(result$mean)) {
-    unknown <- is.na(result$mean)
     warn(
-      "The data do not determine ", sum(unknown), " of the predictions, which are NA.",
+      "The data do not determine ", sum(is.na(result$mean)), " of the predictions, which are NA.",
       class = "inestimable"
     )
-    result$mean[unknown] <- NA
-    if (spread == "variance") result$variance[unknown] <- NA
   }
-  if (anyNA(result$variance)) result$variance[is.na(result$variance)] <- NA
+  for (name in c("mean", if (spread != "none") c("variance", "averaged"))) {
+    if (anyNA(result[[name]]) || anyNA(result$mean)) {
+      result[[name]][is.na(result[[name]]) | is.na(result$mean)] <- NA
+    }
+  }
   result
 }
 
@@ -98,13 +131,14 @@ in_rows <- function(values, rows) {
 }
 
 # The residual variance of each complete row.
-noise_variance <- function(fit, newdata, weights, rows) {
-  variance <- fit$sigma^2
+noise_variance <- function(fit, newdata, weights, rows, variance = fit$sigma^2) {
   if (!is.null(fit$design$variance_group)) {
     grouping <- fit$design$groupings[[fit$design$variance_group]]
     frame <- if (is.null(newdata)) fit$model else new_frame(fit, newdata, grouping$labels)
     levels <- startsWith(fit$components$term, "Residual:")
-    variance <- fit$components$variance[levels][grouping_codes(grouping, frame_rows(frame, rows$complete))]
+    inflation <- if (fit$sigma > 0) variance / fit$sigma^2 else 1
+    codes <- grouping_codes(grouping, frame_rows(frame, rows$complete))
+    variance <- inflation * fit$components$variance[levels][codes]
   }
   weights <- check_weights(weights %||% (if (is.null(newdata)) fit$model[["(weights)"]]) %||% 1)
   if (!(length(weights) %in% c(1L, length(rows$names)))) {

@@ -142,7 +142,7 @@ draw_independent <- function(fit, nsim) {
 
 # The same fit on the mixed solver, for what only that one computes. Past `most` distinct x the
 # curve has that many knots, or eight for each degree of freedom if that is more.
-as_mixed_fit <- function(fit, most = 2000L) {
+as_mixed_fit <- function(fit, most = 2000L, count = max(most, ceiling(8 * fit$edf))) {
   if (inherits(fit$solver, "mixed_solver")) {
     return(fit)
   }
@@ -150,7 +150,6 @@ as_mixed_fit <- function(fit, most = 2000L) {
   frame <- active_frame(fit$model)
   curve <- design$curves[[1L]]
   label <- design$variables[[curve$variable]]$label
-  count <- max(most, ceiling(8 * fit$edf))
   design$curves[[1L]]$spec <- curve_spec(curve$term, numeric_column(frame, label), label, count)
   design$terms[[1L]][c("lambda", "df")] <- list(fit$solver$lambda, NULL)
   result <- from_rust(rust_mixed_fit(mixed_problem(design, frame)))

@@ -10,7 +10,7 @@ query_rows <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, re_form = NU
 }
 
 # The `mean` of the complete rows, and their `variance` or `covariance` as `spread` asks.
-# `mixture` gives weighted smoothing parameters over which to average the spread.
+# With a `mixture` from `smoothing_mixture()` there is also the `averaged` spread.
 posterior <- function(fit, rows, spread = "none", mixture = NULL) {
   UseMethod("posterior", fit$solver)
 }

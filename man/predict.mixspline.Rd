@@ -51,7 +51,20 @@ Predictions, derivatives and intervals
 \details{
 \code{se.fit} is the posterior standard error given the smoothing parameters. For \code{\link[=spl]{spl()}} and
 \code{\link[=lspl]{lspl()}} with a knot at every x it includes the variance of the process between and beyond the
-knots. That process has \code{order - 1} derivatives, so the standard error of a higher one is \code{NA}.
+knots. That process has only \code{order - 1} derivatives. For a higher one, such as the second of a
+cubic spline, standard errors and intervals are those of the same model with two knots for each
+effective degree of freedom, and at least 12: they describe the derivative at the resolution of
+the fit.
+
+Intervals also allow for the uncertainty in estimated smoothing parameters and variances, so
+they are wider than \code{se.fit} implies, most of all where a curve was estimated as a straight line
+or as an interpolant. They use the mean squared error of the prediction under the posterior of
+those parameters, with a flat prior on each curve's degrees of freedom. A \code{lambda} or \code{df} that
+was given is taken as known, and so are the parameters of \code{residual}.
+
+A \code{"simultaneous"} band covers the mean at all the rows of \code{newdata} at once, with at least the
+probability \code{level}. It uses no random numbers. It is tight for rows along a curve, and errs on
+the wide side for rows scattered over several variables.
 
 A level of a random grouping that the fit has not seen gets the population curve, with the
 wider uncertainty of a new subject. An unseen level of a fixed factor is an error. A prediction
@@ -61,4 +74,8 @@ that depends on an aliased fixed effect is \code{NA}, with a warning.
 fit <- mixspline(accel ~ spl(times), MASS::mcycle)
 predict(fit, data.frame(times = c(15, 30)), interval = "confidence")
 predict(fit, data.frame(times = 25), deriv = 1, se.fit = TRUE)
+predict(fit, data.frame(times = 10:15), deriv = 1, interval = "simultaneous")
+}
+\seealso{
+\code{\link[=curve_difference]{curve_difference()}}, \code{\link[=turning_points]{turning_points()}}
 }

@@ -2,6 +2,8 @@
 
 use extendr_api::prelude::*;
 
+mod bands;
+
 mod basis;
 
 mod curve;
@@ -31,6 +33,7 @@ fn rust_first_infinite(values: &[f64]) -> f64 {
 extendr_module! {
     mod mixspline;
     fn rust_first_infinite;
+    use bands;
     use basis;
     use curve;
     use host;

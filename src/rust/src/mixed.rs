@@ -2,9 +2,7 @@
 
 use crate::fields::{filled, r_matrix, Fields};
 use crate::host::respond;
-use crate::mixed_spec::{
-    read_design, read_frame, read_method, read_parameters, read_piece, with_estimates,
-};
+use crate::mixed_spec::{read_design, read_frame, read_method, read_piece, with_estimates};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{fit, Design, Fit, Layout, Parameters, Query, Rows};
@@ -110,41 +108,6 @@ pub fn with_query<T>(
     )
 }
 
-/// `query` has `pieces`, `terms`, `spread`, and for a variance an optional `mixture` of
-/// parameters, each with a `weight`, to average over in place of the estimates.
-#[extendr]
-fn rust_mixed_posterior(problem: Robj, query: Robj) -> Robj {
-    respond(|| {
-        let (problem, asked) = (Fields::new(&problem)?, Fields::new(&query)?);
-        let (design, spread) = (read_design(&problem)?, asked.text("spread")?);
-        with_query(&design, &asked, |query, layout| {
-            with_estimates(&problem, &design, layout, |equations, at| {
-                let (mean, ()) = filled(query.rows.len, |out| equations.mean(at, query, out))?;
-                if spread == "covariance" {
-                    return Ok(list!(
-                        mean = mean,
-                        covariance = r_matrix(&equations.covariance(at, query)?)
-                    ));
-                }
-                let Some(layout) = layout else {
-                    return Ok(list!(mean = mean));
-                };
-                let members = asked
-                    .optional("mixture", Fields::lists)?
-                    .unwrap_or_default();
-                let member =
-                    |m: &Fields| Ok((m.real("weight")?, equations.evaluate(read_parameters(m)?)?));
-                let alone = members.is_empty().then(|| Ok((1.0, at.clone())));
-                let mixture = members.iter().map(member).chain(alone);
-                let (variance, ()) = filled(query.rows.len, |out| {
-                    equations.variance(at, mixture, (query, layout), out)
-                })?;
-                Ok(list!(mean = mean, variance = variance))
-            })
-        })
-    })
-}
-
 #[extendr]
 fn rust_mixed_leverage(problem: Robj) -> Robj {
     respond(|| {
@@ -207,7 +170,6 @@ fn rust_unfitted_detail(data: Robj) -> Robj {
 extendr_module! {
     mod mixed;
     fn rust_mixed_fit;
-    fn rust_mixed_posterior;
     fn rust_mixed_leverage;
     fn rust_mixed_covariance;
     fn rust_mixed_simulate;

@@ -5,6 +5,7 @@ use crate::host::respond;
 use crate::ode::{columns, dynamics, flags};
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
+use mixspline_core::inference::mixture::over_lambda;
 use mixspline_core::kinetics::{
     fit, Criterion, Curves, Data, ForcingTest, Problem, Profiler, Rate, Request,
 };
@@ -119,6 +120,15 @@ fn rust_ode_fit(system: Robj, model: Robj, gcv: bool) -> Robj {
 }
 
 #[extendr]
+fn rust_ode_mixture(system: Robj, model: Robj) -> Robj {
+    with_problem(system, model, |problem, data, model| {
+        let (point, lambda) = (&points(model)?[0], model.real("lambda")?);
+        let nodes = problem.with_smoother(data, point, |smoother, _| over_lambda(smoother, lambda));
+        Ok(crate::bands::r_lambdas(nodes?))
+    })
+}
+
+#[extendr]
 fn rust_ode_curves(system: Robj, model: Robj, request: Robj) -> Robj {
     with_problem(system, model, |problem, data, model| {
         let (fields, point) = (Fields::new(&request)?, &points(model)?[0]);
@@ -223,6 +233,7 @@ fn rust_ode_test(system: Robj, model: Robj, nsim: i32, normals: Function) -> Rob
 extendr_module! {
     mod ode_fit;
     fn rust_ode_fit;
+    fn rust_ode_mixture;
     fn rust_ode_curves;
     fn rust_ode_intervals;
     fn rust_ode_profile;

@@ -11,13 +11,13 @@ use mixspline_core::smoother::spline::{
 };
 use mixspline_core::smoother::{Posterior, Spread};
 
-fn operator(fields: &Fields) -> Result<Option<Operator>> {
+pub fn operator(fields: &Fields) -> Result<Option<Operator>> {
     fields.optional("operator", |fields, name| {
         read_operator(&fields.list(name)?)
     })
 }
 
-fn problem<'a>(fields: &'a Fields, operator: &'a Option<Operator>) -> Result<Problem<'a>> {
+pub fn problem<'a>(fields: &'a Fields, operator: &'a Option<Operator>) -> Result<Problem<'a>> {
     Ok(Problem {
         x: fields.reals("x")?,
         weights: fields.optional("weights", Fields::reals)?,
@@ -183,8 +183,8 @@ fn r_posterior(posterior: Posterior, request: &Request) -> Result<List> {
     let (mean, spread) = (posterior.mean, r_spread(posterior.spread, request)?);
     Ok(match request.spread {
         Spread::None => list!(mean = mean),
-        Spread::Variance => list!(mean = mean, variance = spread),
-        Spread::Covariance => list!(mean = mean, covariance = spread),
+        Spread::Variance => list!(mean = mean, variance = spread, sigma2 = posterior.sigma2),
+        Spread::Covariance => list!(mean = mean, covariance = spread, sigma2 = posterior.sigma2),
     })
 }
 

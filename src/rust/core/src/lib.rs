@@ -9,6 +9,7 @@ pub mod detail;
 
 pub mod error;
 
+pub mod inference;
 pub mod kinetics;
 
 pub mod ode;

@@ -24,6 +24,7 @@ mod information;
 mod kenward_roger;
 mod layout;
 mod many;
+mod mixture;
 mod model;
 mod newton;
 mod posterior;

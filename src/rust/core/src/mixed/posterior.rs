@@ -7,6 +7,8 @@ use super::layout::Layout;
 use super::rows::Rows;
 use crate::error::Result;
 use crate::qr::Panel;
+use crate::runtime::check_interrupt;
+use crate::sparse::SparseRows;
 use nalgebra::{DMatrix, DVector};
 
 /// The rows to predict, and which terms they include.
@@ -154,16 +156,59 @@ impl Equations<'_> {
         Ok(())
     }
 
-    /// The posterior covariance of a few rows.
-    pub fn covariance(&self, at: &Evaluation, query: &Query) -> Result<DMatrix<f64>> {
-        let included = self.included_columns(query);
-        let mut functionals = DMatrix::zeros(self.model.ncols(), query.rows.len);
+    /// For a few rows, the matrix whose diagonal `variance` gives.
+    pub fn covariance(
+        &self,
+        centre: &Evaluation,
+        mixture: impl Iterator<Item = Result<(f64, Evaluation)>>,
+        query: &Query,
+    ) -> Result<DMatrix<f64>> {
+        let (model, count) = (self.model, query.rows.len);
+        let (included, mut entries) = (self.included_columns(query), Vec::new());
         query.rows.for_each_entry(|row, raw, value| {
-            for (j, weight) in self.model.map.row(raw).filter(|entry| included[entry.0]) {
-                functionals[(j, row)] += value * weight;
-            }
+            let own = model.map.row(raw).filter(|entry| included[entry.0]);
+            entries.extend(own.map(|(j, weight)| (row, j, value * weight)));
         });
-        Ok(self.functional_covariance(at, functionals)? * self.sigma(at).powi(2))
+        let functionals = SparseRows::from_entries(count, model.ncols(), entries);
+        let means = |at: &Evaluation| DVector::from(functionals.times(&self.effects(at)));
+        let (middle, mut total) = (means(centre), DMatrix::zeros(count, count));
+        for member in mixture {
+            let (weight, at) = member?;
+            let (half, shift) = (self.half(&at, &functionals)?, means(&at) - &middle);
+            total.gemm(
+                weight * self.sigma(&at).powi(2),
+                &half,
+                &half.transpose(),
+                1.0,
+            );
+            total.ger(weight * self.scaling.spread.powi(2), &shift, &shift, 1.0);
+        }
+        Ok(total)
+    }
+
+    /// `F Lambda R^-1` without its columns of zeros, which are most of them if there are many levels.
+    fn half(&self, at: &Evaluation, functionals: &SparseRows) -> Result<DMatrix<f64>> {
+        let (model, count) = (self.model, functionals.nrows());
+        let (mut place, mut values) = (vec![None; model.ncols()], Vec::new());
+        for row in 0..count {
+            check_interrupt()?;
+            let mut dense = vec![0.0; model.ncols()];
+            functionals.row(row).for_each(|(j, value)| dense[j] = value);
+            let mut solved = at.parameters.times(model, dense, true);
+            at.factor.solve_transposed(&model.structure, &mut solved);
+            for (j, &value) in solved.iter().enumerate().filter(|entry| *entry.1 != 0.0) {
+                let first = *place[j].get_or_insert_with(|| {
+                    values.resize(values.len() + count, 0.0);
+                    values.len() - count
+                });
+                values[first + row] = value;
+            }
+        }
+        Ok(DMatrix::from_vec(
+            count,
+            values.len() / count.max(1),
+            values,
+        ))
     }
 
     /// The diagonal of the hat matrix `[Z X] C^-1 [Z X]' R^-1`.

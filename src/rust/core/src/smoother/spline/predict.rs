@@ -146,6 +146,13 @@ impl Design<'_> {
         Ok(results)
     }
 
+    /// Pairs of the user's lambda and a weight, which stand for the posterior of an estimated one.
+    pub fn mixture(&self, y: &[f64], lambda: f64) -> Result<Vec<(f64, f64)>> {
+        let (curve, unit) = (self.curve(self.response(y)?.0), self.lambda_unit());
+        let nodes = crate::inference::mixture::over_lambda(&curve, lambda / unit)?;
+        Ok(nodes.iter().map(|node| (node.0 * unit, node.1)).collect())
+    }
+
     /// The posterior at each of the user's lambdas, with that lambda's REML estimate of sigma^2.
     pub fn posterior(
         &self,

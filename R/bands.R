@@ -1,0 +1,155 @@
+# Intervals and simultaneous bands, for one fit or a weighted average of several.
+#
+# A source is a fit with its query, its weight and its mixture of smoothing parameters.
+
+new_source <- function(fit, rows, weight = 1, averaged = TRUE) {
+  list(fit = fit, rows = rows, weight = weight, mixture = if (averaged) smoothing_mixture(fit))
+}
+
+# The `mean` and spread of the sources together, the `averaged` spread that intervals use, and each
+# source's residual variance `sigma2`. Averaging is never allowed to narrow an interval.
+pooled_posterior <- function(sources, spread) {
+  members <- lapply(sources, function(source) {
+    result <- posterior(source$fit, source$rows, spread, source$mixture)
+    own <- result[[spread]]
+    if (is.null(result$averaged)) {
+      result$averaged <- own
+    } else if (spread == "variance") {
+      result$averaged <- pmax(result$averaged, own)
+    } else {
+      stretch <- sqrt(pmax(diag(own) / pmax(diag(result$averaged), 0), 1))
+      usable <- all(is.finite(stretch) | diag(own) == 0, na.rm = TRUE)
+      stretch[!is.finite(stretch)] <- 1
+      result$averaged <- if (usable) result$averaged * tcrossprod(stretch) else own
+    }
+    result$sigma2 <- max(if (!is.null(source$mixture)) result$sigma2, source$fit$sigma^2)
+    result
+  })
+  if (length(members) == 1L) {
+    return(members[[1L]])
+  }
+  weights <- lapply(sources, `[[`, "weight")
+  result <- list(
+    mean = Reduce(`+`, Map(function(member, weight) weight * member$mean, members, weights)),
+    sigma2 = vapply(members, `[[`, 0, "sigma2")
+  )
+  for (name in if (spread != "none") c(spread, "averaged")) {
+    result[[name]] <- mixture_spread(members, weights, result$mean, name)
+  }
+  result
+}
+
+# The degrees of freedom of Student's t. Near interpolation no residual ones are left, but the
+# variances still rest on all the error contrasts.
+interval_df <- function(sources) {
+  sum(vapply(sources, function(source) {
+    fit <- source$fit
+    df <- stats::df.residual(fit)
+    if (!is.null(source$mixture) || df < 1) df <- max(df, (fit$nobs - fit$rank) / 2, 1)
+    source$weight * df
+  }, 0))
+}
+
+# How many times the root of `result$averaged` an interval reaches to each side.
+critical_value <- function(sources, result, interval, level) {
+  df <- interval_df(sources)
+  pointwise <- stats::qt((1 + level) / 2, df)
+  usable <- if (interval == "simultaneous") which(result$averaged > 0)
+  if (length(usable) < 2L) {
+    return(pointwise)
+  }
+  coordinates <- unlist(recursive = FALSE, lapply(sources, function(source) {
+    row_coordinates(source$fit, source$rows)
+  }))
+  chain <- row_chain(coordinates, usable, max(vapply(sources, function(source) source$fit$edf, 0)))
+  if (length(chain) < 2L) {
+    return(pointwise)
+  }
+  angles <- chain_angles(sources, chain)
+  # Hunter's (1976) bound: the band fails at the first row, or between two neighbours. That has
+  # the chance 4 T(c, tan(angle / 2)), with Owen's T as an integral by the midpoint rule.
+  secants <- 1 / cos(outer(angles / 2, (1:6 - 0.5) / 6))^2
+  failure <- function(critical) {
+    crossings <- mean(angles * (1 + critical^2 * secants / df)^(-df / 2)) / pi
+    2 * stats::pt(-critical, df) + (length(chain) - 1) * crossings
+  }
+  bonferroni <- stats::qt((1 - level) / (2 * length(chain)), df, lower.tail = FALSE)
+  excess <- function(critical) log(failure(critical) / (1 - level))
+  stats::uniroot(excess, c(0.99 * pointwise, 1.1 * bonferroni), tol = 1e-9)$root
+}
+
+# The most rows whose covariance a band asks for.
+max_band_rows <- 300L
+
+# The distinct `usable` rows, in an order that makes neighbours alike. `coordinates` are integers
+# for groups and doubles for variables.
+row_chain <- function(coordinates, usable, edf) {
+  coordinates <- Filter(function(column) min(column) < max(column), coordinates)
+  coordinates <- lapply(unique(coordinates), `[`, usable)
+  grouping <- vapply(coordinates, is.integer, NA)
+  sorted <- do.call(order, c(coordinates[order(!grouping)], list(usable, method = "radix")))
+  changes <- function(columns, rows) {
+    differs <- lapply(columns, function(column) {
+      column <- column[rows]
+      column[-1L] != column[-length(column)]
+    })
+    c(TRUE, Reduce(`|`, differs, logical(length(rows) - 1L)))
+  }
+  sorted <- sorted[changes(coordinates, sorted)]
+  if (sum(!grouping) == 1L && length(sorted) > max_band_rows) {
+    # A hundred rows for each degree of freedom resolve a smooth curve. For a rough one, such as
+    # the slope of a cubic spline, the bound at this spacing matches Pickands' for the whole curve.
+    starts <- changes(coordinates[grouping], sorted)
+    bins <- 100 * max(edf / sum(starts), 3)
+    x <- coordinates[!grouping][[1L]][sorted]
+    even <- floor(bins * (x - min(x)) / (max(x) - min(x)))
+    ranked <- floor(0.25 * bins * sum(starts) * seq_along(x) / length(x))
+    sorted <- sorted[starts | c(starts[-1L], TRUE) | changes(list(even, ranked), seq_along(x))]
+  }
+  usable[sorted]
+}
+
+# The arc cosines of the correlations of neighbours: all of them, or an even sample.
+chain_angles <- function(sources, chain) {
+  links <- seq_len(length(chain) - 1L)
+  if (length(chain) > max_band_rows) {
+    golden <- (seq_len(max_band_rows / 2L) * (sqrt(5) - 1) / 2) %% 1
+    links <- ceiling(length(links) * golden)
+  }
+  places <- unique(c(links, links + 1L))
+  sources <- lapply(sources, function(source) {
+    source$rows <- select_rows(source$fit, source$rows, chain[places])
+    source
+  })
+  covariance <- pooled_posterior(sources, "covariance")$averaged
+  sd <- sqrt(pmax(diag(covariance), 0))
+  ends <- cbind(match(links, places), match(links + 1L, places))
+  correlation <- covariance[ends] / (sd[ends[, 1L]] * sd[ends[, 2L]])
+  acos(pmin(abs(correlation), 1, na.rm = TRUE))
+}
+
+# The same query, for some of its complete rows.
+select_rows <- function(fit, rows, keep) UseMethod("select_rows", fit$solver)
+
+#' @export
+select_rows.default <- function(fit, rows, keep) {
+  rows$pieces <- lapply(rows$pieces, function(piece) {
+    piece$variables <- lapply(piece$variables, `[`, keep)
+    piece$groups <- lapply(piece$groups, `[`, keep)
+    piece$scale <- piece$scale[keep]
+    piece$nrows <- length(keep)
+    piece
+  })
+  if (length(rows[["offset"]]) > 1L) rows$offset <- rows$offset[keep]
+  rows[c("complete", "nrows")] <- list(rows$complete[keep], length(keep))
+  rows
+}
+
+# What tells the rows of a query apart.
+row_coordinates <- function(fit, rows) UseMethod("row_coordinates", fit$solver)
+
+#' @export
+row_coordinates.default <- function(fit, rows) {
+  columns <- lapply(rows$pieces, function(piece) c(lapply(piece$groups, as.vector), piece$variables))
+  unname(unlist(columns, recursive = FALSE))
+}

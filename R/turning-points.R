@@ -1,0 +1,193 @@
+#' Maxima, minima and points of fastest change
+#'
+#' Finds the turning points of a fitted curve or of its derivative, with an interval for the
+#' location of each, and says which ones may not exist.
+#'
+#' A curve is searched strictly inside the range of its data, and a periodic one over one period
+#' from the least x, in which case an interval may reach beyond that period. There is a curve for
+#' each level of the factors that change its shape, and other variables are held at typical values,
+#' as in [plot.mixspline()].
+#'
+#' `probability` is the posterior probability that the curve really is lower (for a minimum,
+#' higher) on both sides. If it is below `level`, the turning point may not exist, and `lower` and
+#' `upper` are `NA`. Otherwise they are quantiles of the location of the extreme. Both allow for the
+#' uncertainty in estimated smoothing parameters and rates. They come from 4,000 draws that are the
+#' same in every call, so the random seed plays no part.
+#'
+#' @param fit A fit from [mixspline()], [smoothing_spline()] or [odespline()].
+#' @param deriv 0 for the maxima and minima of the curve. With 1, a maximum is a point of fastest
+#'   rise and a minimum one of fastest fall.
+#' @param level The coverage of the intervals.
+#' @param wrt The variable along which to search. By default, that of each curve in turn.
+#' @param by The variables that get a curve for each level. Name the grouping of a random term to
+#'   get the turning points of each subject in place of the population's.
+#' @param at A list of values at which to hold other variables.
+#' @param ... Must be empty.
+#' @return A data frame with a row for each turning point, and none if there is none: its `type`,
+#'   `"maximum"` or `"minimum"`; its `location`, `lower` and `upper`, which are dates if x is; the
+#'   `value` of the curve or derivative there; and its `probability`. Then come the `variable`, if
+#'   there are several, and the levels.
+#' @examples
+#' fit <- mixspline(accel ~ spl(times), MASS::mcycle)
+#' turning_points(fit)
+#'
+#' # When does each tree grow fastest?
+#' turning_points(mixspline(circumference ~ Tree * spl(age), Orange), deriv = 1)
+#' @export
+turning_points <- function(fit, deriv = 0, level = 0.95, wrt = NULL, by = NULL, at = NULL, ...) {
+  check_dots_empty("turning_points()", ...)
+  check_fit(fit)
+  deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
+  check_level(level)
+  scenes <- turning_scenes(fit, wrt, by, at, deriv)
+  delayedAssign("mixture", smoothing_mixture(fit))
+  tables <- lapply(scenes, scene_turns, deriv, level, mixture)
+  models <- lapply(scenes, function(scene) scene$frame[[scene$axis]][1L])
+  table <- do.call(Map, c(list(c), lapply(tables, `[[`, "points")))
+  if (length(unique(lapply(models, class))) == 1L) {
+    places <- c("location", "lower", "upper")
+    table[places] <- lapply(table[places], like_variable, models[[1L]])
+  }
+  counts <- vapply(tables, function(own) length(own$cell), 0L)
+  if (length(scenes) > 1L) table$variable <- rep(vapply(scenes, `[[`, "", "axis"), counts)
+  levels <- list()
+  for (i in seq_along(scenes)) {
+    for (name in scenes[[i]]$groups) {
+      values <- scenes[[i]]$cells[[name]]
+      column <- levels[[name]] %||% values[rep(NA_integer_, sum(counts))]
+      levels[[name]] <- replace(column, rep(seq_along(scenes), counts) == i, values[tables[[i]]$cell])
+    }
+  }
+  table <- c(table, levels)
+  list2DF(stats::setNames(table, make.unique(names(table))))
+}
+
+turning_scenes <- function(fit, wrt, by, at, deriv) UseMethod("turning_scenes", fit$solver)
+
+#' @export
+turning_scenes.default <- function(fit, wrt, by, at, deriv) {
+  fit <- with_free_columns(fit)
+  lapply(curve_axes(fit, wrt), function(axis) {
+    scene <- curve_scene(fit, axis, by, at, deriv)
+    scene$period <- axis_period(fit$design, axis)
+    scene
+  })
+}
+
+# A curve for each series and measured species.
+#' @export
+turning_scenes.ode_solver <- function(fit, wrt, by, at, deriv) {
+  design <- fit$design
+  if (!is.null(by) || !is.null(at)) {
+    abort("A differential equation has a curve for each series and species, so it takes no `by` or `at`.")
+  }
+  check_ode_derivative(fit, max(deriv, 1L), wrt)
+  groups <- c(design$series, if (is.character(design$observe)) design$observe)
+  labels <- c(design$time, groups)
+  fit$design$expressions[labels] <- lapply(labels, as.name)
+  fit$design$inputs <- labels
+  frame <- active_frame(fit$model)
+  cell <- combinations(frame[groups])
+  list(list(
+    fit = fit, frame = frame, axis = design$time, groups = groups,
+    cells = frame_rows(frame[groups], match(seq_len(max(cell)), cell)),
+    ranges = unname(lapply(split(as.double(frame[[design$time]]), cell), range))
+  ))
+}
+
+# The period of the whole mean in `axis`, or NULL if it has none.
+axis_period <- function(design, axis) {
+  products <- c(design$fixed, design$terms)
+  reads <- vapply(term_labels_read(design, products), function(labels) axis %in% label_inputs(design, labels), NA)
+  periods <- unique(vapply(products[reads], function(product) {
+    index <- product[["curve"]]
+    plain <- !is.null(index) && curve_arguments(design)[[index]] == axis
+    (if (plain) design$curves[[index]]$term$period) %||% NA_real_
+  }, 0))
+  if (length(periods) == 1L && !is.na(periods)) periods
+}
+
+# The `points` of a scene as columns, and the `cell` of each.
+scene_turns <- function(scene, deriv, level, mixture) {
+  query <- function(cells, pieces) {
+    frame <- rows_along(scene, frame_rows(scene$cells, cells), pieces)
+    query_rows(scene$fit, frame, deriv, if (deriv > 0L) scene$axis, scene$re_form)
+  }
+  means <- function(cells, pieces) {
+    rows <- query(cells, pieces)
+    replace(rep(NA_real_, sum(lengths(pieces))), rows$complete, posterior(scene$fit, rows)$mean)
+  }
+  turns <- grid_turns(scene, deriv, means)
+  sign <- ifelse(turns$maximum, 1, -1)
+  location <- numeric()
+  found <- matrix(0, 4L, 0L)
+  if (length(sign) > 0L) {
+    size <- 65L
+    close <- Map(seq, turns$before, turns$after, length.out = size)
+    location <- rust_summits(unlist(close), rep(sign, each = size) * means(turns$cell, close), size)
+    # Steps grow with the distance, to suit both a sharp peak and a flat one.
+    steps <- (1:20 / 20)^2
+    grids <- Map(function(at, from, to) {
+      c(at + rev(steps) * (from - at), at, at + steps * (to - at))
+    }, location, turns$from, turns$to)
+    found <- do.call(cbind, lapply(split(seq_along(sign), (seq_along(sign) - 1L) %/% 16L), function(batch) {
+      source <- list(fit = scene$fit, rows = query(turns$cell[batch], grids[batch]), weight = 1, mixture = mixture)
+      turn_certainty(list(source), grids[batch], sign[batch], level)
+    }))
+  }
+  sure <- ifelse(found[1L, ] >= level, 0, NA_real_)
+  list(cell = turns$cell, points = list(
+    type = c("minimum", "maximum")[turns$maximum + 1L], location = location,
+    lower = found[2L, ] + sure, upper = found[3L, ] + sure, value = found[4L, ], probability = found[1L, ]
+  ))
+}
+
+# The turns of each cell's mean on a fine grid: the x `before` and `after` each, and its window.
+grid_turns <- function(scene, deriv, means) {
+  cells <- seq_len(nrow(scene$cells))
+  count <- min(max(if (length(cells) > 20L) 200 else 1000, ceiling(30 * scene$fit$edf / length(cells))), 1e5)
+  ends <- range(unlist(scene$ranges))
+  period <- scene$period
+  if (is.null(period)) {
+    pieces <- grid_pieces(search_grid(scene, ends, count), scene$ranges)
+  } else {
+    # A turn near one end of the period needs the curve on its other side.
+    pieces <- rep(list(ends[[1L]] + period * seq(-count, 2 * count) / count), length(cells))
+  }
+  values <- split(means(cells, pieces), rep(cells, lengths(pieces)))
+  size <- diff(range(as.double(scene$frame[[1L]]))) / diff(ends)^deriv
+  turns <- Map(function(cell, x, values) {
+    x <- x[is.finite(values)]
+    values <- values[is.finite(values)]
+    found <- rust_turns(values, 1e-8 * size + 1e-13 * max(abs(values), 0))
+    if (!is.null(period)) found <- lapply(found, `[`, found$at > count & found$at <= 2 * count)
+    list(
+      cell = rep(cell, length(found$at)), maximum = as.logical(found$maximum),
+      before = x[pmax(found$at - 2L, found$from)], after = x[pmin(found$at + 2L, found$to)],
+      from = x[found$from], to = x[found$to]
+    )
+  }, cells, pieces, values)
+  do.call(Map, c(list(c), turns))
+}
+
+# Even points, and points that crowd where the data do.
+search_grid <- function(scene, ends, count) {
+  x <- as.double(scene$frame[[scene$axis]])
+  seen <- sort(unique(c(ends, x[spread_rows(length(x), 20000L)])))
+  sort(unique(c(seq(ends[[1L]], ends[[2L]], length.out = count), quantile_knots(seen, count %/% 2L))))
+}
+
+# A column for each turn: its probability, the ends of its interval, and its value.
+turn_certainty <- function(sources, grids, sign, level) {
+  result <- pooled_posterior(sources, "covariance")
+  inflation <- (stats::qt((1 + level) / 2, interval_df(sources)) / stats::qnorm((1 + level) / 2))^2
+  size <- length(grids[[1L]])
+  peaks <- lapply(seq_along(grids), function(i) {
+    own <- (i - 1L) * size + seq_len(size)
+    list(x = grids[[i]], mean = sign[[i]] * result$mean[own], covariance = inflation * result$averaged[own, own])
+  })
+  known <- vapply(peaks, function(peak) all(is.finite(c(peak$mean, peak$covariance))), NA)
+  found <- matrix(NA_real_, 3L, length(peaks))
+  found[, known] <- from_rust(rust_certainty(list(peaks = peaks[known], size = size, level = level)))
+  rbind(found, result$mean[seq_along(grids) * size - size %/% 2L])
+}

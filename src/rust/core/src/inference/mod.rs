@@ -1,0 +1,5 @@
+//! Inference from a fit.
+
+pub mod mixture;
+
+pub mod turning;
