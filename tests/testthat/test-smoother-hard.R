@@ -76,3 +76,23 @@ test_that("values that differ by rounding act as ties, at the ends too", {
     }
   }
 })
+
+test_that("many rows and many queries agree with few, and the two filters with each other", {
+  d <- noisy_wave(12000, seed = 7)
+  d$x[1:300] <- d$x[301:600]
+  fit <- smoothing_spline(d$x, d$y, d$w)
+  all <- predict(fit, d$x, se.fit = TRUE)
+  expect_equal(all$fit, fitted(fit), tolerance = 1e-12)
+  expect_equal(all$se.fit[1:5], predict(fit, d$x[1:5], se.fit = TRUE)$se.fit, tolerance = 1e-12)
+})
+
+test_that("interpolating replicates gives their means, with the pure error", {
+  d <- noisy_wave(40, seed = 8)
+  d$x <- round(2 * d$x)
+  fit <- smoothing_spline(d$x, d$y, d$w, lambda = 0)
+  peer <- lm(y ~ factor(x), d, weights = w)
+  expect_equal(sigma(fit), sigma(peer))
+  expect_equal(predict(fit, se.fit = TRUE)[1:2], predict(peer, se.fit = TRUE)[1:2],
+    ignore_attr = TRUE
+  )
+})

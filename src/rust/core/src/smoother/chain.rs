@@ -4,7 +4,7 @@
 //! only adds covariances, and inverts none. A step costs O(m^3) for m states.
 
 use super::filter::{Filter, Link, Square};
-use super::lanes::{active, Lanes};
+use super::lanes::{active, add_scaled, Lanes};
 use super::model::Series;
 use super::posterior::Spread;
 use nalgebra::DMatrix;
@@ -93,10 +93,12 @@ impl<L: Lanes, const M: usize> Chain<L, M> {
     fn widen(&mut self, direction: &[L; M], variance: L) {
         let m = active::<M>(self.size);
         for i in 0..m {
-            let scaled = variance * direction[i];
-            for j in 0..m {
-                self.covariance[i][j] = self.covariance[i][j].plus(scaled, direction[j]);
-            }
+            add_scaled(
+                &mut self.covariance[i],
+                variance * direction[i],
+                direction,
+                m,
+            );
         }
     }
 
@@ -132,10 +134,9 @@ impl<L: Lanes, const M: usize> Chain<L, M> {
             return;
         }
         let mut half = [nothing; M];
-        for j in 0..m {
-            let column = link.carry(&self.covariance[j], nothing, m);
-            for i in 0..m {
-                half[i][j] = column[i];
+        for (j, row) in self.covariance.iter().enumerate().take(m) {
+            for (target, value) in half.iter_mut().zip(link.carry(row, nothing, m)).take(m) {
+                target[j] = value;
             }
         }
         for (row, half) in self.covariance.iter_mut().zip(&half).take(m) {
@@ -163,10 +164,8 @@ impl<L: Lanes, const M: usize> Chain<L, M> {
         let (m, zero) = (active::<M>(self.size), self.zero);
         for covariance in &mut self.earlier {
             let before = std::mem::replace(covariance, [zero; M]);
-            for j in 0..m {
-                for i in 0..m {
-                    covariance[i] = covariance[i].plus(self.flow[j][i], before[j]);
-                }
+            for (column, &factor) in self.flow.iter().zip(&before).take(m) {
+                add_scaled(covariance, factor, column, m);
             }
         }
         self.earlier.push(own);

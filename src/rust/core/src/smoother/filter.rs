@@ -110,9 +110,7 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
         let mut rotations = [Rotation::unset(self.zero); M];
         for j in 0..m {
             rotations[j] = Rotation::by_weight(&mut weights[j], &mut weight, row[j]);
-            for k in j + 1..m {
-                rotations[j].apply(&mut unit[j][k], &mut row[k]);
-            }
+            rotations[j].apply_to(&mut unit[j], &mut row, j + 1..m);
         }
         for (target, value) in self.targets.iter_mut().zip(&mut self.leftover) {
             for j in 0..m {
@@ -227,12 +225,8 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
                         equation[j],
                         &mut self.determinant.mantissa,
                     );
-                    for k in j + 1..m {
-                        rotation.apply(&mut link.next[j][k], &mut equation[k]);
-                    }
-                    for k in 0..m {
-                        rotation.apply(&mut link.previous[j][k], &mut rows[i][k]);
-                    }
+                    rotation.apply_to(&mut link.next[j], &mut equation, j + 1..m);
+                    rotation.apply_to(&mut link.previous[j], &mut rows[i], 0..m);
                     rotations[i][j] = rotation;
                 }
                 self.determinant.normalise();

@@ -129,7 +129,7 @@ pub trait Kernel {
 }
 
 /// Up to this size the state fills its arrays, so that every loop unrolls.
-const UNROLLED: usize = 4;
+const UNROLLED: usize = 5;
 pub const MAX_STATES: usize = 16;
 
 /// The number of states, as a constant wherever it can be.
@@ -139,6 +139,19 @@ pub fn active<const M: usize>(size: usize) -> usize {
         M
     } else {
         size.min(M)
+    }
+}
+
+/// Adds `factor` times `values` to the first `count` entries of `sums`.
+#[inline(always)]
+pub fn add_scaled<L: Lanes, const M: usize>(
+    sums: &mut [L; M],
+    factor: L,
+    values: &[L; M],
+    count: usize,
+) {
+    for index in 0..count {
+        sums[index] = sums[index].plus(factor, values[index]);
     }
 }
 
@@ -162,6 +175,9 @@ pub fn each<const M: usize>(size: usize, mut body: impl FnMut(usize)) {
     if M > 3 {
         body(3);
     }
+    if M > 4 {
+        body(4);
+    }
 }
 
 struct Sized<K, const M: usize>(K);
@@ -182,8 +198,8 @@ pub fn dispatch<K: Kernel>(size: usize, kernel: K) -> K::Output {
         2 => arch.dispatch(Sized::<K, 2>(kernel)),
         3 => arch.dispatch(Sized::<K, 3>(kernel)),
         4 => arch.dispatch(Sized::<K, 4>(kernel)),
-        5..=6 => arch.dispatch(Sized::<K, 6>(kernel)),
-        7..=8 => arch.dispatch(Sized::<K, 8>(kernel)),
+        5 => arch.dispatch(Sized::<K, 5>(kernel)),
+        6..=8 => arch.dispatch(Sized::<K, 8>(kernel)),
         _ => arch.dispatch(Sized::<K, MAX_STATES>(kernel)),
     }
 }

@@ -153,8 +153,14 @@ impl<'a> Merged<'a> {
                     }));
                 }
                 merged.early.push(early);
-                merged.rows.push(merged.times.len());
-                merged.push(query.time.max(series.origin), usize::MAX);
+                // A state at the time of the last row is that row's. A costate is not, because
+                // it has to leave out the row's own observation.
+                let time = query.time.max(series.origin);
+                let is_state = matches!(query.target, Target::State(_));
+                if !(is_state && merged.times[first..].last() == Some(&time)) {
+                    merged.push(time, usize::MAX);
+                }
+                merged.rows.push(merged.times.len() - 1);
             }
             rows.for_each(|row| merged.push(model.times[row], row));
             merged.series.push(Series {

@@ -5,6 +5,7 @@
 
 use super::lanes::Lanes;
 use nalgebra::DMatrix;
+use std::ops::Range;
 
 /// The weight of a pivot that holds nothing yet. Not zero, so that no rotation needs a branch,
 /// and so far below any weight of the problem that adding it changes no digit.
@@ -59,6 +60,14 @@ impl<L: Lanes> Rotation<L> {
             leading,
             cosine,
             sine: weighted * cosine,
+        }
+    }
+
+    /// Applies the rotation to these columns.
+    #[inline(always)]
+    pub fn apply_to(&self, pivot: &mut [L], row: &mut [L], columns: Range<usize>) {
+        for column in columns {
+            self.apply(&mut pivot[column], &mut row[column]);
         }
     }
 

@@ -5,7 +5,7 @@
 
 use super::chain::{dot, Chain};
 use super::filter::{Filter, Information};
-use super::lanes::{active, Kernel, Lanes};
+use super::lanes::{active, add_scaled, Kernel, Lanes};
 use super::posterior::{Posterior, Spread, Target};
 use super::rotation::Triangle;
 use super::Smoother;
@@ -79,9 +79,7 @@ impl<L: Lanes> Report<'_, L> {
             for (sum, &other) in sums[columns..].iter_mut().zip(&self.shares) {
                 *sum = sum.plus(cross, zero.splat(other));
             }
-            for i in 0..g.len() {
-                chain.with_sums[j][i] = chain.with_sums[j][i].plus(share, own[i]);
-            }
+            add_scaled(&mut chain.with_sums[j], share, own, g.len());
         }
     }
 

@@ -126,22 +126,23 @@ impl<L: Lanes> State<L> {
             slope: precision * self.covariance,
         }
     }
+}
 
-    /// After a prediction.
+impl<L: Copy> State<L> {
     #[inline(always)]
-    pub fn lane(&self, lane: usize) -> State<f64> {
+    pub fn map<T>(&self, convert: impl Fn(L) -> T) -> State<T> {
         State {
-            level: self.level.lane(lane),
-            slope: self.slope.lane(lane),
-            level_variance: self.level_variance.lane(lane),
-            covariance: self.covariance.lane(lane),
-            slope_variance: self.slope_variance.lane(lane),
-            determinant: self.determinant.lane(lane),
-            shrinkage: 1.0,
-            rss: self.rss.lane(lane),
+            level: convert(self.level),
+            slope: convert(self.slope),
+            level_variance: convert(self.level_variance),
+            covariance: convert(self.covariance),
+            slope_variance: convert(self.slope_variance),
+            determinant: convert(self.determinant),
+            shrinkage: convert(self.shrinkage),
+            rss: convert(self.rss),
             product: LogProduct {
-                mantissa: self.product.mantissa.lane(lane),
-                exponent: self.product.exponent.lane(lane),
+                mantissa: convert(self.product.mantissa),
+                exponent: convert(self.product.exponent),
             },
         }
     }
@@ -156,7 +157,7 @@ pub struct Meeting {
     pub(super) pull: [f64; 2],
 }
 
-/// The second filter's slope has the opposite sign.
+/// Both states are predictions. The second filter's slope has the opposite sign.
 pub fn meet((left, right): (&State<f64>, &State<f64>)) -> Meeting {
     let determinant = left.determinant
         + right.determinant

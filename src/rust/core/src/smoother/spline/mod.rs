@@ -47,11 +47,13 @@ struct Scaling {
     scale: f64,
 }
 
+/// The user's row for each row of the grid; `None` if they are the same.
+type Rows = Option<Vec<u32>>;
+
 pub struct Design<'a> {
     problem: Problem<'a>,
     polynomial: Polynomial,
-    /// The user's row for each row of the grid; `None` if they are the same.
-    rows: Option<Vec<u32>>,
+    rows: Rows,
     grid: Grid<'a>,
     /// One row for each knot, where ties are so many that this pays.
     ties: Option<Pool>,
@@ -135,7 +137,7 @@ impl<'a> Problem<'a> {
     }
 
     /// The rows of positive weight in the order of x, and their x.
-    fn sorted(&self) -> Result<(Option<Vec<u32>>, Cow<'a, [f64]>)> {
+    fn sorted(&self) -> Result<(Rows, Cow<'a, [f64]>)> {
         let Some(weights) = self.weights.filter(|weights| weights.contains(&0.0)) else {
             if self.x.is_sorted() {
                 return Ok((None, self.x.into()));

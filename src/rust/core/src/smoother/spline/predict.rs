@@ -9,6 +9,10 @@ use crate::curve::algebra::add_multiple;
 use crate::error::Result;
 use crate::smoother::polynomial::factorial;
 use crate::smoother::{Posterior, Query, Spread, Target};
+use crate::sort::{sort, Sorted};
+
+/// More queries than this are sorted first, which keeps all later work in the cache.
+const SORTED_QUERIES: usize = 10_000;
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -42,7 +46,8 @@ impl Design<'_> {
         let knots = request.x.iter().map(|&x| {
             let before = times.partition_point(|&time| time <= x).checked_sub(1);
             let knot = before.map_or(x, |row| times[row]);
-            let distance = (x - knot) * self.polynomial.scale;
+            // The costate is zero beyond the last knot.
+            let distance = (x.min(times[times.len() - 1]) - knot) * self.polynomial.scale;
             vectors.extend((0..m).rev().map(|j| {
                 let sign = if j % 2 == 0 { 1.0 } else { -1.0 };
                 let power = (m + j).checked_sub(request.deriv);
@@ -160,6 +165,17 @@ impl Design<'_> {
         lambdas: &[f64],
         request: &Request,
     ) -> Result<Vec<Posterior>> {
+        if request.x.len() > SORTED_QUERIES
+            && request.spread != Spread::Covariance
+            && !request.x.is_sorted()
+        {
+            return self.posterior_by_sorting(y, lambdas, request);
+        }
+        // With lambda zero, replicates that differ have their own estimate of sigma^2.
+        let pure_error = match lambdas.contains(&0.0) && self.knots() < self.nobs() {
+            true => self.profile(y, &[0.0])?[0].sigma,
+            false => 0.0,
+        };
         let (response, y) = self.response(y)?;
         let inner: Vec<f64> = lambdas
             .iter()
@@ -174,8 +190,11 @@ impl Design<'_> {
         } else {
             0.0
         };
-        for result in &mut results {
-            let sigma2 = result.sigma2 * y.scale * y.scale;
+        for (result, &lambda) in results.iter_mut().zip(lambdas) {
+            let sigma2 = match lambda == 0.0 && pure_error > 0.0 {
+                true => pure_error * pure_error / self.weight_scale,
+                false => result.sigma2 * y.scale * y.scale,
+            };
             result
                 .mean
                 .iter_mut()
@@ -185,6 +204,31 @@ impl Design<'_> {
                 .iter_mut()
                 .for_each(|spread| *spread *= sigma2);
             result.sigma2 = sigma2 * self.weight_scale;
+        }
+        Ok(results)
+    }
+
+    fn posterior_by_sorting(
+        &self,
+        y: &[f64],
+        lambdas: &[f64],
+        request: &Request,
+    ) -> Result<Vec<Posterior>> {
+        let Sorted { values, order } = sort(request.x)?;
+        let columns = request.covariates.chunks(order.len());
+        let covariates = columns.flat_map(|column| order.iter().map(|&row| column[row as usize]));
+        let sorted = Request {
+            x: &values,
+            covariates: &covariates.collect::<Vec<_>>(),
+            ..*request
+        };
+        let mut results = self.posterior(y, lambdas, &sorted)?;
+        for result in &mut results {
+            for values in [&mut result.mean, &mut result.spread] {
+                for (value, &row) in values.clone().into_iter().zip(&order) {
+                    values[row as usize] = value;
+                }
+            }
         }
         Ok(results)
     }
