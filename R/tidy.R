@@ -1,0 +1,190 @@
+#' Tidy summaries of a fit
+#'
+#' Methods for `tidy()`, `glance()` and `augment()` of the generics package, which broom also
+#' exports. They give data frames with broom's names for the columns.
+#'
+#' @param x A fit.
+#' @param effects `"fixed"` for the coefficients, with the standard errors and degrees of freedom
+#'   of `summary()`; `"ran_pars"` for the variances and correlations of [variance_components()];
+#'   `"ran_vals"` for the effects of `ranef()`. With several, a column `effect` tells them apart.
+#' @param conf.int Whether to add the limits of `confint()` to the coefficients.
+#' @param conf.level The coverage of intervals.
+#' @param data The data of the fit, with or without the rows that it left out. By default, the
+#'   model frame.
+#' @param newdata Rows to predict instead.
+#' @param se_fit Whether to add standard errors.
+#' @param interval As for [predict.mixspline()].
+#' @param ... For `augment()`, more arguments of [predict.mixspline()], such as `deriv` and
+#'   `re.form`. Otherwise not used.
+#' @return A data frame. For a matrix response, those of its columns are stacked, and named in a
+#'   column `response` (`.response` from `augment()`).
+#'
+#' * `tidy()` has a row for each estimate.
+#' * `glance()` has one row: `nobs`, `sigma`, `edf`, `df.residual`, `logLik`, `AIC`, `BIC` and
+#'   `converged`. The three criteria compare only fits with the same fixed effects.
+#' * `augment()` adds `.fitted`, and on request `.lower`, `.upper` and `.se.fit`. It adds `.resid`
+#'   where the response is known and no derivative is asked for, and for the fit's own rows `.hat`
+#'   and `.std.resid`: the Pearson residual over `sigma * sqrt(1 - .hat)`.
+#' @examplesIf requireNamespace("generics", quietly = TRUE)
+#' fit <- mixspline(circumference ~ spl(age) + (1 | Tree), Orange)
+#' generics::tidy(fit, conf.int = TRUE)
+#' generics::tidy(fit, "ran_pars")
+#' generics::glance(fit)
+#' generics::augment(fit, newdata = data.frame(age = 900), re.form = NA, interval = "confidence")
+#' @exportS3Method generics::tidy
+tidy.mixspline <- function(x, effects = "fixed",
+                           conf.int = FALSE, conf.level = 0.95, # nolint: object_name_linter.
+                           ...) {
+  kinds <- c("fixed", "ran_pars", "ran_vals")
+  effects <- vapply(if (length(effects) > 0L) effects else NA, check_choice, "", "effects", kinds)
+  level <- if (check_flag(conf.int, "conf.int")) check_level(conf.level)
+  for_each_response(x, "response", function(fit) {
+    tables <- lapply(stats::setNames(nm = unique(effects)), function(kind) {
+      switch(kind,
+        fixed = tidy_coefficients(fit, level),
+        ran_pars = tidy_variances(fit),
+        ran_vals = tidy_effects(fit)
+      )
+    })
+    if (length(tables) == 1L) tables[[1L]] else stack_tables(tables, "effect")
+  })
+}
+
+tidy_coefficients <- function(fit, level) {
+  columns <- c(
+    estimate = "Estimate", std.error = "Std. Error", statistic = "t value", df = "df",
+    p.value = "Pr(>|t|)"
+  )
+  values <- summary(fit)$coefficients
+  values <- cbind(
+    values[, intersect(columns, colnames(values)), drop = FALSE],
+    if (!is.null(level)) stats::confint(fit, level = level)
+  )
+  colnames(values) <- c(
+    names(columns)[columns %in% colnames(values)], if (!is.null(level)) c("conf.low", "conf.high")
+  )
+  data.frame(term = as.character(rownames(values)), values, row.names = NULL)
+}
+
+tidy_variances <- function(fit) {
+  variances <- variance_components(fit)
+  tables <- list(variance = variances, correlation = attr(variances, "correlations"))
+  tables <- lapply(tables[lengths(tables) > 0L], function(table) {
+    names(table)[[2L]] <- "estimate"
+    table
+  })
+  stack_tables(tables, "type")
+}
+
+tidy_effects <- function(fit) {
+  table <- function(effects) {
+    data.frame(
+      level = rownames(effects)[row(effects)], term = names(effects)[col(effects)],
+      estimate = as.double(unlist(effects))
+    )
+  }
+  tables <- lapply(ranef(fit), table)
+  stack_tables(if (length(tables) > 0L) tables else list(none = table(data.frame())), "group")
+}
+
+# The rows of all `tables`, after a column `key` of their names. A table that lacks a column has NA.
+stack_tables <- function(tables, key) {
+  counts <- vapply(tables, nrow, 0L, USE.NAMES = FALSE)
+  columns <- unique(unlist(lapply(tables, names)))
+  filled <- lapply(unname(tables), function(table) {
+    table <- as_frame(c(table), .set_row_names(nrow(table)))
+    for (name in setdiff(columns, names(table))) table[[name]] <- rep(NA, nrow(table))
+    table
+  })
+  keys <- stats::setNames(list(rep(names(tables), counts)), key)
+  as_frame(c(keys, do.call(rbind, filled)), .set_row_names(sum(counts)))
+}
+
+for_each_response <- function(fit, key, table) {
+  if (!is_many(fit)) {
+    return(table(check_fit(fit, "x")))
+  }
+  columns <- fitted_columns(fit)
+  names(columns) <- column_labels(fit$model)[columns]
+  stack_tables(lapply(columns, function(j) table(fit[[j]])), key)
+}
+
+#' @rdname tidy.mixspline
+#' @exportS3Method generics::glance
+glance.mixspline <- function(x, ...) {
+  loglik <- logLik(x)
+  criterion <- function(charge) charge * attr(loglik, "df") - 2 * as.vector(loglik)
+  table <- list(
+    nobs = nobs(x), sigma = sigma(x), edf = x$edf, df.residual = df.residual(x),
+    logLik = as.vector(loglik), AIC = criterion(2), BIC = criterion(log(attr(loglik, "nobs"))),
+    converged = x$converged
+  )
+  list2DF(lapply(c(if (is_many(x)) list(response = column_labels(x$model)), table), unname))
+}
+
+#' @rdname tidy.mixspline
+#' @exportS3Method generics::augment
+augment.mixspline <- function(x, data = NULL, newdata = NULL, se_fit = FALSE, interval = "none",
+                              conf.level = 0.95, # nolint: object_name_linter.
+                              ...) {
+  check_flag(se_fit, "se_fit")
+  for_each_response(x, ".response", function(fit) {
+    omitted <- fit$na.action
+    fit$na.action <- NULL
+    predicted <- predict(fit, newdata, se.fit = se_fit, interval = interval, level = conf.level, ...)
+    added <- predicted_columns(predicted)
+    options <- list(...)
+    y <- if (is.null(newdata)) fit$model[[1L]] else new_response(fit, newdata)
+    if (!is.null(y) && all(options$deriv == 0)) added$.resid <- as.double(y) - added$.fitted
+    if (!is.null(newdata)) {
+      return(with_columns(newdata, added))
+    }
+    if (length(options) == 0L) {
+      added$.hat <- unname(hatvalues(fit))
+      added$.std.resid <- unname(residuals(fit, "pearson")) / (fit$sigma * sqrt(pmax(1 - added$.hat, 0)))
+    }
+    if (is.null(data)) {
+      return(with_columns(as_frame(c(fit$model), .row_names_info(fit$model, 0L)), added))
+    }
+    with_columns(data, lapply(added, `[`, fitted_rows_of(data, fit$model, omitted)))
+  })
+}
+
+predicted_columns <- function(predicted) {
+  values <- unname(cbind(if (is.list(predicted)) predicted$fit else predicted))
+  columns <- lapply(seq_len(ncol(values)), function(j) values[, j])
+  names(columns) <- c(".fitted", ".lower", ".upper")[seq_along(columns)]
+  c(columns, if (is.list(predicted)) list(.se.fit = unname(predicted$se.fit)))
+}
+
+new_response <- function(fit, newdata) {
+  label <- fit$design$response
+  inputs <- label_inputs(fit$design, label)
+  if (is.list(newdata) && length(inputs) > 0L && all(inputs %in% names(newdata))) {
+    new_frame(fit, newdata, label)[[label]]
+  }
+}
+
+# The row of the model frame for each row of `data`, or NA.
+fitted_rows_of <- function(data, frame, omitted) {
+  count <- nrow(as.data.frame(check_data(data)))
+  if (count == nrow(frame)) {
+    return(seq_len(count))
+  }
+  if (count == nrow(frame) + length(omitted)) {
+    return(match(seq_len(count), seq_len(count)[-omitted]))
+  }
+  rows <- match(rownames(data), rownames(frame))
+  if (sum(!is.na(rows)) != nrow(frame)) {
+    abort("`data` lacks some rows of the fit. Give other rows as `newdata`.")
+  }
+  rows
+}
+
+# A tibble or a data.table stays one.
+with_columns <- function(data, columns) {
+  if (is.null(dim(data)) && !is.list(data)) data <- list(x = data)
+  if (!is.data.frame(data)) data <- as.data.frame(data, optional = TRUE)
+  data[, names(columns)] <- columns
+  data
+}
