@@ -154,12 +154,13 @@ random_terms_given <- function(fit, frame, inputs, included) {
   if (length(groupings) == 0L) {
     return(list(re_form = NA))
   }
-  joined <- function(parts, operator) Reduce(function(a, b) call(operator, a, b), parts)
   bars <- lapply(groupings, function(grouping) {
-    call("(", call("|", 1, joined(lapply(grouping$labels, as.name), ":")))
+    call("(", call("|", 1, joined_call(lapply(grouping$labels, as.name), ":")))
   })
   list(
-    re_form = stats::as.formula(call("~", joined(bars, "+")), baseenv()),
+    re_form = stats::as.formula(call("~", joined_call(bars, "+")), baseenv()),
     inputs = label_inputs(design, unlist(lapply(groupings, `[[`, "labels")))
   )
 }
+
+joined_call <- function(parts, operator) Reduce(function(a, b) call(operator, a, b), parts)

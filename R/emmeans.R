@@ -1,0 +1,106 @@
+#' Marginal means with emmeans
+#'
+#' The functions of the emmeans package work on a fit: `emmeans()`, `emtrends()`, `ref_grid()` and
+#' the contrasts that follow from them.
+#'
+#' @details
+#' Means are of the whole curves, penalised parts included, and leave out the `( | )` terms, as
+#' `predict(re.form = NA)` does. Choose where to compare curves with `at`; by default emmeans takes
+#' the mean of each variable. Standard errors and degrees of freedom are those of Kenward and Roger,
+#' applied to the error of prediction.
+#'
+#' For [odespline()] the variables are the time, the series and the species measured. Standard
+#' errors are those of `predict()`, and the degrees of freedom those of `df.residual()`.
+#'
+#' @name mixspline-emmeans
+#' @examplesIf requireNamespace("emmeans", quietly = TRUE)
+#' fit <- mixspline(weight ~ Diet * spl(Time) + (spl(Time) | Chick), ChickWeight)
+#' means <- emmeans::emmeans(fit, ~ Diet | Time, at = list(Time = c(10, 20)))
+#' emmeans::contrast(means, "trt.vs.ctrl")
+#' emmeans::emtrends(fit, ~Diet, var = "Time", at = list(Time = 10))
+NULL
+
+#' @exportS3Method emmeans::recover_data
+recover_data.mixspline <- function(object, data = NULL, ...) {
+  terms <- mean_terms(check_fit(object, "object"))
+  frame <- active_frame(object$model)
+  inputs <- intersect(all.vars(terms), object$design$inputs)
+  recovered <- emmeans::recover_data(call("mixspline", object$formula), terms,
+    na.action = NULL, data = data %||% frame[inputs],
+    params = c("pi", setdiff(all.vars(terms), inputs))
+  )
+  if (is.null(data) && length(inputs) > 0L) recovered[["(weights)"]] <- frame[["(weights)"]]
+  recovered
+}
+
+# The terms of the population's mean, from which emmeans learns only the variables, which of them
+# are factors, how they are nested, and the offsets. So numbers stand for their transformations.
+mean_terms <- function(fit) {
+  design <- fit$design
+  products <- if (inherits(fit, "odespline")) {
+    as.list(c(design$time, design$series, if (is.character(design$observe)) design$observe))
+  } else {
+    term_labels_read(design, c(design$fixed, design$terms[included_terms(design, NA)]))
+  }
+  factors <- function(label) {
+    expr <- design$expressions[[label]]
+    if (is_categorical(fit$model[[label]])) {
+      return(list(expr))
+    }
+    if (label %in% design$series) list(call("factor", expr)) else lapply(label_inputs(design, label), as.name)
+  }
+  products <- lapply(unique(products), function(labels) {
+    joined_call(unlist(lapply(labels, factors)), ":")
+  })
+  side <- joined_call(c(1, unlist(products), unname(design$expressions[design$offsets])), "+")
+  stats::terms(stats::as.formula(call("~", side), environment(fit$formula)))
+}
+
+# The coefficients that emmeans combines are the curves' values on its grid. It adds any offset.
+#' @exportS3Method emmeans::emm_basis
+emm_basis.mixspline <- function(object, trms, xlev, grid, ...) {
+  seen <- which(has_seen_levels(object, grid))
+  rows <- query_rows(object, grid[seen, , drop = FALSE], re_form = NA)
+  rows$offset <- NULL
+  values <- replace(rep(NA_real_, nrow(grid)), seen[rows$complete], posterior(object, rows)$mean)
+  known <- !is.na(values)
+  if (!any(known)) {
+    abort("The data determine none of the means in this reference grid.")
+  }
+  errors <- grid_errors(object, query_rows(object, grid[known, , drop = FALSE], re_form = NA))
+  identity <- diag(nrow(grid))
+  list(
+    X = identity, bhat = values, V = errors$covariance,
+    nbasis = if (all(known)) matrix(NA) else identity[, !known, drop = FALSE],
+    dffun = structure(function(k, dfargs) dfargs$df(k), mesg = errors$method),
+    dfargs = list(df = errors$df), misc = list(initMesg = if (!is.null(errors$method)) {
+      paste("Degrees-of-freedom method:", errors$method)
+    })
+  )
+}
+
+# A combination of fixed factors that the data lack has no estimate.
+has_seen_levels <- function(fit, grid) {
+  seen <- rep(TRUE, nrow(grid))
+  for (grouping in Filter(function(grouping) grouping$closed, fit$design$groupings)) {
+    if (length(grouping$labels) > 1L && all(label_inputs(fit$design, grouping$labels) %in% names(grid))) {
+      grouping$closed <- FALSE
+      codes <- grouping_codes(grouping, new_frame(fit, grid, grouping$labels))
+      seen <- seen & codes <= length(grouping$cells)
+    }
+  }
+  seen
+}
+
+# The `covariance` of the rows, and the `df` of a combination of them.
+grid_errors <- function(fit, rows) {
+  if (inherits(fit, "odespline") || fit$loglik == Inf) {
+    covariance <- matrix(posterior(fit, rows, "covariance")$covariance, rows$nrows)
+    return(list(covariance = covariance, df = function(k) df.residual(fit)))
+  }
+  parts <- kenward_roger(fit, rows)
+  list(
+    covariance = unname(adjusted_covariance(parts)), method = "kenward-roger",
+    df = function(k) combination_errors(parts, k)$df
+  )
+}
