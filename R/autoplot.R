@@ -1,7 +1,8 @@
 #' Draw a fit with ggplot2
 #'
-#' `autoplot()` gives the pictures of [plot.mixspline()] as a ggplot, to which scales, labels and
-#' themes can be added. `mixspline()` also works as the `method` of `ggplot2::geom_smooth()`.
+#' `autoplot()` gives the pictures of [plot.mixspline()] or [plot.odespline()] as a ggplot, to which
+#' scales, labels and themes can be added.
+#' `mixspline()` also works as the `method` of `ggplot2::geom_smooth()`.
 #'
 #' @details
 #' Several variables or checks become facets. These share one kind of axis, so if only some of the
@@ -21,7 +22,33 @@
 #'   geom_point() +
 #'   geom_smooth(method = mixspline, formula = y ~ spl(x))
 #' @exportS3Method ggplot2::autoplot
-autoplot.mixspline <- function(object, ...) ggplot_views(fit_views(object, ...))
+autoplot.mixspline <- function(object, ...) { # nolint: object_name_linter.
+  ggplot_views(chosen_views(object, ...))
+}
+
+#' @rdname autoplot.mixspline
+#' @param columns For a matrix response, the names or numbers of columns; by default the first six.
+#' @exportS3Method ggplot2::autoplot
+autoplot.mixspline_many <- function(object, ..., columns = NULL) { # nolint: object_name_linter.
+  columns <- column_indices(object, columns %||% utils::head(fitted_columns(object), 6L))
+  views <- lapply(columns, function(j) {
+    lapply(chosen_views(object[[j]], ...), function(view) {
+      view$ylab <- column_labels(object$model)[[j]]
+      view
+    })
+  })
+  ggplot_views(unlist(views, recursive = FALSE))
+}
+
+chosen_views <- function(fit, ...) {
+  ode <- inherits(fit, "odespline")
+  known <- names(formals(if (ode) plot.odespline else plot.mixspline))
+  unknown <- setdiff(...names(), c("", NA, known))
+  if (length(unknown) > 0L) {
+    abort("`autoplot()` has no argument ", code(unknown), ". Add labels and scales to its result.")
+  }
+  if (ode) ode_views(fit, ...) else fit_views(fit, ...)
+}
 
 max_ggplot_points <- 20000L
 
@@ -31,9 +58,11 @@ ggplot_views <- function(views) {
     values <- unique(lapply(views, `[[`, name))
     if (length(values) == 1L) values[[1L]]
   }
-  tables <- stacked_views(views, titled = is.null(shared("ylab")))
+  differing <- Filter(function(name) is.null(shared(name)), c("ylab", "xlab"))
+  tables <- stacked_views(views, differing)
   curve <- tables$curve
-  coloured <- nlevels(curve$group) > 1L
+  groups <- setdiff(levels(curve$group), "")
+  coloured <- length(groups) > 1L
   counts <- vapply(views, function(view) NROW(view$points), 0L)
   notes <- unlist(lapply(views, `[[`, "note"))
   ggplot2::ggplot(curve, mapping(x = "x")) +
@@ -48,8 +77,8 @@ ggplot_views <- function(views) {
       if (coloured) {
         ggplot2::scale_colour_manual(
           name = unlist(lapply(views, `[[`, "legend"))[1L], aesthetics = c("colour", "fill"),
-          values = curve_colours(nlevels(curve$group)),
-          guide = if (nlevels(curve$group) > max_legend_entries) "none" else "legend"
+          values = stats::setNames(curve_colours(length(groups)), groups), na.value = "grey25",
+          breaks = groups, guide = if (length(groups) > max_legend_entries) "none" else "legend"
         )
       },
       if (identical(shared("log"), "x")) ggplot2::scale_x_log10(),
@@ -105,7 +134,7 @@ view_layers <- function(tables, coloured, style) {
     layer(ggplot2::geom_point, points, c(y = "y"), "grey25",
       alpha = style$alpha, size = 2 * style$size, shape = 16L, show.legend = FALSE
     ),
-    layer(ggplot2::geom_line, tables$subjects, c(y = "fit", group = "subject"), "grey35",
+    layer(ggplot2::geom_line, tables$subjects, c(y = "fit", group = "subject"), "grey25",
       alpha = subject_alpha(length(unique(tables$subjects$subject))), linewidth = 0.3,
       show.legend = FALSE
     ),
@@ -123,11 +152,12 @@ curve_runs <- function(curve, part) {
   }))
 }
 
-# Each kind of table, stacked over the views, with every optional column and a `facet`.
-stacked_views <- function(views, titled) {
+# Each kind of table, stacked over the views, with every optional column and a `facet`, which is
+# named by the labels that are `differing`.
+stacked_views <- function(views, differing) {
   mixed <- length(unique(lapply(views, function(view) oldClass(view$curve$x)))) > 1L
   tables <- lapply(unname(views), function(view) {
-    title <- if (length(views) > 1L) paste(c(view$ylab[titled], view$xlab), collapse = " vs. ")
+    title <- if (length(views) > 1L) paste(view[differing], collapse = " vs. ")
     filled <- function(table, ...) {
       if (NROW(table) == 0L) {
         return(NULL)

@@ -21,8 +21,12 @@
 NULL
 
 #' @exportS3Method emmeans::recover_data
-recover_data.mixspline <- function(object, data = NULL, ...) {
-  terms <- mean_terms(check_fit(object, "object"))
+recover_data.mixspline <- function(object, data = NULL, ...) { # nolint: object_name_linter.
+  # emmeans takes a refusal as text.
+  terms <- tryCatch(mean_terms(check_fit(object, "object")), mixspline_error = conditionMessage)
+  if (is.character(terms)) {
+    return(terms)
+  }
   frame <- active_frame(object$model)
   inputs <- intersect(all.vars(terms), object$design$inputs)
   recovered <- emmeans::recover_data(call("mixspline", object$formula), terms,
@@ -47,7 +51,10 @@ mean_terms <- function(fit) {
     if (is_categorical(fit$model[[label]])) {
       return(list(expr))
     }
-    if (label %in% design$series) list(call("factor", expr)) else lapply(label_inputs(design, label), as.name)
+    if (label %in% design$series) {
+      return(list(call("factor", expr)))
+    }
+    lapply(label_inputs(design, label), as.name)
   }
   products <- lapply(unique(products), function(labels) {
     joined_call(unlist(lapply(labels, factors)), ":")
@@ -58,7 +65,7 @@ mean_terms <- function(fit) {
 
 # The coefficients that emmeans combines are the curves' values on its grid. It adds any offset.
 #' @exportS3Method emmeans::emm_basis
-emm_basis.mixspline <- function(object, trms, xlev, grid, ...) {
+emm_basis.mixspline <- function(object, trms, xlev, grid, ...) { # nolint: object_name_linter.
   seen <- which(has_seen_levels(object, grid))
   rows <- query_rows(object, grid[seen, , drop = FALSE], re_form = NA)
   rows$offset <- NULL
@@ -72,18 +79,17 @@ emm_basis.mixspline <- function(object, trms, xlev, grid, ...) {
   list(
     X = identity, bhat = values, V = errors$covariance,
     nbasis = if (all(known)) matrix(NA) else identity[, !known, drop = FALSE],
-    dffun = structure(function(k, dfargs) dfargs$df(k), mesg = errors$method),
-    dfargs = list(df = errors$df), misc = list(initMesg = if (!is.null(errors$method)) {
-      paste("Degrees-of-freedom method:", errors$method)
-    })
+    dffun = function(k, dfargs) dfargs$df(k), dfargs = list(df = errors$df),
+    misc = list(initMesg = errors$note)
   )
 }
 
 # A combination of fixed factors that the data lack has no estimate.
 has_seen_levels <- function(fit, grid) {
   seen <- rep(TRUE, nrow(grid))
-  for (grouping in Filter(function(grouping) grouping$closed, fit$design$groupings)) {
-    if (length(grouping$labels) > 1L && all(label_inputs(fit$design, grouping$labels) %in% names(grid))) {
+  for (grouping in fit$design$groupings) {
+    inputs <- label_inputs(fit$design, grouping$labels)
+    if (grouping$closed && length(grouping$labels) > 1L && all(inputs %in% names(grid))) {
       grouping$closed <- FALSE
       codes <- grouping_codes(grouping, new_frame(fit, grid, grouping$labels))
       seen <- seen & codes <= length(grouping$cells)
@@ -100,7 +106,8 @@ grid_errors <- function(fit, rows) {
   }
   parts <- kenward_roger(fit, rows)
   list(
-    covariance = unname(adjusted_covariance(parts)), method = "kenward-roger",
-    df = function(k) combination_errors(parts, k)$df
+    covariance = unname(adjusted_covariance(parts)),
+    df = function(k) combination_errors(parts, k)$df,
+    note = "Degrees-of-freedom method: kenward-roger"
   )
 }

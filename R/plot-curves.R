@@ -11,11 +11,12 @@ curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", l
   fit <- with_free_columns(fit)
   axes <- axis_variables(fit)
   known <- model_inputs(fit$design)
+  if (!is.logical(panels)) panels <- check_names(panels, "panels", known)
   request <- list(
     deriv = check_count(deriv, "deriv", min = 0L, max = 20L), level = check_level(level),
     interval = check_choice(interval, "interval", plot_intervals),
     by = check_names(by, "by", known), at = check_held(at, known),
-    panels = if (isTRUE(panels) || isFALSE(panels)) panels else check_names(panels, "panels", known),
+    panels = if (is.logical(panels)) check_flag(panels, "panels") else panels,
     included = included_terms(fit$design, re.form), points = check_flag(points, "points"),
     xlim = check_limits(xlim), log = log, alone = length(axes) == 1L
   )

@@ -89,7 +89,11 @@ default_groups <- function(fit, axis, alone) {
   if (alone && length(factors) > length(groups) && max(combinations(fit$model[factors])) <= 8L) {
     return(factors)
   }
-  # A factor that is crossed with these may lack a level that occurs with all of theirs.
+  with_entangled(design, groups, factors)
+}
+
+# A factor cannot be held at one level if that level does not occur with every group or subject.
+with_entangled <- function(design, groups, factors) {
   for (grouping in design$groupings) {
     inputs <- intersect(label_inputs(design, grouping$labels), factors)
     incomplete <- length(grouping$cells) < prod(lengths(grouping$values))

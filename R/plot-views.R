@@ -96,20 +96,24 @@ draw_panel <- function(view, ..., log = view[["log"]] %||% "", col = NULL, lwd =
     draw_caption(view$title, view$note)
   }
   if (!is.null(view$reference)) graphics::abline(h = view$reference, col = "grey60")
-  points <- view$points
-  if (isTRUE(view$spikes)) graphics::segments(points$x, 0, points$x, points$y, col = "grey25")
-  if (NROW(points) > 0L) {
-    draw_points(points$x, points$y, if (count > 1L) col else "grey25", points[["group"]], pch, cex)
-  }
-  if (NROW(view$subjects) > 0L) draw_subjects(view$subjects, if (count > 1L) col else "grey35")
+  draw_data(view, col, pch, cex)
   draw_curves(split(view$curve, view$curve[["group"]] %||% 1L), col, lwd, lty)
-  if (count > 1L && count <= max_legend_entries && !isFALSE(legend) && !isTRUE(view$repeated)) {
-    some <- spread_rows(NROW(points), 1000L)
-    draw_legend(groups, col, c(as.double(view$curve$x), as.double(points$x[some])),
-      c(view$curve$fit, points$y[some]),
+  if (count %in% 2:max_legend_entries && !isFALSE(legend) && !isTRUE(view$repeated)) {
+    some <- spread_rows(NROW(view$points), 1000L)
+    draw_legend(groups, col, c(as.double(view$curve$x), as.double(view$points$x[some])),
+      c(view$curve$fit, view$points$y[some]),
       title = view[["legend"]], lwd = lwd, lty = lty, position = if (is.character(legend)) legend
     )
   }
+}
+
+# Points and subjects are grey, unless there are groups.
+draw_data <- function(view, col, pch, cex) {
+  if (length(col) == 1L) col <- "grey25"
+  points <- view$points
+  if (isTRUE(view$spikes)) graphics::segments(points$x, 0, points$x, points$y, col = col)
+  if (NROW(points) > 0L) draw_points(points$x, points$y, col, points[["group"]], pch, cex)
+  if (NROW(view$subjects) > 0L) draw_subjects(view$subjects, col)
 }
 
 # One line above the plot and below any main title, shrunk to fit.

@@ -1,7 +1,7 @@
 #' Plot a fit
 #'
 #' Draws the data, the fitted curve and its band, in a plot for each variable that has a curve. On
-#' request it draws derivatives, or checks of the residuals.
+#' request it draws derivatives, or checks of the residuals. `lines()` adds curves to a plot.
 #'
 #' @details
 #' Each curve is the whole mean, as [predict.mixspline()] gives it, in the units of the response.
@@ -83,20 +83,23 @@ plot.mixspline <- function(x, which = "curves", terms = NULL, deriv = 0, interva
 #' @export
 lines.mixspline <- function(x, terms = 1, deriv = 0, interval = "none", level = 0.95, by = NULL,
                             at = NULL, xlim = NULL, ...) {
-  views <- curve_views(check_fit(x, "x"), terms, deriv, interval, level, by,
-    panels = FALSE, at = at, re.form = NA, points = FALSE, xlim = xlim,
-    log = if (graphics::par("xlog")) "x" else ""
-  )
+  views <- if (inherits(check_fit(x, "x"), "odespline")) {
+    ode_views(x, "fit", deriv, interval, level, points = FALSE, xlim = xlim)
+  } else {
+    curve_views(x, terms, deriv, interval, level, by,
+      panels = FALSE, at = at, re.form = NA, points = FALSE, xlim = xlim,
+      log = if (graphics::par("xlog")) "x" else ""
+    )
+  }
+  if (!is.null(views[[1L]]$curve[["panel"]])) {
+    abort("This fit needs several panels, so `lines()` cannot add it to one.")
+  }
   draw_panel(views[[1L]], ..., legend = FALSE, add = TRUE)
   invisible(views[1L])
 }
 
 fit_views <- function(fit, which = "curves", terms = NULL, ...) {
   check_fit(fit, "x")
-  unknown <- setdiff(...names(), c("", NA, names(formals(plot.mixspline))))
-  if (length(unknown) > 0L) {
-    abort("`autoplot()` has no argument ", code(unknown), ".")
-  }
   choices <- c("curves", "residuals", residual_checks)
   if (length(which) == 0L) which <- NA
   which <- vapply(which, check_choice, "", "which", choices)

@@ -32,7 +32,7 @@
 #' generics::glance(fit)
 #' generics::augment(fit, newdata = data.frame(age = 900), re.form = NA, interval = "confidence")
 #' @exportS3Method generics::tidy
-tidy.mixspline <- function(x, effects = "fixed",
+tidy.mixspline <- function(x, effects = "fixed", # nolint: object_name_linter.
                            conf.int = FALSE, conf.level = 0.95, # nolint: object_name_linter.
                            ...) {
   kinds <- c("fixed", "ran_pars", "ran_vals")
@@ -111,7 +111,7 @@ for_each_response <- function(fit, key, table) {
 
 #' @rdname tidy.mixspline
 #' @exportS3Method generics::glance
-glance.mixspline <- function(x, ...) {
+glance.mixspline <- function(x, ...) { # nolint: object_name_linter.
   loglik <- logLik(x)
   criterion <- function(charge) charge * attr(loglik, "df") - 2 * as.vector(loglik)
   table <- list(
@@ -124,15 +124,18 @@ glance.mixspline <- function(x, ...) {
 
 #' @rdname tidy.mixspline
 #' @exportS3Method generics::augment
-augment.mixspline <- function(x, data = NULL, newdata = NULL, se_fit = FALSE, interval = "none",
+augment.mixspline <- function(x, data = NULL, newdata = NULL, # nolint: object_name_linter.
+                              se_fit = FALSE, interval = "none",
                               conf.level = 0.95, # nolint: object_name_linter.
                               ...) {
   check_flag(se_fit, "se_fit")
+  newdata <- check_data(newdata, "newdata")
   for_each_response(x, ".response", function(fit) {
     omitted <- fit$na.action
     fit$na.action <- NULL
-    predicted <- predict(fit, newdata, se.fit = se_fit, interval = interval, level = conf.level, ...)
-    added <- predicted_columns(predicted)
+    added <- predicted_columns(
+      predict(fit, newdata, se.fit = se_fit, interval = interval, level = conf.level, ...)
+    )
     options <- list(...)
     y <- if (is.null(newdata)) fit$model[[1L]] else new_response(fit, newdata)
     if (!is.null(y) && all(options$deriv == 0)) added$.resid <- as.double(y) - added$.fitted
@@ -141,7 +144,8 @@ augment.mixspline <- function(x, data = NULL, newdata = NULL, se_fit = FALSE, in
     }
     if (length(options) == 0L) {
       added$.hat <- unname(hatvalues(fit))
-      added$.std.resid <- unname(residuals(fit, "pearson")) / (fit$sigma * sqrt(pmax(1 - added$.hat, 0)))
+      spread <- fit$sigma * sqrt(pmax(1 - added$.hat, 0))
+      added$.std.resid <- unname(residuals(fit, "pearson")) / spread
     }
     if (is.null(data)) {
       return(with_columns(as_frame(c(fit$model), .row_names_info(fit$model, 0L)), added))
@@ -160,7 +164,7 @@ predicted_columns <- function(predicted) {
 new_response <- function(fit, newdata) {
   label <- fit$design$response
   inputs <- label_inputs(fit$design, label)
-  if (is.list(newdata) && length(inputs) > 0L && all(inputs %in% names(newdata))) {
+  if (length(inputs) > 0L && all(inputs %in% names(newdata))) {
     new_frame(fit, newdata, label)[[label]]
   }
 }
@@ -183,7 +187,6 @@ fitted_rows_of <- function(data, frame, omitted) {
 
 # A tibble or a data.table stays one.
 with_columns <- function(data, columns) {
-  if (is.null(dim(data)) && !is.list(data)) data <- list(x = data)
   if (!is.data.frame(data)) data <- as.data.frame(data, optional = TRUE)
   data[, names(columns)] <- columns
   data

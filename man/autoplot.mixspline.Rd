@@ -2,22 +2,28 @@
 % Please edit documentation in R/autoplot.R
 \name{autoplot.mixspline}
 \alias{autoplot.mixspline}
+\alias{autoplot.mixspline_many}
 \title{Draw a fit with ggplot2}
 \usage{
 autoplot.mixspline(object, ...)
+
+autoplot.mixspline_many(object, ..., columns = NULL)
 }
 \arguments{
 \item{object}{A fit.}
 
 \item{...}{The arguments of the fit's \code{plot()} method that choose what to draw, such as \code{which},
 \code{terms}, \code{deriv}, \code{interval}, \code{by} and \code{panels}.}
+
+\item{columns}{For a matrix response, the names or numbers of columns; by default the first six.}
 }
 \value{
 A ggplot.
 }
 \description{
-\code{autoplot()} gives the pictures of \code{\link[=plot.mixspline]{plot.mixspline()}} as a ggplot, to which scales, labels and
-themes can be added. \code{mixspline()} also works as the \code{method} of \code{ggplot2::geom_smooth()}.
+\code{autoplot()} gives the pictures of \code{\link[=plot.mixspline]{plot.mixspline()}} or \code{\link[=plot.odespline]{plot.odespline()}} as a ggplot, to which
+scales, labels and themes can be added.
+\code{mixspline()} also works as the \code{method} of \code{ggplot2::geom_smooth()}.
 }
 \details{
 Several variables or checks become facets. These share one kind of axis, so if only some of the

@@ -80,7 +80,7 @@ these data frames, with the factors \code{group} and \code{panel} where they app
 }
 \description{
 Draws the data, the fitted curve and its band, in a plot for each variable that has a curve. On
-request it draws derivatives, or checks of the residuals.
+request it draws derivatives, or checks of the residuals. \code{lines()} adds curves to a plot.
 }
 \details{
 Each curve is the whole mean, as \code{\link[=predict.mixspline]{predict.mixspline()}} gives it, in the units of the response.

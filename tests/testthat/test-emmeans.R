@@ -12,8 +12,8 @@ test_that("means and contrasts of a linear model are those of lm()", {
     mpg ~ factor(cyl) * gear, mpg ~ factor(cyl) + offset(wt)
   )
   for (formula in formulas) {
-    both <- list(mixspline(formula, d, weights = carb), lm(formula, d, weights = carb))
-    results <- lapply(both, function(fit) {
+    results <- lapply(c("mixspline", "lm"), function(fitter) {
+      fit <- do.call(fitter, list(formula, d, weights = d$carb))
       means <- suppressMessages(
         emmeans::emmeans(fit, ~cyl, weights = "proportional", type = "response")
       )
@@ -37,11 +37,11 @@ test_that("Kenward-Roger standard errors and degrees of freedom are those of lme
 })
 
 test_that("means are of whole curves, with the adjustment applied to their error of prediction", {
-  d <- as.data.frame(ChickWeight)[ChickWeight$Chick %in% c(1:4, 31:34), ]
+  d <- as.data.frame(ChickWeight)[ChickWeight$Diet %in% c(1, 3), ]
   d$Diet <- factor(d$Diet)
   fit <- mixspline(weight ~ Diet * tpspl(Time, knots = c(0, 7, 14, 21)) + (1 | Chick), d)
   grid <- expand.grid(Diet = levels(d$Diet), Time = 16)
-  means <- emmeans::emmeans(fit, ~Diet, at = list(Time = 16))
+  means <- suppressMessages(emmeans::emmeans(fit, ~Diet, at = list(Time = 16)))
   expect_equal(figures(means)[, 1L], unname(predict(fit, grid, re.form = NA)))
 
   # Dense algebra for the difference between the diets. V is linear in the variances.

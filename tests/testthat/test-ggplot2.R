@@ -41,8 +41,22 @@ test_that("autoplot() draws the data, the band and dashed extrapolation", {
   expect_error(ggplot2::autoplot(fit, colour = 2), "colour", class = "mixspline_error")
 })
 
+facets <- function(plot) nrow(ggplot2::ggplot_build(plot)$layout$layout)
+
+test_that("autoplot() draws differential equations and matrix responses", {
+  d <- subset(Theoph, Subject == 1)
+  fit <- odespline(conc ~ Time, d, reactions(ka = "gut -> blood", ke = "blood ->"), "blood")
+  line <- geom_data(ggplot2::autoplot(fit), "GeomLine")[[1L]]
+  expect_equal(line$y, unname(predict(fit, line$x)))
+  expect_equal(facets(ggplot2::autoplot(fit, "states")), 2L)
+
+  fits <- mixspline(cbind(mpg, qsec, hp) ~ spl(wt), mtcars)
+  plot <- ggplot2::autoplot(fits, columns = c("hp", "mpg"))
+  expect_equal(geom_data(plot, "GeomPoint")[[1L]]$y, c(mtcars$hp, mtcars$mpg))
+  expect_equal(facets(plot), 2L)
+})
+
 test_that("autoplot() makes colours and facets", {
-  facets <- function(plot) nrow(ggplot2::ggplot_build(plot)$layout$layout)
   fit <- mixspline(weight ~ Diet * spl(Time) + (1 | Chick), ChickWeight)
   lines <- geom_data(ggplot2::autoplot(fit), "GeomLine")
   expect_length(unique(lines[[1L]]$group), 50L)
