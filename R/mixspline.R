@@ -118,8 +118,8 @@ smoothing_spline <- function(x, y, weights = NULL, order = 2, lambda = NULL, df 
 
 vector_frame <- function(x, y, weights) {
   columns <- list(y = as_column(y, "y"), x = as_column(x, "x"))
-  names <- names(y)
-  if (is.null(names) || !is.null(dim(y)) || anyDuplicated(names)) names <- .set_row_names(NROW(y))
+  names <- if (is.matrix(y)) rownames(y) else if (is.null(dim(y))) names(y)
+  if (is.null(names) || anyDuplicated(names)) names <- .set_row_names(NROW(y))
   assemble_frame(columns, names, weights, NULL, getOption("na.action", "na.omit"))
 }
 

@@ -28,11 +28,10 @@ expect_columns_alone <- function(fit, data, newdata = data[c(3L, 20L, 40L), ], c
     expect_lt(gap(fitted(fits)[rows, j], fitted(alone)), 1e-8)
     expect_lt(gap(fitted(fits[[j]]), fitted(alone)), 1e-8)
     expect_lt(gap(means[, j], predict(alone, newdata)), 1e-8)
-    expect_equal(
-      list(slopes$fit[, j], slopes$se.fit[, j]),
-      unname(predict(alone, newdata, deriv = 1, wrt = "x", se.fit = TRUE)[1:2]),
-      tolerance = 1e-6
-    )
+    slope <- predict(alone, newdata, deriv = 1, wrt = "x", se.fit = TRUE)
+    expect_equal(slopes$fit[, j], slope$fit, tolerance = 1e-6)
+    # An interpolant's variances can be zero, so they are judged against that of the response.
+    expect_lt(gap(slopes$se.fit[, j]^2, slope$se.fit^2) / sd(single$y, na.rm = TRUE), 1e-6)
     expect_equal(coef(fits)[names(coef(alone)), j], coef(alone), tolerance = 1e-6, ignore_attr = TRUE)
     expect_equal(
       list(sigma(fits)[[j]], logLik(fits)[[j]], attr(logLik(fits), "df")[[j]], nobs(fits)[[j]]),

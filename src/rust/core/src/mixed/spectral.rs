@@ -29,9 +29,6 @@ const NEGLIGIBLE: f64 = 1e-14;
 const RESOLVED: f64 = 1e-10;
 /// The most by which a fit may magnify the decomposition's rounding error.
 const MAGNIFICATION: f64 = 1e7;
-/// A scale this far beyond the least singular value interpolates, yet leaves a sum of squares that
-/// the sparse equations can still resolve.
-const INTERPOLATING: f64 = 1e5;
 /// The sparse search costs about this many multiplications for each effect of each response.
 const SPARSE_COST: usize = 30_000;
 /// The most values in a dense copy of the design.
@@ -156,7 +153,7 @@ impl<'a> Spectrum<'a> {
             reported: equations.coefficient_functionals(true),
             constant,
             norm,
-            top: (TOP * equations.balance[0]).min(INTERPOLATING / values[count - 1]),
+            top: TOP * equations.balance[0],
             contrasts: design.nrows() - rank,
         })
     }
