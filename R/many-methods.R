@@ -38,7 +38,7 @@
 #' @param i Columns, by number or name.
 #' @inheritParams predict.mixspline
 #' @inheritParams mixspline-methods
-#' @param which The columns to draw.
+#' @param columns The columns to draw; by default the first six.
 #' @param ... For `predict()`, `plot()` and `simulate()`, passed on to the method for one column.
 #' @return See the table.
 #' @name mixspline_many
@@ -67,7 +67,7 @@ df.residual.mixspline_many <- function(object, ...) pmax(check_format(object)$no
 
 #' @export
 logLik.mixspline_many <- function(object, ...) {
-  structure(check_format(object)$loglik, df = unname(object$parameter_count), nobs = unname(object$nobs))
+  structure(check_format(object)$loglik, df = object$parameter_count, nobs = object$nobs)
 }
 
 #' @export
@@ -170,12 +170,8 @@ print.mixspline_many <- function(x, digits = 4L, ...) {
 
 #' @rdname mixspline_many
 #' @export
-plot.mixspline_many <- function(x, which = utils::head(fitted_columns(x), 6L), ...) {
-  columns <- column_indices(check_format(x), which)
-  if (length(columns) > 1L) {
-    old <- graphics::par(mfrow = rev(grDevices::n2mfrow(min(length(columns), 12L))), mar = c(4, 4, 1.5, 1))
-    on.exit(graphics::par(old))
-  }
-  for (j in columns) plot(x[[j]], ...)
+plot.mixspline_many <- function(x, columns = NULL, ...) {
+  shown <- column_indices(check_format(x), columns %||% utils::head(fitted_columns(x), 6L))
+  with_panels(length(shown), for (j in shown) plot(x[[j]], ...))
   invisible(x)
 }

@@ -59,7 +59,7 @@ print.summary.mixspline <- function(x, digits = 4L, ...) {
 #' @export
 confint.mixspline <- function(object, parm, level = 0.95, ...) {
   check_dots_empty("confint()", ...)
-  names <- names(coef(object))
+  names <- names(coef(check_fit(object)))
   tails <- (1 + c(-1, 1) * check_level(level)) / 2
   rows <- if (missing(parm)) seq_along(names) else chosen_coefficients(parm, names)
   table <- coefficient_table(object)[rows, , drop = FALSE]

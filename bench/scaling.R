@@ -46,6 +46,26 @@ within_limit <- function(label, value, limit) {
   isTRUE(value <= limit)
 }
 
+# The fits of Welham's simulation, with stand-ins for her four functions.
+simulation_seconds <- function() {
+  x <- seq(0, 1, length.out = 32)
+  curves <- cbind(
+    sin(pi * x)^1.5, sin(6 * pi * x), sin(8 * x - 4) + 2 * exp(-256 * (x - 0.5)^2),
+    ifelse(x < 1 / 3, 3 * x, exp(1 - 3 * x))
+  )
+  noise <- outer(c(0.5, 0.25, 0.1, 0.05), diff(apply(curves, 2, range))[1, ])
+  y <- curves[, rep(1:4, each = 2000)] + rnorm(32 * 8000, sd = rep(noise, each = 32 * 500))
+  fit_all <- function(d) {
+    p_spline <- function(order) y ~ pspl(x, knots = 32, diff = order)
+    for (model in c(y ~ spl(x), lapply(1:4, p_spline), y ~ tpspl(x, knots = 32))) {
+      fits <- mixspline::mixspline(model, d)
+      fitted(fits)
+      predict(fits, d["x"])
+    }
+  }
+  measure(fit_all, list(x = x, y = y), list(x = x, y = y[, 1:2]))[["seconds"]]
+}
+
 million <- cost("smooth_large", workloads$smooth_large, 1)
 points <- cost("smooth_large", workloads$smooth_large, 10) / million
 few <- cost("subjects", workloads$subjects, 1)
@@ -54,6 +74,7 @@ met <- c(
   within_limit("spl(), bytes a row beyond the data", million[["bytes"]] / million[["rows"]], 300),
   within_limit("ten times the points, time", points[["seconds"]], 13),
   within_limit("ten times the subjects, time", subjects[["seconds"]], 13),
-  within_limit("ten times the subjects, memory", subjects[["bytes"]], 13)
+  within_limit("ten times the subjects, memory", subjects[["bytes"]], 13),
+  within_limit("48,000 fits and their predictions, seconds", simulation_seconds(), 5)
 )
 quit(status = as.integer(!all(met)))

@@ -79,7 +79,7 @@ test_that("simulate() gives matrices with each column's mean and noise", {
 test_that("print() and plot() show the columns", {
   expect_output(print(fits), "4 responses.*y4")
   withr::local_pdf(NULL)
-  expect_identical(plot(fits, which = c("y1", "y3")), fits)
+  expect_identical(plot(fits, columns = c("y1", "y3")), fits)
   expect_identical(par("mfrow"), c(1L, 1L))
 })
 
