@@ -2,16 +2,35 @@
 #'
 #' Ranks fits by an information criterion, and turns the differences into weights that sum to one.
 #'
+#' The restricted likelihoods of splines with penalties of different order are for different error
+#' contrasts. So each spline is fitted again with the fixed effects of all the fits, which makes the
+#' contrasts common. The `criterion` is minus twice that log-likelihood, plus two for each estimated
+#' variance parameter. Fits may differ in basis, penalty, knots, random terms and residuals. A fit
+#' that lacks a fixed effect which none of its curves could stand in for, such as another variable,
+#' is also charged what AIC would charge for leaving it out; that is the column `omitted`.
+#'
+#' Fits to many responses are compared column by column. The result then has a row for each fit to
+#' each `response`, and weights that sum to one within a response.
+#'
 #' Differential equations are compared by AIC, from the profile likelihood of
 #' [logLik.odespline()], which charges for each estimated rate, initial amount and variance.
 #'
 #' @param ... Fits to the same rows, or one list of them. Their names become labels.
 #' @return A data frame of class `mixspline_comparison` with a row for each fit, in the order given.
 #'   `model` is the label, `delta` the excess of the criterion over the best, and `weight` is
-#'   proportional to `exp(-delta / 2)`. For differential equations there are also the rates,
+#'   proportional to `exp(-delta / 2)`. For splines there are also the fit's own `edf` and `sigma`,
+#'   the number of variance `parameters` besides the residual variance, and the common `logLik`.
+#'   For differential equations there are the rates,
 #'   `paper_lambda` (Prvan and Osborne's, which is zero without forcing), the weighted `RSS`, `edf`,
 #'   `logLik` and `AIC`. `plot()` draws the fits over the data.
+#' @seealso [average_fits()]
 #' @examples
+#' compare_fits(
+#'   linear = mixspline(accel ~ spl(times, order = 1), MASS::mcycle),
+#'   cubic = mixspline(accel ~ spl(times), MASS::mcycle),
+#'   pspline = mixspline(accel ~ pspl(times, diff = 3), MASS::mcycle)
+#' )
+#'
 #' subject <- Indometh[Indometh$Subject == 3, ]
 #' one <- odespline(conc ~ time, subject, reactions(ke = "blood ->"))
 #' two <- update(one,
@@ -26,12 +45,15 @@ compare_fits <- function(...) {
   fits <- labelled_fits(list(...), as.list(substitute(list(...)))[-1L])
   check_same_data(fits)
   found <- comparison(fits)
-  best <- min(found$criterion)
-  delta <- unname(ifelse(found$criterion == best, 0, found$criterion - best))
-  table <- c(
-    list(model = names(fits)), lapply(found$columns, unname),
-    list(delta = delta, weight = exp(-delta / 2) / sum(exp(-delta / 2)))
-  )
+  # A column for each response.
+  criterion <- matrix(found$criterion, length(fits))
+  best <- rep(do.call(pmin, asplit(criterion, 1L)), each = length(fits))
+  delta <- ifelse(criterion == best, 0, criterion - best)
+  weight <- exp(-delta / 2) / rep(colSums(exp(-delta / 2)), each = length(fits))
+  table <- lapply(FUN = as.vector, c(
+    if (is_many(fits[[1L]])) list(response = rep(column_labels(fits[[1L]]$model), each = length(fits))),
+    list(model = rep(names(fits), ncol(criterion))), found$columns, list(delta = delta, weight = weight)
+  ))
   names(table) <- rev(make.unique(rev(names(table))))
   structure(
     list2DF(table),
@@ -77,13 +99,13 @@ labelled_fits <- function(fits, expressions) {
     labels[[i]] <- if (length(text) == 1L && nchar(text) <= 30L) text else paste("fit", i)
   }
   names(fits) <- make.unique(labels, " ")
-  Map(check_fit, fits, names(fits))
+  Map(function(fit, label) if (is_many(fit)) check_format(fit) else check_fit(fit, label), fits, names(fits))
 }
 
 check_same_data <- function(fits) {
   frames <- lapply(fits, function(fit) active_frame(fit$model))
   for (label in names(fits)) {
-    if (NCOL(frames[[label]][[1L]]) > 1L) {
+    if (is_many(fits[[label]]) && has_equations(fits[[label]])) {
       abort(code(label), " has many responses. Compare one at a time, as in `fits[[1]]`.")
     }
     if (inherits(fits[[label]], "odespline") != inherits(fits[[1L]], "odespline")) {
@@ -99,12 +121,14 @@ check_same_data <- function(fits) {
   }
 }
 
+has_equations <- function(fits) inherits(fits$blocks[[1L]]$fit, "odespline")
+
 data_difference <- function(a, b) {
   differ <- function(x, y) !identical(x, y) && any(as.vector(x) != as.vector(y), na.rm = TRUE)
   if (nrow(a) != nrow(b)) {
     return(paste("they have", nrow(a), "and", nrow(b), "observations"))
   }
-  if (differ(a[[1L]], b[[1L]])) {
+  if (NCOL(a[[1L]]) != NCOL(b[[1L]]) || any(is.na(a[[1L]]) != is.na(b[[1L]])) || differ(a[[1L]], b[[1L]])) {
     return("the responses differ")
   }
   if (differ(a[["(weights)"]] %||% 1, b[["(weights)"]] %||% 1)) {
@@ -118,7 +142,9 @@ data_difference <- function(a, b) {
 #' @export
 print.mixspline_comparison <- function(x, digits = 4L, ...) {
   writeLines(as.character(attr(x, "heading")))
-  print_table(x, digits)
+  shown <- if ("response" %in% names(x)) min(nrow(x), 20L) else nrow(x)
+  print_table(utils::head(x, shown), digits)
+  if (shown < nrow(x)) cat("and", big_number(nrow(x) - shown), "more rows\n")
   invisible(x)
 }
 
@@ -127,6 +153,9 @@ plot.mixspline_comparison <- function(x, ...) {
   fits <- attr(x, "fits")[x$model]
   if (length(fits) == 0L) {
     abort("This table has lost its fits. Plot the result of `compare_fits()` itself.")
+  }
+  if (is_many(fits[[1L]])) {
+    abort("These fits have many responses. Plot the comparison of one, as in `fits[[1]]`.")
   }
   labels <- paste0(x$model, " (", formatC(x$weight, digits = 2L, format = "f"), ")")
   views <- lapply(fits, function(fit) {

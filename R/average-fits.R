@@ -1,0 +1,139 @@
+#' Average rival fits
+#'
+#' Averages fits to the same data with the weights of [compare_fits()]. When the best order of
+#' penalty is not known, the average over several is usually closer to the truth than the one that
+#' the comparison picks.
+#'
+#' The variance of a prediction is the weighted mean of the fits' variances and of their squared
+#' distances from the average. So standard errors, intervals and bands include the disagreement
+#' between the fits.
+#'
+#' @param ... For `average_fits()`: fits, one list of them, or the result of [compare_fits()]. For
+#'   `plot()`: the arguments of the fits' own `plot()` that concern curves.
+#' @param object,x An average.
+#' @inheritParams predict.mixspline
+#' @param response For fits to many responses, the column to draw.
+#' @param digits The number of significant digits.
+#' @return An object of class `mixspline_average`, with the `fits`, their `comparison` and their
+#'   `weights`. `fitted()`, `residuals()` and `predict()` give what they do for one of the fits.
+#'   Fits to many responses are averaged column by column, and `weights` has a column for each.
+#' @examples
+#' fits <- lapply(1:4, function(d) mixspline(accel ~ pspl(times, diff = d), MASS::mcycle))
+#' average <- average_fits(setNames(fits, paste("diff", 1:4)))
+#' average
+#' predict(average, data.frame(times = c(15, 30)), interval = "confidence")
+#' plot(average)
+#' @export
+average_fits <- function(...) {
+  table <- if (...length() == 1L && inherits(..1, "mixspline_comparison")) {
+    compare_fits(attr(..1, "fits")[unique(..1$model)])
+  } else {
+    compare_fits(...)
+  }
+  fits <- attr(table, "fits")
+  attr(table, "fits") <- NULL
+  weights <- matrix(table$weight, length(fits), dimnames = list(names(fits), colnames(fits[[1L]]$fitted.values)))
+  structure(
+    list(format = fit_format, fits = fits, comparison = table, weights = if (is_many(fits[[1L]])) weights else weights[, 1L]),
+    class = "mixspline_average"
+  )
+}
+
+# The weighted sum of vectors, or of matrices with a column for each response.
+weighted_total <- function(values, average) {
+  weights <- as.matrix(average$weights)
+  terms <- lapply(seq_along(values), function(i) values[[i]] * rep(unname(weights[i, ]), each = NROW(values[[i]])))
+  Reduce(`+`, terms)
+}
+
+#' @rdname average_fits
+#' @export
+fitted.mixspline_average <- function(object, ...) weighted_total(lapply(object$fits, fitted), object)
+
+#' @rdname average_fits
+#' @export
+residuals.mixspline_average <- function(object, ...) weighted_total(lapply(object$fits, residuals), object)
+
+#' @rdname average_fits
+#' @export
+predict.mixspline_average <- function(object, newdata = NULL, deriv = 0,
+                                      se.fit = FALSE, # nolint: object_name_linter.
+                                      interval = c("none", "confidence", "prediction", "simultaneous"),
+                                      level = 0.95,
+                                      re.form = NULL, # nolint: object_name_linter.
+                                      wrt = NULL, weights = NULL, ...) {
+  one <- function(average) {
+    # A fit this unlikely changes no digit that matters.
+    kept <- average$weights > 1e-12
+    fits <- lapply(average$fits[kept], check_fit)
+    predict_pooled(fits, average$weights[kept], newdata, deriv, se.fit, interval, level, re.form, wrt, weights, ...)
+  }
+  first <- object$fits[[1L]]
+  if (!is_many(first)) {
+    return(one(object))
+  }
+  if (!se.fit && startsWith("none", interval[[1L]])) {
+    return(weighted_total(lapply(object$fits, predict, newdata, deriv, re.form = re.form, wrt = wrt, ...), object))
+  }
+  columns <- which(!is.na(colSums(object$weights)))
+  results <- each_column(columns, column_labels(first$model), function(j) one(column_average(object, j)))
+  joined <- join_predictions(Map(single_prediction, results, columns), first, own_rows = is.null(newdata))
+  if (se.fit) {
+    joined$df <- colSums(object$weights * do.call(rbind, lapply(object$fits, stats::df.residual)))
+    joined$residual.scale <- colSums(object$weights * do.call(rbind, lapply(object$fits, sigma)))
+  }
+  joined
+}
+
+column_average <- function(average, j) {
+  average$weights <- average$weights[, j]
+  average$fits <- lapply(average$fits, function(fits) {
+    fit <- fits[[j]]
+    fit$na.action <- NULL
+    fit
+  })
+  average
+}
+
+#' @rdname average_fits
+#' @export
+print.mixspline_average <- function(x, digits = 4L, ...) {
+  cat("Weighted average of", length(x$fits), if (length(x$fits) == 1L) "fit" else "fits")
+  if (is.matrix(x$weights)) {
+    cat(" to each of", big_number(ncol(x$weights)), "responses\n")
+    print_table(list2DF(list(model = names(x$fits), `mean weight` = unname(rowMeans(x$weights, na.rm = TRUE)))), digits)
+  } else {
+    cat("\n")
+    print(x$comparison, digits)
+  }
+  invisible(x)
+}
+
+#' @rdname average_fits
+#' @export
+plot.mixspline_average <- function(x, response = 1, ...) {
+  if (is.matrix(x$weights)) x <- column_average(x, column_indices(x$fits[[1L]], response)[[1L]])
+  # The fit with most variables lays out the picture, and `predict()` on it gives the average.
+  lead <- x$fits[[order(-lengths(lapply(x$fits, function(fit) fit$design$inputs)), -x$weights)[[1L]]]]
+  lead$fitted.values <- weighted_total(lapply(x$fits, `[[`, "fitted.values"), x)
+  lead$average <- x
+  class(lead) <- c("mixspline_stand_in", class(lead))
+  asked <- list(...)
+  if (!is.null(asked[["which"]])) {
+    abort("The plot of an average shows its curves only, so it takes no `which`.")
+  }
+  if (inherits(lead, "odespline") || "re.form" %in% names(asked)) plot(lead, ...) else plot(lead, re.form = NA, ...)
+}
+
+#' @export
+predict.mixspline_stand_in <- function(object, ...) {
+  average <- object$average
+  # Plots turn some expressions into variables of their own.
+  average$fits <- lapply(average$fits, function(fit) {
+    shared <- intersect(names(fit$design$expressions), names(object$design$expressions))
+    fit$design$expressions[shared] <- object$design$expressions[shared]
+    fit$design$inputs <- union(fit$design$inputs, object$design$inputs)
+    fit
+  })
+  predict(average, ...)
+}

@@ -1,0 +1,211 @@
+# Splines compared by the likelihood of their common error contrasts.
+#
+# Each candidate is fitted again with the fixed effects of all. Restricted likelihoods then differ
+# only by the determinant of the way that each writes those, which a fit without variances shows.
+
+#' @export
+comparison.mixspline <- function(fits) {
+  found <- if (is_many(fits[[1L]])) compare_columns(fits) else common_contrasts(lapply(fits, as_candidate))
+  each <- function(name) do.call(rbind, lapply(fits, function(fit) unname(.subset2(fit, name))))
+  criterion <- 2 * (found$parameters - found$loglik) + found$omitted
+  list(
+    criterion = criterion, heading = "Fits compared by the likelihood of their common error contrasts",
+    columns = c(
+      list(edf = each("edf"), sigma = each("sigma"), parameters = found$parameters, logLik = found$loglik),
+      if (any(found$omitted != 0, na.rm = TRUE)) found["omitted"], list(criterion = criterion)
+    )
+  )
+}
+
+# What a comparison needs of a fit, or of those `columns` of a fit that share a block.
+as_candidate <- function(fit, columns = NULL) {
+  block <- fit
+  if (!is.null(columns)) {
+    block <- fit$blocks[[fit$block[[columns[[1L]]]]]]
+    block <- block$fit %||% block
+  }
+  chosen <- columns %||% 1L
+  rank <- colSums(!is.na(as.matrix(fit$coefficients)))
+  list(
+    design = block$design, smoother = inherits(block$solver, "smoother_solver"), method = fit$method,
+    frame = active_frame(if (is.null(columns)) fit$model else block_frame(fit$model, NULL, columns)),
+    loglik = unname(fit$loglik[chosen]), parameters = unname(fit$parameter_count - rank - 1)[chosen]
+  )
+}
+
+# Matrices with a row for each candidate and a column for each response. NULL if there are several
+# responses and they need fitting one at a time.
+common_contrasts <- function(candidates) {
+  for (label in names(candidates)) refuse_regression_splines(candidates[[label]]$design, label)
+  lacking <- lacking_columns(candidates)
+  if (length(candidates[[1L]]$loglik) > 1L && any(unlist(lapply(lacking, `[[`, "foreign")))) {
+    return(NULL)
+  }
+  refits <- Map(widened_fit, candidates, lacking)
+  shifts <- numeric(length(candidates))
+  if (any(lengths(lapply(lacking, `[[`, "values")) > 0L)) {
+    plain <- Map(plain_fit, candidates, lacking)
+    if (length(unique(vapply(plain, `[[`, 0, "rank"))) > 1L) {
+      abort("The fixed effects of these fits are so nearly aliased that they have no common contrasts.")
+    }
+    shifts <- vapply(plain, `[[`, 0, "loglik")
+    shifts <- shifts[[which.max(lengths(lapply(candidates, function(one) one$design$fixed)))]] - shifts
+  }
+  rows <- function(items, name) do.call(rbind, lapply(items, `[[`, name))
+  list(
+    loglik = rows(refits, "loglik") + shifts, omitted = rows(refits, "omitted"),
+    parameters = rows(candidates, "parameters")
+  )
+}
+
+refuse_regression_splines <- function(design, label) {
+  if (any(unlist(lapply(design$terms, `[[`, "lambda")) == 0)) {
+    abort(
+      code(label), " has `lambda = 0`, which makes its whole curve a fixed effect, so common ",
+      "contrasts would ignore the curve. Let `lambda` be estimated."
+    )
+  }
+}
+
+# For each candidate, the `values` of the others' fixed effects that it lacks. Those that none of
+# its curves could stand in for are `foreign`, and come last.
+lacking_columns <- function(candidates) {
+  keys <- Map(function(candidate, index) {
+    names <- vapply(candidate$design$fixed, `[[`, "", "name")
+    # These names do not say which functions they stand for.
+    paste0(names, ifelse(grepl("unpenalised(", names, fixed = TRUE), index, ""), recycle0 = TRUE)
+  }, candidates, seq_along(candidates))
+  settled <- Reduce(intersect, keys)
+  pool <- list()
+  for (i in seq_along(candidates)) {
+    design <- candidates[[i]]$design
+    wanted <- which(!(keys[[i]] %in% c(settled, names(pool))))
+    values <- if (length(wanted) > 0L) fixed_columns(candidates[[i]], wanted)
+    for (k in which(lengths(values) > 0L)) {
+      column <- design$fixed[[wanted[[k]]]]
+      pool[[keys[[i]][[wanted[[k]]]]]] <- list(
+        values = values[[k]], inputs = product_inputs(design, column),
+        period = if (!is.null(column[["curve"]])) design$curves[[column$curve]]$term$operator$period
+      )
+    }
+  }
+  Map(function(candidate, own) {
+    lacked <- unname(pool[!(names(pool) %in% own)])
+    foreign <- !vapply(lacked, can_absorb, NA, candidate$design)
+    list(values = lapply(lacked, `[[`, "values")[order(foreign)], foreign = sort(foreign))
+  }, candidates, keys)
+}
+
+product_inputs <- function(design, product) label_inputs(design, term_labels_read(design, list(product))[[1L]])
+
+# Whether a penalised curve of the design is a function of the same variables as `column`.
+can_absorb <- function(column, design) {
+  any(vapply(design$terms, function(term) {
+    if (term$random || identical(term[["lambda"]], Inf)) {
+      return(FALSE)
+    }
+    period <- design$curves[[term$curve]]$term$period
+    all(column$inputs %in% product_inputs(design, term)) &&
+      all(product_inputs(design, term[c("curve", "by")]) %in% column$inputs) &&
+      (is.null(period) || identical(period, column$period))
+  }, NA))
+}
+
+# A response that no model fits exactly, for what does not depend on the response.
+arbitrary_response <- function(count) sin(seq_len(count)^2)
+
+# The candidate's fixed effects alone, for the mixed solver.
+fixed_problem <- function(candidate) {
+  design <- candidate$design
+  if (candidate$smoother) {
+    curve <- design$curves[[1L]]
+    label <- curve_arguments(design)
+    x <- numeric_column(candidate$frame, label)
+    design$curves[[1L]]$spec <- curve_spec(curve$term, x, label, curve$max_deriv + 10L)
+  }
+  design[c("terms", "residual", "variance_group")] <- list(list(), NULL, NULL)
+  problem <- mixed_problem(design, candidate$frame)
+  problem$y <- arbitrary_response(problem$nrows)
+  problem
+}
+
+fixed_columns <- function(candidate, wanted) from_rust(rust_fixed_columns(fixed_problem(candidate), wanted))
+
+with_columns <- function(problem, values) {
+  if (is.null(problem$fixed)) {
+    problem$covariates <- do.call(cbind, c(list(problem$covariates), values))
+    return(problem)
+  }
+  added <- lapply(length(problem$variables) + seq_along(values), function(index) list(variables = index))
+  problem[c("variables", "fixed")] <- list(c(problem$variables, values), c(problem$fixed, added))
+  problem
+}
+
+plain_fit <- function(candidate, lacking) {
+  if (!candidate$smoother) {
+    return(from_rust(rust_mixed_fit(with_columns(fixed_problem(candidate), lacking$values))))
+  }
+  problem <- with_columns(smoother_problem(candidate$design, candidate$frame), lacking$values)
+  problem[c("y", "lambda")] <- list(arbitrary_response(length(problem$x)), Inf)
+  from_rust(rust_smoother_fit(problem))
+}
+
+# The `loglik` with the lacking columns added, and the charge for having `omitted` foreign ones.
+widened_fit <- function(candidate, lacking) {
+  found <- list(loglik = candidate$loglik, omitted = numeric(length(candidate$loglik)))
+  if (length(lacking$values) == 0L && candidate$method == "REML") {
+    return(found)
+  }
+  build <- if (candidate$smoother) smoother_problem else mixed_problem
+  problem <- with_columns(build(candidate$design, candidate$frame), lacking$values)
+  if (!candidate$smoother && is.matrix(problem$y)) {
+    batch <- fit_batch(problem, seq_len(ncol(problem$y)))
+    found$loglik <- batch$values$loglik[match(seq_along(found$loglik), batch$columns)]
+    return(found)
+  }
+  result <- from_rust(if (candidate$smoother) rust_smoother_fit(problem) else rust_mixed_fit(problem))
+  found$loglik <- result$loglik
+  if (any(lacking$foreign)) {
+    covariance <- result$covariance %||% from_rust(rust_mixed_covariance(c(problem, mixed_solver(result))))
+    found$omitted <- omission_charge(result, covariance, sum(lacking$foreign), nrow(candidate$frame))
+  }
+  found
+}
+
+# What AIC gains by leaving out the last `count` effects, with the likelihood ratio from Wald's
+# statistic at the estimated variances.
+omission_charge <- function(result, covariance, count, nobs) {
+  last <- utils::tail(seq_along(result$coefficients), count)
+  last <- last[!is.na(result$coefficients[last])]
+  if (length(last) == 0L || result$loglik == Inf) {
+    return(0)
+  }
+  errors <- sqrt(diag(covariance)[last])
+  scores <- result$coefficients[last] / errors
+  wald <- if (all(errors > 0)) sum(scores * solve(covariance[last, last] / tcrossprod(errors), scores)) else Inf
+  nobs * log1p(wald / (nobs - result$rank)) - 2 * length(last)
+}
+
+# `common_contrasts()` for fits to many responses. Columns that share their designs go together.
+compare_columns <- function(fits) {
+  y <- fits[[1L]]$model[[1L]]
+  blank <- matrix(NA_real_, length(fits), ncol(y))
+  all <- list(loglik = blank, omitted = blank, parameters = blank)
+  record <- function(found, columns) {
+    for (name in names(found)) all[[name]][, columns] <<- found[[name]]
+    if (!is.null(found)) columns
+  }
+  fitted <- Reduce(intersect, lapply(fits, fitted_columns))
+  whole <- fitted[colSums(is.na(y))[fitted] == 0L]
+  sharing <- split(whole, do.call(paste, unname(lapply(fits, function(fit) fit$block[whole]))))
+  done <- lapply(sharing[lengths(sharing) > 1L], function(columns) {
+    record(common_contrasts(lapply(fits, as_candidate, columns)), columns)
+  })
+  for (j in setdiff(fitted, unlist(done))) {
+    candidates <- lapply(fits, function(fit) as_candidate(bare_column(fit, j)))
+    record(tryCatch(common_contrasts(candidates), mixspline_error = function(error) {
+      if (length(unlist(done)) == 0L && all(is.na(all$loglik)) && j == max(fitted)) stop(error)
+    }), j)
+  }
+  all
+}
