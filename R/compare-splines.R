@@ -129,9 +129,9 @@ fixed_problem <- function(candidate) {
   problem
 }
 
-fixed_columns <- function(candidate, wanted) from_rust(rust_fixed_columns(fixed_problem(candidate), wanted))
+fixed_columns <- function(candidate, wanted) from_rust(rust_chosen_columns(fixed_problem(candidate), wanted))
 
-with_columns <- function(problem, values) {
+with_more_effects <- function(problem, values) {
   if (is.null(problem$fixed)) {
     problem$covariates <- do.call(cbind, c(list(problem$covariates), values))
     return(problem)
@@ -143,9 +143,9 @@ with_columns <- function(problem, values) {
 
 plain_fit <- function(candidate, lacking) {
   if (!candidate$smoother) {
-    return(from_rust(rust_mixed_fit(with_columns(fixed_problem(candidate), lacking$values))))
+    return(from_rust(rust_mixed_fit(with_more_effects(fixed_problem(candidate), lacking$values))))
   }
-  problem <- with_columns(smoother_problem(candidate$design, candidate$frame), lacking$values)
+  problem <- with_more_effects(smoother_problem(candidate$design, candidate$frame), lacking$values)
   problem[c("y", "lambda")] <- list(arbitrary_response(length(problem$x)), Inf)
   from_rust(rust_smoother_fit(problem))
 }
@@ -157,7 +157,7 @@ widened_fit <- function(candidate, lacking) {
     return(found)
   }
   build <- if (candidate$smoother) smoother_problem else mixed_problem
-  problem <- with_columns(build(candidate$design, candidate$frame), lacking$values)
+  problem <- with_more_effects(build(candidate$design, candidate$frame), lacking$values)
   if (!candidate$smoother && is.matrix(problem$y)) {
     batch <- fit_batch(problem, seq_len(ncol(problem$y)))
     found$loglik <- batch$values$loglik[match(seq_along(found$loglik), batch$columns)]

@@ -89,7 +89,7 @@ fn posterior(
 /// For each of the `wanted` fixed effects that is not aliased, a well-conditioned column that adds
 /// as much to the span of the earlier ones.
 #[extendr]
-fn rust_fixed_columns(problem: Robj, wanted: &[i32]) -> Robj {
+fn rust_chosen_columns(problem: Robj, wanted: &[i32]) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
@@ -155,7 +155,7 @@ extendr_module! {
     fn rust_smoother_mixture;
     fn rust_mixed_mixture;
     fn rust_mixed_posterior;
-    fn rust_fixed_columns;
+    fn rust_chosen_columns;
     fn rust_turns;
     fn rust_summits;
     fn rust_certainty;
