@@ -28,7 +28,7 @@ pair_test <- function(fits, nsim) {
 nested_test <- function(fits, spaces, keys, nsim) {
   added <- added_parameters(keys[[1L]], keys[[2L]])
   if (is.null(added) || !is_within(spaces[[1L]], spaces[[2L]])) {
-    return(saturated_test(fits, keys[[2L]]))
+    return(saturated_test(fits, keys[[2L]], nsim))
   }
   more_fixed <- ncol(spaces[[2L]]$columns) > ncol(spaces[[1L]]$columns)
   more_random <- length(unlist(added)) > 0L
@@ -76,15 +76,15 @@ random_test <- function(fits, added, keys, nsim, shift) {
 }
 
 # The test of lack of fit, if the larger fit is just a mean for each set of replicates.
-saturated_test <- function(fits, keys) {
+saturated_test <- function(fits, keys, nsim) {
   large <- fits[[2L]]
   if (length(unlist(keys)) > 0L || !is.null(fits[[1L]]$design$residual)) {
     return(NULL)
   }
   error <- pure_error(fits[[1L]])
-  if (large$rank == error$cells && error$df > 0 && fits[[1L]]$rank < large$rank &&
+  if (large$rank == error$count && error$df > 0 && fits[[1L]]$rank < large$rank &&
     abs(large$sigma^2 * error$df - error$squares) <= 1e-8 * error$squares) {
-    test <- lack_of_fit(fits[[1L]])
+    test <- lack_of_fit(fits[[1L]], nsim)
     values <- unname(c(test$parameter, test$statistic, test$p.value))
     list(columns = stats::setNames(as.list(values), f_columns), method = test$method)
   }

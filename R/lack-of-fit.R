@@ -1,33 +1,91 @@
 #' Lack of fit against pure error
 #'
+#' Where rows share the values of all predictors, their scatter estimates the error variance
+#' whatever the true curve is. This test asks whether the means of those replicates lie further
+#' from the fit than that pure error explains, as they do when a curve smooths real detail away.
+#'
+#' The statistic is the mean square of the replicates' mean residuals, on their number less the
+#' effective degrees of freedom, over the mean square of pure error. With no penalty or random
+#' effect it has the classical F distribution. Otherwise the p-value comes from a parametric
+#' bootstrap that draws new curves and chooses their smoothness again, unless there are over 200
+#' degrees of freedom for lack of fit, where F is close.
+#'
+#' A curve with a knot at every x can follow any means, so REML takes up much of what a stiffer
+#' curve would miss. The test has most power against few knots or a given smoothness.
+#'
+#' @param fit A fit with independent errors of one variance; weights are allowed.
+#' @param nsim The number of bootstrap draws, 999 by default. `set.seed()` makes them reproducible.
+#' @return An `htest`.
+#' @seealso [spline_test()], [anova.mixspline()].
+#' @examples
+#' set.seed(1)
+#' lack_of_fit(mixspline(accel ~ spl(times, df = 5), MASS::mcycle), nsim = 199)
+#' lack_of_fit(mixspline(accel ~ spl(times), MASS::mcycle), nsim = 199)
 #' @export
-lack_of_fit <- function(fit) {
-  error <- pure_error(check_fit(fit))
-  df <- c(df1 = error$cells - fit$edf, df2 = error$df)
-  statistic <- (error$between / df[[1L]]) / (error$squares / df[[2L]])
+lack_of_fit <- function(fit, nsim = NULL) {
+  nsim <- check_nsim(nsim)
+  if (inherits(check_fit(fit), "odespline")) {
+    abort("For an `odespline`, `spline_test()` tests whether the equation fits.")
+  }
+  if (!is.null(fit$design$residual)) {
+    abort(
+      "Pure error needs independent errors of one variance. With `residual`, add a term such as ",
+      "`(1 | x)` and test it with `spline_test()`."
+    )
+  }
+  error <- pure_error(fit)
+  predictors <- code(predictor_labels(fit$design))
+  if (error$df == 0) {
+    abort("There is no pure error: no two rows have the same ", predictors, ".")
+  }
+  if (error$count <= fit$rank) {
+    abort("The fit has a fixed effect for each value of ", predictors, ", so it cannot lack fit.")
+  }
+  if (fit$loglik == Inf || error$squares == 0) {
+    abort("The pure error is zero: rows with the same ", predictors, " have the same response.")
+  }
+  df <- c(df1 = max(error$count - fit$edf, 0), df2 = error$df)
+  name <- "Lack-of-fit test against pure error"
+  keys <- variance_parameters(fit)
+  linear <- length(keys$variances) == 0L && fit$edf - fit$rank < 1e-6
+  test <- if (linear || df[[1L]] > 200) {
+    list(
+      p.value = stats::pf(error$statistic, df[[1L]], df[[2L]], lower.tail = FALSE),
+      method = paste0(name, if (linear) " (exact F)" else " (approximate F)")
+    )
+  } else {
+    simulated_test(error$statistic, "parametric bootstrap", name = name, function(seed) {
+      bootstrap_sample(fitted_mixed_problem(as_mixed_fit(fit)), list(replicates = error, seed = seed), nsim)
+    })
+  }
   structure(class = "htest", list(
-    statistic = c(F = statistic), parameter = df, p.value = stats::pf(statistic, df[[1L]], df[[2L]], lower.tail = FALSE),
-    method = "Lack-of-fit test against pure error", data.name = deparse1(fit$formula)
+    statistic = c(F = error$statistic), parameter = df, p.value = test$p.value,
+    method = test$method, data.name = deparse1(fit$formula)
   ))
 }
 
+predictor_labels <- function(design) setdiff(names(design$expressions)[-1L], design$offsets)
+
+# The `cells` of rows with the same predictors and their `count`, the `squares` and `df` of pure
+# error, and the F `statistic`.
 pure_error <- function(fit) {
   frame <- active_frame(fit$model)
-  cell <- rep(1, nrow(frame))
-  for (column in unclass(frame)[setdiff(names(fit$design$expressions)[-1L], fit$design$offsets)]) {
-    for (j in seq_len(NCOL(column))) {
-      values <- if (is.matrix(column)) column[, j] else as.vector(unclass(column))
-      cell <- cell + nrow(frame) * (match(values, values) - 1)
-      cell <- match(cell, cell)
+  cells <- rep(1L, nrow(frame))
+  for (label in predictor_labels(fit$design)) {
+    column <- as.matrix(unclass(replicated_values(fit, frame, label)))
+    for (j in seq_len(ncol(column))) {
+      keys <- cells + as.double(max(cells)) * (match(column[, j], column[, j]) - 1)
+      cells <- match(keys, unique(keys))
     }
   }
-  weights <- frame[["(weights)"]] %||% rep(1, nrow(frame))
-  residuals <- unname(fit_residuals(fit, "response")[active_rows(fit$model) %||% TRUE])
-  cell <- match(cell, unique(cell))
-  sums <- rowsum(cbind(weights, weights * residuals), cell)
-  means <- sums[, 2L] / sums[, 1L]
-  list(
-    cells = nrow(sums), df = nrow(frame) - nrow(sums), between = sum(sums[, 1L] * means^2),
-    squares = sum(weights * (residuals - means[cell])^2)
-  )
+  replicates <- list(cells = cells, count = max(cells), weights = .subset2(frame, "(weights)"))
+  residuals <- fit_residuals(fit, "response")[active_rows(fit$model) %||% TRUE]
+  found <- from_rust(rust_pure_error(c(replicates, list(residuals = residuals, edf = fit$edf))))
+  c(replicates, found, list(df = nrow(frame) - replicates$count))
+}
+
+# `poly()` gives equal x values that differ by rounding, so a matrix is known by its one input.
+replicated_values <- function(fit, frame, label) {
+  inputs <- intersect(all.vars(fit$design$expressions[[label]]), names(frame))
+  frame[[if (is.matrix(frame[[label]]) && length(inputs) == 1L) inputs else label]]
 }

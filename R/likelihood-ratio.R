@@ -80,17 +80,22 @@ ratio_statistic <- function(small, large) {
   if (gain > 1e-7 + 1e-11 * abs(small)) gain else 0
 }
 
-simulated_test <- function(statistic, method, draw) {
+# `draw` takes a seed for the core's generator.
+simulated_test <- function(statistic, method, draw, name = "Restricted likelihood ratio test") {
   sample <- if (statistic > 0) draw(sample.int(2^45, 1L)) else numeric()
   list(
     statistic = statistic, p.value = (1 + sum(sample >= statistic)) / (1 + length(sample)),
-    sample = sample, method = paste0("Restricted likelihood ratio test (", method, ")")
+    sample = sample, method = paste0(name, " (", method, ")")
   )
 }
 
 # `small` is solved. `shift` is the part of the ratio that is due to the coding of fixed effects.
 bootstrap_test <- function(statistic, small, large, nsim, shift = 0) {
   simulated_test(statistic, "parametric bootstrap", function(seed) {
-    pmax(from_rust(rust_bootstrap_ratio(small, large, nsim %||% 999L, seed)) - shift, 0)
+    pmax(bootstrap_sample(small, list(large = large, seed = seed), nsim) - shift, 0)
   })
+}
+
+bootstrap_sample <- function(problem, test, nsim) {
+  from_rust(rust_bootstrap(problem, c(test, list(nsim = nsim %||% 999L))))
 }

@@ -3,12 +3,12 @@
 use crate::curve::read_curve;
 use crate::fields::{filled, r_matrix, Fields};
 use crate::host::respond;
-use crate::mixed_spec::{read_design, read_parameters, with_estimates, with_query};
+use crate::mixed_spec::{read_design, read_method, read_parameters, with_estimates, with_query};
 use extendr_api::prelude::*;
 use mixspline_core::curve::split::Metric;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
-    bootstrap_ratio, simulate_ratio, Design, Equations, KenwardRoger, Model,
+    simulate_ratio, Bootstrap, Design, Equations, KenwardRoger, Model, Replicates,
 };
 
 fn r_adjustment(parts: &KenwardRoger) -> List {
@@ -100,24 +100,47 @@ fn rust_simulate_ratio(problem: Robj, test: Robj) -> Robj {
     })
 }
 
-/// `small` is a fitted problem.
+fn read_replicates(fields: &Fields) -> Result<Replicates<'_>> {
+    Ok(Replicates {
+        cells: fields.integers("cells")?,
+        count: fields.count("count")?,
+        weights: fields.optional("weights", Fields::reals)?,
+    })
+}
+
+/// The pure error and the F ratio, for `replicates` with the `residuals` and `edf` of a fit.
 #[extendr]
-fn rust_bootstrap_ratio(small: Robj, large: Robj, nsim: i32, seed: f64) -> Robj {
+fn rust_pure_error(replicates: Robj) -> Robj {
     respond(|| {
-        let (small, large) = (Fields::new(&small)?, Fields::new(&large)?);
-        let designs = (read_design(&small)?, read_design(&large)?);
-        bootstrap_ratio(
-            (
-                &read_model(&small, &designs.0)?,
-                &read_model(&large, &designs.1)?,
-            ),
-            (
-                small.reals("y")?,
-                &read_parameters(&small.list("parameters")?)?,
-            ),
-            nsim as usize,
-            seed as u64,
-        )
+        let fields = Fields::new(&replicates)?;
+        let (replicates, residuals) = (read_replicates(&fields)?, fields.reals("residuals")?);
+        Ok(list!(
+            squares = replicates.squares(residuals).1,
+            statistic = replicates.ratio(residuals, fields.real("edf")?)
+        ))
+    })
+}
+
+/// Draws from a fitted problem. `test` has `nsim`, a `seed`, and either a `large` problem to
+/// compare with or the `replicates` for a test of lack of fit.
+#[extendr]
+fn rust_bootstrap(problem: Robj, test: Robj) -> Robj {
+    respond(|| {
+        let (problem, test) = (Fields::new(&problem)?, Fields::new(&test)?);
+        let design = read_design(&problem)?;
+        let bootstrap = Bootstrap {
+            model: &read_model(&problem, &design)?,
+            y: problem.reals("y")?,
+            parameters: read_parameters(&problem.list("parameters")?)?,
+            count: test.count("nsim")?,
+            seed: test.real("seed")? as u64,
+        };
+        let Some(large) = test.optional("large", Fields::list)? else {
+            let replicates = test.list("replicates")?;
+            return bootstrap.lack_of_fit(&read_replicates(&replicates)?, read_method(&problem)?);
+        };
+        let design = read_design(&large)?;
+        bootstrap.likelihood_ratios(&read_model(&large, &design)?)
     })
 }
 
@@ -128,5 +151,6 @@ extendr_module! {
     fn rust_centring;
     fn rust_fixed_columns;
     fn rust_simulate_ratio;
-    fn rust_bootstrap_ratio;
+    fn rust_pure_error;
+    fn rust_bootstrap;
 }

@@ -2,6 +2,9 @@
 //!
 //! Callers take the seed from R's own stream, so that `set.seed()` governs the result.
 
+use crate::error::Result;
+use crate::runtime;
+
 pub struct Generator {
     state: u64,
     spare: Option<f64>,
@@ -61,4 +64,19 @@ impl Generator {
             }
         }
     }
+}
+
+/// Runs `draws` on batches of at most `batch`, each with its own stream.
+pub fn in_batches(
+    (count, batch): (usize, usize),
+    seed: u64,
+    draws: impl Fn(usize, &mut Generator) -> Result<Vec<f64>> + Sync,
+) -> Result<Vec<f64>> {
+    let mut seeds = Generator::new(seed);
+    let tasks = (0..count).step_by(batch).map(|first| (first, seeds.bits()));
+    let batches = runtime::map(tasks.collect(), |(first, seed)| {
+        runtime::report_progress(&format!("Simulated {first} of {count} statistics."));
+        draws(batch.min(count - first), &mut Generator::new(seed))
+    })?;
+    Ok(batches.into_iter().collect::<Result<Vec<_>>>()?.concat())
 }

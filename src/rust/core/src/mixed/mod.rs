@@ -12,6 +12,7 @@
 //! `equations` (one QR for each value of the parameters) -> `derivatives` -> `newton`, `search` ->
 //! `fit`, `coefficients`, `posterior`, `simulate`. `many` and `spectral` share this work among responses.
 
+mod bootstrap;
 mod coefficients;
 mod components;
 mod compress;
@@ -39,6 +40,7 @@ mod simulate;
 mod spec;
 mod spectral;
 
+pub use bootstrap::{Bootstrap, Replicates};
 pub use design::Design;
 pub use equations::{Equations, Evaluation, Parameters};
 pub use fit::{fit, Fit};
@@ -47,7 +49,7 @@ pub use layout::Layout;
 pub use many::{fit_many, posterior_many};
 pub use model::Model;
 pub use posterior::Query;
-pub use ratio::{bootstrap_ratio, simulate_ratio};
+pub use ratio::simulate_ratio;
 pub use rows::{Moving, Piece, Rows};
 pub use search::Method;
 pub use spec::{Autoregression, CurveTerm, FixedColumn, Frame, Smoothness, Spec, Symbol, Term};

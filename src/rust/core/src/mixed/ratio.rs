@@ -1,4 +1,4 @@
-//! Null distributions of the restricted likelihood ratio.
+//! The null distribution of the restricted likelihood ratio.
 //!
 //! For one variance, with `m` contrasts, the eigenvalues `mu` of [`super::ratio_spectrum`] padded with
 //! zeros, and independent standard normals `w`, Crainiceanu and Ruppert (2004) show that it is
@@ -7,35 +7,16 @@
 //! max over t >= 0 of   m log( sum w^2 / sum w^2 / (1 + t mu) ) - sum log(1 + t mu).
 //! ```
 //!
-//! Each draw is one product with a table over a grid of `t`. A bootstrap serves other hypotheses.
+//! Each draw is one product with a table over a grid of `t`.
 
-use super::equations::{Equations, Parameters};
-use super::model::Model;
-use super::search::Method;
 use crate::error::Result;
 use crate::qr::Panel;
-use crate::random::Generator;
-use crate::runtime;
+use crate::random::in_batches;
 
 /// The spacing of the grid in `log t`; a parabola then finds the peak to about three digits.
 const SPACING: f64 = 0.35;
 /// Eigenvalues within this ratio are drawn as one chi-squared variable.
 const CLOSE: f64 = 1.01;
-
-/// Runs `draws` on batches of at most `batch`, each with its own stream.
-fn in_batches(
-    (count, batch): (usize, usize),
-    seed: u64,
-    draws: impl Fn(usize, &mut Generator) -> Result<Vec<f64>> + Sync,
-) -> Result<Vec<f64>> {
-    let mut seeds = Generator::new(seed);
-    let tasks = (0..count).step_by(batch).map(|first| (first, seeds.bits()));
-    let batches = runtime::map(tasks.collect(), |(first, seed)| {
-        runtime::report_progress(&format!("Simulated {first} of {count} statistics."));
-        draws(batch.min(count - first), &mut Generator::new(seed))
-    })?;
-    Ok(batches.into_iter().collect::<Result<Vec<_>>>()?.concat())
-}
 
 /// Groups of eigenvalues with whole multiplicities that add up to `contrasts`.
 fn grouped(spectrum: &[(f64, f64)], contrasts: f64) -> Vec<(f64, f64)> {
@@ -104,30 +85,5 @@ pub fn simulate_ratio(
             peak + contrasts * (left - right).powi(2) / (8.0 * (left + right) + f64::MIN_POSITIVE)
         };
         Ok((0..count).map(draw).collect())
-    })
-}
-
-/// Draws of twice the difference in log-likelihood, when `small` is true at `parameters`, its
-/// estimates for the response `y`.
-pub fn bootstrap_ratio(
-    (small, large): (&Model, &Model),
-    (y, parameters): (&[f64], &Parameters),
-    count: usize,
-    seed: u64,
-) -> Result<Vec<f64>> {
-    in_batches((count, 10), seed, |count, generator| {
-        let truth = Equations::new(small, y)?;
-        let at = truth.evaluate(parameters.clone())?;
-        let mut normals = |count: usize| (0..count).map(|_| generator.normal()).collect::<Vec<_>>();
-        let draw = |_| {
-            let (mut response, effects) = (normals(y.len()), normals(small.first_fixed()));
-            truth.simulate(&at, &mut response, Some(&effects))?;
-            let maximum = |model| -> Result<f64> {
-                let equations = Equations::new(model, &response)?;
-                Ok(equations.log_likelihood(&equations.optimise(Method::Reml)?.at))
-            };
-            Ok(2.0 * (maximum(large)? - maximum(small)?))
-        };
-        (0..count).map(draw).collect()
     })
 }
