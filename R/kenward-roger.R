@@ -29,7 +29,7 @@ with_same_coefficients <- function(fit) {
 }
 
 adjusted_rows <- function(fit, rows) {
-  query <- list(nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms))
+  query <- list(nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms), spread = "none")
   parts <- from_rust(rust_adjust_rows(fitted_mixed_problem(as_mixed_fit(fit)), query))
   # The posterior also has the variance between the knots.
   covariance <- matrix(posterior(fit, rows, "covariance")$covariance, rows$nrows)

@@ -4,8 +4,36 @@
 \alias{lack_of_fit}
 \title{Lack of fit against pure error}
 \usage{
-lack_of_fit(fit)
+lack_of_fit(fit, nsim = NULL)
+}
+\arguments{
+\item{fit}{A fit with independent errors of one variance; weights are allowed.}
+
+\item{nsim}{The number of bootstrap draws, 999 by default. \code{set.seed()} makes them reproducible.}
+}
+\value{
+An \code{htest}.
 }
 \description{
-Lack of fit against pure error
+Where rows share the values of all predictors, their scatter estimates the error variance
+whatever the true curve is. This test asks whether the means of those replicates lie further
+from the fit than that pure error explains, as they do when a curve smooths real detail away.
+}
+\details{
+The statistic is the mean square of the replicates' mean residuals, on their number less the
+effective degrees of freedom, over the mean square of pure error. With no penalty or random
+effect it has the classical F distribution. Otherwise the p-value comes from a parametric
+bootstrap that draws new curves and chooses their smoothness again, unless there are over 200
+degrees of freedom for lack of fit, where F is close.
+
+A curve with a knot at every x can follow any means, so REML takes up much of what a stiffer
+curve would miss. The test has most power against few knots or a given smoothness.
+}
+\examples{
+set.seed(1)
+lack_of_fit(mixspline(accel ~ spl(times, df = 5), MASS::mcycle), nsim = 199)
+lack_of_fit(mixspline(accel ~ spl(times), MASS::mcycle), nsim = 199)
+}
+\seealso{
+\code{\link[=spline_test]{spline_test()}}, \code{\link[=anova.mixspline]{anova.mixspline()}}.
 }

@@ -3,7 +3,8 @@
 use crate::curve::read_curve;
 use crate::fields::{filled, r_matrix, Fields};
 use crate::host::respond;
-use crate::mixed_spec::{read_design, read_method, read_parameters, with_estimates, with_query};
+use crate::mixed::with_query;
+use crate::mixed_spec::{read_design, read_method, read_parameters, with_estimates};
 use extendr_api::prelude::*;
 use mixspline_core::curve::split::Metric;
 use mixspline_core::error::Result;
@@ -40,7 +41,7 @@ fn rust_adjust_rows(problem: Robj, query: Robj) -> Robj {
     respond(|| {
         let (problem, asked) = (Fields::new(&problem)?, Fields::new(&query)?);
         let design = read_design(&problem)?;
-        with_query(&design, &asked, |query| {
+        with_query(&design, &asked, |query, _| {
             with_estimates(&problem, &design, None, |equations, at| {
                 let functionals = equations.query_functionals(query).to_dense().transpose();
                 Ok(r_adjustment(&equations.kenward_roger(at, functionals)?))
@@ -72,7 +73,7 @@ fn read_model<'a>(problem: &'a Fields, design: &'a Design) -> Result<Model<'a>> 
 
 /// The well-conditioned fixed columns, and `log det(X'X)` of the reported ones less theirs.
 #[extendr]
-fn rust_fixed_columns(problem: Robj) -> Robj {
+fn rust_fixed_space(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
         let design = read_design(&problem)?;
@@ -149,7 +150,7 @@ extendr_module! {
     fn rust_adjust_coefficients;
     fn rust_adjust_rows;
     fn rust_centring;
-    fn rust_fixed_columns;
+    fn rust_fixed_space;
     fn rust_simulate_ratio;
     fn rust_pure_error;
     fn rust_bootstrap;

@@ -6,7 +6,7 @@ use extendr_api::AsTypedSlice;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::mixed::{
     Autoregression, CurveTerm, Design, Equations, Evaluation, FixedColumn, Frame, Layout, Method,
-    Model, Moving, Parameters, Piece, Query, Rows, Smoothness, Spec, Symbol, Term,
+    Model, Moving, Parameters, Piece, Smoothness, Spec, Symbol, Term,
 };
 
 fn index(fields: &Fields, name: &str) -> Result<usize> {
@@ -163,25 +163,6 @@ pub fn read_piece<'a>(piece: &'a Fields, frame: &'a Frame<'a>) -> Result<Piece<'
         partial: variables.chain(curves).collect(),
         ..Piece::plain(frame)
     })
-}
-
-/// Reads the rows to predict, and the terms that they include.
-pub fn with_query<T>(
-    design: &Design,
-    asked: &Fields,
-    body: impl FnOnce(&Query) -> Result<T>,
-) -> Result<T> {
-    let pieces = asked.lists("pieces")?;
-    let frames = pieces.iter().map(read_frame).collect::<Result<Vec<_>>>()?;
-    let pieces = pieces.iter().zip(&frames);
-    let pieces = pieces.map(|(piece, frame)| read_piece(piece, frame));
-    let rows = &Rows::new(
-        design,
-        asked.count("nrows")?,
-        pieces.collect::<Result<_>>()?,
-    );
-    let terms: &Vec<bool> = &asked.integers("terms")?.iter().map(|&t| t != 0).collect();
-    body(&Query { rows, terms })
 }
 
 /// Rebuilds the equations of a fitted problem at its estimates. `query` is the layout of rows

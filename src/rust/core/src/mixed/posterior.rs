@@ -27,13 +27,13 @@ impl Equations<'_> {
     }
 
     /// The rows as functionals of `(Lambda u, beta, y)`.
-    pub fn query_functionals(&self, query: &Query) -> crate::sparse::SparseRows {
+    pub fn query_functionals(&self, query: &Query) -> SparseRows {
         let (included, mut entries) = (self.included_columns(query), Vec::new());
         query.rows.for_each_entry(|row, raw, value| {
             let own = self.model.map.row(raw).filter(|entry| included[entry.0]);
             entries.extend(own.map(|(j, weight)| (row, j, value * weight)));
         });
-        crate::sparse::SparseRows::from_entries(query.rows.len, self.model.ncols(), entries)
+        SparseRows::from_entries(query.rows.len, self.model.ncols(), entries)
     }
 
     fn query_coefficients(&self, at: &Evaluation, included: &[bool]) -> Vec<f64> {
@@ -163,13 +163,7 @@ impl Equations<'_> {
         mixture: impl Iterator<Item = Result<(f64, Evaluation)>>,
         query: &Query,
     ) -> Result<DMatrix<f64>> {
-        let (model, count) = (self.model, query.rows.len);
-        let (included, mut entries) = (self.included_columns(query), Vec::new());
-        query.rows.for_each_entry(|row, raw, value| {
-            let own = model.map.row(raw).filter(|entry| included[entry.0]);
-            entries.extend(own.map(|(j, weight)| (row, j, value * weight)));
-        });
-        let functionals = SparseRows::from_entries(count, model.ncols(), entries);
+        let (functionals, count) = (self.query_functionals(query), query.rows.len);
         let means = |at: &Evaluation| DVector::from(functionals.times(&self.effects(at)));
         let (middle, mut total) = (means(centre), DMatrix::zeros(count, count));
         for member in mixture {
