@@ -12,7 +12,9 @@ compare_fits(...)
 \value{
 A data frame of class \code{mixspline_comparison} with a row for each fit, in the order given.
 \code{model} is the label, \code{delta} the excess of the criterion over the best, and \code{weight} is
-proportional to \code{exp(-delta / 2)}. For differential equations there are also the rates,
+proportional to \code{exp(-delta / 2)}. For splines there are also the fit's own \code{edf} and \code{sigma},
+the number of variance \code{parameters} besides the residual variance, and the common \code{logLik}.
+For differential equations there are the rates,
 \code{paper_lambda} (Prvan and Osborne's, which is zero without forcing), the weighted \code{RSS}, \code{edf},
 \code{logLik} and \code{AIC}. \code{plot()} draws the fits over the data.
 }
@@ -20,10 +22,26 @@ proportional to \code{exp(-delta / 2)}. For differential equations there are als
 Ranks fits by an information criterion, and turns the differences into weights that sum to one.
 }
 \details{
+The restricted likelihoods of splines with penalties of different order are for different error
+contrasts. So each spline is fitted again with the fixed effects of all the fits, which makes the
+contrasts common. The \code{criterion} is minus twice that log-likelihood, plus two for each estimated
+variance parameter. Fits may differ in basis, penalty, knots, random terms and residuals. A fit
+that lacks a fixed effect which none of its curves could stand in for, such as another variable,
+is also charged what AIC would charge for leaving it out; that is the column \code{omitted}.
+
+Fits to many responses are compared column by column. The result then has a row for each fit to
+each \code{response}, and weights that sum to one within a response.
+
 Differential equations are compared by AIC, from the profile likelihood of
 \code{\link[=logLik.odespline]{logLik.odespline()}}, which charges for each estimated rate, initial amount and variance.
 }
 \examples{
+compare_fits(
+  linear = mixspline(accel ~ spl(times, order = 1), MASS::mcycle),
+  cubic = mixspline(accel ~ spl(times), MASS::mcycle),
+  pspline = mixspline(accel ~ pspl(times, diff = 3), MASS::mcycle)
+)
+
 subject <- Indometh[Indometh$Subject == 3, ]
 one <- odespline(conc ~ time, subject, reactions(ke = "blood ->"))
 two <- update(one,
@@ -33,4 +51,7 @@ two <- update(one,
 comparison <- compare_fits(one, two)
 comparison
 plot(comparison)
+}
+\seealso{
+\code{\link[=average_fits]{average_fits()}}
 }

@@ -19,7 +19,7 @@
 
 \method{simulate}{mixspline_many}(object, nsim = 1, seed = NULL, ...)
 
-\method{plot}{mixspline_many}(x, which = utils::head(fitted_columns(x), 6L), ...)
+\method{plot}{mixspline_many}(x, columns = NULL, ...)
 
 \method{predict}{mixspline_many}(
   object,
@@ -44,7 +44,7 @@
 
 \item{seed}{As for \code{\link[=simulate]{simulate()}}.}
 
-\item{which}{The columns to draw.}
+\item{columns}{The columns to draw; by default the first six.}
 
 \item{newdata}{A data frame, or a vector if the model has one variable. By default, the rows
 of the fit. Rows with missing values give \code{NA}.}
