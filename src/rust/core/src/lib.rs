@@ -23,6 +23,8 @@ pub mod random;
 
 pub mod runtime;
 
+pub mod simd;
+
 pub mod sparse;
 
 pub mod smoother;

@@ -1,5 +1,6 @@
 //! A sparse matrix stored by rows.
 
+use crate::simd::Element;
 use nalgebra::DMatrix;
 
 #[derive(Clone, Debug)]
@@ -74,10 +75,9 @@ impl SparseRows {
     }
 
     /// The product with a vector.
-    pub fn times(&self, vector: &[f64]) -> Vec<f64> {
-        (0..self.nrows())
-            .map(|row| self.row(row).map(|(j, value)| value * vector[j]).sum())
-            .collect()
+    pub fn times<T: Element>(&self, vector: &[T]) -> Vec<T> {
+        let product = |row| T::gather(self.values(row), self.columns(row), vector);
+        (0..self.nrows()).map(product).collect()
     }
 
     pub fn transpose_times(&self, vector: &[f64]) -> Vec<f64> {

@@ -1,88 +1,136 @@
 //! The passes over the rows that go front by front: compression, and quadratic forms.
 
 use super::layout::Layout;
-use super::rows::{Chunk, Rows, CHUNK};
+use super::rows::{Chunk, Detail, Members, Rows, CHUNK};
 use crate::error::Result;
 use crate::qr::{dot, Accumulator, Gram, Panel, Triangular};
 use crate::runtime::check_interrupt;
+use crate::simd::vectorised;
 use nalgebra::DMatrix;
+use std::ops::Range;
 
-/// Where the entries of a chunk stand in their front.
-struct Places {
+/// The pieces whose sums are `a` and `b`, and where to write `a' S b` for each row.
+pub type Form<'a> = ((Range<usize>, Range<usize>), &'a mut [f64]);
+
+/// A chunk of rows, with the rank in their front of the first column of each segment.
+struct Placed {
+    chunk: Chunk,
     by_row: Vec<[u32; CHUNK]>,
-    /// The place of an entry if it is the same in every row; `by_row` is then not filled.
+    /// The rank if it is the same in every row; `by_row` is then not filled.
     shared: Vec<Option<usize>>,
+    /// Runs of up to four entries in one segment: (segment, offset in it, first entry, length).
+    quads: Vec<(usize, usize, usize, usize)>,
+    /// The values of each quad, row by row and padded with zeros, and its rank in each row.
+    packed: Vec<([[f64; 4]; CHUNK], [u32; CHUNK])>,
 }
 
-impl Places {
-    fn new(chunk: &Chunk) -> Self {
+impl Placed {
+    fn new(rows: &Rows) -> Self {
+        let mut quads = Vec::new();
+        for (index, segment) in rows.segments.iter().enumerate() {
+            let Range { start, end } = segment.entries;
+            quads.extend((start..end).step_by(4).map(|entry| (index, entry - start, entry, 4.min(end - entry))));
+        }
         Self {
-            by_row: vec![[0; CHUNK]; chunk.values.len()],
-            shared: vec![None; chunk.values.len()],
+            chunk: rows.chunk(),
+            by_row: vec![[0; CHUNK]; rows.segments.len()],
+            shared: vec![None; rows.segments.len()],
+            packed: Vec::new(),
+            quads,
         }
     }
 
-    fn fill(&mut self, rows: &Rows, chunk: &Chunk, place: &[usize]) {
-        for (index, segment) in rows.segments.iter().enumerate() {
-            let shared = chunk.shared_first(index);
-            for (k, entry) in segment.entries.clone().enumerate() {
-                self.shared[entry] = shared.map(|first| place[first + k]);
-                if shared.is_none() {
-                    let firsts = self.by_row[entry]
-                        .iter_mut()
-                        .zip(&chunk.first[index][..chunk.len]);
-                    firsts.for_each(|(out, &first)| *out = place[first as usize + k] as u32);
-                }
+    fn fill(&mut self, rows: &Rows, members: &[u32], rank: &[usize]) {
+        rows.fill(Members::List(members), Detail::Values, &mut self.chunk);
+        for (index, (shared, by_row)) in self.shared.iter_mut().zip(&mut self.by_row).enumerate() {
+            *shared = self.chunk.shared_first(index).map(|first| rank[first]);
+            if shared.is_none() {
+                let firsts = by_row.iter_mut().zip(&self.chunk.first[index][..members.len()]);
+                firsts.for_each(|(out, &first)| *out = rank[first as usize] as u32);
             }
         }
     }
 
     #[inline(always)]
-    fn at(&self, entry: usize, row: usize) -> usize {
-        self.shared[entry].unwrap_or(self.by_row[entry][row] as usize)
+    fn at(&self, segment: usize, row: usize) -> usize {
+        self.shared[segment].unwrap_or(self.by_row[segment][row] as usize)
     }
-}
 
-fn scratch(rows: &Rows) -> (Chunk, Places) {
-    let chunk = rows.chunk();
-    let places = Places::new(&chunk);
-    (chunk, places)
-}
+    /// (segment, offset in it, values) for each entry.
+    #[inline(always)]
+    fn entries(&self) -> impl Iterator<Item = (usize, usize, &[f64])> + Clone {
+        self.quads.iter().flat_map(move |&(segment, offset, entry, len)| {
+            (0..len).map(move |k| (segment, offset + k, &self.chunk.values[entry + k][..self.chunk.len]))
+        })
+    }
 
-#[inline(always)]
-fn add_cross_products(chunk: &Chunk, places: &Places, width: usize, gram: &mut [f64]) {
-    let entries = 0..chunk.values.len();
-    let values = |entry: usize| &chunk.values[entry][..chunk.len];
-    let shared: Vec<(usize, usize)> = entries
-        .clone()
-        .filter_map(|entry| Some((entry, places.shared[entry]?)))
-        .collect();
-    let varying: Vec<usize> = entries
-        .filter(|&entry| places.shared[entry].is_none())
-        .collect();
-    for (index, &(a, place)) in shared.iter().enumerate() {
-        gram[place * width + place] += 0.5 * dot(values(a), values(a));
-        for &(b, other) in &shared[..index] {
-            gram[place * width + other] += dot(values(a), values(b));
-        }
-    }
-    if varying.is_empty() {
-        return;
-    }
-    let mut row: Vec<(usize, f64)> = shared.iter().map(|&(_, place)| (place, 0.0)).collect();
-    row.resize(shared.len() + varying.len(), (0, 0.0));
-    for i in 0..chunk.len {
-        for (slot, &(entry, _)) in row.iter_mut().zip(&shared) {
-            slot.1 = chunk.values[entry][i];
-        }
-        for (index, &entry) in varying.iter().enumerate() {
-            let (place, value) = (places.by_row[entry][i] as usize, chunk.values[entry][i]);
-            let target = &mut gram[place * width..][..width];
-            target[place] += 0.5 * value * value;
-            for &(other, other_value) in &row[..shared.len() + index] {
-                target[other] += value * other_value;
+    /// Entries whose columns all rows share meet in dot products. The others add four at a time.
+    #[inline(always)]
+    fn add_cross_products(&mut self, gram: &mut Gram) {
+        let (stride, len) = (gram.stride(), self.chunk.len);
+        let shared = self.entries().filter_map(|(segment, k, values)| Some((self.shared[segment]? + k, values)));
+        let shared: Vec<(usize, &[f64])> = shared.collect();
+        for (index, &(rank, values)) in shared.iter().enumerate() {
+            gram.entries[rank * stride + rank] += 0.5 * dot(values, values);
+            for &(other, other_values) in &shared[..index] {
+                gram.entries[rank * stride + other] += dot(values, other_values);
             }
-            row[shared.len() + index] = (place, value);
+        }
+        if self.shared.iter().all(Option::is_some) {
+            return;
+        }
+        self.packed.resize(self.quads.len(), ([[0.0; 4]; CHUNK], [0; CHUNK]));
+        for (&(segment, offset, entry, count), (values, ranks)) in self.quads.iter().zip(&mut self.packed) {
+            for (k, entry) in self.chunk.values[entry..entry + count].iter().enumerate().take(4) {
+                values[..len].iter_mut().zip(entry).for_each(|(out, &value)| out[k] = value);
+            }
+            match self.shared[segment] {
+                Some(rank) => ranks.fill((rank + offset) as u32),
+                None => *ranks = self.by_row[segment].map(|rank| rank + offset as u32),
+            }
+        }
+        let varies = |quad: usize| self.shared[self.quads[quad].0].is_none();
+        for a in (0..self.quads.len()).filter(|&a| varies(a)) {
+            for b in (0..self.quads.len()).filter(|&b| b <= a || !varies(b)) {
+                let (weight, count) = (if a == b { 0.5 } else { 1.0 }, self.quads[a].3);
+                let ((left, rows), (right, columns)) = (&self.packed[a], &self.packed[b]);
+                for i in 0..len.min(CHUNK) {
+                    let (corner, right) = (rows[i] as usize * stride + columns[i] as usize, right[i]);
+                    for (k, value) in left[i].iter().enumerate().take(count) {
+                        let (target, value) = (&mut gram.entries[corner + k * stride..][..4], weight * value);
+                        let sums: [f64; 4] = std::array::from_fn(|lane| target[lane] + value * right[lane]);
+                        target.copy_from_slice(&sums);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Adds to `forms` the products through `matrix`, which is in the order of the ranks.
+    #[inline(always)]
+    fn add_forms(&self, matrix: &DMatrix<f64>, (left, right): (&[bool], &[bool]), forms: &mut [f64]) {
+        let (symmetric, width, matrix) = (left == right, matrix.nrows(), matrix.as_slice());
+        let entries: Vec<_> = self.entries().collect();
+        for (index, &(a, i, values)) in entries.iter().enumerate().filter(|entry| left[entry.1 .0]) {
+            let mut inner = [0.0; CHUNK];
+            let others = &entries[..if symmetric { index + 1 } else { entries.len() }];
+            for (other, &(b, j, other_values)) in others.iter().enumerate().filter(|entry| right[entry.1 .0]) {
+                let twice = if symmetric && other != index { 2.0 } else { 1.0 };
+                let (terms, matrix) = (inner.iter_mut().zip(other_values), &matrix[i * width + j..]);
+                if let (Some(a), Some(b)) = (self.shared[a], self.shared[b]) {
+                    let weight = twice * matrix[a * width + b];
+                    for (sum, value) in terms {
+                        *sum += weight * value;
+                    }
+                } else {
+                    for (row, (sum, value)) in terms.enumerate() {
+                        *sum += twice * value * matrix[self.at(a, row) * width + self.at(b, row)];
+                    }
+                }
+            }
+            for ((form, value), inner) in forms.iter_mut().zip(values).zip(&inner) {
+                *form += value * inner;
+            }
         }
     }
 }
@@ -100,37 +148,36 @@ impl Layout {
     ///
     /// Unless `orthogonal`, fronts with many rows go through that cross-product.
     pub fn compress(&self, rows: &Rows, orthogonal: bool) -> Result<Triangular> {
-        let reduce = |(chunk, places): &mut (Chunk, Places),
-                      front: usize,
-                      members: &[u32],
-                      place: &[usize]| {
-            let width = self.structure.fronts[front].columns.len();
+        let reduce = |placed: &mut Placed, front: usize, members: &[u32], rank: &[usize]| {
+            let columns = &self.structure.fronts[front].columns;
+            let width = columns.len();
             let mut gram = (!orthogonal && members.len() > 2 * width).then(|| Gram::new(width));
-            let mut reflected = Accumulator::default();
+            let (mut reflected, mut place) = (Accumulator::default(), vec![0; width]);
             reflected.reset(width);
+            columns.iter().enumerate().for_each(|(at, &column)| place[rank[column]] = at);
             for members in members.chunks(CHUNK) {
                 if width > 100 && check_interrupt().is_err() {
                     break;
                 }
-                rows.fill(members, true, chunk);
-                places.fill(rows, chunk, place);
+                placed.fill(rows, members, rank);
                 if let Some(gram) = &mut gram {
-                    pulp::Arch::new().dispatch(
+                    vectorised(
                         #[inline(always)]
-                        || add_cross_products(chunk, places, width, &mut gram.entries),
+                        || placed.add_cross_products(gram),
                     );
                     continue;
                 }
                 for i in 0..members.len() {
                     let row = reflected.push(0);
-                    for (entry, values) in chunk.values.iter().enumerate() {
-                        row[places.at(entry, i)] += values[i];
+                    for (index, segment) in rows.segments.iter().enumerate() {
+                        let entries = placed.chunk.values[segment.entries.clone()].iter();
+                        entries.zip(&place[placed.at(index, i)..]).for_each(|(values, &at)| row[at] += values[i]);
                     }
                 }
             }
-            gram.map_or_else(|| std::mem::take(reflected.finish()), |gram| gram.root())
+            gram.map_or_else(|| std::mem::take(reflected.finish()), |gram| gram.root(&place))
         };
-        let parts: Vec<(usize, Panel)> = self.map_fronts(|| scratch(rows), reduce)?;
+        let parts: Vec<(usize, Panel)> = self.map_fronts(|| Placed::new(rows), reduce)?;
         let mut parts = parts.into_iter().peekable();
         let supply = |front: usize, target: &mut Accumulator| {
             while let Some((_, panel)) = parts.next_if(|part| part.0 == front) {
@@ -140,61 +187,35 @@ impl Layout {
         Triangular::factor(&self.structure, |_| !orthogonal, supply)
     }
 
-    /// Writes `a' S b` for each row, where `a` and `b` are the sums of the pieces that `left` and
-    /// `right` select, and `matrices` holds the symmetric `S` on the columns of each front.
-    pub fn bilinear_forms(
-        &self,
-        rows: &Rows,
-        matrices: &[DMatrix<f64>],
-        (left, right): (impl Fn(usize) -> bool, impl Fn(usize) -> bool),
-        out: &mut [f64],
-    ) -> Result<()> {
-        let entries = |select: &dyn Fn(usize) -> bool| -> Vec<usize> {
-            let segments = rows.segments.iter().filter(|segment| select(segment.piece));
-            segments
-                .flat_map(|segment| segment.entries.clone())
-                .collect()
+    /// Computes `forms` in one pass; `matrices` holds the symmetric `S` on the columns of each front.
+    pub fn bilinear_forms(&self, rows: &Rows, matrices: &[DMatrix<f64>], forms: &mut [Form]) -> Result<()> {
+        let select = |pieces: &Range<usize>| -> Vec<bool> {
+            rows.segments.iter().map(|segment| pieces.contains(&segment.piece)).collect()
         };
-        let (left, right) = (entries(&left), entries(&right));
-        let symmetric = left == right;
-        let forms = |(chunk, places): &mut (Chunk, Places),
-                     front: usize,
-                     members: &[u32],
-                     place: &[usize]| {
-            let (matrix, width) = (matrices[front].as_slice(), matrices[front].nrows());
-            let mut forms = vec![0.0; members.len()];
-            for (members, forms) in members.chunks(CHUNK).zip(forms.chunks_mut(CHUNK)) {
-                rows.fill(members, true, chunk);
-                places.fill(rows, chunk, place);
-                for (index, &a) in left.iter().enumerate() {
-                    let mut inner = [0.0; CHUNK];
-                    for &b in if symmetric {
-                        &right[..=index]
-                    } else {
-                        &right[..]
-                    } {
-                        let twice = if symmetric && a != b { 2.0 } else { 1.0 };
-                        let terms = inner.iter_mut().zip(&chunk.values[b][..chunk.len]);
-                        if let (Some(i), Some(j)) = (places.shared[a], places.shared[b]) {
-                            let weight = twice * matrix[i * width + j];
-                            terms.for_each(|(sum, value)| *sum += weight * value);
-                        } else {
-                            for (row, (sum, value)) in terms.enumerate() {
-                                *sum += twice
-                                    * value
-                                    * matrix[places.at(a, row) * width + places.at(b, row)];
-                            }
-                        }
-                    }
-                    let terms = forms.iter_mut().zip(&chunk.values[a]).zip(&inner);
-                    terms.for_each(|((form, value), inner)| *form += value * inner);
+        let sides: Vec<_> = forms.iter().map(|((left, right), _)| (select(left), select(right))).collect();
+        let work = |placed: &mut Placed, front: usize, members: &[u32], rank: &[usize]| {
+            let columns = &self.structure.fronts[front].columns;
+            let mut ranked = DMatrix::zeros(columns.len(), columns.len());
+            for (&j, values) in columns.iter().zip(matrices[front].column_iter()) {
+                columns.iter().zip(values).for_each(|(&i, &value)| ranked[(rank[i], rank[j])] = value);
+            }
+            let mut results = vec![vec![0.0; members.len()]; sides.len()];
+            for (index, members) in members.chunks(CHUNK).enumerate() {
+                placed.fill(rows, members, rank);
+                for ((left, right), out) in sides.iter().zip(&mut results) {
+                    vectorised(
+                        #[inline(always)]
+                        || placed.add_forms(&ranked, (left, right), &mut out[index * CHUNK..]),
+                    );
                 }
             }
-            forms
+            results
         };
-        let parts = self.map_fronts(|| scratch(rows), forms)?;
-        for (&row, &form) in self.order.iter().zip(parts.iter().flat_map(|part| &part.1)) {
-            out[row as usize] = form;
+        let parts = self.map_fronts(|| Placed::new(rows), work)?;
+        for (index, (_, out)) in forms.iter_mut().enumerate() {
+            for (&row, &form) in self.order.iter().zip(parts.iter().flat_map(|part| &part.1[index])) {
+                out[row as usize] = form;
+            }
         }
         Ok(())
     }

@@ -12,7 +12,9 @@ use super::residual::lagged_pieces;
 use super::rows::{Piece, Rows};
 use crate::error::Result;
 use crate::qr::dot;
+use crate::simd::Element;
 use nalgebra::{DMatrix, DVector};
+use std::rc::Rc;
 
 pub struct Traces {
     /// The effective degrees of freedom of each scale's columns, and of the whole model.
@@ -94,37 +96,51 @@ impl Equations<'_> {
     }
 
     /// `C^-1 Lambda' v`.
-    pub(super) fn regress(&self, at: &Evaluation, cross: Vec<f64>) -> Vec<f64> {
+    fn regress<T: Element>(&self, at: &Evaluation, cross: Vec<T>) -> Vec<T> {
         let mut solution = at.parameters.times(self.model, cross, true);
-        at.factor
-            .solve_transposed(&self.model.structure, &mut solution);
+        at.factor.solve_transposed(&self.model.structure, &mut solution);
         at.factor.solve(&self.model.structure, &mut solution);
         solution
     }
 
-    pub(super) fn working(&self, at: &Evaluation, mut effects: Vec<f64>) -> Working {
+    /// The working vectors for as many `b` as `T` has lanes, or fewer. Each is given by its first
+    /// column and its values from there.
+    fn working<T: Element>(&self, at: &Evaluation, parts: &[(usize, Vec<f64>)]) -> Vec<Working> {
         let (model, rows) = (self.model, &at.data.rows);
+        let mut effects = vec![T::ZERO; model.ncols()];
+        for (lane, (first, values)) in parts.iter().enumerate() {
+            effects[*first..].iter_mut().zip(values).for_each(|(out, &value)| out.lanes_mut()[lane] = value);
+        }
         let cross = rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects));
         let solution = self.regress(at, cross);
         let penalties = model.prior.times(&solution);
         let fitted = at.parameters.times(model, solution, false);
-        effects
-            .iter_mut()
-            .zip(fitted)
-            .for_each(|(effect, fitted)| *effect -= fitted);
-        let mut residuals = rows.times(&model.structure, &effects);
-        residuals.extend(penalties);
-        Working { effects, residuals }
+        effects.iter_mut().zip(fitted).for_each(|(effect, fitted)| *effect = effect.plus(-1.0, fitted));
+        let residuals = rows.times(&model.structure, &effects);
+        let lane = |lane: usize| Working {
+            effects: effects.iter().map(|all| all.lanes()[lane]).collect(),
+            residuals: residuals.iter().chain(&penalties).map(|all| all.lanes()[lane]).collect(),
+        };
+        (0..parts.len()).map(lane).collect()
     }
 
-    pub fn derivatives(&self, at: &Evaluation) -> Result<Derivatives> {
+    /// Computed once for each evaluation.
+    pub fn derivatives(&self, at: &Evaluation) -> Result<Rc<Derivatives>> {
+        if let Some(known) = at.derivatives.get() {
+            return Ok(Rc::clone(known));
+        }
+        let derivatives = Rc::new(self.differentiate(at)?);
+        Ok(Rc::clone(at.derivatives.get_or_init(|| derivatives)))
+    }
+
+    fn differentiate(&self, at: &Evaluation) -> Result<Derivatives> {
         let (model, rows) = (self.model, &at.data.rows);
         let (traces, variance) = (self.traces(at)?, at.rss / self.contrasts);
         let solution = self.solve(at);
         let effects = at.parameters.times(model, solution.clone(), false);
 
         // `explained` is q' P y for each coordinate.
-        let (mut working, mut explained) = (Vec::new(), vec![0.0; model.scales.len()]);
+        let (mut parts, mut explained) = (Vec::new(), vec![0.0; model.scales.len()]);
         for (row, value) in model.prior.times(&solution).into_iter().enumerate() {
             let scale = model
                 .prior
@@ -140,9 +156,7 @@ impl Equations<'_> {
             .map(|(edf, sum)| edf - sum / variance)
             .collect();
         for scale in &model.scales {
-            let mut own = vec![0.0; model.ncols()];
-            own[scale.columns.clone()].copy_from_slice(&effects[scale.columns.clone()]);
-            working.push(self.working(at, own));
+            parts.push((scale.columns.start, effects[scale.columns.clone()].to_vec()));
         }
 
         let mut slopes = Vec::new();
@@ -161,17 +175,22 @@ impl Equations<'_> {
             let scores = by_level(scores.as_slice());
             slopes.push(trace - &scores * by_level(&solution).transpose() / variance);
             for (i, j) in lower_triangle(component.size) {
-                let mut own = vec![0.0; model.ncols()];
-                for (level, own) in own[component.columns()]
-                    .chunks_mut(component.size)
-                    .enumerate()
-                {
+                let mut own = vec![0.0; scores.len()];
+                for (level, own) in own.chunks_mut(component.size).enumerate() {
                     (own[i], own[j]) = (scores[(j, level)], scores[(i, level)]);
                 }
-                explained.push(dot(&own[component.columns()], scores.as_slice()));
+                explained.push(dot(&own, scores.as_slice()));
                 gradient.push(0.0);
-                working.push(self.working(at, own));
+                parts.push((component.start, own));
             }
+        }
+        let mut working = Vec::new();
+        for parts in parts.chunks(8) {
+            crate::runtime::check_interrupt()?;
+            working.extend(match parts.len() {
+                1 => self.working::<f64>(at, parts),
+                _ => self.working::<[f64; 8]>(at, parts),
+            });
         }
 
         let (random, count) = (working.len(), working.len() + at.parameters.residual.len());
@@ -213,21 +232,13 @@ impl Equations<'_> {
         let (model, nrows) = (self.model, self.y.len());
         let all = vec![true; model.ncols()];
         let matrices = self.front_covariances(at, &model.layout, &all)?;
-        let mut forms = Vec::new();
-        let pieces = lagged_pieces(&model.design.spec);
-        for last in 0..pieces.len() {
-            let (rows, mut out) = (
-                Rows::new(model.design, nrows, pieces[..=last].to_vec()),
-                vec![0.0; nrows],
-            );
-            let sides = (|piece| piece == 0, |piece| piece == last);
-            model
-                .layout
-                .bilinear_forms(&rows, &matrices, sides, &mut out)?;
-            forms.push(out);
-        }
-        let own = forms.swap_remove(0);
-        Ok((own, forms.pop().unwrap_or_default()))
+        let rows = Rows::new(model.design, nrows, lagged_pieces(&model.design.spec));
+        let lagged = if model.design.spec.autoregression.is_some() { nrows } else { 0 };
+        let (mut own, mut lagged) = (vec![0.0; nrows], vec![0.0; lagged]);
+        let mut forms = [((0..1, 0..1), &mut own[..]), ((0..1, 1..2), &mut lagged[..])];
+        let count = forms.iter().filter(|form| !form.1.is_empty()).count();
+        model.layout.bilinear_forms(&rows, &matrices, &mut forms[..count])?;
+        Ok((own, lagged))
     }
 
     /// With `W` the whitening and `K = dW W^-1`, the whitened working vector is `-(K + K') W e`.
@@ -274,16 +285,12 @@ impl Equations<'_> {
                 trace: 2.0 * trace,
                 explained: -2.0 * dot(&whitened, &forward),
                 working,
-                cross: vec![0.0; model.design.ncols()],
+                cross: Vec::new(),
             });
         }
-        Rows::plain(model.design).for_each_entry(|row, raw, value| {
-            all.iter_mut()
-                .zip(&weights)
-                .for_each(|(one, w)| one.cross[raw] += value * w[row]);
-        });
-        all.iter_mut()
-            .for_each(|one| one.cross = model.map.transpose_times(&one.cross));
+        for (one, raw) in all.iter_mut().zip(Rows::plain(model.design).transpose_times(&weights)?) {
+            one.cross = model.map.transpose_times(&raw);
+        }
         Ok(all)
     }
 }

@@ -5,7 +5,6 @@
 //! the model is a combination of raw columns, so the data are compressed in these, once.
 
 use super::spec::{Spec, Symbol, Term};
-use crate::qr::dot;
 
 /// A level with no more raw columns than this is not worth treating as a band.
 pub const SMALL_BLOCK: usize = 16;
@@ -40,27 +39,19 @@ impl Scaling {
         spread: 1.0,
     };
 
-    /// Mean and mean absolute deviation; the latter is one for a constant.
+    /// Mean and mean absolute deviation; the latter is one for a constant. They only have to be
+    /// typical, so a sample of a long vector serves unless it is constant.
     pub fn of(values: &[f64]) -> Self {
-        let mean = |of: &dyn Fn(&[f64], &mut [f64])| {
-            let (mut buffer, ones) = ([0.0; 256], [1.0; 256]);
-            let sums = values.chunks(256).map(|chunk| {
-                of(chunk, &mut buffer);
-                dot(&buffer[..chunk.len()], &ones)
-            });
-            sums.sum::<f64>() / values.len() as f64
+        let sampled = |step: usize| {
+            let sample = values.iter().step_by(step);
+            let count = sample.len() as f64;
+            // Relative to the first value, so that a constant is centred exactly.
+            let centre = values[0] + sample.clone().map(|value| value - values[0]).sum::<f64>() / count;
+            let spread = sample.map(|value| (value - centre).abs()).sum::<f64>() / count;
+            (spread > 0.0).then_some(Self { centre, spread })
         };
-        // Relative to the first value, so that a constant is centred exactly.
-        let first = values[0];
-        let centre =
-            first + mean(&|v, out| out.iter_mut().zip(v).for_each(|(o, v)| *o = v - first));
-        let spread = mean(&|v, out| {
-            out.iter_mut()
-                .zip(v)
-                .for_each(|(o, v)| *o = (v - centre).abs())
-        });
-        let spread = if spread > 0.0 { spread } else { 1.0 };
-        Self { centre, spread }
+        let constant = Self { centre: values[0], spread: 1.0 };
+        sampled((values.len() / 4096) | 1).or_else(|| sampled(1)).unwrap_or(constant)
     }
 }
 

@@ -8,14 +8,16 @@
 //! With `C` the cross-product of all but the last column and `m = n - rank(X)`, the deviance is
 //! `log det C - log det D'D + log det R + m log(rss)`, less a constant.
 
+use super::derivatives::Derivatives;
 use super::design::{Content, Scaling};
 use super::model::Model;
 use super::residual::Whitening;
 use super::spec::{Smoothness, Term};
 use crate::error::{Error, Result};
 use crate::qr::Triangular;
+use crate::simd::Element;
 use nalgebra::DMatrix;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 /// A scale this many times its balance leaves the penalty below rounding error.
@@ -49,6 +51,7 @@ pub struct Evaluation {
     /// The penalised sum of squares of the scaled response, which falls with every variance.
     pub rss: f64,
     pub deviance: f64,
+    pub(super) derivatives: OnceCell<Rc<Derivatives>>,
 }
 
 /// A model with one response.
@@ -279,6 +282,7 @@ impl<'a> Equations<'a> {
             parameters,
             data,
             factor: Rc::new(factor),
+            derivatives: OnceCell::new(),
             log_determinant,
             rss,
         })
@@ -341,31 +345,27 @@ impl Parameters {
             *out = value * multiplier;
         }
         for &(at, factor) in &model.unstructured[front] {
-            let factor = &self.factors[factor];
-            for j in 0..factor.nrows() {
-                out[at + j] = (j..factor.nrows())
-                    .map(|i| row[at + i] * factor[(i, j)])
-                    .sum();
+            let (size, factor) = (self.factors[factor].nrows(), self.factors[factor].as_slice());
+            for (j, out) in out[at..at + size].iter_mut().enumerate() {
+                *out = (j..size).map(|i| row[at + i] * factor[j * size + i]).sum();
             }
         }
     }
 
     /// `Lambda x`, or `Lambda' x` if `transposed`.
-    pub fn times(&self, model: &Model, mut x: Vec<f64>, transposed: bool) -> Vec<f64> {
-        for (scale, value) in model.scales.iter().zip(&self.scales) {
-            x[scale.columns.clone()]
-                .iter_mut()
-                .for_each(|x| *x *= value);
+    pub fn times<T: Element>(&self, model: &Model, mut x: Vec<T>, transposed: bool) -> Vec<T> {
+        for (scale, &value) in model.scales.iter().zip(&self.scales) {
+            x[scale.columns.clone()].iter_mut().for_each(|x| *x = x.scaled(value));
         }
         for (component, factor) in model.unstructured_components().zip(&self.factors) {
             let size = component.size;
             for level in x[component.columns()].chunks_exact_mut(size) {
                 for step in 0..size {
                     if transposed {
-                        level[step] = (step..size).map(|i| factor[(i, step)] * level[i]).sum();
+                        level[step] = (step..size).fold(T::ZERO, |sum, i| sum.plus(factor[(i, step)], level[i]));
                     } else {
                         let i = size - 1 - step;
-                        level[i] = (0..=i).map(|j| factor[(i, j)] * level[j]).sum();
+                        level[i] = (0..=i).fold(T::ZERO, |sum, j| sum.plus(factor[(i, j)], level[j]));
                     }
                 }
             }

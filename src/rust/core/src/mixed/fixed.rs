@@ -9,6 +9,7 @@ use super::design::Design;
 use crate::error::{Error, Result};
 use crate::qr::{dot, Panel, Structure, Triangular};
 use crate::runtime::check_interrupt;
+use crate::simd::vectorised;
 use crate::sparse::SparseRows;
 use nalgebra::DMatrix;
 
@@ -40,7 +41,7 @@ struct Basis {
 
 impl Basis {
     fn forward(&self, vector: &mut [f64]) {
-        pulp::Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || {
                 for (i, row) in self.factor.iter().enumerate() {

@@ -2,7 +2,7 @@
 //!
 //! The layout depends on neither the response nor the weights. It costs O(n) and 4 bytes a row.
 
-use super::rows::{for_each_chunk, Rows, Segment, TASK};
+use super::rows::{chunks, Detail, Rows, Segment, TASK};
 use crate::error::Result;
 use crate::qr::{Cliques, Structure};
 use crate::runtime;
@@ -74,11 +74,11 @@ fn varying<'a>(rows: &'a Rows<'a>) -> Result<Vec<Varying<'a>>> {
     }
     runtime::map(tasks, |(start, mut parts)| {
         let mut chunk = rows.chunk();
-        for_each_chunk(start..rows.len.min(start + TASK), |members| {
-            rows.fill(members, false, &mut chunk);
+        for (first, members) in chunks(start..rows.len.min(start + TASK)) {
+            rows.fill(members, Detail::Columns, &mut chunk);
             for (part, &index) in parts.iter_mut().zip(&indices) {
                 let block = rows.segments[index].block;
-                let out = &mut part[members[0] as usize - start..][..members.len()];
+                let out = &mut part[first - start..][..chunk.len];
                 let firsts = out.iter_mut().zip(&chunk.first[index]);
                 firsts.for_each(|(out, first)| *out = first - block.start as u32);
                 if !block.is_banded() && block.width < block.size {
@@ -86,7 +86,7 @@ fn varying<'a>(rows: &'a Rows<'a>) -> Result<Vec<Varying<'a>>> {
                         .for_each(|out| *out -= *out % block.size as u32);
                 }
             }
-        });
+        }
     })?;
     let segments = indices.iter().map(|&index| &rows.segments[index]);
     Ok(segments
@@ -173,7 +173,8 @@ impl Layout {
     }
 
     /// Applies `work` to (front, some of its rows), in parallel, and returns the results in the
-    /// order of the fronts. `work` also gets the place of each raw column in that front.
+    /// order of the fronts. `work` also gets the rank of each raw column among those of the front,
+    /// in which order the columns of a segment stay together.
     pub fn map_fronts<S, R: Send>(
         &self,
         scratch: impl Fn() -> S + Sync,
@@ -199,8 +200,9 @@ impl Layout {
         let results = runtime::map(tasks, |parts: Vec<(usize, &[u32])>| {
             let (mut scratch, mut place) = (scratch(), vec![0; self.structure.ncols()]);
             let run = |(front, members): (usize, &[u32])| {
-                let columns = self.structure.fronts[front].columns.iter().enumerate();
-                columns.for_each(|(index, &column)| place[column] = index);
+                let mut columns = self.structure.fronts[front].columns.clone();
+                columns.sort_unstable();
+                columns.iter().enumerate().for_each(|(rank, &column)| place[column] = rank);
                 (front, work(&mut scratch, front, members, &place))
             };
             parts.into_iter().map(run).collect::<Vec<_>>()

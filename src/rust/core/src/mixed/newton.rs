@@ -264,7 +264,7 @@ impl Equations<'_> {
             report_progress(&format!(
                 "REML iteration {iteration}: log-likelihood {reached:.4}"
             ));
-            let chart = Chart::new(self, &at.parameters, &self.derivatives(&at)?, free);
+            let chart = Chart::new(self, &at.parameters, &*self.derivatives(&at)?, free);
             secant = last
                 .take()
                 .filter(|(step, _)| step.amax() < 0.5)
@@ -291,6 +291,10 @@ impl Equations<'_> {
                     return Ok((at, false));
                 };
                 let promised = -step.dot(&(&chart.gradient + hessian * &step * 0.5));
+                // The last step would move fitted values by sigma * sqrt(2 * promised / n).
+                if promised.abs() < (5e-15 * self.contrasts).min(1e-8) && self.contrasts > 5e3 {
+                    return Ok((at, true));
+                }
                 let trial = self.evaluate(chart.moved(&at.parameters, &step))?;
                 let gained = at.deviance - trial.deviance;
                 if gained > 0.05 * promised.abs() || (promised.abs() < noise && gained > -noise) {

@@ -7,12 +7,14 @@
 use super::design::{Block, Content, Design, Scaling};
 use super::spec::{Frame, Symbol};
 use crate::error::Result;
+use crate::qr::dot;
 use crate::runtime;
+use crate::simd::vectorised;
 use std::ops::Range;
 
 pub const CHUNK: usize = 128;
 /// The rows in one task for a thread.
-pub const TASK: usize = 1 << 15;
+pub const TASK: usize = 1 << 13;
 
 /// What a partial derivative is taken with respect to.
 #[derive(Clone, Copy, PartialEq)]
@@ -107,6 +109,7 @@ pub struct Chunk {
     pub len: usize,
     pub first: Vec<[u32; CHUNK]>,
     pub values: Vec<[f64; CHUNK]>,
+    product: [f64; CHUNK],
     curves: Vec<BasisValues>,
 }
 
@@ -121,19 +124,52 @@ impl Chunk {
     }
 }
 
-#[inline(always)]
-fn update<T: Copy, U>(out: &mut [U], from: &[T], rows: &[u32], apply: impl Fn(&mut U, T)) {
-    for (out, &row) in out.iter_mut().zip(rows) {
-        apply(out, from[row as usize]);
+/// The rows of one chunk.
+#[derive(Clone, Copy)]
+pub enum Members<'a> {
+    Run { start: usize, len: usize },
+    List(&'a [u32]),
+}
+
+impl Members<'_> {
+    fn len(self) -> usize {
+        match self {
+            Self::Run { len, .. } => len,
+            Self::List(rows) => rows.len(),
+        }
+    }
+
+    /// Calls `apply` on each element of `out` with its row's element of `from`.
+    #[inline(always)]
+    fn update<T: Copy, U>(self, out: &mut [U], from: &[T], apply: impl Fn(&mut U, T)) {
+        match self {
+            Self::Run { start, len } => {
+                for (out, &value) in out.iter_mut().zip(&from[start..start + len]) {
+                    apply(out, value);
+                }
+            }
+            Self::List(rows) => {
+                for (out, &row) in out.iter_mut().zip(rows) {
+                    apply(out, from[row as usize]);
+                }
+            }
+        }
     }
 }
 
-/// Calls `visit` with the indices in `range`, a chunk at a time.
-pub fn for_each_chunk(range: Range<usize>, mut visit: impl FnMut(&[u32])) {
-    for start in range.clone().step_by(CHUNK) {
-        let rows: [u32; CHUNK] = std::array::from_fn(|i| (start + i) as u32);
-        visit(&rows[..CHUNK.min(range.end - start)]);
-    }
+/// How much of a chunk to fill.
+#[derive(Clone, Copy)]
+pub enum Detail<'a> {
+    Columns,
+    Values,
+    /// The `product` with these raw coefficients.
+    Product(&'a [f64]),
+}
+
+/// The chunks that make up `range`, each with its first row.
+pub fn chunks(range: Range<usize>) -> impl Iterator<Item = (usize, Members<'static>)> {
+    let run = move |start: usize| Members::Run { start, len: CHUNK.min(range.end - start) };
+    range.clone().step_by(CHUNK).map(move |start| (start, run(start)))
 }
 
 impl<'a> Rows<'a> {
@@ -176,128 +212,107 @@ impl<'a> Rows<'a> {
         let curves = self.design.spec.curves.iter();
         Chunk {
             len: 0,
+            product: [0.0; CHUNK],
             first: vec![[0; CHUNK]; self.segments.len()],
             values: vec![[0.0; CHUNK]; entries],
             curves: curves.map(|curve| space(curve.0.basis.width())).collect(),
         }
     }
 
-    /// Fills `chunk.first` for `rows`, and `chunk.values` too if `with_values`.
-    pub fn fill(&self, rows: &[u32], with_values: bool, chunk: &mut Chunk) {
-        let len = rows.len();
-        chunk.len = len;
-        let mut indirect = [0; CHUNK];
-        for (index, piece) in self.pieces.iter().enumerate() {
-            let source = piece.source.map_or(rows, |source| {
-                update(&mut indirect, source, rows, |out, row| *out = row);
-                &indirect[..len]
-            });
-            let curves = self.design.spec.curves.iter().zip(&mut chunk.curves);
-            for (curve, ((shape, variable), at)) in curves.enumerate() {
-                update(
-                    &mut at.x,
-                    piece.frame.variables[*variable],
-                    source,
-                    |out, x| *out = x,
-                );
-                shape.basis.locate(&at.x[..len], &mut at.first[..len]);
-                if with_values {
-                    let values = &mut at.values[..len * shape.basis.width()];
-                    let deriv = piece.order(Moving::Curve(curve));
-                    shape
-                        .basis
-                        .evaluate(&at.x[..len], &at.first[..len], deriv, values);
+    pub fn fill(&self, rows: Members, detail: Detail, chunk: &mut Chunk) {
+        chunk.len = rows.len();
+        chunk.product.fill(0.0);
+        for index in 0..self.pieces.len() {
+            vectorised(
+                #[inline(always)]
+                || self.fill_piece(index, rows, detail, chunk),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn fill_piece(&self, index: usize, rows: Members, detail: Detail, chunk: &mut Chunk) {
+        let (piece, len) = (&self.pieces[index], chunk.len);
+        let (mut indirect, mut scale, mut source) = ([0; CHUNK], [1.0; CHUNK], rows);
+        if let Some(others) = piece.source {
+            rows.update(&mut indirect, others, |out, row| *out = row);
+            source = Members::List(&indirect[..len]);
+        }
+        if let Some(values) = piece.scale {
+            rows.update(&mut scale, values, |out, value| *out = value);
+        }
+        let curves = self.design.spec.curves.iter().zip(&mut chunk.curves);
+        for (curve, ((shape, variable), at)) in curves.enumerate() {
+            source.update(&mut at.x, piece.frame.variables[*variable], |out, x| *out = x);
+            shape.basis.locate(&at.x[..len], &mut at.first[..len]);
+            if !matches!(detail, Detail::Columns) {
+                let values = &mut at.values[..len * shape.basis.width()];
+                let deriv = piece.order(Moving::Curve(curve));
+                shape.basis.evaluate(&at.x[..len], &at.first[..len], deriv, values);
+            }
+        }
+        let segments = self.segments.iter().zip(&mut chunk.first);
+        for (segment, first) in segments.filter(|(segment, _)| segment.piece == index) {
+            let (block, first) = (segment.block, &mut first[..len]);
+            first.fill(block.start as u32);
+            if let Some(group) = block.group {
+                let skip = |out: &mut u32, level: i32| *out += (level - 1) as u32 * block.size as u32;
+                source.update(first, piece.frame.groups[group], skip);
+            }
+            let (out, product) = (&mut chunk.values[segment.entries.clone()], &mut chunk.product[..len]);
+            if let Content::Basis { curve, by } = block.content {
+                let (at, mut scale) = (&chunk.curves[curve], scale);
+                first.iter_mut().zip(&at.first).for_each(|(out, within)| *out += within);
+                by.inspect(|&by| piece.multiply(&mut scale, source, by, Scaling::NONE));
+                match detail {
+                    Detail::Columns => (),
+                    Detail::Values => at.spread(&scale[..len], out),
+                    Detail::Product(coefficients) => {
+                        at.multiply(block.width, coefficients, first, &mut scale);
+                        product.iter_mut().zip(&scale).for_each(|(sum, term)| *sum += term);
+                    }
                 }
-            }
-            let mut scale = [1.0; CHUNK];
-            if let Some(values) = piece.scale.filter(|_| with_values) {
-                update(&mut scale, values, rows, |out, value| *out = value);
-            }
-            for (segment, first) in self.segments.iter().zip(&mut chunk.first) {
-                if segment.piece != index {
+            } else if !matches!(detail, Detail::Columns) {
+                out.fill(scale);
+                self.evaluate_features(piece, block, source, &chunk.curves, out);
+                let Detail::Product(coefficients) = detail else {
                     continue;
-                }
-                let block = segment.block;
-                first[..len].fill(block.start as u32);
-                if let Some(group) = block.group {
-                    let skip =
-                        |out: &mut u32, level: i32| *out += (level - 1) as u32 * block.size as u32;
-                    update(first, piece.frame.groups[group], source, skip);
-                }
-                if let Content::Basis { curve, .. } = block.content {
-                    let within = &chunk.curves[curve].first[..len];
-                    first
-                        .iter_mut()
-                        .zip(within)
-                        .for_each(|(out, within)| *out += within);
-                }
-                if with_values {
-                    let out = &mut chunk.values[segment.entries.clone()];
-                    self.evaluate(piece, block, source, &scale[..len], &chunk.curves, out);
+                };
+                for (k, values) in out.iter().enumerate() {
+                    let (terms, shared) = (product.iter_mut().zip(values), coefficients[block.start + k]);
+                    if block.group.is_none() {
+                        terms.for_each(|(sum, value)| *sum += value * shared);
+                    } else {
+                        for ((sum, value), &first) in terms.zip(&*first) {
+                            *sum += value * coefficients[first as usize + k];
+                        }
+                    }
                 }
             }
         }
     }
 
-    fn evaluate(
-        &self,
-        piece: &Piece,
-        block: &Block,
-        source: &[u32],
-        scale: &[f64],
-        curves: &[BasisValues],
-        out: &mut [[f64; CHUNK]],
-    ) {
-        let len = source.len();
-        let standardise = |out: &mut [f64], values: &[f64], scaling: Scaling| {
-            let inverse = 1.0 / scaling.spread;
-            update(out, values, source, |out, value| {
-                *out *= (value - scaling.centre) * inverse
-            });
+    /// Multiplies `out` by the features or the response of a block.
+    #[inline(always)]
+    fn evaluate_features(&self, piece: &Piece, block: &Block, source: Members, curves: &[BasisValues], out: &mut [[f64; CHUNK]]) {
+        let Content::Features(features) = &block.content else {
+            piece.response.inspect(|&(y, scaling)| standardise(&mut out[0], source, y, scaling));
+            return;
         };
-        let multiply = |out: &mut [f64], variable: usize, scaling: Scaling| {
-            if piece.order(Moving::Variable(variable)) == 0 {
-                standardise(out, piece.frame.variables[variable], scaling);
-            } else {
-                out.iter_mut().for_each(|out| *out /= scaling.spread);
+        for (feature, entry) in features.iter().zip(out) {
+            if !piece.keeps_feature(feature) {
+                entry.fill(0.0);
+                continue;
             }
-        };
-        out.iter_mut()
-            .for_each(|entry| entry[..len].copy_from_slice(scale));
-        match &block.content {
-            Content::Basis { curve, by } => {
-                for (k, entry) in out.iter_mut().enumerate() {
-                    let values = curves[*curve].values.chunks_exact(block.width);
-                    entry[..len]
-                        .iter_mut()
-                        .zip(values)
-                        .for_each(|(out, row)| *out *= row[k]);
-                    by.inspect(|&by| multiply(entry, by, Scaling::NONE));
-                }
-            }
-            Content::Features(features) => {
-                for (feature, entry) in features.iter().zip(out) {
-                    if !piece.keeps_feature(feature) {
-                        entry.fill(0.0);
-                        continue;
-                    }
-                    for symbol in feature {
-                        match *symbol {
-                            Symbol::Variable(v) => multiply(entry, v, self.design.scalings[v]),
-                            Symbol::Unpenalised { curve, index } => {
-                                let shape = &self.design.spec.curves[curve].0;
-                                let null = &shape.null.as_slice()[index * shape.null.nrows()..];
-                                let width = shape.basis.width();
-                                curves[curve].multiply(width, null, &mut entry[..len]);
-                            }
-                        }
+            for symbol in feature {
+                match *symbol {
+                    Symbol::Variable(v) => piece.multiply(entry, source, v, self.design.scalings[v]),
+                    Symbol::Unpenalised { curve, index } => {
+                        let (shape, at) = (&self.design.spec.curves[curve].0, &curves[curve]);
+                        let null = &shape.null.as_slice()[index * shape.null.nrows()..];
+                        at.multiply(shape.basis.width(), null, &at.first[..source.len()], entry);
                     }
                 }
-            }
-            Content::Response => {
-                piece
-                    .response
-                    .inspect(|&(y, scaling)| standardise(&mut out[0], y, scaling));
             }
         }
     }
@@ -307,59 +322,109 @@ impl<'a> Rows<'a> {
         let tasks = out.chunks_mut(TASK).enumerate().collect();
         runtime::map(tasks, |(task, out): (usize, &mut [f64])| {
             let (mut chunk, start) = (self.chunk(), task * TASK);
-            for_each_chunk(start..start + out.len(), |rows| {
-                self.fill(rows, true, &mut chunk);
-                let out = &mut out[rows[0] as usize - start..][..rows.len()];
-                out.fill(0.0);
-                for (segment, first) in self.segments.iter().zip(&chunk.first) {
-                    let varies = segment.block.size * segment.block.levels > segment.block.width;
-                    for (k, values) in chunk.values[segment.entries.clone()].iter().enumerate() {
-                        let terms = out.iter_mut().zip(values);
-                        if varies {
-                            for ((out, value), &first) in terms.zip(first) {
-                                *out += value * coefficients[first as usize + k];
-                            }
-                        } else {
-                            let coefficient = coefficients[segment.block.start + k];
-                            terms.for_each(|(out, value)| *out += value * coefficient);
-                        }
-                    }
-                }
-            });
+            for ((_, rows), out) in chunks(start..start + out.len()).zip(out.chunks_mut(CHUNK)) {
+                self.fill(rows, Detail::Product(coefficients), &mut chunk);
+                out.copy_from_slice(&chunk.product[..out.len()]);
+            }
         })?;
         Ok(())
+    }
+
+    /// For each of `vectors`, the sum of the rows with these weights.
+    pub fn transpose_times(&self, vectors: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
+        let (mut products, mut chunk) = (vec![vec![0.0; self.design.ncols()]; vectors.len()], self.chunk());
+        for (start, rows) in chunks(0..self.len) {
+            if start % TASK == 0 {
+                runtime::check_interrupt()?;
+            }
+            self.fill(rows, Detail::Values, &mut chunk);
+            for (index, segment) in self.segments.iter().enumerate() {
+                let (shared, entries) = (chunk.shared_first(index), &chunk.values[segment.entries.clone()]);
+                for (vector, product) in vectors.iter().zip(&mut products) {
+                    let weights = &vector[start..start + chunk.len];
+                    if let Some(first) = shared {
+                        product[first..].iter_mut().zip(entries).for_each(|(sum, values)| *sum += dot(weights, values));
+                        continue;
+                    }
+                    for (i, (weight, &first)) in weights.iter().zip(&chunk.first[index]).enumerate() {
+                        let sums = product[first as usize..].iter_mut().zip(entries);
+                        sums.for_each(|(sum, values)| *sum += weight * values[i]);
+                    }
+                }
+            }
+        }
+        Ok(products)
     }
 
     /// Calls `visit` with every (row, raw column, value).
     pub fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
         let mut chunk = self.chunk();
-        for_each_chunk(0..self.len, |rows| {
-            self.fill(rows, true, &mut chunk);
+        for (start, rows) in chunks(0..self.len) {
+            self.fill(rows, Detail::Values, &mut chunk);
             for (segment, first) in self.segments.iter().zip(&chunk.first) {
                 for (k, values) in chunk.values[segment.entries.clone()].iter().enumerate() {
-                    for ((&row, &first), &value) in rows.iter().zip(first).zip(values) {
-                        visit(row as usize, first as usize + k, value);
+                    for i in 0..chunk.len {
+                        visit(start + i, first[i] as usize + k, values[i]);
                     }
                 }
             }
-        });
+        }
     }
 }
 
+#[inline(always)]
+fn standardise(out: &mut [f64], rows: Members, values: &[f64], scaling: Scaling) {
+    let inverse = 1.0 / scaling.spread;
+    rows.update(out, values, |out, value| *out *= (value - scaling.centre) * inverse);
+}
+
+impl Piece<'_> {
+    /// Multiplies `out` by a standardised variable, or by its derivative.
+    #[inline(always)]
+    fn multiply(&self, out: &mut [f64], rows: Members, variable: usize, scaling: Scaling) {
+        if self.order(Moving::Variable(variable)) == 0 {
+            standardise(out, rows, self.frame.variables[variable], scaling);
+        } else {
+            out.iter_mut().for_each(|out| *out /= scaling.spread);
+        }
+    }
+}
+
+// Cubics are the usual case, and in these a width known to be four unrolls the loops.
 impl BasisValues {
-    /// Multiplies `out` by the curve with these coefficients.
-    fn multiply(&self, width: usize, coefficients: &[f64], out: &mut [f64]) {
-        let mut apply = |width: usize| {
-            let rows = self.values.chunks_exact(width).zip(&self.first);
-            for (out, (values, &first)) in out.iter_mut().zip(rows) {
-                let local = &coefficients[first as usize..][..width];
-                *out *= values.iter().zip(local).map(|(a, b)| a * b).sum::<f64>();
+    /// Multiplies `out` by the curve whose local coefficients start at `first`.
+    #[inline(always)]
+    fn multiply(&self, width: usize, coefficients: &[f64], first: &[u32], out: &mut [f64]) {
+        #[inline(always)]
+        fn apply(width: usize, values: &[f64], coefficients: &[f64], first: &[u32], out: &mut [f64]) {
+            for ((out, values), &first) in out.iter_mut().zip(values.chunks_exact(width)).zip(first) {
+                let (local, mut sum) = (&coefficients[first as usize..][..width], 0.0);
+                for k in 0..width {
+                    sum += values[k] * local[k];
+                }
+                *out *= sum;
             }
-        };
-        // Cubics are the usual case, and a known width unrolls the sum.
+        }
         match width {
-            4 => apply(4),
-            _ => apply(width),
+            4 => apply(4, &self.values, coefficients, first, out),
+            _ => apply(width, &self.values, coefficients, first, out),
+        }
+    }
+
+    /// Writes the values times `scale`, one function to each element of `out`.
+    #[inline(always)]
+    fn spread(&self, scale: &[f64], out: &mut [[f64; CHUNK]]) {
+        #[inline(always)]
+        fn apply(values: &[f64], scale: &[f64], out: &mut [[f64; CHUNK]]) {
+            for (i, (values, scale)) in (0..CHUNK).zip(values.chunks_exact(out.len()).zip(scale)) {
+                for (entry, value) in out.iter_mut().zip(values) {
+                    entry[i] = scale * value;
+                }
+            }
+        }
+        match out.len() {
+            4 => apply(&self.values, scale, &mut out[..4]),
+            _ => apply(&self.values, scale, out),
         }
     }
 }

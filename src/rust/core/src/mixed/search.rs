@@ -170,7 +170,7 @@ impl Equations<'_> {
         let units = self.factor_units();
         let singular = |(f, unit): (&DMatrix<f64>, &f64)| f.diagonal().amin() < 1e-2 * unit;
         if parameters.factors.iter().zip(&units).any(singular) {
-            let slopes = self.derivatives(&optimum.at)?.slopes;
+            let slopes = &self.derivatives(&optimum.at)?.slopes;
             for (index, factor) in parameters.factors.iter().enumerate() {
                 let Some(score) = covariance_score(&slopes[index], factor) else {
                     continue;
@@ -205,9 +205,9 @@ impl Equations<'_> {
             }
             Ok(())
         };
-        for &index in free {
-            // A term that matters would lower the determinants by about its degrees of freedom.
-            if free.len() <= 12 || at.parameters.scales[index] < 0.1 * self.balance[index] {
+        if !free.is_empty() {
+            let derivatives = self.derivatives(&at)?;
+            for &index in free.iter().filter(|&&index| derivatives.traces.edf[index] < 1e-2) {
                 attempt(&mut at, &|parameters| parameters.scales[index] = 0.0)?;
             }
         }

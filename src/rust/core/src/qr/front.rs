@@ -58,7 +58,7 @@ impl Accumulator {
     /// Rows with the same cross-product as all that was pushed.
     pub fn finish(&mut self) -> &mut Panel {
         if let Some(gram) = self.gram.take() {
-            self.push_panel(&gram.root());
+            self.push_panel(&gram.root(&Vec::from_iter(0..self.panel.width())));
         }
         &mut self.panel
     }

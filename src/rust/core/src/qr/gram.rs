@@ -9,6 +9,9 @@ use super::panel::Panel;
 /// A pivot this far below its own diagonal entry is rounding error.
 const NOISE: f64 = 1e-14;
 
+/// Spare entries after each row, so that four can be added at any column.
+const PADDING: usize = 3;
+
 /// A cross-product in the making: entry `(i, j)` and entry `(j, i)` add up to the true one.
 pub struct Gram {
     width: usize,
@@ -17,13 +20,17 @@ pub struct Gram {
 
 impl Gram {
     pub fn new(width: usize) -> Self {
-        let entries = vec![0.0; width * width];
+        let entries = vec![0.0; width * (width + PADDING)];
         Self { width, entries }
+    }
+
+    pub fn stride(&self) -> usize {
+        self.width + PADDING
     }
 
     pub fn add_row(&mut self, columns: &[usize], values: &[f64]) {
         for (i, (&column, &value)) in columns.iter().zip(values).enumerate() {
-            let target = &mut self.entries[column * self.width..][..self.width];
+            let target = &mut self.entries[column * (self.width + PADDING)..][..self.width];
             target[column] += 0.5 * value * value;
             for (&other, &other_value) in columns[i + 1..].iter().zip(&values[i + 1..]) {
                 target[other] += value * other_value;
@@ -32,9 +39,12 @@ impl Gram {
     }
 
     /// Cholesky with diagonal pivoting, which is stable for semi-definite matrices.
-    pub fn root(&self) -> Panel {
-        let width = self.width;
-        let entry = |i: usize, j: usize| self.entries[i * width + j] + self.entries[j * width + i];
+    /// Column `j` goes to `place[j]` in the result.
+    pub fn root(&self, place: &[usize]) -> Panel {
+        let (width, stride, mut source) = (self.width, self.stride(), place.to_vec());
+        place.iter().enumerate().for_each(|(j, &at)| source[at] = j);
+        let entry = |i: usize, j: usize| {
+ self.entries[source[i] * stride + source[j]] + self.entries[source[j] * stride + source[i]] };
         let diagonal: Vec<f64> = (0..width).map(|i| entry(i, i)).collect();
         let mut left: Vec<f64> = diagonal.iter().map(|&d| f64::from(d > 0.0)).collect();
         let (mut root, mut explained) = (Panel::new(width), Vec::new());

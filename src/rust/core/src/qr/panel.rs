@@ -1,5 +1,7 @@
 //! A dense block stored by rows, padded for SIMD, with Householder elimination.
 
+use crate::simd::vectorised;
+
 const LANES: usize = 4;
 
 #[derive(Clone, Default)]
@@ -118,7 +120,7 @@ impl Panel {
     /// Sets `out` to the sum of `weights[i]` times row `first + i`.
     pub fn combine(&self, first: usize, weights: &[f64], out: &mut Vec<f64>) {
         out.resize(self.stride, 0.0);
-        pulp::Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || {
                 for_each_block!(0, self.stride, |at, SIZE| {
@@ -134,11 +136,30 @@ impl Panel {
 
     /// Sets `out` to the product of the first `out.len()` rows with `vector`.
     pub fn times(&self, vector: &[f64], out: &mut [f64]) {
-        pulp::Arch::new().dispatch(
+        let whole = self.width - self.width % LANES;
+        let mut last = [0.0; LANES];
+        last[..self.width - whole].copy_from_slice(&vector[whole..]);
+        vectorised(
             #[inline(always)]
             || {
-                for (row, out) in out.iter_mut().enumerate() {
-                    *out = dot(self.row(row), vector);
+                // Four rows at a time share the loads of `vector`, and hide each other's latency.
+                for (group, out) in out.chunks_mut(4).enumerate() {
+                    let row = |i: usize| {
+                        &self.data[(4 * group + i.min(out.len() - 1)) * self.stride..][..self.stride]
+                    };
+                    let (rows, mut sums) = ([row(0), row(1), row(2), row(3)], [[0.0; LANES]; 4]);
+                    for at in (0..self.stride).step_by(LANES) {
+                        let part = if at < whole { &vector[at..at + LANES] } else { &last[..] };
+                        for (sum, row) in sums.iter_mut().zip(rows) {
+                            let row = &row[at..at + LANES];
+                            for lane in 0..LANES {
+                                sum[lane] += row[lane] * part[lane];
+                            }
+                        }
+                    }
+                    for (out, sum) in out.iter_mut().zip(sums) {
+                        *out = (sum[0] + sum[2]) + (sum[1] + sum[3]);
+                    }
                 }
             },
         );
@@ -150,7 +171,7 @@ impl Panel {
     /// of very different weight keep their own digits, and touches only rows that are non-zero
     /// there, so that bands and triangles cost no more than they should.
     pub fn eliminate(&mut self, mut rank: usize, columns: std::ops::Range<usize>) -> usize {
-        pulp::Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || {
                 for column in columns {

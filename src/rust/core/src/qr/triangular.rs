@@ -4,6 +4,7 @@ use super::front::Accumulator;
 use super::structure::Structure;
 use crate::error::Result;
 use crate::runtime::check_interrupt;
+use crate::simd::{vectorised, Element};
 
 /// A front this wide takes rows a third as wide faster through their cross-product.
 const WIDE: usize = 100;
@@ -97,25 +98,34 @@ impl Triangular {
     }
 
     /// `R x`, in the order of `all_rows`.
-    pub fn times(&self, structure: &Structure, x: &[f64]) -> Vec<f64> {
-        let product = |(columns, row): (&[usize], &[f64])| -> f64 {
-            columns
-                .iter()
-                .zip(row)
-                .map(|(&j, value)| value * x[j])
-                .sum()
-        };
-        self.all_rows(structure).map(product).collect()
+    pub fn times<T: Element>(&self, structure: &Structure, x: &[T]) -> Vec<T> {
+        let mut product = Vec::with_capacity(x.len());
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, front) in structure.fronts.iter().enumerate() {
+                    for (i, row) in self.rows(structure, index).enumerate() {
+                        product.push(T::gather(&row[i..], &front.columns[i..], x));
+                    }
+                }
+            },
+        );
+        product
     }
 
     /// `R' v`, with `v` in the order of `all_rows`.
-    pub fn transpose_times(&self, structure: &Structure, vector: &[f64]) -> Vec<f64> {
-        let mut product = vec![0.0; structure.ncols()];
-        for ((columns, row), weight) in self.all_rows(structure).zip(vector) {
-            for (&column, value) in columns.iter().zip(row) {
-                product[column] += weight * value;
-            }
-        }
+    pub fn transpose_times<T: Element>(&self, structure: &Structure, vector: &[T]) -> Vec<T> {
+        let (mut product, mut weights) = (vec![T::ZERO; structure.ncols()], vector.iter());
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, front) in structure.fronts.iter().enumerate() {
+                    for ((i, row), weight) in self.rows(structure, index).enumerate().zip(&mut weights) {
+                        weight.scatter(&row[i..], &front.columns[i..], &mut product);
+                    }
+                }
+            },
+        );
         product
     }
 
@@ -145,32 +155,39 @@ impl Triangular {
 
     /// Overwrites `x` with `R1^-1 (x - c r)`, where `c` is the last element of `x` and `r` the last
     /// column of `R`. So `x = (0, ..., 0, -1)` gives the least-squares solution.
-    pub fn solve(&self, structure: &Structure, x: &mut [f64]) {
-        for (index, front) in structure.fronts.iter().enumerate().rev() {
-            for (i, row) in self.rows(structure, index).enumerate().rev() {
-                if front.columns[i] + 1 < x.len() {
-                    let later = front.columns[i + 1..].iter().zip(&row[i + 1..]);
-                    let known: f64 = later.map(|(&j, value)| value * x[j]).sum();
-                    x[front.columns[i]] = (x[front.columns[i]] - known) / row[i];
+    pub fn solve<T: Element>(&self, structure: &Structure, x: &mut [T]) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, front) in structure.fronts.iter().enumerate().rev() {
+                    for (i, row) in self.rows(structure, index).enumerate().rev() {
+                        let column = front.columns[i];
+                        if column + 1 < x.len() {
+                            let known = T::gather(&row[i + 1..], &front.columns[i + 1..], x);
+                            x[column] = x[column].plus(-1.0, known).scaled(1.0 / row[i]);
+                        }
+                    }
                 }
-            }
-        }
+            },
+        );
     }
 
     /// Overwrites `x` with `R1'^-1 x`, and its last element with zero.
-    pub fn solve_transposed(&self, structure: &Structure, x: &mut [f64]) {
-        for (index, front) in structure.fronts.iter().enumerate() {
-            for (i, row) in self.rows(structure, index).enumerate() {
-                let column = front.columns[i];
-                if x[column] != 0.0 {
-                    let solved = x[column] / row[i];
-                    x[column] = solved;
-                    for (&j, value) in front.columns[i + 1..].iter().zip(&row[i + 1..]) {
-                        x[j] -= value * solved;
+    pub fn solve_transposed<T: Element>(&self, structure: &Structure, x: &mut [T]) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, front) in structure.fronts.iter().enumerate() {
+                    for (i, row) in self.rows(structure, index).enumerate() {
+                        let column = front.columns[i];
+                        if x[column] != T::ZERO {
+                            x[column] = x[column].scaled(1.0 / row[i]);
+                            x[column].scaled(-1.0).scatter(&row[i + 1..], &front.columns[i + 1..], x);
+                        }
                     }
                 }
-            }
-        }
-        x[structure.ncols() - 1] = 0.0;
+            },
+        );
+        x[structure.ncols() - 1] = T::ZERO;
     }
 }
