@@ -55,7 +55,11 @@ grouping_index <- function(builder, labels, closed = TRUE) {
   index <- register(builder, "groupings", paste(labels, collapse = ":"), {
     factors <- lapply(labels, function(label) as_groups(builder$frame[[label]], label))
     grouping <- list(labels = labels, values = lapply(factors, levels), closed = FALSE)
-    grouping$cells <- sort(unique(cell_keys(lapply(factors, as.integer), grouping)))
+    grouping$cells <- if (length(factors) == 1L) {
+      seq_along(grouping$values[[1L]])
+    } else {
+      sort(unique(cell_keys(lapply(factors, as.integer), grouping)))
+    }
     grouping
   })
   builder$groupings[[index]]$closed <- builder$groupings[[index]]$closed || closed
@@ -328,6 +332,17 @@ all_curves <- function(parsed) {
 
 # `shapes` describes the unpenalised part of each of `all_curves(parsed)`.
 build_design <- function(parsed, frame, shapes) {
+  shapes <- lapply(shapes, `[`, c("null_labels", "has_constant", "pinned_level", "max_deriv"))
+  plain <- vapply(unclass(frame)[-1L], function(column) is.numeric(column) && !is.array(column), NA)
+  if (all(plain) && length(parsed$bars) == 0L && is.null(parsed$residual)) {
+    # Without groups or matrices the data's values play no part.
+    key <- list(parsed, shapes, names(frame))
+    return(remembered("design", key, assemble_design(parsed, frame, shapes)))
+  }
+  assemble_design(parsed, frame, shapes)
+}
+
+assemble_design <- function(parsed, frame, shapes) {
   builder <- new.env(hash = FALSE, parent = emptyenv())
   builder$frame <- unclass(frame)
   builder$expressions <- parsed$expressions

@@ -6,16 +6,16 @@ trimmed_environment <- function(code, env, except = NULL, seen = character()) {
   top <- topenv(env, NULL)
   trimmed <- new.env(hash = FALSE, parent = top)
   names <- all.names(code, unique = TRUE)
-  wanted <- names[!(names %in% c(except, "..."))]
-  while (length(wanted) > 0L && !identical(env, emptyenv()) && !isNamespace(env)) {
+  wanted <- names[!(names %in% c(except, "...", "~", "+", "-", "*", ":", "(", "|", curve_constructors))]
+  while (length(wanted) > 0L && !identical(env, emptyenv()) && !identical(env, baseenv()) &&
+    !isNamespace(env)) {
     found <- vapply(wanted, exists, NA, envir = env, inherits = FALSE)
-    for (name in wanted[found & !identical(env, baseenv())]) {
+    for (name in wanted[found]) {
       # An argument that was never supplied has a name but no value.
       value <- tryCatch(get(name, env), error = function(e) NULL)
       trimmed[[name]] <- trimmed_value(value, name, seen, trimmed)
     }
-    if (identical(env, top)) break
-    wanted <- wanted[!found]
+    wanted <- if (!identical(env, top)) wanted[!found]
     env <- parent.env(env)
   }
   trimmed
@@ -25,6 +25,7 @@ trimmed_value <- function(value, name = NULL, seen = character(), home = NULL) {
   if (!is.function(value) || is.primitive(value) || isNamespace(environment(value))) {
     return(value)
   }
+  value <- utils::removeSource(value)
   # A function that calls itself finds itself where it is being stored.
   environment(value) <- if (any(name %in% seen)) {
     home

@@ -88,8 +88,8 @@ refuse_hidden_terms <- function(expr) {
 }
 
 # A call such as `spl(x, order = 3, by = g)`. Its variables go to the model frame; the other
-# arguments are evaluated now.
-parse_curve <- function(expr, data, env) {
+# arguments stay in its `call`.
+parse_curve <- function(expr) {
   kind <- head_of(expr)
   label <- label_of(expr)
   call <- evaluate(quote(match.call(get(kind, topenv()), expr)), NULL, environment(), code(label))
@@ -101,7 +101,7 @@ parse_curve <- function(expr, data, env) {
   names(expressions) <- vapply(expressions, label_of, "")
   call <- call[!(names(call) %in% c("x", "by"))]
   list(
-    term = evaluate(with_our_functions(call), data, env, code(label)),
+    call = with_our_functions(call),
     text = label,
     label = paste0(kind, "(", deparse1(expressions[[1L]], backtick = TRUE), ")"),
     variable = names(expressions)[[1L]],
@@ -112,14 +112,14 @@ parse_curve <- function(expr, data, env) {
 
 # One side of a formula: `terms`, the `curves` and `bars` among their labels, and the
 # `expressions` for the model frame.
-parse_side <- function(side, data, env, columns = NULL) {
+parse_side <- function(side, columns = NULL) {
   parts <- expand_terms(side, columns)
   used <- parts$expressions[names(parts$expressions) %in% c(unlist(parts$terms), parts$offsets)]
   heads <- vapply(used, head_of, "")
   is_curve <- heads %in% curve_constructors
   is_bar <- heads %in% c("|", "||")
-  parts$curves <- lapply(used[is_curve], parse_curve, data, env)
-  parts$bars <- lapply(used[is_bar], parse_bar, data, env)
+  parts$curves <- lapply(used[is_curve], parse_curve)
+  parts$bars <- lapply(used[is_bar], parse_bar)
   for (term in parts$terms[lengths(parts$terms) > 1L]) {
     if (sum(term %in% names(parts$curves)) > 1L) {
       abort(
@@ -144,9 +144,9 @@ parse_side <- function(side, data, env, columns = NULL) {
 }
 
 # `(effects | groups)`; `a / b` stands for the groups `a` and `a:b`.
-parse_bar <- function(expr, data, env) {
-  effects <- parse_side(expr[[2L]], data, env)
-  groups <- parse_side(expr[[3L]], data, env)
+parse_bar <- function(expr) {
+  effects <- parse_side(expr[[2L]])
+  groups <- parse_side(expr[[3L]])
   inner <- c(effects$bars, groups$bars, groups$curves, effects$offsets, groups$offsets)
   if (length(inner) > 0L || length(groups$terms) == 0L) {
     abort(
@@ -172,23 +172,50 @@ check_formula <- function(formula, env) {
   formula
 }
 
-parse_formula <- function(formula, data) {
-  side <- formula[[3L]]
-  names <- all.names(side)
-  columns <- if ("." %in% names) as.list(data)[setdiff(names(data), all.vars(formula[[2L]]))]
-  parsed <- parse_side(side, data, environment(formula), columns)
-  parsed$response <- label_of(formula[[2L]])
-  refuse_hidden_terms(formula[[2L]])
+# `others` names the columns that a dot stands for.
+parse_syntax <- function(response, side, others) {
+  columns <- if (length(others) > 0L) lapply(stats::setNames(nm = others), identity)
+  parsed <- parse_side(side, columns)
+  parsed$response <- label_of(response)
+  refuse_hidden_terms(response)
   parsed$expressions <- c(
-    stats::setNames(list(formula[[2L]]), parsed$response),
+    stats::setNames(list(response), parsed$response),
     parsed$expressions[names(parsed$expressions) != parsed$response]
   )
-  if (length(parsed$curves) > 0L) {
-    parts <- summands(side)
-    parsed$wrote_intercept <- any(vapply(parts, identical, NA, list(expr = 1, added = TRUE)))
-    for (part in parts[!vapply(parts, `[[`, NA, "added")]) {
-      parsed$removed <- c(parsed$removed, expand_terms(part$expr, columns)$terms)
-    }
+  parts <- summands(side)
+  parsed$wrote_intercept <- any(vapply(parts, identical, NA, list(expr = 1, added = TRUE)))
+  for (part in parts[!vapply(parts, `[[`, NA, "added")]) {
+    parsed$removed <- c(parsed$removed, expand_terms(part$expr, columns)$terms)
   }
   parsed
 }
+
+# Gives each curve of a side its `term`.
+evaluate_curves <- function(side, data, env) {
+  for (i in seq_along(side$curves)) {
+    curve <- side$curves[[i]]
+    side$curves[[i]]$term <- evaluate(curve$call, data, env, code(curve$text))
+  }
+  for (i in seq_along(side$bars)) side$bars[[i]] <- evaluate_curves(side$bars[[i]], data, env)
+  side
+}
+
+parse_formula <- function(formula, data) {
+  sides <- as.list(unclass(formula))
+  others <- if (any(all.names(sides[[3L]]) == ".")) setdiff(names(data), all.vars(sides[[2L]]))
+  parsed <- remembered("formula", list(sides[[2L]], sides[[3L]], others), {
+    parse_syntax(sides[[2L]], sides[[3L]], others)
+  })
+  evaluate_curves(parsed, data, environment(formula))
+}
+
+# `value`, which must depend on nothing but `key`, evaluated only if the last key in `slot` was
+# another. Reading a formula takes longer than a small fit, which tells in a loop or a bootstrap.
+remembered <- function(slot, key, value) {
+  if (!identical(key, memory[[slot]]$key)) {
+    memory[[slot]] <- list(key = key, value = value)
+  }
+  memory[[slot]]$value
+}
+
+memory <- new.env()

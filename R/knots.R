@@ -46,20 +46,23 @@ curve_cost <- function(i, counts, layout) {
 # may grow; NA where the knots are settled.
 starting_knots <- function(parsed, frame) {
   curves <- all_curves(parsed)
-  x <- lapply(curves, function(curve) numeric_column(frame, curve$variable))
-  plans <- Map(function(curve, x) knot_plan(curve$term, x), curves, x)
-  knots <- list(
-    count = vapply(plans, function(plan) plan$start %||% NA_real_, 0),
-    limit = vapply(plans, function(plan) plan$limit %||% NA_real_, 0),
-    x = x,
-    fit = function(problem) from_rust(rust_mixed_fit(problem)),
-    build = function(i, count) {
-      curve_spec(curves[[i]]$term, x[[i]], curves[[i]]$variable, if (!is.na(count)) count)
+  unknown <- rep(NA_real_, length(curves))
+  knots <- list(count = unknown, limit = unknown, x = list(), specs = as.list(unknown))
+  knots$fit <- function(problem) from_rust(rust_mixed_fit(problem))
+  knots$build <- function(i, count) {
+    curve_spec(curves[[i]]$term, knots$x[[i]], curves[[i]]$variable, count)
+  }
+  for (i in seq_along(curves)) {
+    knots$x[[i]] <- numeric_column(frame, curves[[i]]$variable)
+    plan <- knot_plan(curves[[i]]$term, knots$x[[i]])
+    if (is.null(plan)) {
+      knots$specs[[i]] <- knots$build(i, NULL)
+    } else {
+      knots$count[[i]] <- plan$start
+      knots$limit[[i]] <- plan$limit
     }
-  )
-  open <- which(!is.na(knots$count))
-  knots$specs <- vector("list", length(curves))
-  for (i in setdiff(seq_along(curves), open)) knots$specs[[i]] <- knots$build(i, NA)
+  }
+  open <- seq_along(curves)[!is.na(knots$count)]
   if (length(open) > 0L) {
     knots$layout <- curve_multiplicity(parsed, frame)
     knots$count[-open] <- vapply(knots$specs[-open], function(spec) length(spec$knots), 0)

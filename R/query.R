@@ -12,7 +12,7 @@ included_terms <- function(design, re_form) {
   if (identical(re_form, NA)) {
     return(!random)
   }
-  bars <- parse_side(one_sided(re_form, "re.form", "`~ (1 | g)`, or NA"), NULL, environment(re_form))$bars
+  bars <- parse_side(one_sided(re_form, "re.form", "`~ (1 | g)`, or NA"))$bars
   groups <- unlist(lapply(bars, `[[`, "groups"), recursive = FALSE)
   matches <- function(labels) {
     vapply(design$terms, function(term) {

@@ -29,7 +29,11 @@ impl Placed {
         let mut quads = Vec::new();
         for (index, segment) in rows.segments.iter().enumerate() {
             let Range { start, end } = segment.entries;
-            quads.extend((start..end).step_by(4).map(|entry| (index, entry - start, entry, 4.min(end - entry))));
+            quads.extend(
+                (start..end)
+                    .step_by(4)
+                    .map(|entry| (index, entry - start, entry, 4.min(end - entry))),
+            );
         }
         Self {
             chunk: rows.chunk(),
@@ -45,7 +49,9 @@ impl Placed {
         for (index, (shared, by_row)) in self.shared.iter_mut().zip(&mut self.by_row).enumerate() {
             *shared = self.chunk.shared_first(index).map(|first| rank[first]);
             if shared.is_none() {
-                let firsts = by_row.iter_mut().zip(&self.chunk.first[index][..members.len()]);
+                let firsts = by_row
+                    .iter_mut()
+                    .zip(&self.chunk.first[index][..members.len()]);
                 firsts.for_each(|(out, &first)| *out = rank[first as usize] as u32);
             }
         }
@@ -59,16 +65,26 @@ impl Placed {
     /// (segment, offset in it, values) for each entry.
     #[inline(always)]
     fn entries(&self) -> impl Iterator<Item = (usize, usize, &[f64])> + Clone {
-        self.quads.iter().flat_map(move |&(segment, offset, entry, len)| {
-            (0..len).map(move |k| (segment, offset + k, &self.chunk.values[entry + k][..self.chunk.len]))
-        })
+        self.quads
+            .iter()
+            .flat_map(move |&(segment, offset, entry, len)| {
+                (0..len).map(move |k| {
+                    (
+                        segment,
+                        offset + k,
+                        &self.chunk.values[entry + k][..self.chunk.len],
+                    )
+                })
+            })
     }
 
     /// Entries whose columns all rows share meet in dot products. The others add four at a time.
     #[inline(always)]
     fn add_cross_products(&mut self, gram: &mut Gram) {
         let (stride, len) = (gram.stride(), self.chunk.len);
-        let shared = self.entries().filter_map(|(segment, k, values)| Some((self.shared[segment]? + k, values)));
+        let shared = self
+            .entries()
+            .filter_map(|(segment, k, values)| Some((self.shared[segment]? + k, values)));
         let shared: Vec<(usize, &[f64])> = shared.collect();
         for (index, &(rank, values)) in shared.iter().enumerate() {
             gram.entries[rank * stride + rank] += 0.5 * dot(values, values);
@@ -79,10 +95,20 @@ impl Placed {
         if self.shared.iter().all(Option::is_some) {
             return;
         }
-        self.packed.resize(self.quads.len(), ([[0.0; 4]; CHUNK], [0; CHUNK]));
-        for (&(segment, offset, entry, count), (values, ranks)) in self.quads.iter().zip(&mut self.packed) {
-            for (k, entry) in self.chunk.values[entry..entry + count].iter().enumerate().take(4) {
-                values[..len].iter_mut().zip(entry).for_each(|(out, &value)| out[k] = value);
+        self.packed
+            .resize(self.quads.len(), ([[0.0; 4]; CHUNK], [0; CHUNK]));
+        for (&(segment, offset, entry, count), (values, ranks)) in
+            self.quads.iter().zip(&mut self.packed)
+        {
+            for (k, entry) in self.chunk.values[entry..entry + count]
+                .iter()
+                .enumerate()
+                .take(4)
+            {
+                values[..len]
+                    .iter_mut()
+                    .zip(entry)
+                    .for_each(|(out, &value)| out[k] = value);
             }
             match self.shared[segment] {
                 Some(rank) => ranks.fill((rank + offset) as u32),
@@ -95,10 +121,15 @@ impl Placed {
                 let (weight, count) = (if a == b { 0.5 } else { 1.0 }, self.quads[a].3);
                 let ((left, rows), (right, columns)) = (&self.packed[a], &self.packed[b]);
                 for i in 0..len.min(CHUNK) {
-                    let (corner, right) = (rows[i] as usize * stride + columns[i] as usize, right[i]);
+                    let (corner, right) =
+                        (rows[i] as usize * stride + columns[i] as usize, right[i]);
                     for (k, value) in left[i].iter().enumerate().take(count) {
-                        let (target, value) = (&mut gram.entries[corner + k * stride..][..4], weight * value);
-                        let sums: [f64; 4] = std::array::from_fn(|lane| target[lane] + value * right[lane]);
+                        let (target, value) = (
+                            &mut gram.entries[corner + k * stride..][..4],
+                            weight * value,
+                        );
+                        let sums: [f64; 4] =
+                            std::array::from_fn(|lane| target[lane] + value * right[lane]);
                         target.copy_from_slice(&sums);
                     }
                 }
@@ -108,15 +139,28 @@ impl Placed {
 
     /// Adds to `forms` the products through `matrix`, which is in the order of the ranks.
     #[inline(always)]
-    fn add_forms(&self, matrix: &DMatrix<f64>, (left, right): (&[bool], &[bool]), forms: &mut [f64]) {
+    fn add_forms(
+        &self,
+        matrix: &DMatrix<f64>,
+        (left, right): (&[bool], &[bool]),
+        forms: &mut [f64],
+    ) {
         let (symmetric, width, matrix) = (left == right, matrix.nrows(), matrix.as_slice());
         let entries: Vec<_> = self.entries().collect();
-        for (index, &(a, i, values)) in entries.iter().enumerate().filter(|entry| left[entry.1 .0]) {
+        for (index, &(a, i, values)) in entries.iter().enumerate().filter(|entry| left[entry.1 .0])
+        {
             let mut inner = [0.0; CHUNK];
             let others = &entries[..if symmetric { index + 1 } else { entries.len() }];
-            for (other, &(b, j, other_values)) in others.iter().enumerate().filter(|entry| right[entry.1 .0]) {
-                let twice = if symmetric && other != index { 2.0 } else { 1.0 };
-                let (terms, matrix) = (inner.iter_mut().zip(other_values), &matrix[i * width + j..]);
+            for (other, &(b, j, other_values)) in
+                others.iter().enumerate().filter(|entry| right[entry.1 .0])
+            {
+                let twice = if symmetric && other != index {
+                    2.0
+                } else {
+                    1.0
+                };
+                let (terms, matrix) =
+                    (inner.iter_mut().zip(other_values), &matrix[i * width + j..]);
                 if let (Some(a), Some(b)) = (self.shared[a], self.shared[b]) {
                     let weight = twice * matrix[a * width + b];
                     for (sum, value) in terms {
@@ -154,7 +198,10 @@ impl Layout {
             let mut gram = (!orthogonal && members.len() > 2 * width).then(|| Gram::new(width));
             let (mut reflected, mut place) = (Accumulator::default(), vec![0; width]);
             reflected.reset(width);
-            columns.iter().enumerate().for_each(|(at, &column)| place[rank[column]] = at);
+            columns
+                .iter()
+                .enumerate()
+                .for_each(|(at, &column)| place[rank[column]] = at);
             for members in members.chunks(CHUNK) {
                 if width > 100 && check_interrupt().is_err() {
                     break;
@@ -171,11 +218,16 @@ impl Layout {
                     let row = reflected.push(0);
                     for (index, segment) in rows.segments.iter().enumerate() {
                         let entries = placed.chunk.values[segment.entries.clone()].iter();
-                        entries.zip(&place[placed.at(index, i)..]).for_each(|(values, &at)| row[at] += values[i]);
+                        entries
+                            .zip(&place[placed.at(index, i)..])
+                            .for_each(|(values, &at)| row[at] += values[i]);
                     }
                 }
             }
-            gram.map_or_else(|| std::mem::take(reflected.finish()), |gram| gram.root(&place))
+            gram.map_or_else(
+                || std::mem::take(reflected.finish()),
+                |gram| gram.root(&place),
+            )
         };
         let parts: Vec<(usize, Panel)> = self.map_fronts(|| Placed::new(rows), reduce)?;
         let mut parts = parts.into_iter().peekable();
@@ -188,16 +240,30 @@ impl Layout {
     }
 
     /// Computes `forms` in one pass; `matrices` holds the symmetric `S` on the columns of each front.
-    pub fn bilinear_forms(&self, rows: &Rows, matrices: &[DMatrix<f64>], forms: &mut [Form]) -> Result<()> {
+    pub fn bilinear_forms(
+        &self,
+        rows: &Rows,
+        matrices: &[DMatrix<f64>],
+        forms: &mut [Form],
+    ) -> Result<()> {
         let select = |pieces: &Range<usize>| -> Vec<bool> {
-            rows.segments.iter().map(|segment| pieces.contains(&segment.piece)).collect()
+            rows.segments
+                .iter()
+                .map(|segment| pieces.contains(&segment.piece))
+                .collect()
         };
-        let sides: Vec<_> = forms.iter().map(|((left, right), _)| (select(left), select(right))).collect();
+        let sides: Vec<_> = forms
+            .iter()
+            .map(|((left, right), _)| (select(left), select(right)))
+            .collect();
         let work = |placed: &mut Placed, front: usize, members: &[u32], rank: &[usize]| {
             let columns = &self.structure.fronts[front].columns;
             let mut ranked = DMatrix::zeros(columns.len(), columns.len());
             for (&j, values) in columns.iter().zip(matrices[front].column_iter()) {
-                columns.iter().zip(values).for_each(|(&i, &value)| ranked[(rank[i], rank[j])] = value);
+                columns
+                    .iter()
+                    .zip(values)
+                    .for_each(|(&i, &value)| ranked[(rank[i], rank[j])] = value);
             }
             let mut results = vec![vec![0.0; members.len()]; sides.len()];
             for (index, members) in members.chunks(CHUNK).enumerate() {
@@ -213,7 +279,11 @@ impl Layout {
         };
         let parts = self.map_fronts(|| Placed::new(rows), work)?;
         for (index, (_, out)) in forms.iter_mut().enumerate() {
-            for (&row, &form) in self.order.iter().zip(parts.iter().flat_map(|part| &part.1[index])) {
+            for (&row, &form) in self
+                .order
+                .iter()
+                .zip(parts.iter().flat_map(|part| &part.1[index]))
+            {
                 out[row as usize] = form;
             }
         }

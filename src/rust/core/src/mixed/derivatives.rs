@@ -96,30 +96,60 @@ impl Equations<'_> {
     }
 
     /// `C^-1 Lambda' v`.
-    fn regress<T: Element>(&self, at: &Evaluation, cross: Vec<T>) -> Vec<T> {
+    pub(super) fn regress<T: Element>(&self, at: &Evaluation, cross: Vec<T>) -> Vec<T> {
         let mut solution = at.parameters.times(self.model, cross, true);
-        at.factor.solve_transposed(&self.model.structure, &mut solution);
+        at.factor
+            .solve_transposed(&self.model.structure, &mut solution);
         at.factor.solve(&self.model.structure, &mut solution);
         solution
     }
 
-    /// The working vectors for as many `b` as `T` has lanes, or fewer. Each is given by its first
-    /// column and its values from there.
-    fn working<T: Element>(&self, at: &Evaluation, parts: &[(usize, Vec<f64>)]) -> Vec<Working> {
+    /// The working vectors of several `b`, each given by its first column and its values from there.
+    pub(super) fn working(
+        &self,
+        at: &Evaluation,
+        parts: &[(usize, Vec<f64>)],
+    ) -> Result<Vec<Working>> {
+        let mut working = Vec::new();
+        for parts in parts.chunks(8) {
+            crate::runtime::check_interrupt()?;
+            working.extend(match parts.len() {
+                1 => self.working_lanes::<f64>(at, parts),
+                _ => self.working_lanes::<[f64; 8]>(at, parts),
+            });
+        }
+        Ok(working)
+    }
+
+    fn working_lanes<T: Element>(
+        &self,
+        at: &Evaluation,
+        parts: &[(usize, Vec<f64>)],
+    ) -> Vec<Working> {
         let (model, rows) = (self.model, &at.data.rows);
         let mut effects = vec![T::ZERO; model.ncols()];
         for (lane, (first, values)) in parts.iter().enumerate() {
-            effects[*first..].iter_mut().zip(values).for_each(|(out, &value)| out.lanes_mut()[lane] = value);
+            effects[*first..]
+                .iter_mut()
+                .zip(values)
+                .for_each(|(out, &value)| out.lanes_mut()[lane] = value);
         }
         let cross = rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects));
         let solution = self.regress(at, cross);
         let penalties = model.prior.times(&solution);
         let fitted = at.parameters.times(model, solution, false);
-        effects.iter_mut().zip(fitted).for_each(|(effect, fitted)| *effect = effect.plus(-1.0, fitted));
+        effects
+            .iter_mut()
+            .zip(fitted)
+            .for_each(|(effect, fitted)| *effect = effect.plus(-1.0, fitted));
         let residuals = rows.times(&model.structure, &effects);
         let lane = |lane: usize| Working {
             effects: effects.iter().map(|all| all.lanes()[lane]).collect(),
-            residuals: residuals.iter().chain(&penalties).map(|all| all.lanes()[lane]).collect(),
+            residuals: residuals
+                .iter()
+                .chain(&penalties)
+                .map(|all| all.lanes()[lane])
+                .collect(),
         };
         (0..parts.len()).map(lane).collect()
     }
@@ -184,14 +214,7 @@ impl Equations<'_> {
                 parts.push((component.start, own));
             }
         }
-        let mut working = Vec::new();
-        for parts in parts.chunks(8) {
-            crate::runtime::check_interrupt()?;
-            working.extend(match parts.len() {
-                1 => self.working::<f64>(at, parts),
-                _ => self.working::<[f64; 8]>(at, parts),
-            });
-        }
+        let working = self.working(at, &parts)?;
 
         let (random, count) = (working.len(), working.len() + at.parameters.residual.len());
         let mut information = DMatrix::zeros(count + 1, count + 1);
@@ -233,11 +256,20 @@ impl Equations<'_> {
         let all = vec![true; model.ncols()];
         let matrices = self.front_covariances(at, &model.layout, &all)?;
         let rows = Rows::new(model.design, nrows, lagged_pieces(&model.design.spec));
-        let lagged = if model.design.spec.autoregression.is_some() { nrows } else { 0 };
+        let lagged = if model.design.spec.autoregression.is_some() {
+            nrows
+        } else {
+            0
+        };
         let (mut own, mut lagged) = (vec![0.0; nrows], vec![0.0; lagged]);
-        let mut forms = [((0..1, 0..1), &mut own[..]), ((0..1, 1..2), &mut lagged[..])];
+        let mut forms = [
+            ((0..1, 0..1), &mut own[..]),
+            ((0..1, 1..2), &mut lagged[..]),
+        ];
         let count = forms.iter().filter(|form| !form.1.is_empty()).count();
-        model.layout.bilinear_forms(&rows, &matrices, &mut forms[..count])?;
+        model
+            .layout
+            .bilinear_forms(&rows, &matrices, &mut forms[..count])?;
         Ok((own, lagged))
     }
 
@@ -288,7 +320,10 @@ impl Equations<'_> {
                 cross: Vec::new(),
             });
         }
-        for (one, raw) in all.iter_mut().zip(Rows::plain(model.design).transpose_times(&weights)?) {
+        for (one, raw) in all
+            .iter_mut()
+            .zip(Rows::plain(model.design).transpose_times(&weights)?)
+        {
             one.cross = model.map.transpose_times(&raw);
         }
         Ok(all)

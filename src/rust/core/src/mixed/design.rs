@@ -46,12 +46,18 @@ impl Scaling {
             let sample = values.iter().step_by(step);
             let count = sample.len() as f64;
             // Relative to the first value, so that a constant is centred exactly.
-            let centre = values[0] + sample.clone().map(|value| value - values[0]).sum::<f64>() / count;
+            let centre =
+                values[0] + sample.clone().map(|value| value - values[0]).sum::<f64>() / count;
             let spread = sample.map(|value| (value - centre).abs()).sum::<f64>() / count;
             (spread > 0.0).then_some(Self { centre, spread })
         };
-        let constant = Self { centre: values[0], spread: 1.0 };
-        sampled((values.len() / 4096) | 1).or_else(|| sampled(1)).unwrap_or(constant)
+        let constant = Self {
+            centre: values[0],
+            spread: 1.0,
+        };
+        sampled((values.len() / 4096) | 1)
+            .or_else(|| sampled(1))
+            .unwrap_or(constant)
     }
 }
 

@@ -345,7 +345,10 @@ impl Parameters {
             *out = value * multiplier;
         }
         for &(at, factor) in &model.unstructured[front] {
-            let (size, factor) = (self.factors[factor].nrows(), self.factors[factor].as_slice());
+            let (size, factor) = (
+                self.factors[factor].nrows(),
+                self.factors[factor].as_slice(),
+            );
             for (j, out) in out[at..at + size].iter_mut().enumerate() {
                 *out = (j..size).map(|i| row[at + i] * factor[j * size + i]).sum();
             }
@@ -355,17 +358,21 @@ impl Parameters {
     /// `Lambda x`, or `Lambda' x` if `transposed`.
     pub fn times<T: Element>(&self, model: &Model, mut x: Vec<T>, transposed: bool) -> Vec<T> {
         for (scale, &value) in model.scales.iter().zip(&self.scales) {
-            x[scale.columns.clone()].iter_mut().for_each(|x| *x = x.scaled(value));
+            x[scale.columns.clone()]
+                .iter_mut()
+                .for_each(|x| *x = x.scaled(value));
         }
         for (component, factor) in model.unstructured_components().zip(&self.factors) {
             let size = component.size;
             for level in x[component.columns()].chunks_exact_mut(size) {
                 for step in 0..size {
                     if transposed {
-                        level[step] = (step..size).fold(T::ZERO, |sum, i| sum.plus(factor[(i, step)], level[i]));
+                        level[step] = (step..size)
+                            .fold(T::ZERO, |sum, i| sum.plus(factor[(i, step)], level[i]));
                     } else {
                         let i = size - 1 - step;
-                        level[i] = (0..=i).fold(T::ZERO, |sum, j| sum.plus(factor[(i, j)], level[j]));
+                        level[i] =
+                            (0..=i).fold(T::ZERO, |sum, j| sum.plus(factor[(i, j)], level[j]));
                     }
                 }
             }

@@ -148,12 +148,18 @@ impl Equations<'_> {
             Ok(self.moved_effects(information, weights, c))
         })?;
         let mut slope = scores.transpose() * &moved;
-        let mut left = Vec::new();
-        let residuals = map_columns(&moved, |column| {
-            let working = self.working(at, column.to_vec());
-            left.extend(working.effects);
-            Ok(working.residuals)
-        })?;
+        let parts: Vec<_> = moved
+            .column_iter()
+            .map(|column| (0, column.as_slice().to_vec()))
+            .collect();
+        let working = self.working(at, &parts)?;
+        let left: Vec<f64> = working
+            .iter()
+            .flat_map(|one| one.effects.iter().copied())
+            .collect();
+        let residuals = DMatrix::from_fn(working[0].residuals.len(), working.len(), |i, j| {
+            working[j].residuals[i]
+        });
         let mut inflation = residuals.transpose() * residuals;
 
         if let Some(change) = self.moved_whitening(information, weights) {

@@ -202,7 +202,10 @@ impl Layout {
             let run = |(front, members): (usize, &[u32])| {
                 let mut columns = self.structure.fronts[front].columns.clone();
                 columns.sort_unstable();
-                columns.iter().enumerate().for_each(|(rank, &column)| place[column] = rank);
+                columns
+                    .iter()
+                    .enumerate()
+                    .for_each(|(rank, &column)| place[column] = rank);
                 (front, work(&mut scratch, front, members, &place))
             };
             parts.into_iter().map(run).collect::<Vec<_>>()

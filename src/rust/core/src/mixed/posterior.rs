@@ -150,7 +150,11 @@ impl Equations<'_> {
             }
             total = matrices;
         }
-        layout.bilinear_forms(query.rows, &total, &mut [((0..usize::MAX, 0..usize::MAX), out)])?;
+        layout.bilinear_forms(
+            query.rows,
+            &total,
+            &mut [((0..usize::MAX, 0..usize::MAX), out)],
+        )?;
         out.iter_mut()
             .for_each(|variance| *variance = variance.max(0.0));
         Ok(())

@@ -168,8 +168,14 @@ pub enum Detail<'a> {
 
 /// The chunks that make up `range`, each with its first row.
 pub fn chunks(range: Range<usize>) -> impl Iterator<Item = (usize, Members<'static>)> {
-    let run = move |start: usize| Members::Run { start, len: CHUNK.min(range.end - start) };
-    range.clone().step_by(CHUNK).map(move |start| (start, run(start)))
+    let run = move |start: usize| Members::Run {
+        start,
+        len: CHUNK.min(range.end - start),
+    };
+    range
+        .clone()
+        .step_by(CHUNK)
+        .map(move |start| (start, run(start)))
 }
 
 impl<'a> Rows<'a> {
@@ -243,12 +249,16 @@ impl<'a> Rows<'a> {
         }
         let curves = self.design.spec.curves.iter().zip(&mut chunk.curves);
         for (curve, ((shape, variable), at)) in curves.enumerate() {
-            source.update(&mut at.x, piece.frame.variables[*variable], |out, x| *out = x);
+            source.update(&mut at.x, piece.frame.variables[*variable], |out, x| {
+                *out = x
+            });
             shape.basis.locate(&at.x[..len], &mut at.first[..len]);
             if !matches!(detail, Detail::Columns) {
                 let values = &mut at.values[..len * shape.basis.width()];
                 let deriv = piece.order(Moving::Curve(curve));
-                shape.basis.evaluate(&at.x[..len], &at.first[..len], deriv, values);
+                shape
+                    .basis
+                    .evaluate(&at.x[..len], &at.first[..len], deriv, values);
             }
         }
         let segments = self.segments.iter().zip(&mut chunk.first);
@@ -256,20 +266,30 @@ impl<'a> Rows<'a> {
             let (block, first) = (segment.block, &mut first[..len]);
             first.fill(block.start as u32);
             if let Some(group) = block.group {
-                let skip = |out: &mut u32, level: i32| *out += (level - 1) as u32 * block.size as u32;
+                let skip =
+                    |out: &mut u32, level: i32| *out += (level - 1) as u32 * block.size as u32;
                 source.update(first, piece.frame.groups[group], skip);
             }
-            let (out, product) = (&mut chunk.values[segment.entries.clone()], &mut chunk.product[..len]);
+            let (out, product) = (
+                &mut chunk.values[segment.entries.clone()],
+                &mut chunk.product[..len],
+            );
             if let Content::Basis { curve, by } = block.content {
                 let (at, mut scale) = (&chunk.curves[curve], scale);
-                first.iter_mut().zip(&at.first).for_each(|(out, within)| *out += within);
+                first
+                    .iter_mut()
+                    .zip(&at.first)
+                    .for_each(|(out, within)| *out += within);
                 by.inspect(|&by| piece.multiply(&mut scale, source, by, Scaling::NONE));
                 match detail {
                     Detail::Columns => (),
                     Detail::Values => at.spread(&scale[..len], out),
                     Detail::Product(coefficients) => {
                         at.multiply(block.width, coefficients, first, &mut scale);
-                        product.iter_mut().zip(&scale).for_each(|(sum, term)| *sum += term);
+                        product
+                            .iter_mut()
+                            .zip(&scale)
+                            .for_each(|(sum, term)| *sum += term);
                     }
                 }
             } else if !matches!(detail, Detail::Columns) {
@@ -279,7 +299,10 @@ impl<'a> Rows<'a> {
                     continue;
                 };
                 for (k, values) in out.iter().enumerate() {
-                    let (terms, shared) = (product.iter_mut().zip(values), coefficients[block.start + k]);
+                    let (terms, shared) = (
+                        product.iter_mut().zip(values),
+                        coefficients[block.start + k],
+                    );
                     if block.group.is_none() {
                         terms.for_each(|(sum, value)| *sum += value * shared);
                     } else {
@@ -294,9 +317,18 @@ impl<'a> Rows<'a> {
 
     /// Multiplies `out` by the features or the response of a block.
     #[inline(always)]
-    fn evaluate_features(&self, piece: &Piece, block: &Block, source: Members, curves: &[BasisValues], out: &mut [[f64; CHUNK]]) {
+    fn evaluate_features(
+        &self,
+        piece: &Piece,
+        block: &Block,
+        source: Members,
+        curves: &[BasisValues],
+        out: &mut [[f64; CHUNK]],
+    ) {
         let Content::Features(features) = &block.content else {
-            piece.response.inspect(|&(y, scaling)| standardise(&mut out[0], source, y, scaling));
+            piece
+                .response
+                .inspect(|&(y, scaling)| standardise(&mut out[0], source, y, scaling));
             return;
         };
         for (feature, entry) in features.iter().zip(out) {
@@ -306,7 +338,9 @@ impl<'a> Rows<'a> {
             }
             for symbol in feature {
                 match *symbol {
-                    Symbol::Variable(v) => piece.multiply(entry, source, v, self.design.scalings[v]),
+                    Symbol::Variable(v) => {
+                        piece.multiply(entry, source, v, self.design.scalings[v])
+                    }
                     Symbol::Unpenalised { curve, index } => {
                         let (shape, at) = (&self.design.spec.curves[curve].0, &curves[curve]);
                         let null = &shape.null.as_slice()[index * shape.null.nrows()..];
@@ -332,21 +366,31 @@ impl<'a> Rows<'a> {
 
     /// For each of `vectors`, the sum of the rows with these weights.
     pub fn transpose_times(&self, vectors: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
-        let (mut products, mut chunk) = (vec![vec![0.0; self.design.ncols()]; vectors.len()], self.chunk());
+        let (mut products, mut chunk) = (
+            vec![vec![0.0; self.design.ncols()]; vectors.len()],
+            self.chunk(),
+        );
         for (start, rows) in chunks(0..self.len) {
             if start % TASK == 0 {
                 runtime::check_interrupt()?;
             }
             self.fill(rows, Detail::Values, &mut chunk);
             for (index, segment) in self.segments.iter().enumerate() {
-                let (shared, entries) = (chunk.shared_first(index), &chunk.values[segment.entries.clone()]);
+                let (shared, entries) = (
+                    chunk.shared_first(index),
+                    &chunk.values[segment.entries.clone()],
+                );
                 for (vector, product) in vectors.iter().zip(&mut products) {
                     let weights = &vector[start..start + chunk.len];
                     if let Some(first) = shared {
-                        product[first..].iter_mut().zip(entries).for_each(|(sum, values)| *sum += dot(weights, values));
+                        product[first..]
+                            .iter_mut()
+                            .zip(entries)
+                            .for_each(|(sum, values)| *sum += dot(weights, values));
                         continue;
                     }
-                    for (i, (weight, &first)) in weights.iter().zip(&chunk.first[index]).enumerate() {
+                    for (i, (weight, &first)) in weights.iter().zip(&chunk.first[index]).enumerate()
+                    {
                         let sums = product[first as usize..].iter_mut().zip(entries);
                         sums.for_each(|(sum, values)| *sum += weight * values[i]);
                     }
@@ -375,7 +419,9 @@ impl<'a> Rows<'a> {
 #[inline(always)]
 fn standardise(out: &mut [f64], rows: Members, values: &[f64], scaling: Scaling) {
     let inverse = 1.0 / scaling.spread;
-    rows.update(out, values, |out, value| *out *= (value - scaling.centre) * inverse);
+    rows.update(out, values, |out, value| {
+        *out *= (value - scaling.centre) * inverse
+    });
 }
 
 impl Piece<'_> {
@@ -396,8 +442,15 @@ impl BasisValues {
     #[inline(always)]
     fn multiply(&self, width: usize, coefficients: &[f64], first: &[u32], out: &mut [f64]) {
         #[inline(always)]
-        fn apply(width: usize, values: &[f64], coefficients: &[f64], first: &[u32], out: &mut [f64]) {
-            for ((out, values), &first) in out.iter_mut().zip(values.chunks_exact(width)).zip(first) {
+        fn apply(
+            width: usize,
+            values: &[f64],
+            coefficients: &[f64],
+            first: &[u32],
+            out: &mut [f64],
+        ) {
+            for ((out, values), &first) in out.iter_mut().zip(values.chunks_exact(width)).zip(first)
+            {
                 let (local, mut sum) = (&coefficients[first as usize..][..width], 0.0);
                 for k in 0..width {
                     sum += values[k] * local[k];

@@ -37,10 +37,9 @@ impl Equations<'_> {
         let (parameters, top) = (&at.parameters, TOP * self.balance[index]);
         let zero = self.evaluate_scale(parameters, index, 0.0)?;
         let rough = self.evaluate_scale(parameters, index, top)?;
-        let mut grid = vec![
-            (0.0, zero.deviance),
-            (parameters.scales[index], at.deviance),
-        ];
+        let point =
+            |at: &Evaluation| (at.parameters.scales[index], at.deviance, at.log_determinant);
+        let mut grid = vec![point(at)];
         let mut best = at.deviance.min(zero.deviance);
         for (ratio, end) in [(1.0 / GRID, &zero), (GRID, &rough)] {
             let mut last = at.clone();
@@ -61,7 +60,7 @@ impl Equations<'_> {
                         .abs()
                         .max((next.deviance - end.deviance).abs())
                         < 1e-3;
-                grid.push((scale, next.deviance));
+                grid.push(point(&next));
                 (best, last) = (best.min(next.deviance), next);
                 if arrived {
                     break;
@@ -69,8 +68,18 @@ impl Equations<'_> {
             }
         }
         grid.sort_by(|a, b| a.0.total_cmp(&b.0));
+        // Where the deviance is low and flat, a narrow peak can hide between two points.
+        for i in (1..grid.len()).rev() {
+            let (smooth, wiggly) = (grid[i - 1], grid[i]);
+            let bound = smooth.2 + wiggly.1 - wiggly.2;
+            if bound < best - 1e-3 && smooth.1.max(wiggly.1) < best + 2.0 * MARGIN {
+                grid.insert(
+                    i,
+                    point(&self.evaluate_scale(parameters, index, smooth.0 * GRID.sqrt())?),
+                );
+            }
+        }
         // Zero itself is reached from the smallest positive scale.
-        let (_, grid) = grid.split_at(1);
         let lowest = |&i: &usize| {
             let around = &grid[i.saturating_sub(1)..grid.len().min(i + 2)];
             let value = if i == 0 && zero.deviance <= best {
@@ -80,7 +89,7 @@ impl Equations<'_> {
             };
             value < best + MARGIN && around.iter().all(|other| other.1 >= value)
         };
-        let mut peaks: Vec<(f64, f64)> = (0..grid.len()).filter(lowest).map(|i| grid[i]).collect();
+        let mut peaks: Vec<_> = (0..grid.len()).filter(lowest).map(|i| grid[i]).collect();
         peaks.sort_by(|a, b| a.1.total_cmp(&b.1));
         Ok(peaks.into_iter().take(3).map(|peak| peak.0).collect())
     }

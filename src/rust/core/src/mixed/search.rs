@@ -1,6 +1,6 @@
 //! The global search: local ascents from well-chosen starts, then exact boundaries.
 
-use super::equations::{Equations, Evaluation, Parameters};
+use super::equations::{Equations, Evaluation, Parameters, TOP};
 use super::newton::covariance_score;
 use super::spec::Smoothness;
 use crate::error::Result;
@@ -207,8 +207,25 @@ impl Equations<'_> {
         };
         if !free.is_empty() {
             let derivatives = self.derivatives(&at)?;
-            for &index in free.iter().filter(|&&index| derivatives.traces.edf[index] < 1e-2) {
+            for &index in free
+                .iter()
+                .filter(|&&index| derivatives.traces.edf[index] < 1e-2)
+            {
                 attempt(&mut at, &|parameters| parameters.scales[index] = 0.0)?;
+            }
+            // Near interpolation, all variances grow together as the residual's vanishes.
+            if self.y.len() as f64 - derivatives.traces.total_edf < 1e-3 {
+                let sizes = free
+                    .iter()
+                    .map(|&k| at.parameters.scales[k] / self.balance[k]);
+                let growth = (TOP / sizes.fold(1.0, f64::max)).min(1e4);
+                attempt(&mut at, &|parameters| {
+                    free.iter().for_each(|&k| parameters.scales[k] *= growth);
+                    parameters
+                        .factors
+                        .iter_mut()
+                        .for_each(|factor| *factor *= growth);
+                })?;
             }
         }
         for (index, unit) in self.factor_units().into_iter().enumerate() {

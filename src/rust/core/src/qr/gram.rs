@@ -44,7 +44,9 @@ impl Gram {
         let (width, stride, mut source) = (self.width, self.stride(), place.to_vec());
         place.iter().enumerate().for_each(|(j, &at)| source[at] = j);
         let entry = |i: usize, j: usize| {
- self.entries[source[i] * stride + source[j]] + self.entries[source[j] * stride + source[i]] };
+            self.entries[source[i] * stride + source[j]]
+                + self.entries[source[j] * stride + source[i]]
+        };
         let diagonal: Vec<f64> = (0..width).map(|i| entry(i, i)).collect();
         let mut left: Vec<f64> = diagonal.iter().map(|&d| f64::from(d > 0.0)).collect();
         let (mut root, mut explained) = (Panel::new(width), Vec::new());

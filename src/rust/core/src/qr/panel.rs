@@ -145,11 +145,16 @@ impl Panel {
                 // Four rows at a time share the loads of `vector`, and hide each other's latency.
                 for (group, out) in out.chunks_mut(4).enumerate() {
                     let row = |i: usize| {
-                        &self.data[(4 * group + i.min(out.len() - 1)) * self.stride..][..self.stride]
+                        &self.data[(4 * group + i.min(out.len() - 1)) * self.stride..]
+                            [..self.stride]
                     };
                     let (rows, mut sums) = ([row(0), row(1), row(2), row(3)], [[0.0; LANES]; 4]);
                     for at in (0..self.stride).step_by(LANES) {
-                        let part = if at < whole { &vector[at..at + LANES] } else { &last[..] };
+                        let part = if at < whole {
+                            &vector[at..at + LANES]
+                        } else {
+                            &last[..]
+                        };
                         for (sum, row) in sums.iter_mut().zip(rows) {
                             let row = &row[at..at + LANES];
                             for lane in 0..LANES {

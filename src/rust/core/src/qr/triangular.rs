@@ -120,7 +120,9 @@ impl Triangular {
             #[inline(always)]
             || {
                 for (index, front) in structure.fronts.iter().enumerate() {
-                    for ((i, row), weight) in self.rows(structure, index).enumerate().zip(&mut weights) {
+                    for ((i, row), weight) in
+                        self.rows(structure, index).enumerate().zip(&mut weights)
+                    {
                         weight.scatter(&row[i..], &front.columns[i..], &mut product);
                     }
                 }
@@ -182,7 +184,11 @@ impl Triangular {
                         let column = front.columns[i];
                         if x[column] != T::ZERO {
                             x[column] = x[column].scaled(1.0 / row[i]);
-                            x[column].scaled(-1.0).scatter(&row[i + 1..], &front.columns[i + 1..], x);
+                            x[column].scaled(-1.0).scatter(
+                                &row[i + 1..],
+                                &front.columns[i + 1..],
+                                x,
+                            );
                         }
                     }
                 }
