@@ -45,7 +45,7 @@ build_smoother_design <- function(parsed, frame, shape, x) {
   others <- design$fixed[!(seq_along(design$fixed) %in% design$own_columns)]
   for (column in others[!vapply(others, function(column) is.null(column[["curve"]]), NA)]) {
     # Here `g:x` is an ordinary covariate, which loses digits if x is far from zero.
-    plain <- curve$variable %in% column$labels && column$unpenalised == 2L
+    plain <- parsed$curves[[1L]]$variable %in% column$labels && column$unpenalised == 2L
     if (!plain || max(abs(range(x))) > 1e3 * diff(range(x))) {
       return(NULL)
     }
