@@ -46,7 +46,8 @@ impl Operator<'_> {
         let mut effects = vec![0.0; self.equations.model.ncols()];
         effects[self.columns.clone()].copy_from_slice(vector);
         self.by_level(&mut effects[self.columns.clone()], Triangular::solve);
-        Ok(self.equations.working(self.at, effects).residuals)
+        let mut working = self.equations.working(self.at, &[(0, effects)])?;
+        Ok(working.swap_remove(0).residuals)
     }
 
     fn squared_times(&self, vector: &[f64]) -> Result<DVector<f64>> {
