@@ -60,11 +60,11 @@ knot_plan.lspl_term <- function(term, x) {
   subset_plan(length(distinct_values(x)))
 }
 
-# The smoother takes orders up to 8, and needs every unpenalised function to be visible.
+# The smoother needs every unpenalised function to be visible at the data.
 #' @export
 curve_process.lspl_term <- function(term, x, label) {
   operator <- term$operator
-  if (!is.null(term$knots) || operator$order > 8L) {
+  if (!is.null(term$knots)) {
     return(NULL)
   }
   values <- distinct_values(x)

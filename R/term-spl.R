@@ -37,7 +37,12 @@ spl <- function(x, order = 2, knots = NULL, lambda = NULL, df = NULL, by = NULL,
 #' @export
 curve_spec.spl_term <- function(term, x, label, count = NULL) {
   period <- term$period
-  values <- distinct_values(x, period)
+  # With given knots, the distinct values matter only if they could be those knots.
+  values <- if (!has_positions(term)) {
+    distinct_values(x, period)
+  } else {
+    rust_few_distinct(x, length(term$knots)) %||% x
+  }
   check_distinct(values, if (is.null(period)) term$order else 1L, label)
   knots <- if (!has_positions(term)) {
     ends <- if (is.null(period)) values else c(values, values[[1L]] + period)
@@ -50,15 +55,25 @@ curve_spec.spl_term <- function(term, x, label, count = NULL) {
   if (is.null(period) && length(knots) <= term$order) {
     abort("`spl()` of order ", term$order, " needs at least ", term$order + 1L, " `knots`.")
   }
+  complete <- is.null(period) && identical(knots, values)
+  if (complete && has_tight_cluster(knots, term$order)) {
+    return(curve_spec(lspl(operator = linear_operator(double(term$order))), values, label))
+  }
   spec <- polynomial_spec(
     list(kind = "bspline", knots = knots, degree = 2L * term$order - 1L),
     list(kind = "derivative", order = term$order),
     list(list(kind = if (is.null(period)) "natural" else "periodic")),
     "knots", values, label, rust_range(x)
   )
-  spec$complete <- is.null(period) && identical(knots, values)
-  spec$process <- if (spec$complete) list(order = term$order)
+  spec$complete <- complete
+  spec$process <- if (complete) list(order = term$order)
   spec
+}
+
+# B-splines carry a slope through a cluster of knots only in the differences of their coefficients,
+# which rounding ruins if it is tight. The states of the same curve as an L-spline do not suffer.
+has_tight_cluster <- function(knots, order) {
+  order > 1L && any(diff(knots, lag = 3L) < 1e-8 * (knots[[length(knots)]] - knots[[1L]]))
 }
 
 #' @export

@@ -236,3 +236,35 @@ test_that("terms refuse what has no meaning, and say why", {
   expect_refused(tpspl(lambda = 1, df = 3), "not both")
   expect_refused(spl(k0 = 3), "no argument `k0`")
 })
+
+test_that("x that differ only by rounding give the same fit on both solvers", {
+  withr::local_seed(2)
+  entry <- rep(runif(12, 20, 80), each = 8)
+  d <- data.frame(x = (entry + 1:8 / 3) - entry + rnorm(96, sd = 1e-15))
+  d$y <- sin(2 * d$x) + rnorm(96, sd = 0.2)
+  for (order in 2:3) {
+    smoother <- mixspline(y ~ spl(x, order, lambda = 0.01), d)
+    mixed <- mixspline(y ~ spl(x, order, knots = unique(d$x), lambda = 0.01), d)
+    expect_fitted(mixed, fitted(smoother), d$y)
+    expect_same_loglik(mixed, smoother)
+  }
+})
+
+test_that("a penalty matrix keeps its digits and its null space", {
+  d <- wiggly(600, 1900, 2020)
+  knots <- seq(1900, 2020, length.out = 200)
+  splines <- bspline_basis(knots)
+  moved <- transform_penalty(ridge_penalty(), power_basis(knots), splines)
+  expect_same_loglik(
+    mixspline(y ~ genspl(x, splines, moved), d), mixspline(y ~ tpspl(x, 3, knots = knots), d)
+  )
+  few <- knots[c(0:9 * 20 + 1, 200)]
+  for (basis in list(bspline_basis(few), natural_basis(few), bspline_basis(190:202 * 10, 1))) {
+    for (penalty in list(difference_penalty(1), difference_penalty(3), derivative_penalty(1))) {
+      expect_same_loglik(
+        mixspline(y ~ genspl(x, basis, penalty_matrix(basis, penalty)), d),
+        mixspline(y ~ genspl(x, basis, penalty), d)
+      )
+    }
+  }
+})

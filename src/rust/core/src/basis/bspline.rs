@@ -254,13 +254,16 @@ impl BSplines {
         (0..self.size()).map(coefficient).collect()
     }
 
-    /// The centre and half-width of the range.
+    /// The median knot and its distance from the farther end. Powers about that point keep their
+    /// digits where most knots are, even if one is far away.
     pub fn frame(&self) -> (f64, f64) {
         let (low, high) = self.intervals.ends();
-        (low + 0.5 * (high - low), 0.5 * (high - low))
+        let (knots, count) = (self.intervals.knots(), self.intervals.count());
+        let centre = 0.5 * knots[count / 2] + 0.5 * knots[count.div_ceil(2)];
+        (centre, (centre - low).max(high - centre))
     }
 
-    /// The coefficients of a power of x, with the range mapped to [-1, 1].
+    /// The coefficients of a power of x, with the range mapped into [-1, 1].
     pub fn unit_monomial(&self, power: usize) -> Vec<f64> {
         let (centre, scale) = self.frame();
         self.monomial(centre, scale, power)

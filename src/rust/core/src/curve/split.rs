@@ -28,13 +28,24 @@ pub struct Orthonormal {
     pub inverse: DMatrix<f64>,
 }
 
+/// Sums over each run of points in one interval, so that sorted points seldom touch `band`.
 #[inline(always)]
-fn add_outer_products(width: usize, first: &[u32], values: &[f64], band: &mut [f64]) {
-    for (&first, values) in first.iter().zip(values.chunks_exact(width)) {
-        let block = &mut band[first as usize * width..][..width * width];
-        for (i, row) in block.chunks_exact_mut(width).enumerate() {
-            add_multiple(row, values[i], &values[i..]);
+fn add_outer_products(
+    first: &[u32],
+    values: &[f64],
+    sums: &mut [f64],
+    width: usize,
+    band: &mut [f64],
+) {
+    let mut points = values.chunks_exact(width);
+    for run in first.chunk_by(|a, b| a == b) {
+        sums.fill(0.0);
+        for values in points.by_ref().take(run.len()) {
+            for i in 0..width {
+                (i..width).for_each(|j| sums[i * width + j - i] += values[i] * values[j]);
+            }
         }
+        add_multiple(&mut band[run[0] as usize * width..], 1.0, sums);
     }
 }
 
@@ -44,14 +55,15 @@ fn gram_band(basis: &dyn LocalBasis, x: &[f64]) -> Vec<f64> {
     let mut band = vec![0.0; basis.size() * width];
     let mut first = vec![0; BLOCK.min(x.len())];
     let mut values = vec![0.0; first.len() * width];
+    let mut sums = vec![0.0; width * width];
     for x in x.chunks(BLOCK) {
         let (first, values) = (&mut first[..x.len()], &mut values[..x.len() * width]);
         basis.locate(x, first);
         basis.evaluate(x, first, 0, values);
         match width {
-            2 => add_outer_products(2, first, values, &mut band),
-            4 => add_outer_products(4, first, values, &mut band),
-            _ => add_outer_products(width, first, values, &mut band),
+            2 => add_outer_products(first, values, &mut [0.0; 4], 2, &mut band),
+            4 => add_outer_products(first, values, &mut [0.0; 16], 4, &mut band),
+            _ => add_outer_products(first, values, &mut sums, width, &mut band),
         }
     }
     band
@@ -198,7 +210,7 @@ impl Unsplit {
         }
         let map = product(&self.map, &keep);
         let root = product(&self.root, &keep);
-        let centring = metric.centring(&self.null, &map)?;
+        let mut centring = metric.centring(&self.null, &map)?;
         let entries = (0..root.nrows()).flat_map(|i| root.values(i));
         if !entries.map(|value| value * value).sum::<f64>().is_normal() {
             return Err(Error::Numerical(
@@ -206,11 +218,17 @@ impl Unsplit {
                     .into(),
             ));
         }
+        // Orthogonal columns keep a solver from mistaking nearly collinear ones for aliased.
+        let inverse = metric.orthonormalise(&self.null)?.inverse;
+        let change = &inverse / inverse.get(0).copied().unwrap_or(1.0);
+        let mut reported = self.reported;
+        change.solve_upper_triangular_mut(&mut reported);
+        change.solve_upper_triangular_mut(&mut centring);
         Ok(Curve {
             offset: None,
-            null: DMatrix::from_iterator(basis.size(), count, self.null.into_iter().flatten()),
+            null: DMatrix::from_vec(basis.size(), count, self.null.concat()) * change,
             has_constant: self.has_constant,
-            reported: self.reported,
+            reported,
             centring,
             basis,
             map,

@@ -1,12 +1,14 @@
 //! The root and null space of a user's penalty matrix `S` (Welham, slide 27).
 //!
-//! Polynomials are tested against `S` first, so that the usual null spaces come out exact. A
-//! Cholesky decomposition with pivoting and unit diagonal then finds the root and any other null
-//! vectors. It reveals the rank of badly scaled matrices, which eigenvalues do not, in `O(K^3)`.
+//! Polynomials are tested against `S` first, and divided out as `S = D'W D`, where `D` gives the
+//! coefficients of a derivative. The usual null spaces so come out exact, and `W` is far better
+//! conditioned than `S`. A Cholesky decomposition of `W`, with pivoting and a unit diagonal, finds
+//! the root and any other null vectors. It reveals the rank of badly scaled matrices, which
+//! eigenvalues do not, in at most `O(K^3)`.
 
-use super::Factored;
+use super::{differences, Factored};
 use crate::basis::{check_dense, Basis, Family};
-use crate::curve::algebra::{add_multiple, dot, largest, pivot_rows, product, transpose};
+use crate::curve::algebra::{add_multiple, dot, largest, product, select, transpose};
 use crate::error::{Error, Result};
 use crate::runtime::check_interrupt;
 use crate::sparse::SparseRows;
@@ -59,15 +61,15 @@ fn count_polynomials(basis: &Basis, matrix: &DMatrix<f64>) -> Result<usize> {
 }
 
 /// Rows of `R`, each with its pivot, such that `R'R` is `matrix` with a unit or zero diagonal.
-fn pivoted_cholesky(mut matrix: DMatrix<f64>, most: usize) -> Result<Vec<(usize, Vec<f64>)>> {
+fn pivoted_cholesky(mut matrix: DMatrix<f64>) -> Result<Vec<(usize, Vec<f64>)>> {
     let size = matrix.nrows();
     let mut remaining: Vec<usize> = (0..size).collect();
     let mut rows = Vec::new();
-    while rows.len() < most {
+    loop {
         check_interrupt()?;
         let diagonal = |at: &usize| matrix[(remaining[*at], remaining[*at])];
         let best = (0..remaining.len()).max_by(|a, b| diagonal(a).total_cmp(&diagonal(b)));
-        let Some(best) = best.filter(|at| diagonal(at) > 4.0 * size as f64 * f64::EPSILON) else {
+        let Some(best) = best.filter(|at| diagonal(at) > ROUNDING * size as f64) else {
             break;
         };
         let (pivot, norm) = (remaining[best], diagonal(&best).sqrt());
@@ -104,6 +106,79 @@ fn null_vector(rows: &[(usize, Vec<f64>)], free: usize, size: usize) -> Vec<f64>
     vector
 }
 
+/// The rows and columns before `first` hold only rounding error.
+fn check_symmetric(matrix: &DMatrix<f64>, first: usize) -> Result<()> {
+    let size = |i: usize| matrix[(i, i)].abs().sqrt();
+    let differs = |(i, j): (usize, usize)| {
+        (matrix[(i, j)] - matrix[(j, i)]).abs() > DEFECT * size(i) * size(j)
+    };
+    match (first..matrix.nrows())
+        .flat_map(|j| (first..j).map(move |i| (i, j)))
+        .any(differs)
+    {
+        true => Err(Error::input("The penalty matrix is not symmetric.")),
+        false => Ok(()),
+    }
+}
+
+/// `D`, whose null space is the polynomials. Row `i` ends at column `i + polynomials`.
+fn reduction(basis: &Basis, polynomials: usize) -> SparseRows {
+    let size = basis.size();
+    if basis.family == Family::Power {
+        return select(size, polynomials..size);
+    }
+    // With every polynomial of the degree, these are the jumps of the top derivative.
+    let order = polynomials.min(basis.splines.degree);
+    let mut map = basis.splines.derivative_map(order);
+    if order < polynomials {
+        map = product(
+            &differences(1, map.nrows() - 1, map.nrows(), map.nrows()),
+            &map,
+        );
+    }
+    let outer = (map.ncols() - size) / 2;
+    let inner = select(map.nrows(), (outer..).take(size - polynomials));
+    product(&product(&inner, &map), &transpose(&basis.coordinates()))
+}
+
+/// The upper triangle of `W`, from the outermost diagonal of `S` inwards. Rounding error then stays
+/// within the band, and does not pile up along it.
+fn divide(matrix: &DMatrix<f64>, reduction: &SparseRows) -> Result<DMatrix<f64>> {
+    let (count, columns) = (reduction.nrows(), transpose(reduction));
+    let order = matrix.nrows() - count;
+    let mut reduced = DMatrix::zeros(count, count);
+    for l in (0..count).rev() {
+        check_interrupt()?;
+        for k in 0..=l {
+            let (mut known, mut weight) = (0.0, 0.0);
+            for (i, left) in columns.row(k) {
+                for (j, right) in columns.row(l + order) {
+                    known += left * reduced[(i, j)] * right;
+                    weight = if (i, j) == (k, l) {
+                        left * right
+                    } else {
+                        weight
+                    };
+                }
+            }
+            reduced[(k, l)] = (matrix[(k, l + order)] - known) / weight;
+        }
+    }
+    Ok(reduced)
+}
+
+/// A solution of `D a = derivative`.
+fn integrate(reduction: &SparseRows, derivative: &[f64]) -> Vec<f64> {
+    let mut solution = vec![0.0; reduction.ncols()];
+    for (i, target) in derivative.iter().enumerate() {
+        let known: f64 = reduction.row(i).map(|(j, value)| value * solution[j]).sum();
+        if let Some((j, value)) = reduction.row(i).last() {
+            solution[j] = (target - known) / value;
+        }
+    }
+    solution
+}
+
 pub fn factor(basis: &Basis, matrix: &DMatrix<f64>) -> Result<Factored> {
     let size = basis.size();
     check_dense(size)?;
@@ -114,47 +189,39 @@ pub fn factor(basis: &Basis, matrix: &DMatrix<f64>) -> Result<Factored> {
         )));
     }
     let polynomials = count_polynomials(basis, matrix)?;
-    // In a power basis the rows and columns of unpenalised powers hold only rounding error.
-    let blank = usize::from(basis.family == Family::Power) * polynomials;
-    let unit = |i: usize| Some(matrix[(i, i)].abs().sqrt()).filter(|&unit| unit > 0.0);
-    let fallback = matrix.amax().sqrt().max(f64::MIN_POSITIVE);
-    let units: Vec<f64> = (0..size).map(|i| unit(i).unwrap_or(fallback)).collect();
-    let scaled = DMatrix::from_fn(size, size, |i, j| match i.min(j) < blank {
-        true => 0.0,
-        false => matrix[(i, j)] / units[i] / units[j],
+    check_symmetric(
+        matrix,
+        usize::from(basis.family == Family::Power) * polynomials,
+    )?;
+    let reduction = reduction(basis, polynomials);
+    let reduced = match basis.family {
+        Family::Power => matrix.view_range(polynomials.., polynomials..).into_owned(),
+        _ => divide(matrix, &reduction)?,
+    };
+    let unit = |i: usize| Some(reduced[(i, i)].abs().sqrt()).filter(|&unit| unit > 0.0);
+    let fallback = reduced.amax().sqrt().max(f64::MIN_POSITIVE);
+    let count = reduced.nrows();
+    let units: Vec<f64> = (0..count).map(|i| unit(i).unwrap_or(fallback)).collect();
+    let scaled = DMatrix::from_fn(count, count, |i, j| {
+        reduced[(i.min(j), i.max(j))] / units[i] / units[j]
     });
-    if (&scaled - scaled.transpose()).amax() > DEFECT {
-        return Err(Error::input("The penalty matrix is not symmetric."));
-    }
-    let mut rows = pivoted_cholesky((&scaled + scaled.transpose()) * 0.5, size - polynomials)?;
-    let mut free = vec![true; size];
-    let mut root = SparseRows::new(size);
-    for (pivot, row) in &mut rows {
-        free[*pivot] = false;
+    let mut rows = pivoted_cholesky(scaled)?;
+    let mut free = vec![true; count];
+    let mut root = SparseRows::new(count);
+    rows.iter_mut().for_each(|(_, row)| {
         row.iter_mut()
             .zip(&units)
-            .for_each(|(value, unit)| *value *= unit);
+            .for_each(|(value, unit)| *value *= unit)
+    });
+    for (pivot, row) in &rows {
+        free[*pivot] = false;
         root.push_row(row.iter().copied().enumerate());
     }
-
-    // The polynomials stand for the free coefficients that determine them best.
-    let coordinates = basis.coordinates();
-    let free: Vec<usize> = (0..size).filter(|&j| free[j]).collect();
-    let at_free = |power: usize| {
-        let coefficients = coordinates.times(&basis.splines.unit_monomial(power));
-        free.iter().map(|&j| coefficients[j]).collect()
-    };
-    let taken = match basis.family {
-        Family::Power => (0..polynomials).collect(),
-        _ => pivot_rows((0..polynomials).map(at_free).collect()),
-    };
     let functions = basis.functions()?;
-    let others = (0..free.len()).filter(|at| !taken.contains(at));
+    let other = |j: usize| functions.times(&integrate(&reduction, &null_vector(&rows, j, count)));
     Ok(Factored {
-        root: product(&root, &coordinates),
+        root: product(&product(&root, &reduction), &basis.coordinates()),
         polynomials,
-        others: others
-            .map(|at| functions.times(&null_vector(&rows, free[at], size)))
-            .collect(),
+        others: (0..count).filter(|&j| free[j]).map(other).collect(),
     })
 }

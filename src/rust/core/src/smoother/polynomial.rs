@@ -8,7 +8,7 @@
 
 use nalgebra::DMatrix;
 
-pub const MAX_ORDER: usize = 8;
+pub const MAX_ORDER: usize = super::MAX_STATES;
 
 pub fn factorial(n: usize) -> f64 {
     (2..=n).map(|k| k as f64).product()
