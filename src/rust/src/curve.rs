@@ -160,7 +160,7 @@ fn rust_lspline_curve(operator: Robj, knots: &[f64], distinct: &[f64]) -> Robj {
 fn rust_visible_functions(operator: Robj, distinct: &[f64]) -> Robj {
     respond(|| {
         let operator = read_operator(&Fields::new(&operator)?)?;
-        let kernel = Kernel::new(&operator, (distinct[0], distinct[distinct.len() - 1]))?;
+        let kernel = Kernel::new(&operator, distinct)?;
         Ok(r_positions(&kernel.sample(distinct)?.orthonormal.kept))
     })
 }

@@ -4,7 +4,7 @@
 //! interval `i`. Function `j` lives on `t[j]..t[j + p + 1]`, where `t` is the knots, in internal
 //! units, with `p` more at each end. Evaluation costs `O(p^2)` a point, with no division.
 
-use super::Intervals;
+use super::{frame, Intervals};
 use crate::curve::LocalBasis;
 use crate::error::{Error, Result};
 use crate::sparse::SparseRows;
@@ -109,7 +109,7 @@ impl BSplines {
         })
     }
 
-    pub fn intervals(&self) -> &Intervals {
+    pub(crate) fn intervals(&self) -> &Intervals {
         &self.intervals
     }
 
@@ -254,13 +254,8 @@ impl BSplines {
         (0..self.size()).map(coefficient).collect()
     }
 
-    /// The median knot and its distance from the farther end. Powers about that point keep their
-    /// digits where most knots are, even if one is far away.
     pub fn frame(&self) -> (f64, f64) {
-        let (low, high) = self.intervals.ends();
-        let (knots, count) = (self.intervals.knots(), self.intervals.count());
-        let centre = 0.5 * knots[count / 2] + 0.5 * knots[count.div_ceil(2)];
-        (centre, (centre - low).max(high - centre))
+        frame(self.intervals.knots())
     }
 
     /// The coefficients of a power of x, with the range mapped into [-1, 1].

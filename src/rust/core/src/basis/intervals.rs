@@ -5,6 +5,14 @@ use crate::error::{Error, Result};
 
 const BUCKETS_PER_INTERVAL: usize = 8;
 
+/// The median of sorted knots, and its distance from the farther end. Powers about that point keep
+/// their digits where most knots are, even if one is far away.
+pub fn frame(knots: &[f64]) -> (f64, f64) {
+    let last = knots.len() - 1;
+    let centre = 0.5 * knots[last / 2] + 0.5 * knots[last.div_ceil(2)];
+    (centre, (centre - knots[0]).max(knots[last] - centre))
+}
+
 /// Strictly increasing knots. Intervals are closed on the left, and the outer two are unbounded.
 #[derive(Clone)]
 pub struct Intervals {

@@ -5,7 +5,7 @@
 //! orthonormal over the distinct x. A function that those x cannot tell from the earlier ones, such
 //! as a sine that is zero at them all, is left out, as `lm()` leaves out an aliased column.
 
-use super::{Operator, Process};
+use super::{frame, Operator, Process};
 use crate::curve::algebra::largest;
 use crate::curve::polynomial::raw_powers;
 use crate::curve::split::{Metric, Orthonormal};
@@ -21,7 +21,7 @@ const MOST_GROWTH: f64 = 1e11;
 pub struct Kernel<'a> {
     operator: &'a Operator,
     process: Process,
-    /// The centre and half-width of the range.
+    /// The centre and scale of the powers.
     frame: (f64, f64),
     /// Where the solutions without a closed form have unit states.
     anchor: f64,
@@ -35,15 +35,16 @@ pub struct Sampled {
 }
 
 impl<'a> Kernel<'a> {
-    pub fn new(operator: &'a Operator, (low, high): (f64, f64)) -> Result<Self> {
+    pub fn new(operator: &'a Operator, knots: &[f64]) -> Result<Self> {
+        let (low, high) = (knots[0], knots[knots.len() - 1]);
         let process = Process::balanced(operator, high - low)?;
-        let half = 0.5 * (high - low);
         let size = |gap: f64| {
             process
                 .transition(gap)
                 .map_or(f64::INFINITY, |t| t.matrix.amax())
         };
-        let growths = [low + half, low, high].map(|at| (size(low - at).max(size(high - at)), at));
+        let growths =
+            [0.5 * low + 0.5 * high, low, high].map(|at| (size(low - at).max(size(high - at)), at));
         let least = growths
             .into_iter()
             .reduce(|a, b| if b.0 < 0.1 * a.0 { b } else { a });
@@ -58,7 +59,7 @@ impl<'a> Kernel<'a> {
         Ok(Self {
             operator,
             process,
-            frame: (low + half, half),
+            frame: frame(knots),
             anchor,
         })
     }

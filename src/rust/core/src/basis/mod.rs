@@ -13,7 +13,7 @@ mod operator;
 pub use bridge::Bridge;
 pub use bspline::{BSplines, Beyond, Padding};
 pub use distinct::{distinct, distinct_phases, few_distinct};
-pub use intervals::Intervals;
+use intervals::{frame, Intervals};
 pub use kernel::Kernel;
 pub use operator::{Operator, Process};
 

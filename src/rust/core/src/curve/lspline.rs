@@ -30,7 +30,7 @@ fn minimise_others(root: &SparseRows, kept: &[usize]) -> Result<(SparseRows, Spa
 /// The curve, and which of the operator's unpenalised functions the `distinct` x can see.
 pub fn build(operator: &Operator, knots: &[f64], distinct: &[f64]) -> Result<(Curve, Vec<usize>)> {
     let (m, bridge) = (operator.order(), Bridge::new(knots, operator)?);
-    let kernel = Kernel::new(operator, (knots[0], knots[knots.len() - 1]))?;
+    let kernel = Kernel::new(operator, knots)?;
     let sampled = kernel.sample(distinct)?;
     let states = kernel.states(knots, m)?;
     let is_dense = knots != distinct && knots.len() <= MOST_DENSE_KNOTS;

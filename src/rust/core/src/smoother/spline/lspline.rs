@@ -42,7 +42,7 @@ impl LSpline {
     pub fn new(operator: &Operator, times: &[f64], scale: f64) -> Result<Self> {
         let mut knots = times.to_vec();
         knots.dedup();
-        let kernel = Kernel::new(operator, (knots[0], knots[knots.len() - 1]))?;
+        let kernel = Kernel::new(operator, &knots)?;
         let sampled = kernel.sample(&knots)?;
         let mut reported = sampled.orthonormal.inverse;
         if reported.nrows() < operator.order() {
