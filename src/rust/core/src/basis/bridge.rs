@@ -12,13 +12,14 @@
 //! end knots the curve solves `L f = 0`. A point costs two transitions and `O(m^2)`.
 
 use super::{Intervals, Operator, Process};
-use crate::curve::algebra::{add_multiple, dot};
+use crate::curve::algebra::{add_multiple, dot, product};
 use crate::curve::LocalBasis;
 use crate::error::Result;
 use crate::ode::Transition;
 use crate::runtime::check_interrupt;
 use crate::smoother::{Step, MAX_STATES};
 use crate::sparse::SparseRows;
+use nalgebra::DMatrix;
 
 #[derive(Clone)]
 pub struct Bridge {
@@ -69,6 +70,56 @@ impl Bridge {
             }
         }
         root
+    }
+
+    /// Whether each knot is so close to the last that `chain` should tie it on. A solver's rounding
+    /// error grows as the gap to the power `1 - m`.
+    pub fn close_knots(&self) -> Vec<bool> {
+        const LONGEST_CHAIN: usize = 64;
+        let (low, high) = self.intervals.ends();
+        let usual = (high - low) / self.intervals.count() as f64;
+        let fraction = 1e-6_f64.powf(1.0 / (self.process.order() - 1).max(1) as f64);
+        let limit = (fraction * usual).min(1.0 / self.process.scale);
+        let links = self.intervals.knots().windows(2).scan(0, |length, ends| {
+            let is_close = ends[1] - ends[0] < limit && *length < LONGEST_CHAIN;
+            *length = if is_close { *length + 1 } else { 0 };
+            Some(is_close)
+        });
+        [false].into_iter().chain(links).collect()
+    }
+
+    /// The map to the states, and the root, when the coefficients of each `close` knot are its
+    /// innovation `s+ - X s`. The huge weight of a tiny gap then multiplies no difference.
+    pub fn chain(&self, close: &[bool]) -> Result<(SparseRows, SparseRows)> {
+        let (m, knots) = (self.process.order(), self.intervals.knots());
+        let (mut map, mut block) = (SparseRows::new(self.size()), DMatrix::zeros(m, 0));
+        for (knot, &is_close) in close.iter().enumerate() {
+            block = match is_close {
+                true => {
+                    self.process
+                        .transition(knots[knot] - knots[knot - 1])?
+                        .matrix
+                        * block
+                }
+                false => DMatrix::zeros(m, 0),
+            };
+            let carried = block.ncols();
+            block.resize_horizontally_mut(carried + m, 0.0);
+            block.columns_mut(carried, m).fill_diagonal(1.0);
+            for row in block.row_iter() {
+                map.push_row((knot * m - carried..).zip(row.iter().copied()));
+            }
+        }
+        let states = self.root();
+        let (mapped, mut root) = (product(&states, &map), SparseRows::new(self.size()));
+        for row in 0..states.nrows() {
+            let knot = row / m + 1;
+            match close[knot] {
+                true => root.push_row(states.row(row).filter(|entry| entry.0 >= knot * m)),
+                false => root.push_row(mapped.row(row)),
+            }
+        }
+        Ok((map, root))
     }
 
     /// The knot from which the process reaches `x`.

@@ -35,10 +35,16 @@ pub fn build(operator: &Operator, knots: &[f64], distinct: &[f64]) -> Result<(Cu
     let states = kernel.states(knots, m)?;
     let is_dense = knots != distinct && knots.len() <= MOST_DENSE_KNOTS;
 
+    let close: Vec<bool> = bridge
+        .close_knots()
+        .iter()
+        .map(|&close| close && !is_dense)
+        .collect();
+
     // A derivative is held at zero only for a function that the values at the knots miss.
     let mut weights = support(&bridge, distinct);
     for (j, weight) in weights.iter_mut().enumerate() {
-        *weight = if j % m == 0 { weight.max(0.01) } else { 1e-9 };
+        *weight = f64::from(!close[j / m]) * if j % m == 0 { weight.max(0.01) } else { 1e-9 };
     }
     let weighted = |column: &Vec<f64>| column.iter().zip(&weights).map(|(a, w)| a * w).collect();
     let mut held = pivot_rows(states.iter().map(weighted).collect());
@@ -49,7 +55,7 @@ pub fn build(operator: &Operator, knots: &[f64], distinct: &[f64]) -> Result<(Cu
     let free: Vec<usize> = (0..bridge.size()).filter(is_free).collect();
     let (map, root) = match is_dense {
         true => minimise_others(&bridge.root(), &free)?,
-        false => (select(bridge.size(), free.iter().copied()), bridge.root()),
+        false => bridge.chain(&close)?,
     };
     held.iter_mut()
         .for_each(|j| *j = free.partition_point(|other| other < j));
