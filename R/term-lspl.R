@@ -11,7 +11,8 @@
 #' part of the curve between them.
 #'
 #' With more than 500 knots that are not at every distinct `x`, the pieces join with `m - 1`
-#' continuous derivatives, for an operator of order `m`, and not with the usual `2m - 2`.
+#' continuous derivatives, for an operator of order `m`, and not with the usual `2m - 2`. Unless
+#' the curve stands alone with its default knots, their number times `m^2` can be ten million.
 #'
 #' @inheritParams spl
 #' @param operator The operator, from [harmonics()] or [linear_operator()].

@@ -41,7 +41,8 @@ such as a sine that is zero at all of them, is left out, so the data then say no
 part of the curve between them.
 
 With more than 500 knots that are not at every distinct \code{x}, the pieces join with \code{m - 1}
-continuous derivatives, for an operator of order \code{m}, and not with the usual \verb{2m - 2}.
+continuous derivatives, for an operator of order \code{m}, and not with the usual \verb{2m - 2}. Unless
+the curve stands alone with its default knots, their number times \code{m^2} can be ten million.
 }
 \examples{
 deaths <- data.frame(time = c(time(ldeaths)), count = c(ldeaths))

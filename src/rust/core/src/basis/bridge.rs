@@ -14,12 +14,15 @@
 use super::{Intervals, Operator, Process};
 use crate::curve::algebra::{add_multiple, dot, product};
 use crate::curve::LocalBasis;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ode::Transition;
 use crate::runtime::check_interrupt;
 use crate::smoother::{Step, MAX_STATES};
 use crate::sparse::SparseRows;
 use nalgebra::DMatrix;
+
+/// The limit on the number of knots times the square of the order.
+const MOST_ENTRIES: usize = 10_000_000;
 
 #[derive(Clone)]
 pub struct Bridge {
@@ -35,6 +38,12 @@ impl Bridge {
         let intervals = Intervals::new(knots)?;
         let process = Process::balanced(operator, knots[knots.len() - 1] - knots[0])?;
         let m = process.order();
+        let most = MOST_ENTRIES / (m * m);
+        if knots.len() > most {
+            return Err(Error::Limit(format!(
+                "An L-spline of order {m} can have {most} knots in this model. Give fewer `knots`."
+            )));
+        }
         let mut rows = Vec::with_capacity(intervals.count() * 2 * m * m);
         for ends in knots.windows(2) {
             check_interrupt()?;
