@@ -29,8 +29,10 @@ const NEGLIGIBLE: f64 = 1e-14;
 const RESOLVED: f64 = 1e-10;
 /// The most by which a fit may magnify the decomposition's rounding error.
 const MAGNIFICATION: f64 = 1e7;
-/// The sparse search costs about this many multiplications for each effect of each response.
-const SPARSE_COST: usize = 30_000;
+/// The sparse fit of a response costs like this many multiplications for each effect and each row.
+const SPARSE_COST: (f64, f64) = (3e4, 500.0);
+/// The most multiplications in the decomposition, which cannot be interrupted.
+const MAX_COST: f64 = 2e9;
 /// The most values in a dense copy of the design.
 const MAX_VALUES: usize = 1 << 22;
 
@@ -74,13 +76,15 @@ fn suits(model: &Model, responses: usize) -> bool {
             && !scale.columns.is_empty()
             && scale.smoothness == Smoothness::Estimated
     );
+    let (effects, rows) = (size as f64, spec.frame.nrows as f64);
+    let sparse = responses as f64 * (SPARSE_COST.0 * effects + SPARSE_COST.1 * rows);
     one_curve
         && spec.residual_start().is_empty()
         && spec.curves.iter().all(|curve| curve.0.offset.is_none())
         && model.fixed.constant.is_some()
         && spec.frame.nrows > model.fixed.rank() + 1
         && spec.frame.nrows * size <= MAX_VALUES
-        && size * (10 * size + 4 * spec.frame.nrows) <= SPARSE_COST * responses.min(size.max(50))
+        && effects * effects * (10.0 * effects + 4.0 * rows) <= sparse.min(MAX_COST)
 }
 
 /// `[Z X]`, whitened.
