@@ -20,8 +20,13 @@ column_indices <- function(fits, i) {
 # Rewrites the call and the formula to take some columns of the response, so `update()` works.
 narrow_response <- function(fit, fits, columns) {
   known <- names(fits)
-  named <- !is.null(known) && identical(match(known[columns], known, incomparables = c("", NA)), columns)
-  narrow <- function(response) bquote(.(response)[, .(if (named) known[columns] else as.double(columns))])
+  named <- identical(match(known[columns], known, incomparables = c("", NA)), columns)
+  narrow <- function(response) {
+    if (head_of(response) == "cbind" && length(response) == length(fits) + 1L) {
+      return(if (length(columns) == 1L) response[[columns + 1L]] else response[c(1L, columns + 1L)])
+    }
+    bquote(.(response)[, .(if (named) known[columns] else as.double(columns))])
+  }
   fit$call <- fits$call
   fit$formula <- fits$formula
   if (is.null(fits$call$formula)) {
@@ -41,13 +46,20 @@ bare_column <- function(fits, j) {
   }
   frame <- column_frame(fits$model, j, fits$na_action)
   active <- active_frame(frame)
-  fitted <- unname(fits$fitted.values[!is.na(fits$model[[1L]][, j]), j])[active_rows(frame) %||% TRUE]
-  fitted <- fitted - (frame_offset(block$design, active) %||% 0)
+  fitted <- unname(fits$fitted.values[!is.na(fits$model[[1L]][, j]), j])
+  fitted <- fitted[active_rows(frame) %||% TRUE] - (frame_offset(block$design, active) %||% 0)
   solution <- block_solution(block, fits$place[[j]], active, fits$method, fitted)
   suppressWarnings(
     new_fit(solution, frame, fits$method, fits$formula, fits$call),
     classes = "mixspline_warning_convergence"
   )
+}
+
+# The same, giving results for the rows of its frame only, whatever `na.action` was.
+unpadded_column <- function(fits, j) {
+  fit <- bare_column(fits, j)
+  fit$na.action <- NULL
+  fit
 }
 
 column_fit <- function(fits, j) {
@@ -71,7 +83,8 @@ fitted_columns <- function(fits) which(is.na(unname(fits$failure)))
     abort("`[[` picks one column. Use `[` for several.")
   }
   if (!is.na(x$failure[[j]])) {
-    abort("Column ", code(column_labels(x$model)[[j]]), " could not be fitted. ", x$failure[[j]], class = "columns")
+    label <- code(column_labels(x$model)[[j]])
+    abort("Column ", label, " could not be fitted. ", x$failure[[j]], class = "columns")
   }
   column_fit(x, j)
 }
@@ -112,7 +125,8 @@ as.list.mixspline_many <- function(x, ...) {
 #' @export
 str.mixspline_many <- function(object, ...) {
   cat("Fits to", length(object), "responses, held as a ")
-  utils::str(unclass(object)[c("call", "fitted.values", "coefficients", column_figures, "failure")], ...)
+  shown <- c("call", "fitted.values", "coefficients", column_figures, "failure")
+  str(unclass(object)[shown], ...)
 }
 
 #' @importFrom stats getCall

@@ -9,10 +9,10 @@ grow_batches <- function(problem, knots) {
   outcomes <- lapply(seq_len(ncol(y)), function(j) {
     problem$y <- y[, j]
     knots$fit <- function(problem) trial_result(trials, problem, y, j)
-    tryCatch(fit_with_knots(problem, knots)$result$trial, mixspline_error = function(error) NA_character_)
+    tryCatch(fit_with_knots(problem, knots)$result$trial, mixspline_error = function(error) NA)
   })
   groups <- split(seq_len(ncol(y)), unlist(outcomes))
-  unname(Map(function(key, columns) merge_batches(trials[[key]]$batches, columns), names(groups), groups))
+  lapply(names(groups), function(key) merge_batches(trials[[key]]$batches, groups[[key]]))
 }
 
 remembering <- function(build) {
@@ -34,8 +34,9 @@ trial_result <- function(trials, problem, y, j) {
     # Knots that a quarter of the columns have wanted are fitted for as many columns again.
     trial$reached <- if (4L * trial$asked >= j) min(2L * j, ncol(y)) else j
     problem$y <- y
-    trial$latest <- tryCatch(fit_batch(problem, j:trial$reached), mixspline_error = function(error) NULL)
-    trial$places <- match(j:trial$reached, trial$latest$columns)
+    ahead <- j:trial$reached
+    trial$latest <- tryCatch(fit_batch(problem, ahead), mixspline_error = function(error) NULL)
+    trial$places <- match(ahead, trial$latest$columns)
     trial$first <- j
     trial$batches <- c(trial$batches, if (!is.null(trial$latest)) list(trial$latest))
   }

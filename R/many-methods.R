@@ -83,11 +83,7 @@ fitted.mixspline_many <- function(object, ...) {
 # A matrix like the fitted values, from `values(fit)` for the rows of each column's own frame.
 by_column <- function(fits, values) {
   columns <- fitted_columns(check_format(fits))
-  pieces <- lapply(columns, function(j) {
-    fit <- bare_column(fits, j)
-    fit$na.action <- NULL
-    values(fit)
-  })
+  pieces <- lapply(columns, function(j) values(unpadded_column(fits, j)))
   stats::naresid(fits$na.action, on_frame_rows(fits, pieces, columns))
 }
 
@@ -97,7 +93,8 @@ residuals.mixspline_many <- function(object, type = c("response", "pearson", "no
   if (type != "response") {
     return(by_column(object, function(fit) residuals(fit, type)))
   }
-  stats::naresid(object$na.action, -(check_format(object)$fitted.values - as.vector(object$model[[1L]])))
+  fitted <- check_format(object)$fitted.values
+  stats::naresid(object$na.action, as.vector(object$model[[1L]]) - fitted)
 }
 
 #' @export
@@ -109,11 +106,7 @@ simulate.mixspline_many <- function(object, nsim = 1, seed = NULL, ...) {
   nsim <- check_count(nsim, "nsim", max = floor(5e8 / length(check_format(object)$fitted.values)))
   with_seed(seed, {
     columns <- fitted_columns(object)
-    draws <- lapply(columns, function(j) {
-      fit <- bare_column(object, j)
-      fit$na.action <- NULL
-      simulate(fit, nsim, ...)
-    })
+    draws <- lapply(columns, function(j) simulate(unpadded_column(object, j), nsim, ...))
     lapply(stats::setNames(seq_len(nsim), paste0("sim_", seq_len(nsim))), function(k) {
       stats::napredict(object$na.action, on_frame_rows(object, lapply(draws, .subset2, k), columns))
     })
@@ -129,14 +122,17 @@ stacked_components <- function(fits) {
     lapply(values, `[`, present)
   )
   structure(as_frame(table, .set_row_names(nrow(present))),
-    correlations = stacked_correlations(fits, labels), class = c("mixspline_components", "data.frame")
+    correlations = stacked_correlations(fits, labels),
+    class = c("mixspline_components", "data.frame")
   )
 }
 
 stacked_correlations <- function(fits, labels) {
   columns <- fitted_columns(fits)
   if (length(columns) > 0L && !is.null(correlations(bare_column(fits, columns[[1L]])))) {
-    do.call(rbind, lapply(columns, function(j) cbind(response = labels[[j]], correlations(bare_column(fits, j)))))
+    do.call(rbind, lapply(columns, function(j) {
+      cbind(response = labels[[j]], correlations(bare_column(fits, j)))
+    }))
   }
 }
 
@@ -145,10 +141,11 @@ summary.mixspline_many <- function(object, ...) {
   lambda <- check_format(object)$components$lambda
   lambda <- lambda[rowSums(!is.na(lambda)) > 0L, , drop = FALSE]
   lambdas <- lapply(seq_len(nrow(lambda)), function(k) lambda[k, ])
-  names(lambdas) <- if (nrow(lambda) == 1L) "lambda" else paste0("lambda.", rownames(lambda), recycle0 = TRUE)
+  names(lambdas) <- paste0("lambda.", rownames(lambda), recycle0 = TRUE)
+  if (length(lambdas) == 1L) names(lambdas) <- "lambda"
   table <- c(
-    list(response = column_labels(object$model)), unclass(object)[c("nobs", "sigma", "edf")], lambdas,
-    list(logLik = object$loglik, converged = object$converged, failure = object$failure)
+    list(response = column_labels(object$model)), unclass(object)[c("nobs", "sigma", "edf")],
+    lambdas, list(logLik = object$loglik, converged = object$converged, failure = object$failure)
   )
   as_frame(lapply(table, unname), .set_row_names(length(object)))
 }
@@ -156,15 +153,15 @@ summary.mixspline_many <- function(object, ...) {
 #' @export
 print.mixspline_many <- function(x, digits = 4L, ...) {
   table <- summary(x)
-  cat("Mixed-model spline fits by ", x$method, " to ", big_number(length(x)), " responses\n", sep = "")
+  cat("Fits by", x$method, "to", big_number(length(x)), "responses\n")
   cat("Formula: ", deparse1(x$formula), "\n\n", sep = "")
   shown <- if (length(x) <= 10L) length(x) else 6L
   print_table(utils::head(table[!(names(table) %in% c("converged", "failure"))], shown), digits)
-  if (shown < length(x)) cat("and", big_number(length(x) - shown), "more, which `summary()` lists\n")
-  if (!all(is.na(x$failure))) cat("\n", failure_text(x), "\n", sep = "")
-  if (!all(x$converged, na.rm = TRUE)) {
-    cat("\n", about_columns(table$response[which(!x$converged)], "the search did not converge.\n"), sep = "")
+  if (shown < length(x)) {
+    cat("and", big_number(length(x) - shown), "more, which `summary()` lists\n")
   }
+  if (!all(is.na(x$failure))) cat("\n", failure_text(x), "\n", sep = "")
+  if (!all(x$converged, na.rm = TRUE)) cat("\n", convergence_text(x), "\n", sep = "")
   invisible(x)
 }
 
@@ -172,6 +169,11 @@ print.mixspline_many <- function(x, digits = 4L, ...) {
 #' @export
 plot.mixspline_many <- function(x, columns = NULL, ...) {
   shown <- column_indices(check_format(x), columns %||% utils::head(fitted_columns(x), 6L))
-  with_panels(length(shown), for (j in shown) plot(x[[j]], ...))
+  labels <- names(x) %||% paste("column", seq_along(x$failure))
+  with_panels(length(shown), for (j in shown) {
+    fit <- x[[j]]
+    fit$design$response <- labels[[j]]
+    plot(fit, ...)
+  })
   invisible(x)
 }

@@ -4,13 +4,12 @@
 #' @export
 predict.mixspline_many <- function(object, newdata = NULL, deriv = 0,
                                    se.fit = FALSE, # nolint: object_name_linter.
-                                   interval = c("none", "confidence", "prediction", "simultaneous"),
-                                   level = 0.95,
+                                   interval = "none", level = 0.95,
                                    re.form = NULL, # nolint: object_name_linter.
                                    wrt = NULL, ...) {
   check_format(object)
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
-  interval <- check_choice(interval, "interval", c("none", "confidence", "prediction", "simultaneous"))
+  interval <- check_choice(interval, "interval", eval(formals(predict.mixspline)$interval))
   check_level(level)
   spread <- if (check_flag(se.fit, "se.fit")) "variance" else "none"
   parts <- if (interval == "none" && ...length() == 0L) {
@@ -19,9 +18,7 @@ predict.mixspline_many <- function(object, newdata = NULL, deriv = 0,
   left <- setdiff(fitted_columns(object), unlist(lapply(parts, `[[`, "columns")))
   labels <- column_labels(object$model)
   singles <- each_column(left, labels, function(j) {
-    fit <- bare_column(object, j)
-    fit$na.action <- NULL
-    predict(fit, newdata, deriv, se.fit, interval, level, re.form, wrt, ...)
+    predict(unpadded_column(object, j), newdata, deriv, se.fit, interval, level, re.form, wrt, ...)
   })
   parts <- c(parts, Map(single_prediction, singles, left))
   matrices <- join_predictions(parts, object, own_rows = is.null(newdata))
@@ -37,9 +34,9 @@ block_predictions <- function(fits, newdata, asked, spread) {
   parts <- lapply(groups[lengths(groups) > 1L], function(columns) {
     block <- fits$blocks[[fits$block[[columns[[1L]]]]]]
     if (is.null(block$fit)) {
-      tryCatch(block_prediction(fits, block, columns, newdata, asked, spread), mixspline_error = function(error) {
-        list(columns = columns, error = error)
-      })
+      tryCatch(block_prediction(fits, block, columns, newdata, asked, spread),
+        mixspline_error = function(error) list(columns = columns, error = error)
+      )
     }
   })
   unname(parts[lengths(parts) > 0L])
@@ -47,7 +44,8 @@ block_predictions <- function(fits, newdata, asked, spread) {
 
 block_prediction <- function(fits, block, columns, newdata, asked, spread) {
   frame <- block_frame(fits$model, block$rows, columns)
-  rows <- query_rows(block_fit(block, frame, fits$formula), newdata, asked$deriv, asked$wrt, asked$re_form)
+  fit <- block_fit(block, frame, fits$formula)
+  rows <- query_rows(fit, newdata, asked$deriv, asked$wrt, asked$re_form)
   shared <- rows$nrows > 0L && (spread == "none" || length(rough_curves(block$design, rows)) == 0L)
   result <- if (shared) block_posterior(block, fits$place[columns], frame, rows, spread)
   # Each fit warns of its own predictions that the data do not determine.
@@ -55,7 +53,9 @@ block_prediction <- function(fits, block, columns, newdata, asked, spread) {
     return(NULL)
   }
   matrices <- list(fit = result$mean)
-  if (spread == "variance") matrices$se.fit <- sqrt(replace(result$variance, is.na(result$variance), NA))
+  if (spread == "variance") {
+    matrices$se.fit <- sqrt(replace(result$variance, is.na(result$variance), NA))
+  }
   list(columns = columns, matrices = lapply(matrices, in_rows, rows))
 }
 
@@ -79,7 +79,8 @@ join_predictions <- function(parts, fits, own_rows) {
   if (any(failed)) {
     reasons <- rep(NA_character_, length(fits))
     for (part in parts[failed]) reasons[part$columns] <- conditionMessage(part$error)
-    warn("Some columns have no predictions.\n", reason_lines(reasons, column_labels(fits$model)), class = "columns")
+    lines <- reason_lines(reasons, column_labels(fits$model))
+    warn("Some columns have no predictions.\n", lines, class = "columns")
   }
   parts <- parts[!failed]
   lapply(stats::setNames(nm = names(parts[[1L]]$matrices)), function(name) {

@@ -5,11 +5,15 @@
 
 # The ordinary solution for response number `place` of a block. `frame` has that column's active
 # rows, and `fitted` its fitted values there, without any offset.
-block_solution <- function(block, place, frame, method, fitted) UseMethod("block_solution", block$solver)
+block_solution <- function(block, place, frame, method, fitted) {
+  UseMethod("block_solution", block$solver)
+}
 
 # The `mean` and, if `spread` is "variance", the `variance` of a query's complete rows, each with
 # a column for each of `places`, which are the responses in `frame`. NULL if this needs each fit.
-block_posterior <- function(block, places, frame, rows, spread) UseMethod("block_posterior", block$solver)
+block_posterior <- function(block, places, frame, rows, spread) {
+  UseMethod("block_posterior", block$solver)
+}
 
 shared_parts <- function(parsed, model, method) {
   y <- model$frame[[1L]]
@@ -18,9 +22,9 @@ shared_parts <- function(parsed, model, method) {
   gaps <- anyNA(y)
   attempt <- function(columns, rows) {
     frame <- block_frame(model$frame, rows, columns)
-    tryCatch(solve_together(parsed, model, method, frame, rows, columns), mixspline_error = function(error) {
-      list(list(columns = columns, error = error))
-    })
+    tryCatch(solve_together(parsed, model, method, frame, rows, columns),
+      mixspline_error = function(error) list(list(columns = columns, error = error))
+    )
   }
   if (length(columns) < 2L) {
     return(list())
@@ -61,12 +65,17 @@ block_fit <- function(block, frame, formula) {
 solve_together <- function(parsed, model, method, frame, rows, columns) {
   active <- active_frame(frame)
   design <- smoother_design(parsed, active)
-  parts <- if (is.null(design)) mixed_parts(parsed, active, method) else smoother_parts(design, active, method)
+  parts <- if (is.null(design)) {
+    mixed_parts(parsed, active, method)
+  } else {
+    smoother_parts(design, active, method)
+  }
+  total <- nrow(model$frame)
   lapply(parts, function(part) {
     part$block$design[c("expressions", "inputs")] <- model[c("expressions", "inputs")]
     part$block$rows <- rows
     part$fitted <- fitted_everywhere(part, block_frame(frame, NULL, part$columns))
-    if (!is.null(rows)) part$fitted <- part$fitted[match(seq_len(nrow(model$frame)), rows), , drop = FALSE]
+    if (!is.null(rows)) part$fitted <- take_rows(part$fitted, match(seq_len(total), rows))
     part$columns <- columns[part$columns]
     part
   })
@@ -80,8 +89,9 @@ fitted_everywhere <- function(part, frame) {
   active <- active_rows(frame)
   if (!is.null(active)) {
     fitted <- fitted[match(seq_len(nrow(frame)), active), , drop = FALSE]
-    idle <- query_rows(block_fit(part$block, frame, NULL), frame_rows(frame, -active), evaluated = TRUE)
-    fitted[-active, ] <- block_posterior(part$block, seq_along(part$columns), frame, idle, "none")$mean
+    fit <- block_fit(part$block, frame, NULL)
+    idle <- query_rows(fit, frame_rows(frame, -active), evaluated = TRUE)
+    fitted[-active, ] <- block_posterior(part$block, seq_len(ncol(fitted)), frame, idle, "none")$mean
   }
   if (anyNA(frame[[1L]])) fitted[is.na(frame[[1L]])] <- NA
   fitted
@@ -114,7 +124,7 @@ smoother_parts <- function(design, frame, method) {
     parameter_count = result$rank + 1L + (is.null(problem$lambda) && is.null(problem$df)),
     coefficients = with_row_names(coefficients, vapply(design$fixed, `[[`, "", "name")),
     components = lapply(components, with_row_names, c(design$terms[[1L]]$label, "Residual")),
-    block = list(design = design, solver = structure(list(lambda = result$lambda), class = "smoother_solver"))
+    block = list(design = design, solver = structure(result["lambda"], class = "smoother_solver"))
   )))
 }
 
@@ -142,9 +152,12 @@ block_posterior.smoother_solver <- function(block, places, frame, rows, spread) 
 mixed_parts <- function(parsed, frame, method) {
   start <- mixed_start(parsed, frame, method)
   problem <- start$problem
-  settled <- !any(start$knots$count < start$knots$limit, na.rm = TRUE)
-  batches <- if (settled) list(fit_batch(problem, seq_len(ncol(problem$y)))) else grow_batches(problem, start$knots)
-  lapply(batches, function(batch) mixed_part(batch, with_curves(start$design, batch$curves), problem))
+  batches <- if (any(start$knots$count < start$knots$limit, na.rm = TRUE)) {
+    grow_batches(problem, start$knots)
+  } else {
+    list(fit_batch(problem, seq_len(ncol(problem$y))))
+  }
+  lapply(batches, mixed_part, start$design, problem)
 }
 
 # The `values` for those of the `columns` that could be fitted.
@@ -160,6 +173,7 @@ fit_batch <- function(problem, columns) {
 }
 
 mixed_part <- function(batch, design, problem) {
+  design <- with_curves(design, batch$curves)
   values <- batch$values
   example <- mixed_solution(batch$shape, design, problem)
   count <- nrow(values$lambda)
@@ -168,7 +182,7 @@ mixed_part <- function(batch, design, problem) {
   blank <- function(count) matrix(NA_real_, count, length(batch$columns))
   unpenalised <- round(example$components$edf[seq_len(count)] - batch$shape$term_edf)
   components <- list(
-    variance = values$variance[rows, , drop = FALSE], std.error = values$variance_se[rows, , drop = FALSE],
+    variance = take_rows(values$variance, rows), std.error = take_rows(values$variance_se, rows),
     lambda = rbind(values$lambda, blank(length(residuals) + 1L)),
     edf = rbind(values$term_edf + unpenalised, blank(length(residuals)), problem$nrows - values$edf)
   )
@@ -191,7 +205,9 @@ refill <- function(shape, values) {
   }
   sizes <- vapply(shape, function(part) length(unlist(part)), 0L)
   before <- cumsum(sizes) - sizes
-  for (i in which(sizes > 0L)) shape[[i]] <- refill(shape[[i]], values[before[[i]] + seq_len(sizes[[i]])])
+  for (i in which(sizes > 0L)) {
+    shape[[i]] <- refill(shape[[i]], values[before[[i]] + seq_len(sizes[[i]])])
+  }
   shape
 }
 
@@ -213,7 +229,7 @@ block_posterior.mixed_solver <- function(block, places, frame, rows, spread) {
     parameters = block$solver$shape$parameters, estimates = values$parameters,
     orthogonal = any(values$orthogonal == 1)
   ))
-  query <- list(nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms), spread = spread)
+  query <- c(rows[c("nrows", "pieces")], list(terms = as.integer(rows$terms), spread = spread))
   both <- matrix(from_rust(rust_many_posterior(problem, query)), ncol = length(places))
   if (spread == "none") {
     return(list(mean = add_offset(both, rows)))
@@ -222,5 +238,5 @@ block_posterior.mixed_solver <- function(block, places, frame, rows, spread) {
   process <- vapply(seq_along(places), function(k) {
     numeric(rows$nrows) + process_spread(design, values$variance[, k], rows, spread)
   }, numeric(rows$nrows))
-  list(mean = add_offset(both[first, , drop = FALSE], rows), variance = both[-first, , drop = FALSE] + process)
+  list(mean = add_offset(take_rows(both, first), rows), variance = take_rows(both, -first) + process)
 }

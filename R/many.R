@@ -3,7 +3,7 @@
 # Beside `format`, `call`, `formula`, `method` and `na.action`, the object has
 #
 # model             the frame, whose first column is the matrix, missing values and all
-# fitted.values     and `coefficients` and each of `components`: matrices, a column for each response
+# fitted.values     and `coefficients` and each of `components`: a column for each response
 # sigma, loglik     and the other `column_figures`: vectors, NA for a column that was not fitted
 # failure           NA, or why the column was not fitted
 # blocks            what the solvers need to rebuild the fits. Column j is number `place[j]` of
@@ -54,7 +54,7 @@ with_plain_responses <- function(model) {
     for (name in setdiff(model$inputs, used)) model$frame[[name]] <- NULL
     model$inputs <- intersect(model$inputs, used)
   }
-  model$na_action <- model$na_action %||% getOption("na.action", "na.omit")
+  model$na_action <- trimmed_value(model$na_action %||% getOption("na.action", "na.omit"))
   if (anyNA(y)) {
     # An `na.action` that refuses missing values refuses them for the whole matrix.
     partial <- match(TRUE, colSums(is.na(y)) %% nrow(y) > 0L)
@@ -86,7 +86,8 @@ column_frame <- function(frame, j, na_action) {
   frame <- without_missing(frame, names(frame)[[1L]], na_action)
   own <- attr(frame, "na.action")
   omitted <- c(unclass(before), stats::setNames(positions[own], names(own)))
-  structure(frame, na.action = if (length(omitted) > 0L) structure(sort(omitted), class = oldClass(own)))
+  omitted <- if (length(omitted) > 0L) structure(sort(omitted), class = oldClass(own))
+  structure(frame, na.action = omitted)
 }
 
 # Column names, with numbers for those that lack one.
@@ -136,14 +137,16 @@ failure_text <- function(fits) {
   )
 }
 
+convergence_text <- function(fits) {
+  about_columns(
+    column_labels(fits$model)[which(!fits$converged)],
+    "The search for the parameters did not converge, so the fit may not be the best."
+  )
+}
+
 report_columns <- function(fits) {
   if (!all(is.na(fits$failure))) warn(failure_text(fits), class = "columns")
-  if (!all(fits$converged, na.rm = TRUE)) {
-    warn(class = "convergence", about_columns(
-      column_labels(fits$model)[which(!fits$converged)],
-      "the search for the variance parameters did not converge, so the fit may not be the best."
-    ))
-  }
+  if (!all(fits$converged, na.rm = TRUE)) warn(convergence_text(fits), class = "convergence")
 }
 
 # A part is the outcome for some `columns`: an `error`, or a `block` with its estimates. Those are
@@ -154,10 +157,13 @@ single_part <- function(fit, column, frame) {
     return(list(columns = column, error = fit))
   }
   fitted <- matrix(NA_real_, nrow(frame))
-  fitted[if (nrow(fit$model) < nrow(frame)) !is.na(frame[[1L]][, column]) else TRUE] <- fit$fitted.values
+  rows <- if (nrow(fit$model) < nrow(frame)) !is.na(frame[[1L]][, column]) else TRUE
+  fitted[rows] <- fit$fitted.values
+  terms <- list(fit$components$term, NULL)
   c(unclass(fit)[column_figures], list(
-    columns = column, block = list(fit = fit), fitted = fitted, coefficients = as.matrix(fit$coefficients),
-    components = lapply(fit$components[component_figures], matrix, dimnames = list(fit$components$term, NULL))
+    columns = column, block = list(fit = fit), fitted = fitted,
+    coefficients = as.matrix(fit$coefficients),
+    components = lapply(fit$components[component_figures], matrix, dimnames = terms)
   ))
 }
 

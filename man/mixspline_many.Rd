@@ -26,7 +26,7 @@
   newdata = NULL,
   deriv = 0,
   se.fit = FALSE,
-  interval = c("none", "confidence", "prediction", "simultaneous"),
+  interval = "none",
   level = 0.95,
   re.form = NULL,
   wrt = NULL,

@@ -48,14 +48,16 @@ test_that("intervals, new levels and re.form are each column's own", {
   new <- data.frame(x = c(1.5, NA, 3), id = c("2", "1", "new"))
   for (interval in c("confidence", "prediction")) {
     bands <- predict(fits, new, interval = interval, level = 0.9)
-    expect_equal(sapply(bands, `[`, TRUE, 2L), predict(second, new, interval = interval, level = 0.9))
+    alone <- predict(second, new, interval = interval, level = 0.9)
+    expect_equal(sapply(bands, `[`, TRUE, 2L), alone)
   }
   bands <- predict(fits, interval = "confidence", se.fit = TRUE)
   expect_named(bands, c("fit", "lwr", "upr", "se.fit", "df", "residual.scale"))
   expect_equal(bands$upr[, 2], predict(second, interval = "confidence")[, "upr"])
-  expect_equal(predict(fits, new, se.fit = TRUE)$se.fit[, 2], predict(second, new, se.fit = TRUE)$se.fit)
+  errors <- predict(fits, new, se.fit = TRUE)$se.fit
+  expect_equal(errors[, 2], predict(second, new, se.fit = TRUE)$se.fit)
   third <- update(second, y[, 3] ~ .)
-  expect_equal(predict(fits, new, se.fit = TRUE)$se.fit[, 3], predict(third, new, se.fit = TRUE)$se.fit)
+  expect_equal(errors[, 3], predict(third, new, se.fit = TRUE)$se.fit)
   expect_equal(predict(fits, new, re.form = NA)[, 3], predict(third, new, re.form = NA))
   expect_identical(dim(predict(fits, new[1, ])), c(1L, 4L))
   expect_error(predict(fits, new, sefit = TRUE), "sefit", class = "mixspline_error")
@@ -73,7 +75,7 @@ test_that("simulate() gives matrices with each column's mean and noise", {
   expect_identical(draws, simulate(fits, nsim = 200, seed = 1))
   expect_identical(is.na(draws$sim_1), is.na(fitted(fits)))
   noise <- do.call(rbind, lapply(draws, function(y) (y - fitted(fits)) * sqrt(data$w)))
-  expect_equal(sqrt(colMeans(noise^2, na.rm = TRUE)) / sigma(fits), rep(1, 4L), tolerance = 0.03, ignore_attr = TRUE)
+  expect_lt(max(abs(sqrt(colMeans(noise^2, na.rm = TRUE)) / sigma(fits) - 1)), 0.03)
 })
 
 test_that("print() and plot() show the columns", {
@@ -94,7 +96,8 @@ test_that("responses come as any matrix, and one column is an ordinary fit", {
   both <- mixspline(cbind(mpg, hp) ~ spl(wt), mtcars)
   expect_equal(fitted(both)[, "hp"], fitted(mixspline(hp ~ spl(wt), mtcars)))
   expect_equal(fitted(smoothing_spline(mtcars$wt, as.matrix(mtcars[c("mpg", "hp")]))), fitted(both))
-  expect_equal(coef(smoothing_spline(mtcars$wt, mtcars[c("mpg", "hp")])), coef(both), ignore_attr = TRUE)
+  expect_equal(sigma(smoothing_spline(mtcars$wt, mtcars[c("mpg", "hp")])), sigma(both))
+  expect_identical(formula(both[["hp"]])[[2L]], quote(hp))
   counts <- matrix(rpois(60, 20), 20)
   expect_identical(coef(smoothing_spline(1:20, counts)), coef(smoothing_spline(1:20, counts + 0)))
 })

@@ -17,7 +17,8 @@ environment(fit_columns) <- globalenv()
 uses <- function(results) {
   lapply(unlist(results, recursive = FALSE), function(fits) {
     one <- if (inherits(fits, "mixspline_many")) fits[[2]] else fits
-    list(fitted(fits), predict(fits, data[1:3, ], se.fit = TRUE), variance_components(fits), vcov(one))
+    predictions <- predict(fits, data[1:3, ], se.fit = TRUE)
+    list(fitted(fits), predictions, variance_components(fits), vcov(one))
   })
 }
 

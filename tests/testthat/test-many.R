@@ -20,7 +20,8 @@ test_that("correlated errors, group variances and GCV apply to each column", {
   set.seed(2)
   data <- many_data(3L)
   errors <- ar1(~ time | id, variance = ~g)
-  fits <- expect_columns_alone(function(data) mixspline(y ~ pspl(x, knots = 8), data, residual = errors), data)
+  fit <- function(data) mixspline(y ~ pspl(x, knots = 8), data, residual = errors)
+  fits <- expect_columns_alone(fit, data)
   expect_identical(attr(variance_components(fits), "correlations")$response, colnames(data$y))
   expect_columns_alone(function(data) mixspline(y ~ pspl(x), data, method = "GCV"), data)
   expect_columns_alone(function(data) mixspline(y ~ spl(x), data, method = "GCV"), data)
@@ -31,7 +32,8 @@ test_that("each column chooses its own knots", {
   data <- data.frame(x = seq(0, 1, length.out = 200))
   data$y <- sin(outer(data$x, rep(c(3, 3, 150, 3, 80), 4L))) + rnorm(4000L, sd = 0.1)
   colnames(data$y) <- letters[1:20]
-  fits <- expect_columns_alone(function(data) mixspline(y ~ pspl(x), data), data, columns = c(1, 3, 15, 18, 19))
+  fit <- function(data) mixspline(y ~ pspl(x), data)
+  fits <- expect_columns_alone(fit, data, columns = c(1, 3, 15, 18, 19))
   expect_gt(fits[[3]]$design$curves[[1]]$knots, fits[[1]]$design$curves[[1]]$knots)
 })
 
@@ -43,7 +45,8 @@ test_that("the shared spectrum finds interior optima and both boundaries", {
   data$y[, 59:60] <- cbind(1 + data$x, sin(data$x))
   colnames(data$y) <- seq_len(60L)
   lambdas <- NULL
-  for (formula in c(y ~ pspl(x, knots = 32, diff = 1), y ~ pspl(x, knots = 32, diff = 4), y ~ tpspl(x, knots = 32))) {
+  p_splines <- c(y ~ pspl(x, knots = 32, diff = 1), y ~ pspl(x, knots = 32, diff = 4))
+  for (formula in c(p_splines, y ~ tpspl(x, knots = 32))) {
     fit <- function(data) mixspline(formula, data)
     fits <- expect_columns_alone(fit, data, data.frame(x = c(0.11, 1.05)), columns = 1:8)
     lambdas <- c(lambdas, summary(fits)$lambda[1:8])
@@ -59,7 +62,9 @@ test_that("a column that cannot be fitted is reported and spares the rest", {
   data$y[-(1:2), 3] <- NA
   data$y[, 5:6] <- NA
   for (formula in c(y ~ spl(x), y ~ pspl(x), y ~ spl(x) + (1 | id))) {
-    expect_warning(fits <- mixspline(formula, data), "4 of 6 columns", class = "mixspline_warning_columns")
+    expect_warning(fits <- mixspline(formula, data), "4 of 6 columns",
+      class = "mixspline_warning_columns"
+    )
     expect_match(fits$failure[["y1"]], "infinite in row 4")
     expect_match(fits$failure[["y3"]], "2 distinct values")
     expect_identical(unname(colSums(is.na(predict(fits, data[1:2, ])))), c(2, 0, 2, 0, 2, 2))
@@ -74,18 +79,22 @@ test_that("a column that cannot be fitted is reported and spares the rest", {
 test_that("faults of the whole model are errors", {
   set.seed(6)
   data <- many_data(3L)
-  expect_error(mixspline(y ~ spl(g), data), "`g` must be numeric", class = "mixspline_error")
-  expect_error(smoothing_spline(1:3, matrix("a", 3, 2)), "`y` must be numeric", class = "mixspline_error")
-  expect_error(predict(mixspline(y ~ spl(x), data), data["z"]), "lacks `x`", class = "mixspline_error")
+  refused <- function(code, message) expect_error(code, message, class = "mixspline_error")
+  refused(mixspline(y ~ spl(g), data), "`g` must be numeric")
+  refused(smoothing_spline(1:3, matrix("a", 3, 2)), "`y` must be numeric")
+  refused(predict(mixspline(y ~ spl(x), data), data["z"]), "lacks `x`")
   data$y[[1]] <- NA
-  expect_error(mixspline(y ~ spl(x), data, na.action = na.fail), "missing values", class = "mixspline_error")
+  refused(mixspline(y ~ spl(x), data, na.action = na.fail), "missing values")
 })
 
 test_that("a column may lack a whole level", {
   set.seed(7)
   data <- many_data(4L)
   data$y[data$id == 1, 1:2] <- NA
-  fits <- expect_columns_alone(function(data) mixspline(y ~ id + spl(x), data), data, data[c(20, 40), ])
-  expect_warning(predicted <- predict(fits, data[1, ]), "has not seen", class = "mixspline_warning_columns")
+  fit <- function(data) mixspline(y ~ id + spl(x), data)
+  fits <- expect_columns_alone(fit, data, data[c(20, 40), ])
+  expect_warning(predicted <- predict(fits, data[1, ]), "has not seen",
+    class = "mixspline_warning_columns"
+  )
   expect_identical(as.vector(is.na(predicted)), c(TRUE, TRUE, FALSE, FALSE))
 })
