@@ -45,6 +45,7 @@
 #' @export
 anova.mixspline <- function(object, ..., nsim = NULL) {
   fits <- labelled_fits(list(object, ...), as.list(substitute(list(object, ...)))[-1L])
+  lapply(fits, check_fit)
   if (any(vapply(fits, inherits, NA, "odespline"))) {
     abort(
       "`anova()` has no test for differential equations. Use `confint()` for rates, ",

@@ -3,14 +3,13 @@
 # Positions of the columns that `i` picks.
 column_indices <- function(fits, i) {
   if (is.factor(i)) i <- as.character(i)
-  positions <- if (is.character(i)) {
-    match(i, names(fits))
-  } else if (is.logical(i) || (is.numeric(i) && !anyNA(i) && (all(i >= 0) || all(i <= 0)))) {
-    seq_along(fits$failure)[i]
+  if (is.character(i)) {
+    if (!all(i %in% names(fits))) {
+      abort("The response has no column ", code(setdiff(i, names(fits))), ".")
+    }
+    i <- match(i, names(fits))
   }
-  if (is.character(i) && anyNA(positions)) {
-    abort("The response has no column ", code(i[is.na(positions)]), ".")
-  }
+  positions <- tryCatch(seq_along(fits$failure)[i], error = function(error) NULL)
   if (length(positions) == 0L || anyNA(positions)) {
     abort("Pick columns by name, or by number from 1 to ", length(fits), ".")
   }
@@ -64,9 +63,14 @@ unpadded_column <- function(fits, j) {
 
 column_fit <- function(fits, j) {
   fit <- narrow_response(bare_column(fits, j), fits, j)
-  label <- label_of(fit$formula[[2L]])
   fit$design$expressions[[1L]] <- fit$formula[[2L]]
-  names(fit$model)[[1L]] <- names(fit$design$expressions)[[1L]] <- fit$design$response <- label
+  rename_response(fit, label_of(fit$formula[[2L]]))
+}
+
+rename_response <- function(fit, label) {
+  if (!(label %in% names(fit$model))) {
+    names(fit$model)[[1L]] <- names(fit$design$expressions)[[1L]] <- fit$design$response <- label
+  }
   fit
 }
 

@@ -169,11 +169,7 @@ print.mixspline_many <- function(x, digits = 4L, ...) {
 #' @export
 plot.mixspline_many <- function(x, columns = NULL, ...) {
   shown <- column_indices(check_format(x), columns %||% utils::head(fitted_columns(x), 6L))
-  labels <- names(x) %||% paste("column", seq_along(x$failure))
-  with_panels(length(shown), for (j in shown) {
-    fit <- x[[j]]
-    fit$design$response <- labels[[j]]
-    plot(fit, ...)
-  })
+  labels <- paste0(if (is.null(names(x))) "column ", column_labels(x$model))
+  with_panels(length(shown), for (j in shown) plot(rename_response(x[[j]], labels[[j]]), ...))
   invisible(x)
 }

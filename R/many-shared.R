@@ -91,7 +91,8 @@ fitted_everywhere <- function(part, frame) {
     fitted <- fitted[match(seq_len(nrow(frame)), active), , drop = FALSE]
     fit <- block_fit(part$block, frame, NULL)
     idle <- query_rows(fit, frame_rows(frame, -active), evaluated = TRUE)
-    fitted[-active, ] <- block_posterior(part$block, seq_len(ncol(fitted)), frame, idle, "none")$mean
+    places <- seq_len(ncol(fitted))
+    fitted[-active, ] <- block_posterior(part$block, places, frame, idle, "none")$mean
   }
   if (anyNA(frame[[1L]])) fitted[is.na(frame[[1L]])] <- NA
   fitted
@@ -238,5 +239,6 @@ block_posterior.mixed_solver <- function(block, places, frame, rows, spread) {
   process <- vapply(seq_along(places), function(k) {
     numeric(rows$nrows) + process_spread(design, values$variance[, k], rows, spread)
   }, numeric(rows$nrows))
-  list(mean = add_offset(take_rows(both, first), rows), variance = take_rows(both, -first) + process)
+  variance <- take_rows(both, -first) + process
+  list(mean = add_offset(take_rows(both, first), rows), variance = variance)
 }
