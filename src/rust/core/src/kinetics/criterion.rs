@@ -134,17 +134,26 @@ impl<'a> Criterion<'a> {
         for j in problem.free() {
             point[j] += 0.01 * ((j + 2) as f64).sqrt();
         }
-        let rank = problem.with_smoother(data, &point, |smoother, _| Ok(smoother.rank()));
         let unknown = data.series.iter().flat_map(|run| &run.known);
-        let unknown = || unknown.filter(|value| value.is_none()).count();
-        let rank = unless_overflow(rank)?.unwrap_or_else(unknown);
+        let unknown = unknown.filter(|value| value.is_none()).count();
         let squares = data.response.iter().zip(&data.weights);
-        Ok(Self {
+        let mut criterion = Self {
             problem,
             data,
-            contrasts: data.times.len() as f64 - rank as f64,
+            contrasts: data.times.len() as f64 - unknown as f64,
             rounding: 1e-26 * squares.map(|(y, w)| w * y * y).sum::<f64>() + f64::MIN_POSITIVE,
-        })
+        };
+        criterion.contrasts = criterion
+            .contrasts_at(&point)?
+            .unwrap_or(criterion.contrasts);
+        Ok(criterion)
+    }
+
+    /// The rows less the initial amounts that they can estimate at these rates.
+    pub fn contrasts_at(&self, point: &[f64]) -> Result<Option<f64>> {
+        let count =
+            |smoother: &Smoother, _: &Propagator| Ok((smoother.nobs() - smoother.rank()) as f64);
+        unless_overflow(self.problem.with_smoother(self.data, point, count))
     }
 
     /// The residual degrees of freedom of the fit without forcing.

@@ -145,7 +145,7 @@ impl Curves<'_> {
         let smoothness = lambda / top(self.point)?;
         for (mut column, &rate) in slopes.column_iter_mut().zip(&free) {
             for by in [DIFFERENCE, -DIFFERENCE] {
-                let point = &moved(self.point, &[rate], by);
+                let point = &moved(self.point, rate, by);
                 let lambda = problem
                     .lambda
                     .map_or_else(|| Ok(smoothness * top(point)?), Ok)?;

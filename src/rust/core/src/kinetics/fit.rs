@@ -3,7 +3,7 @@
 use super::criterion::{Criterion, Problem};
 use super::data::Data;
 use super::newton::{derivatives, Minimum, Point};
-use super::search::TIE;
+
 use crate::error::{Error, Result};
 use crate::search::{self, best_positive, choose, Local};
 use crate::smoother::{Evaluation, Fitted, Smoother};
@@ -98,7 +98,7 @@ fn order_swaps(criterion: &Criterion, best: &mut Minimum) -> Result<Vec<[usize; 
                 continue;
             }
             let values = criterion.values(&[probe, other])?;
-            if criterion.gain(values[0], values[1]).abs() < TIE {
+            if (values[0] / values[1] - 1.0).abs() < 1e-7 {
                 swaps.push([i, j]);
             }
         }

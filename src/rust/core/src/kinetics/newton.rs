@@ -8,6 +8,8 @@ use nalgebra::{DMatrix, DVector};
 
 /// Coordinates are logarithms, so this is a relative step.
 pub const DIFFERENCE: f64 = 1e-4;
+/// The last coordinate is lambda's, whose curvature does not grow with the rows as rounding does.
+const LAST_DIFFERENCE: f64 = 5e-3;
 const MOST_ITERATIONS: usize = 200;
 
 pub type Point = Vec<f64>;
@@ -21,9 +23,9 @@ pub struct Minimum {
     pub converged: bool,
 }
 
-pub fn moved(point: &[f64], along: &[usize], by: f64) -> Point {
+pub fn moved(point: &[f64], along: usize, by: f64) -> Point {
     let mut point = point.to_vec();
-    along.iter().for_each(|&i| point[i] += by);
+    point[along] += by;
     point
 }
 
@@ -34,21 +36,27 @@ pub fn derivatives(
     value: Option<f64>,
     free: &[usize],
 ) -> Result<(DVector<f64>, DMatrix<f64>)> {
+    let step = |i: usize| match free[i] + 1 == point.len() {
+        true => LAST_DIFFERENCE,
+        false => DIFFERENCE,
+    };
     let mut points = vec![point.to_vec()];
-    for (count, &i) in free.iter().enumerate() {
-        for &j in &free[..=count] {
-            let along = &[i, j][..if i == j { 1 } else { 2 }];
-            points.extend([DIFFERENCE, -DIFFERENCE].map(|by| moved(point, along, by)));
+    for i in 0..free.len() {
+        for j in 0..=i {
+            points.extend([1.0, -1.0].map(|sign| {
+                let once = moved(point, free[i], sign * step(i));
+                moved(&once, free[j], if i == j { 0.0 } else { sign * step(j) })
+            }));
         }
     }
     let mut values = objective(&points[usize::from(value.is_some())..])?;
     values.splice(..0, value);
     let pair = |i: usize, j: usize| &values[1 + i * (i + 1) + 2 * j..][..2];
-    let bend = |i, j| (pair(i, j)[0] + pair(i, j)[1] - 2.0 * values[0]) / DIFFERENCE.powi(2);
-    let slope = |i| (pair(i, i)[0] - pair(i, i)[1]) / (2.0 * DIFFERENCE);
+    let bend = |i, j| pair(i, j)[0] + pair(i, j)[1] - 2.0 * values[0];
+    let slope = |i| (pair(i, i)[0] - pair(i, i)[1]) / (2.0 * step(i));
     let hessian = DMatrix::from_fn(free.len(), free.len(), |i, j| match i == j {
-        true => bend(i, i),
-        false => 0.5 * (bend(i.max(j), i.min(j)) - bend(i, i) - bend(j, j)),
+        true => bend(i, i) / step(i).powi(2),
+        false => (bend(i.max(j), i.min(j)) - bend(i, i) - bend(j, j)) / (2.0 * step(i) * step(j)),
     });
     Ok((DVector::from_fn(free.len(), |i, _| slope(i)), hessian))
 }

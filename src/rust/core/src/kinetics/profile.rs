@@ -101,15 +101,15 @@ impl<'a> Profiler<'a> {
         &self,
         rate: usize,
         limit: f64,
-        ends: [Minimum; 2],
+        mut ends: [Minimum; 2],
         home: &Minimum,
     ) -> Result<Minimum> {
         let mut misses = [0, 1].map(|k| (self.tau(&ends[k]) - limit).min(1e6));
         let (mut zs, mut last_side) = ([0, 1].map(|k| ends[k].point[rate]), None);
-        let [mut inside, _] = ends;
+
         for _ in 0..40 {
             let z = zs[0] + (zs[1] - zs[0]) * misses[0] / (misses[0] - misses[1]);
-            let next = self.hold(rate, z, &inside.point, home)?;
+            let next = self.hold(rate, z, &ends[0].point, home)?;
             let miss = (self.tau(&next) - limit).min(1e6);
             if miss.abs() < 1e-5 {
                 return Ok(next);
@@ -118,12 +118,9 @@ impl<'a> Profiler<'a> {
             if last_side.replace(side) == Some(side) {
                 misses[1 - side] *= 0.5;
             }
-            (zs[side], misses[side]) = (z, miss);
-            if side == 0 {
-                inside = next;
-            }
+            (zs[side], misses[side], ends[side]) = (z, miss, next);
         }
-        Ok(inside)
+        Ok(ends[1].clone())
     }
 
     /// The minimum with tau below `limit` at which the rate is lowest or highest.
@@ -134,13 +131,19 @@ impl<'a> Profiler<'a> {
         found.unwrap_or(&self.minima[0])
     }
 
-    /// Whether the bound of another rate, rather than the data, keeps the likelihood down here.
+    /// Whether something other than the data keeps the likelihood down here: the bound of another
+    /// rate, or a state that is about to decay beyond recovery before the first row.
     fn is_hemmed_in(&self, rate: usize, at: &Minimum) -> Result<bool> {
         let problem = self.criterion.problem;
+        if self.criterion.contrasts_at(&moved(&at.point, rate, 0.1))?
+            > Some(self.criterion.contrasts)
+        {
+            return Ok(true);
+        }
         let inward = |other: usize| {
             let mut bounds = problem.rates[other].bounds.into_iter();
             let side = bounds.position(|bound| other != rate && bound == at.point[other])?;
-            Some(moved(&at.point, &[other], 1.0 - 2.0 * side as f64))
+            Some(moved(&at.point, other, 1.0 - 2.0 * side as f64))
         };
         let points: Vec<Point> = problem.free().into_iter().filter_map(inward).collect();
         let values = self.criterion.values(&points)?;

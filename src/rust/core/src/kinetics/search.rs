@@ -16,10 +16,11 @@ use crate::runtime::report_progress;
 /// Gains in log-likelihood below which a descent takes its last step.
 const ROUGH: f64 = 1e-3;
 pub const FINE: f64 = 1e-6;
-/// Maxima that differ by less than this are equally good.
-pub const TIE: f64 = 1e-5;
+
 /// Maxima this far below the best on a coarse copy are not refined.
 const HOPELESS: f64 = 8.0;
+/// Very many rows are refined first in about this many bins.
+const FINER: usize = 1000;
 /// The step in log(lambda) of a scan.
 pub const SPACING: f64 = 2.0;
 
@@ -143,6 +144,9 @@ impl Criterion<'_> {
 
     /// Adds the minimum below `start`, if it is proper and new.
     fn explore(&self, start: Point, gain: f64, found: &mut Vec<Minimum>) -> Result<()> {
+        if found.iter().any(|old| old.point == start) {
+            return Ok(());
+        }
         let bounds = self.bounds(&start);
         let new = self.descend(start, &bounds, gain, found)?;
         let repeats =
@@ -194,10 +198,10 @@ impl Criterion<'_> {
             return Ok(found);
         }
         let mut starts = spread_out(forced, 1 + count, rates);
-        for minimum in self.contenders(&found) {
-            if let Some(scan) = self.scan(&minimum.point, SPACING)? {
+        for point in self.contenders(&found) {
+            if let Some(scan) = self.scan(&point, SPACING)? {
                 let lowest = scan.best_dip().or(scan.best_forced());
-                starts.extend(lowest.map(|(_, z)| with_last(&minimum.point, z)));
+                starts.extend(lowest.map(|(_, z)| with_last(&point, z)));
             }
         }
         for start in starts.into_iter().rev() {
@@ -212,12 +216,14 @@ impl Criterion<'_> {
     }
 
     /// The minima that might be best once refined: one of each set that ties.
-    fn contenders<'a>(&self, found: &'a [Minimum]) -> Vec<&'a Minimum> {
+    fn contenders(&self, found: &[Minimum]) -> Vec<Point> {
         let mut kept: Vec<&Minimum> = found.iter().collect();
         kept.retain(|other| self.gain(other.value, found[0].value) < HOPELESS);
         kept.dedup_by(|later, earlier| self.gain(later.value, earlier.value) < 0.01 * ROUGH);
-        kept.truncate(4);
-        kept
+        kept.iter()
+            .take(4)
+            .map(|minimum| minimum.point.clone())
+            .collect()
     }
 
     /// The minima, best first. There are none if the system overflows at all rates.
@@ -239,46 +245,53 @@ impl Criterion<'_> {
             };
         }
         let surveyed = rough.survey()?;
-        let mut starts: Vec<Point> = rough
-            .contenders(&surveyed)
+        let unforced = surveyed
             .iter()
-            .map(|m| m.point.clone())
-            .collect();
-        if thinned && !affine {
-            starts.push(problem.guess());
-        }
+            .find(|m| m.point[problem.rates.len()].is_infinite());
+        let unforced = unforced.map_or_else(|| problem.guess(), |m| m.point.clone());
+        let mut starts = rough.contenders(&surveyed);
         let mut found = Vec::new();
-        for start in starts {
-            report_progress("Refining the rates.");
-            match thinned {
-                true => self.refine(&start, &mut found)?,
-                false => self.explore(start, FINE, &mut found)?,
+        if thinned {
+            // Wide bins bend the curve, which counts against the fit without forcing.
+            starts.retain(|start| *start != unforced);
+            starts.insert(0, unforced.clone());
+            starts.extend((!affine).then(|| problem.guess()));
+            if self.data.times.len() > 8 * FINER {
+                let finer = self.data.coarse(FINER, FINER / 10, varying);
+                let finer = Criterion::new(&loose, &finer)?;
+                starts = finer.contenders(&finer.refine(&starts, ROUGH)?);
+            }
+            found = self.refine(&starts, FINE)?;
+        } else {
+            for start in starts {
+                self.explore(start, FINE, &mut found)?;
             }
         }
         if found.is_empty() {
-            let unforced = surveyed
-                .iter()
-                .find(|m| m.point[problem.rates.len()].is_infinite());
-            let start = unforced.map_or_else(|| problem.guess(), |m| m.point.clone());
-            self.explore(start, FINE, &mut found)?;
+            self.explore(unforced, FINE, &mut found)?;
         }
         Ok(found)
     }
 
-    /// Explores from rates that suit a coarse copy, whose lambda says little about all the rows.
-    fn refine(&self, start: &[f64], found: &mut Vec<Minimum>) -> Result<()> {
-        let mut point = with_last(start, f64::INFINITY);
-        if start[start.len() - 1].is_infinite() {
-            self.explore(point.clone(), FINE, found)?;
-            let nearest = found.iter().map(|minimum| &minimum.point);
-            let nearest = nearest.min_by(|a, b| distance(a, start).total_cmp(&distance(b, start)));
-            point = nearest.cloned().unwrap_or(point);
+    /// The minima near rates that suit a coarser copy, whose lambda says little about these rows.
+    fn refine(&self, starts: &[Point], gain: f64) -> Result<Vec<Minimum>> {
+        let mut found = Vec::new();
+        for start in starts {
+            report_progress("Refining the rates.");
+            let mut point = with_last(start, f64::INFINITY);
+            if point == *start {
+                self.explore(point.clone(), gain, &mut found)?;
+                let nearest = found.iter().map(|minimum| &minimum.point);
+                let nearest =
+                    nearest.min_by(|a, b| distance(a, start).total_cmp(&distance(b, start)));
+                point = nearest.cloned().unwrap_or(point);
+            }
+            if self.needs_lambda(&found) {
+                let dip = self.scan(&point, SPACING)?.and_then(|scan| scan.best_dip());
+                let forced = dip.map_or(point.clone(), |(_, z)| with_last(&point, z));
+                self.explore(forced, gain, &mut found)?;
+            }
         }
-        if self.needs_lambda(found) {
-            let dip = self.scan(&point, SPACING)?.and_then(|scan| scan.best_dip());
-            let forced = dip.map_or(point.clone(), |(_, z)| with_last(&point, z));
-            self.explore(forced, FINE, found)?;
-        }
-        Ok(())
+        Ok(found)
     }
 }
