@@ -49,3 +49,16 @@ by_level <- function(z, group) do.call(cbind, lapply(unique(group), function(g) 
 orange <- function() {
   data.frame(y = Orange$circumference, x = Orange$age / 365.25, g = factor(Orange$Tree, ordered = FALSE))
 }
+
+expect_close <- function(actual, expected, tolerance) {
+  expect_lt(max(abs(unlist(actual) / unlist(expected) - 1)), tolerance)
+}
+
+unbalanced <- function(subjects = 14, seed = 1) {
+  withr::local_seed(seed)
+  d <- expand.grid(x = 1:9, id = factor(seq_len(subjects)))
+  d$g <- factor(as.integer(d$id) %% 3)
+  d$y <- sin(d$x / 2) + rnorm(subjects)[d$id] + rnorm(subjects, sd = 0.1)[d$id] * d$x +
+    as.vector(arima.sim(list(ar = 0.5), nrow(d), sd = 0.3))
+  d[sample(nrow(d), 0.7 * nrow(d)), ]
+}

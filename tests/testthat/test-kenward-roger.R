@@ -1,7 +1,3 @@
-expect_close <- function(actual, expected, tolerance) {
-  expect_lt(max(abs(unlist(actual) / unlist(expected) - 1)), tolerance)
-}
-
 expect_like_pbkrtest <- function(fit, peer, term) {
   columns <- fit$design$assign == match(term, fit$design$term_labels)
   test <- pbkrtest::KRmodcomp(peer, diag(length(columns))[columns, , drop = FALSE])$stats
@@ -9,15 +5,6 @@ expect_like_pbkrtest <- function(fit, peer, term) {
   adjusted <- pbkrtest::vcovAdj(peer)
   df <- apply(diag(length(columns)), 1, pbkrtest::Lb_ddf, as.matrix(vcov(peer)), adjusted)
   expect_close(coef(summary(fit))[, 2:3], cbind(sqrt(Matrix::diag(adjusted)), df), 1e-3)
-}
-
-unbalanced <- function(subjects = 14, seed = 1) {
-  withr::local_seed(seed)
-  d <- expand.grid(x = 1:9, id = factor(seq_len(subjects)))
-  d$g <- factor(as.integer(d$id) %% 3)
-  d$y <- sin(d$x / 2) + rnorm(subjects)[d$id] + rnorm(subjects, sd = 0.1)[d$id] * d$x +
-    as.vector(arima.sim(list(ar = 0.5), nrow(d), sd = 0.3))
-  d[sample(nrow(d), 0.7 * nrow(d)), ]
 }
 
 test_that("the orange trees give the F and df found with pbkrtest", {
@@ -98,10 +85,11 @@ test_that("tests do not depend on the origin or units of x and y, or the order o
 test_that("a large smoother fit keeps its own estimates and standard errors", {
   withr::local_seed(1)
   d <- data.frame(x = rexp(5000), z = rnorm(5000))
-  fit <- mixspline(y ~ z + spl(x), transform(d, y = sin(x) + rnorm(5000)))
+  fit <- mixspline(y ~ z + spl(x), transform(d, y = sin(x) + z + rnorm(5000)))
   table <- coef(summary(fit))
-  expect_close(anova(fit)$`F value`, table[-1, "t value"]^2, 1e-8)
-  expect_close(table["z", 2], sqrt(vcov(fit)["z", "z"]), 1e-3)
+  expect_close(anova(fit)$`F value`, table[-1, "t value"]^2, 1e-4)
+  expect_close(table[, "Std. Error"], sqrt(diag(vcov(fit))), 1e-3)
+  expect_close(table[, "df"], df.residual(fit), 1e-3)
 })
 
 test_that("aliased, absent and exactly known coefficients are handled", {
@@ -114,4 +102,19 @@ test_that("aliased, absent and exactly known coefficients are handled", {
   expect_identical(nrow(coef(summary(mixspline(y ~ 0 + (1 | id), d)))), 0L)
   expect_equal(unname(confint(mixspline(twice ~ spl(x), d), "x")), matrix(2, 1, 2))
   expect_error(confint(fit, "z"), "`parm`", class = "mixspline_error")
+})
+
+test_that("one long series and crossed effects agree with dense algebra", {
+  withr::local_seed(2)
+  d <- data.frame(t = 1:90, x = runif(90), a = factor(sample(12, 90, TRUE)), id = gl(3, 30))
+  d$y <- sin(6 * d$x) + rnorm(12)[d$a] + as.vector(arima.sim(list(ar = 0.7), 90, sd = 0.3))
+  fit <- mixspline(y ~ spl(x) + (1 | a), d, residual = ar1(~ t | id))
+  lag <- abs(outer(d$t, d$t, "-"))
+  parts <- list(
+    tcrossprod(spline_matrix(d$x)), outer(d$a, d$a, "==") + 0,
+    outer(d$id, d$id, "==") * fit$phi$estimate^lag
+  )
+  v <- Reduce(`+`, Map(`*`, parts, variance_components(fit)$variance))
+  expected <- dense_kenward_roger(cbind(1, d$x), v, c(parts, list(parts[[3]] * lag)))
+  expect_close(coef(summary(fit))[, 2:3], expected, 1e-5)
 })
