@@ -15,6 +15,8 @@ use crate::random::in_batches;
 
 /// The spacing of the grid in `log t`; a parabola then finds the peak to about three digits.
 const SPACING: f64 = 0.35;
+/// The low bits that hold a step of the grid, which has a few hundred at most.
+const STEPS: u64 = 0x3ff;
 /// Eigenvalues within this ratio are drawn as one chi-squared variable.
 const CLOSE: f64 = 1.01;
 
@@ -73,15 +75,21 @@ pub fn simulate_ratio(
             squares.extend(groups.iter().map(|group| generator.chi_squared(group.1)));
             table.combine(0, &squares, &mut sums);
             let total: f64 = squares.iter().sum();
-            let least = sums.iter().copied().fold(total, f64::min);
-            let Some(best) = sums.iter().position(|&sum| sum == least) else {
+            // Positive numbers are ordered as their bits are, and integers compare faster.
+            let lowest = sums
+                .iter()
+                .zip(0..)
+                .map(|(sum, step)| sum.to_bits() & !STEPS | step);
+            let best = (lowest.min().unwrap_or(0) & STEPS) as usize;
+            let least = sums[best];
+            if least >= total {
                 return 0.0;
-            };
+            }
             let peak = contrasts * (total / least).ln();
             let Some(&[before, _, after]) = sums.get(best.wrapping_sub(1)..best + 2) else {
                 return peak;
             };
-            let (left, right) = ((before / least).ln(), (after / least).ln());
+            let (left, right) = ((before / least).ln().abs(), (after / least).ln().abs());
             peak + contrasts * (left - right).powi(2) / (8.0 * (left + right) + f64::MIN_POSITIVE)
         };
         Ok((0..count).map(draw).collect())
