@@ -71,7 +71,9 @@ periods_as_numbers <- function(side, frame) {
 # The spec of Welham's general model. `orthogonal` says where the penalised part is orthogonal to
 # the unpenalised part; for "distinct", `x` holds the distinct values.
 polynomial_spec <- function(basis, penalty, constraints, orthogonal, x, label, range) {
-  model <- list(basis = basis, penalty = penalty, constraints = constraints, orthogonal = orthogonal)
+  model <- list(
+    basis = basis, penalty = penalty, constraints = constraints, orthogonal = orthogonal
+  )
   built <- from_rust(rust_polynomial_curve(model, x))
   others <- ncol(built$curve$null) - built$polynomials
   c(built$curve, list(

@@ -8,7 +8,7 @@ check_knots <- function(knots, allow_count = FALSE) {
     return(check_count(knots, "knots", min = 2L, max = max_knots))
   }
   if (length(knots) > max_knots) {
-    abort("There are ", length(knots), " `knots`, but the limit is ", max_knots, ".", class = "limit")
+    abort("There are more `knots` than the limit of ", max_knots, ".", class = "limit")
   }
   knots <- as.vector(check_variable(knots, "knots"))
   if (anyNA(knots)) {
@@ -58,6 +58,26 @@ subset_knots <- function(values, count, label) {
 
 subset_plan <- function(distinct) {
   list(start = min(distinct, 35L), limit = distinct)
+}
+
+# The given knots, or else knots among the sorted distinct `values`.
+natural_knots <- function(term, values, count, order, label) {
+  knots <- if (has_positions(term)) {
+    check_covered(term$knots, rust_range(values), label, natural = TRUE)
+  } else {
+    subset_knots(values, term$knots %||% count, label)
+  }
+  if (length(knots) <= order) {
+    abort("A curve of order ", order, " needs at least ", order + 1L, " `knots`.")
+  }
+  knots
+}
+
+periodic_knots <- function(term, phases, count, label) {
+  if (has_positions(term)) {
+    return(close_period(term$knots, term$period))
+  }
+  subset_knots(c(phases, phases[[1L]] + term$period), term$knots %||% count, label)
 }
 
 # How far two positions of this size can differ through rounding alone.

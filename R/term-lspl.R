@@ -37,20 +37,12 @@ curve_spec.lspl_term <- function(term, x, label, count = NULL) {
   operator <- term$operator
   values <- distinct_values(x)
   check_distinct(values, operator$order, label)
-  range <- values[c(1L, length(values))]
-  knots <- if (has_positions(term)) {
-    check_covered(term$knots, range, label, natural = TRUE)
-  } else {
-    subset_knots(values, term$knots %||% count, label)
-  }
-  if (length(knots) <= operator$order) {
-    abort("`lspl()` of order ", operator$order, " needs at least ", operator$order + 1L, " `knots`.")
-  }
+  knots <- natural_knots(term, values, count, operator$order, label)
   built <- from_rust(rust_lspline_curve(operator, knots, values))
   labels <- operator_labels(operator, label)[built$kept]
   complete <- identical(knots, values)
   c(built$curve, list(
-    knots = knots, range = range, complete = complete,
+    knots = knots, range = values[c(1L, length(values))], complete = complete,
     pinned_level = FALSE, null_labels = labels[!is.na(labels)],
     max_deriv = 2L * operator$order - 1L, process = if (complete) list(operator = operator)
   ))

@@ -44,16 +44,10 @@ curve_spec.spl_term <- function(term, x, label, count = NULL) {
     rust_few_distinct(x, length(term$knots)) %||% x
   }
   check_distinct(values, if (is.null(period)) term$order else 1L, label)
-  knots <- if (!has_positions(term)) {
-    ends <- if (is.null(period)) values else c(values, values[[1L]] + period)
-    subset_knots(ends, term$knots %||% count, label)
-  } else if (is.null(period)) {
-    check_covered(term$knots, rust_range(values), label, natural = TRUE)
+  knots <- if (is.null(period)) {
+    natural_knots(term, values, count, term$order, label)
   } else {
-    close_period(term$knots, period)
-  }
-  if (is.null(period) && length(knots) <= term$order) {
-    abort("`spl()` of order ", term$order, " needs at least ", term$order + 1L, " `knots`.")
+    periodic_knots(term, values, count, label)
   }
   complete <- is.null(period) && identical(knots, values)
   if (complete && has_tight_cluster(knots, term$order)) {

@@ -14,7 +14,8 @@ reference_bsplines <- function(x, knots, degree = 3, deriv = 0) {
   splines::splineDesign(all, x, degree + 1, deriv, outer.ok = TRUE)
 }
 
-# The coefficients that minimise |y - design a|^2 + lambda a' penalty a with t(conditions) a = values.
+# The coefficients that minimise |y - design a|^2 + lambda a' penalty a with
+# t(conditions) a = values.
 penalised_coefficients <- function(y, design, penalty, lambda, conditions = NULL, values = 0) {
   conditions <- cbind(matrix(0, ncol(design), 0), conditions)
   count <- ncol(conditions)
@@ -28,13 +29,14 @@ penalised_coefficients <- function(y, design, penalty, lambda, conditions = NULL
 curve_lambda <- function(fit) variance_components(fit)$lambda[[1]]
 
 expect_fitted <- function(fit, expected, y, tolerance = 1e-8) {
-  expect_lt(max(abs(stats::fitted(fit) - expected)) / stats::sd(y), tolerance)
+  testthat::expect_lt(max(abs(stats::fitted(fit) - expected)) / stats::sd(y), tolerance)
 }
 
 expect_same_loglik <- function(fit, other, tolerance = 1e-6) {
-  expect_lt(abs(as.numeric(stats::logLik(fit)) - as.numeric(stats::logLik(other))), tolerance)
+  difference <- as.numeric(stats::logLik(fit)) - as.numeric(stats::logLik(other))
+  testthat::expect_lt(abs(difference), tolerance)
 }
 
 expect_refused <- function(object, pattern) {
-  expect_error(object, pattern, class = "mixspline_error")
+  testthat::expect_error(object, pattern, class = "mixspline_error")
 }

@@ -52,21 +52,18 @@ test_that("a fit does not change when its basis and penalty are transformed toge
     difference_penalty(1), difference_penalty(2), difference_penalty(4), derivative_penalty(2),
     ridge_penalty()
   )
+  expect_unchanged <- function(penalty, from, to, d) {
+    moved <- transform_penalty(penalty, from, to)
+    before <- mixspline(y ~ genspl(x, from, penalty), d)
+    expect_same_loglik(mixspline(y ~ genspl(x, to, moved), d), before)
+    after <- mixspline(y ~ genspl(x, to, moved, lambda = curve_lambda(before)), d)
+    expect_fitted(after, fitted(before), d$y)
+  }
   for (d in list(wiggly(), wiggly(from = 10, to = 50))) {
     for (spacing in list(0:9 / 9, (0:9 / 9)^1.3)) {
       knots <- min(d$x) + diff(range(d$x)) * spacing
-      for (bases in list(c(bspline_basis, power_basis), c(power_basis, bspline_basis))) {
-        from <- bases[[1]](knots)
-        to <- bases[[2]](knots)
-        own <- identical(bases[[1]], power_basis)
-        for (penalty in if (own) penalties[4:5] else penalties) {
-          moved <- transform_penalty(penalty, from, to)
-          before <- mixspline(y ~ genspl(x, from, penalty), d)
-          expect_same_loglik(mixspline(y ~ genspl(x, to, moved), d), before)
-          after <- mixspline(y ~ genspl(x, to, moved, lambda = curve_lambda(before)), d)
-          expect_fitted(after, fitted(before), d$y)
-        }
-      }
+      lapply(penalties, expect_unchanged, bspline_basis(knots), power_basis(knots), d)
+      lapply(penalties[4:5], expect_unchanged, power_basis(knots), bspline_basis(knots), d)
     }
   }
 })
@@ -93,7 +90,8 @@ test_that("the periodic spline is mgcv's cyclic cubic spline", {
   lambda <- curve_lambda(ours)
   expected <- cyclic$X %*% penalised_coefficients(d$y, cyclic$X, cyclic$S[[1]], lambda)
   expect_fitted(ours, expected, d$y)
-  theirs <- mgcv::gam(y ~ s(x, bs = "cc", k = 8), data = d, knots = list(x = knots), method = "REML")
+  formula <- y ~ s(x, bs = "cc", k = 8)
+  theirs <- mgcv::gam(formula, data = d, knots = list(x = knots), method = "REML")
   expect_lt(abs(as.numeric(logLik(ours)) + theirs$gcv.ubre), 1e-6)
 
   powers <- power_basis(knots)
@@ -156,12 +154,13 @@ test_that("constraints hold exactly, alone and together", {
   d <- wiggly()
   basis <- bspline_basis(c(0, 0.1, 0.3, 0.4, 0.55, 0.7, 0.9, 1))
   at <- function(x, deriv = 0) t(predict(basis, x, deriv))
+  jumps <- sapply(0:2, at, x = 0) - sapply(0:2, at, x = 1)
   settings <- list(
     list(through(0.2, 1), at(0.2), 1),
     list(through(c(0, 0.5, 1), c(0, 2, 1)), at(c(0, 0.5, 1)), c(0, 2, 1)),
     list(through(0.5, -3, deriv = 1), at(0.5, 1), -3),
     list(list(natural(), through(0)), cbind(at(0:1, 2), at(0)), 0),
-    list(c(periodic(), through(0.3, 1)), cbind(sapply(0:2, at, x = 0) - sapply(0:2, at, x = 1), at(0.3)), c(0, 0, 0, 1)),
+    list(c(periodic(), through(0.3, 1)), cbind(jumps, at(0.3)), c(0, 0, 0, 1)),
     list(list(at(0.6), through(0.6)), at(0.6), 0)
   )
   for (penalty in list(derivative_penalty(2), difference_penalty(3))) {
