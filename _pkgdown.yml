@@ -11,11 +11,20 @@ reference:
   - title: Using a fit
     contents:
       - variance_components
-      - matches("\\.mixspline")
+      - mixspline-methods
+      - predict.mixspline
+      - plot.mixspline
+      - summary.mixspline
       - turning_points
       - curve_difference
   - title: Testing and choosing
-    contents: [spline_test, lack_of_fit, compare_fits, average_fits]
+    contents:
+      - anova.mixspline
+      - spline_test
+      - lack_of_fit
+      - AIC.mixspline
+      - compare_fits
+      - average_fits
   - title: Bases, penalties and constraints
     contents:
       - bspline_basis
@@ -33,3 +42,5 @@ reference:
       - as_mixed
   - title: Differential equations
     contents: [reactions, linear_ode, check_system, odespline-methods, ode_states, plot.odespline]
+  - title: With other packages
+    contents: [tidy.mixspline, mixspline-emmeans, autoplot.mixspline]

@@ -17,7 +17,8 @@ new_scene <- function(fit, axis, request) {
   mean_inputs <- label_inputs(design, population_labels(design))
   random <- random_terms_given(fit, frame, setdiff(chosen, mean_inputs), request$included)
   identifiers <- label_inputs(design, unlist(lapply(design$groupings, `[[`, "labels")))
-  held <- setdiff(union(mean_inputs, setdiff(model_inputs(design), identifiers)), c(axis, groups))
+  drawn <- label_inputs(design, needed_labels(design, request$included))
+  held <- setdiff(union(mean_inputs, setdiff(drawn, identifiers)), c(axis, groups))
   held <- typical_values(fit, frame, held)
   held[setdiff(names(at), groups)] <- at[setdiff(names(at), groups)]
   scene <- c(scene_cells(fit, frame, groups, at, random$inputs), list(

@@ -94,6 +94,19 @@ test_that("a subject's line includes the effect of the site that it is in", {
   expect_equal(lines$fit, unname(predict(fit, transform(rows, x = lines$x))))
 })
 
+test_that("variables of random terms that are left out are not held", {
+  fit <- mixspline(y ~ spl(x) + (0 + z | id), additive_data)
+  expect_match(drawn(fit)$x$note, "z = ")
+  expect_equal(drawn(fit, re.form = NA)$x$points$y, additive_data$y)
+})
+
+test_that("a prediction band follows the residual variance of each group", {
+  fit <- mixspline(y ~ spl(x), additive_data, residual = independent(variance = ~site))
+  curve <- drawn(fit, interval = "prediction")$x$curve
+  expected <- predict(fit, list(x = curve$x, site = curve$group), interval = "prediction")
+  expect_equal(curve$upr, unname(expected[, "upr"]))
+})
+
 test_that("a varying coefficient is drawn as such", {
   fit <- mixspline(y ~ spl(x) + spl(x, by = log(z)), additive_data)
   curve <- drawn(fit)[["log(z):x"]]$curve
