@@ -4,13 +4,10 @@ max_smoother_covariates <- 30L
 
 # The design, if this solver can fit the model.
 smoother_design <- function(parsed, frame) {
-  if (length(parsed$curves) != 1L || length(parsed$bars) > 0L || !is.null(parsed$residual)) {
+  if (!has_one_plain_curve(parsed)) {
     return(NULL)
   }
   curve <- parsed$curves[[1L]]
-  if (!parsed$intercept || length(curve$by) > 0L || curve_interacts(parsed)) {
-    return(NULL)
-  }
   x <- numeric_column(frame, curve$variable)
   shape <- curve_process(curve$term, x, curve$variable)
   if (is.null(shape)) {
@@ -26,9 +23,14 @@ smoother_design <- function(parsed, frame) {
   lone_curve$design
 }
 
-curve_interacts <- function(parsed) {
+# Whether the model is fixed effects, an intercept among them, and one curve that stands alone.
+has_one_plain_curve <- function(parsed) {
+  if (length(parsed$curves) != 1L || length(parsed$bars) > 0L || !is.null(parsed$residual)) {
+    return(FALSE)
+  }
   products <- parsed$terms[lengths(parsed$terms) > 1L]
-  length(products) > 0L && names(parsed$curves) %in% unlist(products)
+  parsed$intercept && length(parsed$curves[[1L]]$by) == 0L &&
+    (length(products) == 0L || !(names(parsed$curves) %in% unlist(products)))
 }
 
 # The last design of a curve alone. It does not depend on the data, and building it takes several
@@ -81,7 +83,7 @@ smoother_problem <- function(design, frame, method = "REML") {
     x = numeric_column(frame, label), y = frame_response(design, frame),
     weights = .subset2(frame, "(weights)"),
     covariates = if (has_covariates) smoother_covariates(design, design_rows(design, frame)),
-    lambda = curve$term[["lambda"]], df = curve$term[["df"]], method = method, label = label
+    lambda = curve$term[["lambda"]], df = curve$term[["df"]], method = method
   ))
 }
 

@@ -27,9 +27,8 @@ for (design in split(designs, seq_len(nrow(designs)))) {
 
     new <- data.frame(x = c(4.5, 0.6, d$x[[3]], 2.345, 0.9), z = 0)
     for (deriv in seq_len(order) - 1) {
-      expect_equal(predict(fit, new, deriv = deriv, se.fit = TRUE)[1:2], dense$predict(new$x, deriv),
-        ignore_attr = TRUE, tolerance = 1e-7
-      )
+      found <- predict(fit, new, deriv = deriv, se.fit = TRUE)[1:2]
+      expect_equal(found, dense$predict(new$x, deriv), ignore_attr = TRUE, tolerance = 1e-7)
     }
   })
 }

@@ -53,14 +53,6 @@ impl Half<'_> {
         self.cubic.weights.get(row).copied().unwrap_or(1.0)
     }
 
-    #[inline(always)]
-    fn per_weight(&self, value: f64, row: usize) -> f64 {
-        self.cubic
-            .weights
-            .get(row)
-            .map_or(value, |weight| value / weight)
-    }
-
     /// From the last row to where the filters meet.
     fn last_gap(&self) -> f64 {
         let Cubic { times, middle, .. } = *self.cubic;
@@ -113,9 +105,10 @@ impl Half<'_> {
         }
         if SMOOTH {
             trail.head.push(Gain {
-                score: 0.0,
+                residual: 0.0,
                 retained: 0.0,
-                slope: 1.0 / gap,
+                level: 1.0 / weight,
+                slope: 1.0 / (weight * gap),
             });
         }
         last = time;
@@ -169,7 +162,12 @@ impl Half<'_> {
             return value;
         }
         let line = constant.plus(*trend, own.splat(self.distance(times[0], times[row])));
-        let share = self.per_weight(f64::from(u8::from(opens_knot)), row);
+        let share = f64::from(u8::from(opens_knot));
+        let share = self
+            .cubic
+            .weights
+            .get(row)
+            .map_or(share, |weight| share / weight);
         (*own * value).plus(line, own.splat(share))
     }
 
@@ -187,9 +185,10 @@ impl Half<'_> {
         for (count, gain) in (first..first + gains.len()).zip(gains).rev() {
             let row = self.row(count);
             let gap = self.distance(times[row], *later);
-            let next =
-                (gain.score - gain.slope * slope) + (gain.retained - gain.slope * gap) * level;
-            values[row - offset] -= self.per_weight(next - level, row);
+            let weight = self.weight(row);
+            let (rest, carried) = (gain.residual - gain.slope * slope, gain.slope * gap);
+            values[row - offset] -= rest - (gain.level + carried) * level;
+            let next = weight * rest + (gain.retained - weight * carried) * level;
             (level, slope, *later) = (next, slope + gap * level, times[row]);
         }
         *pull = [level, slope];

@@ -25,10 +25,12 @@ pub struct State<L> {
 /// What the backward pass needs of a row.
 #[derive(Clone, Copy)]
 pub struct Gain<L> {
-    /// The innovation over its variance.
-    pub score: L,
+    /// The row's value less the filtered level.
+    pub residual: L,
     /// One minus the gain of the level.
     pub retained: L,
+    /// The filtered level's covariances with the level and the slope.
+    pub level: L,
     pub slope: L,
 }
 
@@ -36,7 +38,8 @@ impl<L: Lanes> Gain<L> {
     #[inline(always)]
     pub fn first_lane(&self) -> Gain<f64> {
         Gain {
-            score: self.score.lane(0),
+            residual: self.residual.lane(0),
+            level: self.level.lane(0),
             retained: self.retained.lane(0),
             slope: self.slope.lane(0),
         }
@@ -61,8 +64,9 @@ impl<L: Lanes> FirstKnot<L> {
         self.mean = value.minus(innovation, retained);
         self.rss = self.rss.plus(innovation, score);
         Gain {
-            score,
+            residual: innovation * retained,
             retained,
+            level: value.splat(1.0 / self.weight),
             slope: value.splat(0.0),
         }
     }
@@ -121,9 +125,10 @@ impl<L: Lanes> State<L> {
         self.slope_variance = self.slope_variance.plus(weight, self.determinant);
         self.shrinkage = retained;
         Gain {
-            score,
+            residual: innovation * retained,
             retained,
-            slope: precision * self.covariance,
+            level: retained * self.level_variance,
+            slope: retained * self.covariance,
         }
     }
 }

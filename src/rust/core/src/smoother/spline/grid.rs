@@ -36,10 +36,21 @@ impl<'a> Grid<'a> {
         let (lightest, heaviest) = extremes(&weights);
         let unevenness =
             dot(&weights, &weights, |w, _| w) * dot(&weights, &weights, |w, _| 1.0 / w);
+        let last = times.len() - 1;
+        let outer_knots = [
+            0,
+            times.partition_point(|&time| time <= times[0]),
+            times
+                .partition_point(|&time| time < times[last])
+                .wrapping_sub(1),
+            last,
+        ];
+        let mut outer_weights = outer_knots.iter().filter_map(|&row| weights.get(row));
         // Beyond these limits the cubic filter could overflow, or lose more than five digits.
         let is_cubic = polynomial.order == 2
             && covariates.is_empty()
             && range.0 > 1e-70
+            && outer_weights.all(|weight| heaviest <= 1e4 * weight)
             && heaviest <= 1e10 * lightest
             && unevenness <= 1e5 * (weights.len() as f64).powi(2);
         Self {
