@@ -333,6 +333,7 @@ all_curves <- function(parsed) {
 # `shapes` describes the unpenalised part of each of `all_curves(parsed)`.
 build_design <- function(parsed, frame, shapes) {
   shapes <- lapply(shapes, `[`, c("null_labels", "has_constant", "pinned_level", "max_deriv"))
+  if (length(shapes) > 1L) shapes <- with_distinct_labels(shapes)
   plain <- vapply(unclass(frame)[-1L], function(column) is.numeric(column) && !is.array(column), NA)
   if (all(plain) && length(parsed$bars) == 0L && is.null(parsed$residual)) {
     # Without groups or matrices the data's values play no part.
@@ -340,6 +341,17 @@ build_design <- function(parsed, frame, shapes) {
     return(remembered("design", key, assemble_design(parsed, frame, shapes)))
   }
   assemble_design(parsed, frame, shapes)
+}
+
+# Unpenalised functions that have no formula differ between curves, even of one variable.
+with_distinct_labels <- function(shapes) {
+  seen <- character()
+  lapply(shapes, function(shape) {
+    unnamed <- startsWith(as.character(shape$null_labels), "unpenalised(")
+    seen <<- make.unique(c(seen, shape$null_labels[unnamed]))
+    if (any(unnamed)) shape$null_labels[unnamed] <- utils::tail(seen, sum(unnamed))
+    shape
+  })
 }
 
 assemble_design <- function(parsed, frame, shapes) {

@@ -1,4 +1,4 @@
-//! The passes over the rows that go front by front: compression, and quadratic forms.
+//! Compresses the rows of data, front by front, to at most one row for each raw column.
 
 use super::layout::Layout;
 use super::rows::{Chunk, Detail, Members, Rows, CHUNK};
@@ -6,15 +6,11 @@ use crate::error::Result;
 use crate::qr::{dot, Accumulator, Gram, Panel, Triangular};
 use crate::runtime::check_interrupt;
 use crate::simd::vectorised;
-use nalgebra::DMatrix;
 use std::ops::Range;
 
-/// The pieces whose sums are `a` and `b`, and where to write `a' S b` for each row.
-pub type Form<'a> = ((Range<usize>, Range<usize>), &'a mut [f64]);
-
 /// A chunk of rows, with the rank in their front of the first column of each segment.
-struct Placed {
-    chunk: Chunk,
+pub struct Placed {
+    pub chunk: Chunk,
     by_row: Vec<[u32; CHUNK]>,
     /// The rank if it is the same in every row; `by_row` is then not filled.
     shared: Vec<Option<usize>>,
@@ -25,7 +21,7 @@ struct Placed {
 }
 
 impl Placed {
-    fn new(rows: &Rows) -> Self {
+    pub fn new(rows: &Rows) -> Self {
         let mut quads = Vec::new();
         for (index, segment) in rows.segments.iter().enumerate() {
             let Range { start, end } = segment.entries;
@@ -44,7 +40,7 @@ impl Placed {
         }
     }
 
-    fn fill(&mut self, rows: &Rows, members: &[u32], rank: &[usize]) {
+    pub fn fill(&mut self, rows: &Rows, members: &[u32], rank: &[usize]) {
         rows.fill(Members::List(members), Detail::Values, &mut self.chunk);
         for (index, (shared, by_row)) in self.shared.iter_mut().zip(&mut self.by_row).enumerate() {
             *shared = self.chunk.shared_first(index).map(|first| rank[first]);
@@ -58,7 +54,7 @@ impl Placed {
     }
 
     #[inline(always)]
-    fn at(&self, segment: usize, row: usize) -> usize {
+    pub fn at(&self, segment: usize, row: usize) -> usize {
         self.shared[segment].unwrap_or(self.by_row[segment][row] as usize)
     }
 
@@ -136,47 +132,6 @@ impl Placed {
             }
         }
     }
-
-    /// Adds to `forms` the products through `matrix`, which is in the order of the ranks.
-    #[inline(always)]
-    fn add_forms(
-        &self,
-        matrix: &DMatrix<f64>,
-        (left, right): (&[bool], &[bool]),
-        forms: &mut [f64],
-    ) {
-        let (symmetric, width, matrix) = (left == right, matrix.nrows(), matrix.as_slice());
-        let entries: Vec<_> = self.entries().collect();
-        for (index, &(a, i, values)) in entries.iter().enumerate().filter(|entry| left[entry.1 .0])
-        {
-            let mut inner = [0.0; CHUNK];
-            let others = &entries[..if symmetric { index + 1 } else { entries.len() }];
-            for (other, &(b, j, other_values)) in
-                others.iter().enumerate().filter(|entry| right[entry.1 .0])
-            {
-                let twice = if symmetric && other != index {
-                    2.0
-                } else {
-                    1.0
-                };
-                let (terms, matrix) =
-                    (inner.iter_mut().zip(other_values), &matrix[i * width + j..]);
-                if let (Some(a), Some(b)) = (self.shared[a], self.shared[b]) {
-                    let weight = twice * matrix[a * width + b];
-                    for (sum, value) in terms {
-                        *sum += weight * value;
-                    }
-                } else {
-                    for (row, (sum, value)) in terms.enumerate() {
-                        *sum += twice * value * matrix[self.at(a, row) * width + self.at(b, row)];
-                    }
-                }
-            }
-            for ((form, value), inner) in forms.iter_mut().zip(values).zip(&inner) {
-                *form += value * inner;
-            }
-        }
-    }
 }
 
 impl Layout {
@@ -237,56 +192,5 @@ impl Layout {
             }
         };
         Triangular::factor(&self.structure, |_| !orthogonal, supply)
-    }
-
-    /// Computes `forms` in one pass; `matrices` holds the symmetric `S` on the columns of each front.
-    pub fn bilinear_forms(
-        &self,
-        rows: &Rows,
-        matrices: &[DMatrix<f64>],
-        forms: &mut [Form],
-    ) -> Result<()> {
-        let select = |pieces: &Range<usize>| -> Vec<bool> {
-            rows.segments
-                .iter()
-                .map(|segment| pieces.contains(&segment.piece))
-                .collect()
-        };
-        let sides: Vec<_> = forms
-            .iter()
-            .map(|((left, right), _)| (select(left), select(right)))
-            .collect();
-        let work = |placed: &mut Placed, front: usize, members: &[u32], rank: &[usize]| {
-            let columns = &self.structure.fronts[front].columns;
-            let mut ranked = DMatrix::zeros(columns.len(), columns.len());
-            for (&j, values) in columns.iter().zip(matrices[front].column_iter()) {
-                columns
-                    .iter()
-                    .zip(values)
-                    .for_each(|(&i, &value)| ranked[(rank[i], rank[j])] = value);
-            }
-            let mut results = vec![vec![0.0; members.len()]; sides.len()];
-            for (index, members) in members.chunks(CHUNK).enumerate() {
-                placed.fill(rows, members, rank);
-                for ((left, right), out) in sides.iter().zip(&mut results) {
-                    vectorised(
-                        #[inline(always)]
-                        || placed.add_forms(&ranked, (left, right), &mut out[index * CHUNK..]),
-                    );
-                }
-            }
-            results
-        };
-        let parts = self.map_fronts(|| Placed::new(rows), work)?;
-        for (index, (_, out)) in forms.iter_mut().enumerate() {
-            for (&row, &form) in self
-                .order
-                .iter()
-                .zip(parts.iter().flat_map(|part| &part.1[index]))
-            {
-                out[row as usize] = form;
-            }
-        }
-        Ok(())
     }
 }

@@ -8,21 +8,15 @@
 //! ```
 
 use super::equations::{Equations, Evaluation};
+use super::forms::CovarianceRoot;
 use super::residual::lagged_pieces;
 use super::rows::{Piece, Rows};
+use super::traces::Traces;
 use crate::error::Result;
 use crate::qr::dot;
 use crate::simd::Element;
 use nalgebra::{DMatrix, DVector};
 use std::rc::Rc;
-
-pub struct Traces {
-    /// The effective degrees of freedom of each scale's columns, and of the whole model.
-    pub edf: Vec<f64>,
-    pub total_edf: f64,
-    /// For each factor, `sum Z' P Z Lambda` over its levels.
-    pub unstructured: Vec<DMatrix<f64>>,
-}
 
 pub struct Derivatives {
     pub traces: Traces,
@@ -46,55 +40,11 @@ pub(super) struct Working {
     pub effects: Vec<f64>,
     /// The residuals in the rows of data and then in the rows of `D`.
     pub residuals: Vec<f64>,
+    /// `q` itself, in the rows of data.
+    pub vector: Vec<f64>,
 }
 
 impl Equations<'_> {
-    /// Traces as sums over the rows of data, which keeps small ones accurate.
-    pub fn traces(&self, at: &Evaluation) -> Result<Traces> {
-        let (model, parameters) = (self.model, &at.parameters);
-        let mut traces = Traces {
-            edf: vec![0.0; model.scales.len()],
-            total_edf: 0.0,
-            unstructured: parameters
-                .factors
-                .iter()
-                .map(|factor| factor * 0.0)
-                .collect(),
-        };
-        let (mut multipliers, mut scaled, mut half) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut solved, mut sums) = (Vec::new(), Vec::new());
-        at.factor.visit_inverse(&model.structure, |front, root| {
-            let columns = &model.structure.fronts[front].columns;
-            parameters.multipliers(model, front, &mut multipliers);
-            scaled.resize(columns.len(), 0.0);
-            solved.resize(columns.len(), 0.0);
-            sums.clear();
-            sums.resize(columns.len(), 0.0);
-            for row in at.data.rows.rows(&model.structure, front) {
-                parameters.scale_row(model, front, &multipliers, row, &mut scaled);
-                let first = scaled.iter().position(|&value| value != 0.0).unwrap_or(0);
-                root.combine(first, &scaled[first..], &mut half);
-                root.times(&half, &mut solved);
-                traces.total_edf += dot(&half, &half);
-                sums.iter_mut()
-                    .zip(&scaled)
-                    .zip(&solved)
-                    .for_each(|((sum, a), b)| *sum += a * b);
-                for &(start, factor) in &model.unstructured[front] {
-                    let trace = &mut traces.unstructured[factor];
-                    for j in 0..trace.ncols() {
-                        (0..trace.nrows())
-                            .for_each(|i| trace[(i, j)] += row[start + i] * solved[start + j]);
-                    }
-                }
-            }
-            for (&column, sum) in columns.iter().zip(&sums) {
-                model.scale_of[column].inspect(|&scale| traces.edf[scale] += sum);
-            }
-        })?;
-        Ok(traces)
-    }
-
     /// `C^-1 Lambda' v`.
     pub(super) fn regress<T: Element>(&self, at: &Evaluation, cross: Vec<T>) -> Vec<T> {
         let mut solution = at.parameters.times(self.model, cross, true);
@@ -134,8 +84,8 @@ impl Equations<'_> {
                 .zip(values)
                 .for_each(|(out, &value)| out.lanes_mut()[lane] = value);
         }
-        let cross = rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects));
-        let solution = self.regress(at, cross);
+        let vector = rows.times(&model.structure, &effects);
+        let solution = self.regress(at, rows.transpose_times(&model.structure, &vector));
         let penalties = model.prior.times(&solution);
         let fitted = at.parameters.times(model, solution, false);
         effects
@@ -144,6 +94,7 @@ impl Equations<'_> {
             .for_each(|(effect, fitted)| *effect = effect.plus(-1.0, fitted));
         let residuals = rows.times(&model.structure, &effects);
         let lane = |lane: usize| Working {
+            vector: vector.iter().map(|all| all.lanes()[lane]).collect(),
             effects: effects.iter().map(|all| all.lanes()[lane]).collect(),
             residuals: residuals
                 .iter()
@@ -169,15 +120,36 @@ impl Equations<'_> {
         let solution = self.solve(at);
         let effects = at.parameters.times(model, solution.clone(), false);
 
-        // `explained` is q' P y for each coordinate.
-        let (mut parts, mut explained) = (Vec::new(), vec![0.0; model.scales.len()]);
-        for (row, value) in model.prior.times(&solution).into_iter().enumerate() {
+        // `explained` is q' P y for each coordinate. For a scale it is both the penalty |D u|^2 and
+        // the product of its effects with the scores Z' P y. The first is exact when residuals are
+        // tiny; the second when very heavy rows of D would magnify the rounding of u.
+        let (mut parts, mut explained, mut noise) =
+            (Vec::new(), vec![0.0; model.scales.len()], 0.0);
+        for row in 0..model.prior.nrows() {
+            let terms = model.prior.row(row).map(|(j, value)| value * solution[j]);
+            let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), term| {
+                (sum + term, size + term.abs())
+            });
             let scale = model
                 .prior
                 .columns(row)
                 .first()
                 .and_then(|&j| model.scale_of[j]);
-            scale.inspect(|&scale| explained[scale] += value * value);
+            scale.inspect(|&scale| explained[scale] += sum * sum);
+            noise += (f64::EPSILON * size).powi(2);
+        }
+        let stiff = noise > (1e-18 * explained.iter().sum::<f64>()).max(self.rounding);
+        let mut scores = Vec::new();
+        if stiff || !at.parameters.factors.is_empty() {
+            scores =
+                rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects));
+            scores.iter_mut().for_each(|score| *score = -*score);
+        }
+        for (explained, scale) in explained.iter_mut().zip(&model.scales).filter(|_| stiff) {
+            *explained = dot(
+                &effects[scale.columns.clone()],
+                &scores[scale.columns.clone()],
+            );
         }
         let mut gradient: Vec<f64> = traces
             .edf
@@ -191,10 +163,6 @@ impl Equations<'_> {
 
         let mut slopes = Vec::new();
         for (component, trace) in model.unstructured_components().zip(&traces.unstructured) {
-            // The scores Z' P y, a column for each level.
-            let scores = -DVector::from(
-                rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects)),
-            );
             let by_level = |all: &[f64]| {
                 DMatrix::from_column_slice(
                     component.size,
@@ -202,7 +170,7 @@ impl Equations<'_> {
                     &all[component.columns()],
                 )
             };
-            let scores = by_level(scores.as_slice());
+            let scores = by_level(&scores);
             slopes.push(trace - &scores * by_level(&solution).transpose() / variance);
             for (i, j) in lower_triangle(component.size) {
                 let mut own = vec![0.0; scores.len()];
@@ -219,7 +187,12 @@ impl Equations<'_> {
         let (random, count) = (working.len(), working.len() + at.parameters.residual.len());
         let mut information = DMatrix::zeros(count + 1, count + 1);
         for (i, j) in lower_triangle(random) {
-            information[(i, j)] = dot(&working[i].residuals, &working[j].residuals);
+            let left = if stiff {
+                &working[i].vector
+            } else {
+                &working[i].residuals
+            };
+            information[(i, j)] = dot(left, &working[j].residuals);
         }
         let residual = self.residual_derivatives(at, &effects)?;
         for (index, one) in residual.iter().enumerate() {
@@ -254,7 +227,8 @@ impl Equations<'_> {
     pub fn row_forms(&self, at: &Evaluation) -> Result<(Vec<f64>, Vec<f64>)> {
         let (model, nrows) = (self.model, self.y.len());
         let all = vec![true; model.ncols()];
-        let matrices = self.front_covariances(at, &model.layout, &all)?;
+        let mut roots = CovarianceRoot::for_each_front(&model.layout);
+        self.add_covariances(at, (&model.layout, &all), 1.0, &mut roots)?;
         let rows = Rows::new(model.design, nrows, lagged_pieces(&model.design.spec));
         let lagged = if model.design.spec.autoregression.is_some() {
             nrows
@@ -269,7 +243,7 @@ impl Equations<'_> {
         let count = forms.iter().filter(|form| !form.1.is_empty()).count();
         model
             .layout
-            .bilinear_forms(&rows, &matrices, &mut forms[..count])?;
+            .bilinear_forms(&rows, &roots, &mut forms[..count])?;
         Ok((own, lagged))
     }
 

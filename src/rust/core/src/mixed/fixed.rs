@@ -109,7 +109,7 @@ impl Gram {
             }
         }
         let (mut entries, mut present) = (Panel::new(count), Vec::new());
-        (0..count).for_each(|_| _ = entries.push(0));
+        entries.grow(count);
         for (columns, row) in data.all_rows(structure) {
             let row = columns
                 .iter()

@@ -21,6 +21,7 @@ mod design;
 mod equations;
 mod fit;
 mod fixed;
+mod forms;
 mod information;
 mod kenward_roger;
 mod layout;
@@ -39,6 +40,7 @@ mod search;
 mod simulate;
 mod spec;
 mod spectral;
+mod traces;
 
 pub use bootstrap::{Bootstrap, Replicates};
 pub use design::Design;

@@ -3,6 +3,7 @@
 //! Variances cost one selected inverse and one pass over the rows asked for.
 
 use super::equations::{Equations, Evaluation};
+use super::forms::CovarianceRoot;
 use super::layout::Layout;
 use super::rows::Rows;
 use crate::error::Result;
@@ -66,16 +67,18 @@ impl Equations<'_> {
         Ok(())
     }
 
-    /// The covariance, over sigma^2, of the raw coefficients on each front of `layout`.
-    pub fn front_covariances(
+    /// Adds `weight` times the covariance, over sigma^2, of the raw coefficients on each front of
+    /// a layout. Only the `included` columns of the model count.
+    pub(super) fn add_covariances(
         &self,
         at: &Evaluation,
-        layout: &Layout,
-        included: &[bool],
-    ) -> Result<Vec<DMatrix<f64>>> {
+        (layout, included): (&Layout, &[bool]),
+        weight: f64,
+        roots: &mut [CovarianceRoot],
+    ) -> Result<()> {
         let (model, parameters) = (self.model, &at.parameters);
         let assigned = model.assign(layout);
-        let mut matrices = vec![DMatrix::zeros(0, 0); layout.structure.fronts.len()];
+
         let (mut place, mut half) = (vec![0; model.ncols()], Panel::default());
         let (mut multipliers, mut scaled, mut combined) = (Vec::new(), Vec::new(), Vec::new());
         at.factor.visit_inverse(&model.structure, |front, root| {
@@ -108,16 +111,12 @@ impl Equations<'_> {
                     root.combine(first, &scaled[first..end], &mut combined);
                     half.push(0).copy_from_slice(&combined);
                 }
-                let size = raw_columns.len();
-                let mut matrix = DMatrix::zeros(size, size);
-                for (j, column) in matrix.as_mut_slice().chunks_mut(size).enumerate() {
-                    half.times(half.row(j), &mut column[..=j]);
+                for j in 0..half.width() {
+                    roots[raw_front].add(weight, (0..half.nrows()).map(|i| half.row(i)[j]));
                 }
-                matrix.fill_lower_triangle_with_upper_triangle();
-                matrices[raw_front] = matrix;
+                roots[raw_front].narrow();
             }
-        })?;
-        Ok(matrices)
+        })
     }
 
     /// Writes the mean squared error about the means at `centre`, averaged over weighted values of
@@ -131,24 +130,24 @@ impl Equations<'_> {
     ) -> Result<()> {
         let included = self.included_columns(query);
         let middle = self.query_coefficients(centre, &included);
-        let mut total: Vec<DMatrix<f64>> = Vec::new();
+        let mut total = CovarianceRoot::for_each_front(layout);
         for member in mixture {
             let (weight, at) = member?;
-            let (mean, variance) = (
-                self.query_coefficients(&at, &included),
-                self.sigma(&at).powi(2),
-            );
-            let mut matrices = self.front_covariances(&at, layout, &included)?;
-            for (index, matrix) in matrices.iter_mut().enumerate().filter(|m| !m.1.is_empty()) {
-                let shift = layout.structure.fronts[index]
-                    .columns
-                    .iter()
-                    .map(|&raw| mean[raw] - middle[raw]);
-                let shift = DVector::from_iterator(matrix.nrows(), shift);
-                matrix.ger(weight, &shift, &shift, weight * variance);
-                total.get(index).inspect(|&sum| *matrix += sum);
+            let mean = self.query_coefficients(&at, &included);
+            if mean != middle {
+                for (root, front) in total.iter_mut().zip(&layout.structure.fronts) {
+                    root.add(
+                        weight,
+                        front.columns.iter().map(|&raw| mean[raw] - middle[raw]),
+                    );
+                }
             }
-            total = matrices;
+            self.add_covariances(
+                &at,
+                (layout, &included),
+                weight * self.sigma(&at).powi(2),
+                &mut total,
+            )?;
         }
         layout.bilinear_forms(
             query.rows,

@@ -52,19 +52,16 @@ impl Triangular {
                 let transposed = narrowed.finish();
                 transposed.triangularise();
                 root.reset(pivots + transposed.nrows());
-                for row in 0..pivots + separator {
-                    let target = &mut root.push(0)[pivots..];
-                    if let Some(row) = row.checked_sub(pivots) {
-                        (0..target.len()).for_each(|j| target[j] = transposed.row(j)[row]);
-                    }
+                root.grow(pivots + separator);
+                for row in 0..separator {
+                    let target = &mut root.row_mut(pivots + row)[pivots..];
+                    (0..target.len()).for_each(|j| target[j] = transposed.row(j)[row]);
                 }
             } else {
                 root.reset(pivots + above.width());
-                for row in 0..pivots + separator {
-                    let target = &mut root.push(0)[pivots..];
-                    if let Some(row) = row.checked_sub(pivots) {
-                        target.copy_from_slice(above.row(front.in_parent[row]));
-                    }
+                root.grow(pivots + separator);
+                for (row, &source) in front.in_parent.iter().enumerate() {
+                    root.row_mut(pivots + row)[pivots..].copy_from_slice(above.row(source));
                 }
             }
             for (i, row) in self.rows(structure, index).enumerate().rev() {

@@ -87,6 +87,12 @@ impl Panel {
         self.leading.truncate(rows);
     }
 
+    /// Pads with rows of zeros.
+    pub fn grow(&mut self, rows: usize) {
+        self.data.resize(rows * self.stride, 0.0);
+        self.leading.resize(rows, 0);
+    }
+
     pub fn width(&self) -> usize {
         self.width
     }
