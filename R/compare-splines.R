@@ -98,15 +98,13 @@ lacking_columns <- function(candidates) {
 
 product_inputs <- function(design, product) label_inputs(design, term_labels_read(design, list(product))[[1L]])
 
-# Whether a penalised curve of the design is a function of the same variables as `column`.
+# Whether a penalised curve or random term of the design varies with what `column` varies with.
 can_absorb <- function(column, design) {
   any(vapply(design$terms, function(term) {
-    if (term$random || identical(term[["lambda"]], Inf)) {
-      return(FALSE)
-    }
-    period <- design$curves[[term$curve]]$term$period
-    all(column$inputs %in% product_inputs(design, term)) &&
-      all(product_inputs(design, term[c("curve", "by")]) %in% column$inputs) &&
+    period <- if (!is.null(term[["curve"]])) design$curves[[term$curve]]$term$period
+    essential <- term[intersect(c("curve", "by", if (term$random) "group"), names(term))]
+    !identical(term[["lambda"]], Inf) && all(column$inputs %in% product_inputs(design, term)) &&
+      all(product_inputs(design, essential) %in% column$inputs) &&
       (is.null(period) || identical(period, column$period))
   }, NA))
 }
