@@ -22,6 +22,7 @@ pooled_posterior <- function(sources, spread) {
       stretch[!is.finite(stretch)] <- 1
       result$averaged <- if (usable) result$averaged * tcrossprod(stretch) else own
     }
+    result$dispersion <- variance_dispersion(result, source$mixture$weights)
     result$sigma2 <- max(if (!is.null(source$mixture)) result$sigma2, source$fit$sigma^2)
     result
   })
@@ -31,12 +32,23 @@ pooled_posterior <- function(sources, spread) {
   weights <- lapply(sources, `[[`, "weight")
   result <- list(
     mean = Reduce(`+`, Map(function(member, weight) weight * member$mean, members, weights)),
-    sigma2 = vapply(members, `[[`, 0, "sigma2")
+    sigma2 = vapply(members, `[[`, 0, "sigma2"),
+    dispersion = sum(unlist(weights) * vapply(members, `[[`, 0, "dispersion"))
   )
   for (name in if (spread != "none") c(spread, "averaged")) {
     result[[name]] <- mixture_spread(members, weights, result$mean, name)
   }
   result
+}
+
+# The squared coefficient of variation of a typical row's variance over the mixture.
+variance_dispersion <- function(result, weights) {
+  if (length(result$diagonals) == 0L) {
+    return(0)
+  }
+  ratios <- matrix(result$diagonals, ncol = length(weights)) / diag(result$averaged)
+  each <- ratios^2 %*% weights - (ratios %*% weights)^2
+  max(mean(each[is.finite(each)]), 0, na.rm = TRUE)
 }
 
 # The degrees of freedom of Student's t. Near interpolation no residual ones are left, but the
@@ -65,17 +77,24 @@ critical_value <- function(sources, result, interval, level) {
   if (length(chain) < 2L) {
     return(pointwise)
   }
-  angles <- chain_angles(sources, chain)
-  # Hunter's (1976) bound: the band fails at the first row, or between two neighbours. That has
-  # the chance 4 T(c, tan(angle / 2)), with Owen's T as an integral by the midpoint rule.
+  links <- chain_links(sources, chain)
+  # A variance that is itself uncertain makes heavier tails, which matter this far out. They are
+  # those of the t with the same kurtosis.
+  heaviness <- links$dispersion / (4 * links$dispersion + 2)
+  critical <- hunter_bound(links$angles, length(chain), 1 / (1 / df + heaviness), level)
+  max(critical * sqrt(1 - 2 * heaviness), pointwise)
+}
+
+# Hunter's (1976) bound for a chain of `count` t variables: the band fails at the first, or between
+# two neighbours. That has the chance 4 T(c, tan(angle / 2)), with Owen's T by the midpoint rule.
+hunter_bound <- function(angles, count, df, level) {
   secants <- 1 / cos(outer(angles / 2, (1:6 - 0.5) / 6))^2
-  failure <- function(critical) {
+  excess <- function(critical) {
     crossings <- mean(angles * (1 + critical^2 * secants / df)^(-df / 2)) / pi
-    2 * stats::pt(-critical, df) + (length(chain) - 1) * crossings
+    log((2 * stats::pt(-critical, df) + (count - 1) * crossings) / (1 - level))
   }
-  bonferroni <- stats::qt((1 - level) / (2 * length(chain)), df, lower.tail = FALSE)
-  excess <- function(critical) log(failure(critical) / (1 - level))
-  stats::uniroot(excess, c(0.99 * pointwise, 1.1 * bonferroni), tol = 1e-9)$root
+  ends <- stats::qt((1 - level) / c(2, 2 * count), df, lower.tail = FALSE) * c(0.99, 1.1)
+  stats::uniroot(excess, ends, extendInt = "downX", tol = 1e-9)$root
 }
 
 # The most rows whose covariance a band asks for.
@@ -109,8 +128,8 @@ row_chain <- function(coordinates, usable, edf) {
   usable[sorted]
 }
 
-# The arc cosines of the correlations of neighbours: all of them, or an even sample.
-chain_angles <- function(sources, chain) {
+# The `angles`, whose cosines are the correlations of neighbours: all of them, or an even sample.
+chain_links <- function(sources, chain) {
   links <- seq_len(length(chain) - 1L)
   if (length(chain) > max_band_rows) {
     golden <- (seq_len(max_band_rows / 2L) * (sqrt(5) - 1) / 2) %% 1
@@ -121,11 +140,12 @@ chain_angles <- function(sources, chain) {
     source$rows <- select_rows(source$fit, source$rows, chain[places])
     source
   })
-  covariance <- pooled_posterior(sources, "covariance")$averaged
+  result <- pooled_posterior(sources, "covariance")
+  covariance <- result$averaged
   sd <- sqrt(pmax(diag(covariance), 0))
   ends <- cbind(match(links, places), match(links + 1L, places))
   correlation <- covariance[ends] / (sd[ends[, 1L]] * sd[ends[, 2L]])
-  acos(pmin(abs(correlation), 1, na.rm = TRUE))
+  list(angles = acos(pmin(abs(correlation), 1, na.rm = TRUE)), dispersion = result$dispersion)
 }
 
 # The same query, for some of its complete rows.

@@ -21,7 +21,7 @@ ode_posterior <- function(model, system, request, spread = "none", mixture = NUL
 # The `mean`, and a `variance` or `covariance` that allows for the estimated rates.
 ode_curve <- function(fit, request, spread = "none", mixture = NULL) {
   found <- ode_posterior(fit$solver, fit$system, request, spread, mixture)
-  result <- found[c("mean", "sigma2")]
+  result <- found[intersect(c("mean", "sigma2", "diagonals"), names(found))]
   if (spread != "none") {
     weighted <- found$sensitivity %*% fit$solver$covariance
     rates <- if (spread == "variance") {

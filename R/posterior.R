@@ -2,7 +2,8 @@
 
 # Weighted smoothing parameters that stand for the posterior of the estimated ones, or NULL if the
 # estimates alone will do. Given these, `posterior()` also returns the `averaged` spread, which is
-# about the mean at the estimates, and the averaged residual variance `sigma2`.
+# about the mean at the estimates, and the averaged residual variance `sigma2`. With a covariance
+# come the `diagonals` of the members' own, one after another.
 smoothing_mixture <- function(fit) UseMethod("smoothing_mixture", fit$solver)
 
 #' @export
@@ -45,13 +46,24 @@ posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
     return(result)
   }
   result[[spread]] <- result[[spread]] + process_spread(fit$design, fit$components$variance, rows, spread)
-  if (!is.null(mixture)) {
-    shares <- mixture$weights * result$sigmas^2
-    scaled <- lengths(lapply(fit$design$terms, `[[`, "columns"))[component_terms(fit$design)] <= 1L
-    ratios <- matrix(unlist(lapply(mixture$members, `[[`, "scales")), ncol = length(shares))^2
-    variances <- replace(numeric(length(scaled)), scaled, pmax(ratios %*% shares, 0))
-    result$averaged <- result$averaged + process_spread(fit$design, variances, rows, spread)
-    result$sigma2 <- sum(shares)
+  if (is.null(mixture)) result else with_averaged_process(result, fit$design, mixture, rows, spread)
+}
+
+# Adds the variation between knots to what the core has averaged over a mixture.
+with_averaged_process <- function(result, design, mixture, rows, spread) {
+  result$sigma2 <- sum(mixture$weights * result$sigmas^2)
+  terms <- component_terms(design)
+  terms <- terms[lengths(lapply(design$terms, `[[`, "columns"))[terms] <= 1L]
+  scales <- matrix(unlist(lapply(mixture$members, `[[`, "scales")), ncol = length(result$sigmas))
+  variances <- (scales * rep(result$sigmas, each = nrow(scales)))^2
+  for (index in intersect(which(rows$terms), terms)) {
+    own <- variances[terms == index, , drop = FALSE]
+    averaged <- pmax(as.vector(own %*% mixture$weights), 0)
+    process <- between_knots(design, design$terms[[index]], averaged, rows, spread)
+    result$averaged <- result$averaged + process
+    if (is.matrix(process)) {
+      result$diagonals <- result$diagonals + outer(diag(process), colSums(own) / sum(averaged))
+    }
   }
   result
 }
@@ -96,34 +108,41 @@ resolved_posterior <- function(fit, rows, spread, mixture) {
   coarse <- fit
   for (index in rough_curves(fit$design, rows)) {
     curve <- fit$design$curves[[index]]
-    count <- max(12, curve$max_deriv + 1, round(2 * round(curve_edf(fit, index), 3L)))
-    if (inherits(fit$solver, "smoother_solver")) {
-      coarse <- as_mixed_fit(fit, count = count)
-      curve <- coarse$design$curves[[index]]
-      mixture <- as_mixed_mixture(mixture)
-    } else {
-      label <- curve_arguments(fit$design)[[index]]
-      curve$term$knots <- NULL
-      curve$spec <- curve_spec(curve$term, numeric_column(active_frame(fit$model), label), label, count)
-    }
-    curve$term$knots <- curve$spec$knots
-    curve$spec$complete <- FALSE
+    label <- curve_arguments(fit$design)[[index]]
+    x <- numeric_column(active_frame(fit$model), label)
+    curve$term$knots <- resolved_knots(fit, index, x)
+    curve$spec <- curve_spec(curve$term, x, label)
     coarse$design$curves[[index]] <- curve
   }
+  if (inherits(fit$solver, "smoother_solver")) {
+    coarse <- as_mixed_fit(coarse)
+    mixture <- as_mixed_mixture(mixture)
+  }
+  for (index in rough_curves(fit$design, rows)) coarse$design$curves[[index]]$spec$complete <- FALSE
   result <- posterior(coarse, rows, spread, mixture)
   result$mean <- posterior(fit, rows)$mean
   result
 }
 
-# The most effective degrees of freedom that any term gives one copy of a curve.
-curve_edf <- function(fit, index) {
+# Two for each degree of freedom of one copy of the curve. They go on beyond the data, since at
+# the end knots a natural spline's higher derivatives are zero for certain. A random curve keeps
+# its range, over which its unpenalised part is defined.
+resolved_knots <- function(fit, index, x) {
   design <- fit$design
-  max(vapply(seq_along(design$terms), function(i) {
-    term <- design$terms[[i]]
-    levels <- if (is.null(term$group)) 1L else length(design$groupings[[term$group]]$cells)
-    own <- fit$components$edf[which(component_terms(design) == i)]
-    if (isTRUE(term[["curve"]] == index)) max(own) * length(own) / levels else 0
-  }, 0))
+  curve <- design$curves[[index]]
+  own <- which(vapply(design$terms, function(term) isTRUE(term[["curve"]] == index), NA))
+  edf <- vapply(own, function(i) {
+    group <- design$terms[[i]]$group
+    edf <- fit$components$edf[which(component_terms(design) == i)]
+    max(edf) * length(edf) / if (is.null(group)) 1L else length(design$groupings[[group]]$cells)
+  }, 0)
+  count <- as.integer(max(12, curve$max_deriv + 1, round(2 * round(max(edf), 3L))))
+  if (!is.null(curve$term$period) || design$terms[[own[[1L]]]]$random) {
+    return(count)
+  }
+  knots <- subset_knots(distinct_values(x), count, curve$label)
+  beyond <- diff(range(knots)) / (length(knots) - 1L) * seq_len(min(length(knots) %/% 2L, 100L))
+  c(knots[[1L]] - rev(beyond), knots, knots[[length(knots)]] + beyond)
 }
 
 as_mixed_mixture <- function(mixture) {
@@ -220,6 +239,7 @@ posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL
       for (name in intersect(c(spread, "averaged"), names(result))) {
         result[[name]] <- scale * (if (spread == "variance") identity else t)(scale * result[[name]])
       }
+      result$diagonals <- scale^2 * result$diagonals
     }
     result
   }
@@ -235,6 +255,9 @@ with_average <- function(members, mixture, spread) {
   if (!is.null(mixture)) {
     result$averaged <- mixture_spread(members[-1L], mixture$weights, result$mean, spread)
     result$sigma2 <- sum(mixture$weights * vapply(members[-1L], `[[`, 0, "sigma2"))
+    if (is.matrix(result$averaged)) {
+      result$diagonals <- unlist(lapply(members[-1L], function(member) diag(member[[spread]])))
+    }
   }
   result
 }

@@ -144,7 +144,7 @@ draw_independent <- function(fit, nsim) {
 
 # The same fit on the mixed solver, for what only that one computes. Past `most` distinct x the
 # curve has that many knots, or eight for each degree of freedom if that is more.
-as_mixed_fit <- function(fit, most = 2000L, count = max(most, ceiling(8 * fit$edf))) {
+as_mixed_fit <- function(fit, most = 2000L) {
   if (inherits(fit$solver, "mixed_solver")) {
     return(fit)
   }
@@ -152,6 +152,7 @@ as_mixed_fit <- function(fit, most = 2000L, count = max(most, ceiling(8 * fit$ed
   frame <- active_frame(fit$model)
   curve <- design$curves[[1L]]
   label <- design$variables[[curve$variable]]$label
+  count <- max(most, ceiling(8 * fit$edf))
   design$curves[[1L]]$spec <- curve_spec(curve$term, numeric_column(frame, label), label, count)
   design$terms[[1L]][c("lambda", "df")] <- list(fit$solver$lambda, NULL)
   result <- from_rust(rust_mixed_fit(mixed_problem(design, frame)))

@@ -26,8 +26,8 @@ The restricted likelihoods of splines with penalties of different order are for 
 contrasts. So each spline is fitted again with the fixed effects of all the fits, which makes the
 contrasts common. The \code{criterion} is minus twice that log-likelihood, plus two for each estimated
 variance parameter. Fits may differ in basis, penalty, knots, random terms and residuals. A fit
-that lacks a fixed effect which none of its curves could stand in for, such as another variable,
-is also charged what AIC would charge for leaving it out; that is the column \code{omitted}.
+that lacks a fixed effect which none of its curves or random terms could stand in for, such as
+another variable, is also charged what AIC charges for leaving it out: the column \code{omitted}.
 
 Fits to many responses are compared column by column. The result then has a row for each fit to
 each \code{response}, and weights that sum to one within a response.

@@ -7,7 +7,7 @@ use crate::mixed_spec::{read_design, read_parameters, with_estimates};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::inference::turning::{certainty, fixed_normals, summit, turns};
-use mixspline_core::mixed::{Equations, Evaluation, Layout, Model, Query, Rows};
+use mixspline_core::mixed::{Equations, Evaluation, Layout, Model, Query};
 use mixspline_core::smoother::spline;
 
 pub fn r_lambdas(nodes: Vec<(f64, f64)>) -> List {
@@ -38,7 +38,7 @@ fn rust_mixed_mixture(problem: Robj) -> Robj {
 }
 
 /// `query` has `pieces`, `terms`, `spread`, and optionally the `members` and `weights` of a
-/// mixture. These give the `averaged` spread, and the `sigmas` of the members.
+/// mixture. These give the `averaged` spread, and the members' `sigmas` and `diagonals`.
 #[extendr]
 fn rust_mixed_posterior(problem: Robj, query: Robj) -> Robj {
     respond(|| {
@@ -58,9 +58,12 @@ fn posterior(
     (query, layout): (&Query, Option<&Layout>),
     asked: &Fields,
 ) -> Result<List> {
-    let spread_over = |mixture: &mut dyn Iterator<Item = Result<(f64, Evaluation)>>| {
+    let mut diagonals = Vec::new();
+    let mut spread_over = |mixture: &mut dyn Iterator<Item = Result<(f64, Evaluation)>>| {
         let Some(layout) = layout else {
-            return Ok(r_matrix(&equations.covariance(at, mixture, query)?));
+            diagonals.clear();
+            let covariance = equations.covariance(at, mixture, query, &mut diagonals)?;
+            return Ok(r_matrix(&covariance));
         };
         let fill = |out: &mut [f64]| equations.variance(at, mixture, (query, layout), out);
         filled(query.rows.len, fill).map(|filled| filled.0)
@@ -81,7 +84,11 @@ fn posterior(
             sigmas.push(equations.sigma(&member));
             Ok((weight, member))
         }))?;
-        result.extend([("averaged", averaged), ("sigmas", sigmas.into())]);
+        result.extend([
+            ("averaged", averaged),
+            ("sigmas", sigmas.into()),
+            ("diagonals", diagonals.into()),
+        ]);
     }
     Ok(List::from_pairs(result))
 }
@@ -93,16 +100,12 @@ fn rust_chosen_columns(problem: Robj, wanted: &[i32]) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
-        let (fixed, rows) = (
-            Model::new(&design, y, false, None)?.fixed,
-            Rows::plain(&design),
-        );
+        let model = Model::new(&design, y, false, None)?;
         let column = |&index: &i32| {
-            let Ok(place) = fixed.kept.binary_search(&(index as usize - 1)) else {
+            let Ok(place) = model.fixed.kept.binary_search(&(index as usize - 1)) else {
                 return Ok(Robj::from(()));
             };
-            let unit: Vec<f64> = (0..fixed.rank()).map(|j| f64::from(j == place)).collect();
-            Ok(filled(y.len(), |out| rows.times(&fixed.by_raw.times(&unit), out))?.0)
+            Ok(filled(y.len(), |out| model.fixed_column(place, out))?.0)
         };
         let columns = wanted.iter().map(column).collect::<Result<Vec<_>>>()?;
         Ok(List::from_values(columns))

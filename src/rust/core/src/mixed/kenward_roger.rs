@@ -238,12 +238,13 @@ impl Model<'_> {
 
     /// Those columns, one after another.
     pub fn fixed_columns(&self, out: &mut [f64]) -> Result<()> {
-        let rows = Rows::plain(self.design);
-        for (j, column) in out.chunks_mut(rows.len).enumerate() {
-            let mut unit = vec![0.0; self.fixed.rank()];
-            unit[j] = 1.0;
-            rows.times(&self.fixed.by_raw.times(&unit), column)?;
-        }
-        Ok(())
+        let mut columns = out.chunks_mut(self.design.spec.frame.nrows).enumerate();
+        columns.try_for_each(|(j, column)| self.fixed_column(j, column))
+    }
+
+    pub fn fixed_column(&self, index: usize, out: &mut [f64]) -> Result<()> {
+        let mut unit = vec![0.0; self.fixed.rank()];
+        unit[index] = 1.0;
+        Rows::plain(self.design).times(&self.fixed.by_raw.times(&unit), out)
     }
 }

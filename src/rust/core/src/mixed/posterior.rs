@@ -159,12 +159,14 @@ impl Equations<'_> {
         Ok(())
     }
 
-    /// For a few rows, the matrix whose diagonal `variance` gives.
+    /// For a few rows, the matrix whose diagonal `variance` gives. Appends the variances under
+    /// each member to `diagonals`.
     pub fn covariance(
         &self,
         centre: &Evaluation,
         mixture: impl Iterator<Item = Result<(f64, Evaluation)>>,
         query: &Query,
+        diagonals: &mut Vec<f64>,
     ) -> Result<DMatrix<f64>> {
         let (functionals, count) = (self.query_functionals(query), query.rows.len);
         let means = |at: &Evaluation| DVector::from(functionals.times(&self.effects(at)));
@@ -172,12 +174,9 @@ impl Equations<'_> {
         for member in mixture {
             let (weight, at) = member?;
             let (half, shift) = (self.half(&at, &functionals)?, means(&at) - &middle);
-            total.gemm(
-                weight * self.sigma(&at).powi(2),
-                &half,
-                &half.transpose(),
-                1.0,
-            );
+            let own = &half * half.transpose() * self.sigma(&at).powi(2);
+            diagonals.extend(own.diagonal().iter());
+            total += own * weight;
             total.ger(weight * self.scaling.spread.powi(2), &shift, &shift, 1.0);
         }
         Ok(total)
