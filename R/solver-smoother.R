@@ -61,12 +61,13 @@ smoother_covariates <- function(design, piece) {
   if (length(columns) == 0L) {
     return(NULL)
   }
-  x <- design$curves[[1L]]$variable
-  moving <- c(piece$moving_variables, rep(x, length(piece$moving_curves)))
+  # Zero stands for the curve's argument, which moves apart from the same x as a plain variable.
+  moving <- c(piece$moving_variables, integer(length(piece$moving_curves)))
+  variables <- piece$variables[c(design$curves[[1L]]$variable, seq_along(piece$variables))]
   matrix(nrow = piece$nrows, vapply(columns, function(column) {
-    factors <- c(column$variables, if (!is.null(column[["curve"]])) x)
+    factors <- c(column$variables, if (!is.null(column[["curve"]])) 0L)
     value <- rep(as.double(all(moving %in% factors) && !anyDuplicated(moving)), piece$nrows)
-    for (variable in setdiff(factors, moving)) value <- value * piece$variables[[variable]]
+    for (variable in setdiff(factors, moving)) value <- value * variables[[variable + 1L]]
     if (!is.null(column$group)) {
       contrast <- numeric(length(design$groupings[[column$group]]$cells))
       value <- value * replace(contrast, column$levels, column$values)[piece$groups[[column$group]]]
