@@ -65,7 +65,7 @@ bench: install ## race the installed peers; JOBS="a b", SEED and SCALE vary the 
 scaling: install ## measure how time and memory grow with the job
 	Rscript bench/scaling.R
 
-site: setup install ## build the website in docs/
+site: setup install ## build the website in .build/site
 	@tools/setup.sh develop pkgdown
 	Rscript -e 'pkgdown::build_site(install = FALSE, preview = FALSE)'
 
@@ -81,4 +81,4 @@ check-dist: dist ## check the release tarball as CRAN does
 	tools/check.sh $(TARBALL) --as-cran
 
 clean: ## remove everything that was built
-	rm -rf .build docs src/rust/target $(TARBALL)
+	rm -rf .build src/rust/target $(TARBALL)

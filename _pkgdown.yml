@@ -1,3 +1,5 @@
+destination: .build/site
+
 template:
   bootstrap: 5
 
