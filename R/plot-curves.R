@@ -176,7 +176,8 @@ scene_view <- function(scene, request, deriv, wrt) {
   count <- nrow(scene$cells)
   ranges <- if (length(scene$groups) > 0L) lapply(split(x, scene$cell), range) else list(range(x))
   ends <- request$xlim %||% finite_range(unlist(ranges))
-  detail <- min(max(150, ceiling(6 * scene$fit$edf / count)), 1000)
+  most <- if (request$interval == "simultaneous") 1000 else 5000
+  detail <- min(max(150, ceiling(6 * scene$fit$edf / count)), most)
   if (count > max_panels_per_page || length(scene$subject) > 0L) detail <- 150L
   grid <- axis_grid(scene, ends, if (count > 100L) 40L else detail)
   pieces <- if (is.null(request$xlim)) {

@@ -90,7 +90,12 @@ draw_panel <- function(view, ..., log = view[["log"]] %||% "", col = NULL, lwd =
   col <- rep_len(col %||% curve_colours(count), count)
   lwd <- lwd %||% if (count > max_legend_entries) 1 else if (is.null(view$subjects)) 2 else 2.5
   if (!add) {
-    open_panel(view$across, view$up,
+    up <- view$up
+    if (grepl("y", log, fixed = TRUE) && up[[1L]] <= 0) {
+      up <- c(up, view$curve$fit, view$points$y)
+      up <- up[up > 0]
+    }
+    open_panel(view$across, up,
       xlab = view$labels$xlab, ylab = view$labels$ylab, main = view$labels$main, log = log, ...
     )
     draw_caption(view$title, view$note)

@@ -166,6 +166,7 @@ test_that("graphical arguments reach the plot, and par() is restored", {
   plot(crash, ylim = c(-200, 200), yaxs = "i")
   expect_equal(par("usr")[3:4], c(-200, 200))
   expect_invisible(lines(crash))
+  expect_silent(plot(mixspline(dist ~ spl(speed), cars), log = "y", interval = "prediction"))
   par(mfrow = c(1, 3))
   plot(crash, c("qq", "acf"))
   expect_equal(par("mfg"), c(1, 2, 1, 3))
