@@ -64,11 +64,7 @@ df.residual.odespline <- function(object, ...) max(check_fit(object)$components$
 #' @export
 confint.odespline <- function(object, parm, level = 0.95, ...) {
   estimates <- coef(object)
-  all <- stats::setNames(seq_along(estimates), names(estimates))
-  chosen <- if (missing(parm)) all else if (is.character(parm) || is.numeric(parm)) all[parm]
-  if (is.null(chosen) || anyNA(chosen)) {
-    abort("`parm` must be names or positions among ", code(names(estimates)), ".")
-  }
+  chosen <- if (missing(parm)) seq_along(estimates) else chosen_coefficients(parm, names(estimates))
   tails <- (1 + c(-1, 1) * check_level(level)) / 2
   model <- object$solver
   limit <- stats::qt(tails[[2L]], model$freedom)

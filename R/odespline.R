@@ -79,19 +79,24 @@ odespline <- function(formula, data = NULL, system, observe = NULL, forcing = NU
     subset = if (!missing(subset)) evaluate(substitute(subset), data, caller, "`subset`"),
     na_action = na.action
   )
-  design[c("expressions", "inputs")] <- model[c("expressions", "inputs")]
   used <- as.call(c(quote(list), unname(design$expressions)))
   environment(formula) <- trimmed_environment(used, environment(formula), names(data))
   call <- match.call()
   if (inherits(call$formula, "formula")) call$formula <- formula
   if (is.function(call[[1L]])) call[[1L]] <- quote(mixspline::odespline)
-  fit_ode(model$frame, design, settings, formula, call)
+  fit_one <- function(model) fit_ode(model, design, settings, formula, call)
+  if (NCOL(model$frame[[1L]]) > 1L) {
+    return(fit_many(model, settings$method, formula, call, fit_one))
+  }
+  fit_one(model)
 }
 
-fit_ode <- function(frame, design, settings, formula, call) {
+# `given` is what `model_frame()` returns, with one response.
+fit_ode <- function(given, design, settings, formula, call) {
+  design[c("expressions", "inputs")] <- given[c("expressions", "inputs")]
+  frame <- given$frame
   system <- settings$system
-  active <- active_frame(frame)
-  model <- ode_model(active, design, settings)
+  model <- ode_model(active_frame(frame), design, settings)
   model <- ode_estimate(model, system, settings$method)
   fitted <- replace(model$fitted, model$rows, model$fitted)
   edf <- sum(model$leverages)

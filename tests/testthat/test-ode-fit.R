@@ -189,3 +189,30 @@ test_that("what cannot be fitted is refused with its cause", {
   refused(odespline(y ~ time, d, linear_ode(function(t) if (t > 5) NaN else -1)), "not finite at")
   refused(odespline(y ~ time, d, linear_ode(500)), "overflow")
 })
+
+test_that("a matrix response gives each column its own rates and lambda", {
+  d <- oral_data()
+  d$both <- cbind(plain = d$y, wobbly = replace(oral_data(wobble = 0.3)$y, 7L, NA))
+  fits <- odespline(both ~ time, d, oral, "B")
+  alone <- odespline(both[, 2L] ~ time, d, oral, "B")
+  expect_equal(coef(fits)[, "wobbly"], coef(alone))
+  expect_equal(predict(fits, data.frame(time = 1:3))[, 2L], predict(alone, 1:3))
+  expect_equal(confint(fits[[2L]]), confint(alone))
+})
+
+test_that("every picture shows the numbers of the fit", {
+  withr::local_pdf(NULL)
+  fit <- odespline(conc ~ time, Indometh, reactions(k = "A ->"), series = ~Subject)
+  views <- plot(fit, c("fit", "states", "forcing", "profile", "residuals"), series = 2)
+  at <- data.frame(time = views$fit$curve$x, Subject = 2)
+  expect_equal(views$fit$curve$fit, unname(predict(fit, at)))
+  expect_equal(views$A$curve$fit, views$fit$curve$fit)
+  # The forcing is what the equation leaves of the slope.
+  left <- predict(fit, at, deriv = 1) + coef(fit)[["k"]] * predict(fit, at)
+  expect_equal(views$forcing$curve$fit, unname(left))
+  profile <- views$k$curve
+  heights <- approx(profile$x, profile$fit, confint(fit, "k"))$y
+  expect_equal(heights, rep(views$k$reference, 2L), tolerance = 0.01)
+  overlay <- plot(compare_fits(fit, plain = update(fit, lambda = Inf)))$fit
+  expect_equal(c(nlevels(overlay$curve$group), nlevels(overlay$curve$panel)), c(2L, 6L))
+})
