@@ -51,8 +51,11 @@ compare_fits <- function(...) {
   delta <- ifelse(criterion == best, 0, criterion - best)
   weight <- exp(-delta / 2) / rep(colSums(exp(-delta / 2)), each = length(fits))
   table <- lapply(FUN = as.vector, c(
-    if (is_many(fits[[1L]])) list(response = rep(column_labels(fits[[1L]]$model), each = length(fits))),
-    list(model = rep(names(fits), ncol(criterion))), found$columns, list(delta = delta, weight = weight)
+    if (is_many(fits[[1L]])) {
+      list(response = rep(column_labels(fits[[1L]]$model), each = length(fits)))
+    },
+    list(model = rep(names(fits), ncol(criterion))), found$columns,
+    list(delta = delta, weight = weight)
   ))
   names(table) <- rev(make.unique(rev(names(table))))
   structure(
@@ -74,7 +77,9 @@ comparison.odespline <- function(fits) {
   })
   columns <- c(columns, list(
     paper_lambda = each(function(fit) 1 / fit$solver$lambda),
-    RSS = each(function(fit) sum(fit_residuals(fit, "response")^2 * (fit$model[["(weights)"]] %||% 1), na.rm = TRUE)),
+    RSS = each(function(fit) {
+      sum(fit_residuals(fit, "response")^2 * (fit$model[["(weights)"]] %||% 1), na.rm = TRUE)
+    }),
     edf = each(function(fit) fit$edf), logLik = each(function(fit) fit$loglik)
   ))
   aic <- each(function(fit) 2 * (fit$parameter_count - fit$loglik))
@@ -95,11 +100,16 @@ labelled_fits <- function(fits, expressions) {
   }
   labels <- names(fits) %||% character(length(fits))
   for (i in which(!nzchar(labels))) {
-    text <- if (is.language(expressions[[i]])) deparse(expressions[[i]], nlines = 2L)
-    labels[[i]] <- if (length(text) == 1L && nchar(text) <= 30L) text else paste("fit", i)
+    labels[[i]] <- short_label(expressions[[i]]) %||% paste("fit", i)
   }
   names(fits) <- make.unique(labels, " ")
-  Map(function(fit, label) if (is_many(fit)) check_format(fit) else check_fit(fit, label), fits, names(fits))
+  checked <- function(fit, label) if (is_many(fit)) check_format(fit) else check_fit(fit, label)
+  Map(checked, fits, names(fits))
+}
+
+short_label <- function(expression) {
+  text <- if (is.language(expression)) deparse(expression, nlines = 2L)
+  if (length(text) == 1L && nchar(text) <= 30L) text
 }
 
 check_same_data <- function(fits) {
@@ -128,7 +138,8 @@ data_difference <- function(a, b) {
   if (nrow(a) != nrow(b)) {
     return(paste("they have", nrow(a), "and", nrow(b), "observations"))
   }
-  if (NCOL(a[[1L]]) != NCOL(b[[1L]]) || any(is.na(a[[1L]]) != is.na(b[[1L]])) || differ(a[[1L]], b[[1L]])) {
+  same_gaps <- NCOL(a[[1L]]) == NCOL(b[[1L]]) && all(is.na(a[[1L]]) == is.na(b[[1L]]))
+  if (!same_gaps || differ(a[[1L]], b[[1L]])) {
     return("the responses differ")
   }
   if (differ(a[["(weights)"]] %||% 1, b[["(weights)"]] %||% 1)) {
@@ -174,8 +185,10 @@ plot.mixspline_comparison <- function(x, ...) {
 
 # A colour for each view, over the points of the one with most curves. Those curves become panels.
 overlay_views <- function(views, labels) {
-  keys <- function(table) table[intersect(c("panel", "group"), names(table))]
-  curves_in <- function(table) if (length(keys(table)) > 0L) interaction(keys(table), drop = TRUE, sep = ", ")
+  curves_in <- function(table) {
+    keys <- table[intersect(c("panel", "group"), names(table))]
+    if (length(keys) > 0L) interaction(keys, drop = TRUE, sep = ", ")
+  }
   view <- views[[which.max(vapply(views, function(view) nlevels(curves_in(view$curve)), 0L))]]
   panels <- levels(curves_in(view$curve))
   placed <- function(table, columns) {
@@ -184,8 +197,8 @@ overlay_views <- function(views, labels) {
       return(table[columns])
     }
     # A curve that is common to the panels appears in each.
-    shared <- function(panel) cbind(table[columns], panel = factor(panel, panels))
-    if (is.null(own)) do.call(rbind, lapply(panels, shared)) else cbind(table[columns], panel = factor(own, panels))
+    within <- function(panel) cbind(table[columns], panel = factor(panel, panels))
+    if (is.null(own)) do.call(rbind, lapply(panels, within)) else within(own)
   }
   curves <- Map(function(view, label) {
     cbind(placed(view$curve, c("x", "fit")), group = factor(label, labels))

@@ -64,7 +64,7 @@ df.residual.odespline <- function(object, ...) max(check_fit(object)$components$
 #' @export
 confint.odespline <- function(object, parm, level = 0.95, ...) {
   estimates <- coef(object)
-  chosen <- if (missing(parm)) seq_along(estimates) else chosen_coefficients(parm, names(estimates))
+  chosen <- chosen_coefficients(if (missing(parm)) seq_along(estimates) else parm, names(estimates))
   tails <- (1 + c(-1, 1) * check_level(level)) / 2
   model <- object$solver
   limit <- stats::qt(tails[[2L]], model$freedom)
@@ -148,7 +148,8 @@ print_ode_fit <- function(fit, table, digits, most) {
   labels <- paste0(names(model$rates), ifelse(is.na(model$fixed), "", " (fixed)"))
   schemes <- fit$system[["reactions"]]
   if (!is.null(schemes)) {
-    labels <- paste0(format(labels), "  ", tapply(schemes, names(schemes), toString)[names(model$rates)])
+    schemes <- tapply(schemes, names(schemes), toString)[names(model$rates)]
+    labels <- paste0(format(labels), "  ", schemes)
   }
   show("Rates", rates, labels)
   times <- unique(model$initial_times)

@@ -4,9 +4,9 @@
 #' | --- | --- |
 #' | `"fit"` | the data, the curve and its band, with a colour for each measured species or series |
 #' | `"states"` | every state, measured or not |
-#' | `"forcing"` | what must be added to the rate of change to fit the data: where the equation fails |
-#' | `"profile"` | the profile log-likelihood of each rate, with a line at the limit of its interval |
-#' | `"residuals"` | the residuals against time and the fitted values, and their normal quantiles |
+#' | `"forcing"` | what the data add to the rate of change, which shows where the equation fails |
+#' | `"profile"` | the profile log-likelihood of each rate, and the limit of its interval |
+#' | `"residuals"` | the residuals against time and fitted values, and their normal quantiles |
 #'
 #' @param x A fit from [odespline()].
 #' @param which One or more of the pictures.
@@ -31,12 +31,14 @@ ode_views <- function(fit, which = "fit", deriv = 0, interval = "confidence", le
   check_fit(fit, "x")
   choices <- c("fit", "states", "forcing", "profile", "residuals")
   which <- vapply(if (length(which) > 0L) which else NA, check_choice, "", "which", choices)
-  interval <- check_choice(interval, "interval", c("confidence", "prediction", "simultaneous", "none"))
+  intervals <- c("confidence", "prediction", "simultaneous", "none")
+  interval <- check_choice(interval, "interval", intervals)
+  check_flag(points, "points")
   limit <- stats::qt((1 + check_level(level)) / 2, fit$solver$freedom)
   grid <- ode_grid(fit, series, check_limits(xlim))
   views <- lapply(unname(which), function(kind) {
     switch(kind,
-      fit = list(fit = ode_fit_view(fit, grid, deriv, interval, level, check_flag(points, "points"))),
+      fit = list(fit = ode_fit_view(fit, grid, deriv, interval, level, points)),
       states = state_views(fit, grid, if (interval != "none") limit),
       forcing = list(forcing = forcing_view(fit, grid)),
       profile = profile_views(fit, rate %||% fit$solver$free, limit),
@@ -83,14 +85,16 @@ ode_fit_view <- function(fit, grid, deriv, interval, level, points) {
   design <- fit$design
   species <- if (is.character(design$observe)) colnames(fit$solver$observe)
   if (!is.null(species)) {
-    grid <- do.call(rbind, lapply(species, function(one) cbind(grid, species = factor(one, species))))
+    each <- rep(factor(species, species), each = nrow(grid))
+    grid <- cbind(grid, species = each, row.names = NULL)
   }
   labels <- c(design$time, design$series, if (!is.null(species)) design$observe)
   newdata <- stats::setNames(grid[intersect(c("x", "series", "species"), names(grid))], labels)
   # The grid holds the columns of the model frame, not the variables that they came from.
   fit$design$expressions[labels] <- lapply(labels, as.name)
   fit$design$inputs <- labels
-  curves <- if (interval == "simultaneous") interaction(c(list(grid$run), newdata[-1L]), drop = TRUE)
+  # A simultaneous band belongs to one curve.
+  curves <- if (interval == "simultaneous") combinations(newdata[-1L])
   batches <- split(seq_len(nrow(grid)), curves %||% 1L)
   values <- do.call(rbind, lapply(batches, function(rows) {
     cbind(fit = quiet_prediction(fit, newdata[rows, , drop = FALSE], deriv,

@@ -9,17 +9,18 @@ replicates <- as.integer(c(commandArgs(trailingOnly = TRUE), 500L)[[1L]])
 pair <- reactions(k = "A -> C")
 chain <- reactions(k1 = "A -> B", k2 = "B -> C")
 oral <- reactions(ka = "A -> B", ke = "B ->")
-curves <- list(two = function(t) 1 - exp(-0.7 * t), three = function(t) 1 - 2 * exp(-t) + exp(-2 * t))
+curves <- list(
+  two = function(t) 1 - exp(-0.7 * t),
+  three = function(t) 1 - 2 * exp(-t) + exp(-2 * t)
+)
 
 noisy <- function(curve, time, sd) data.frame(time, y = curve(time) + rnorm(length(time), sd = sd))
 
 report <- function(label, trial, count = replicates) {
   set.seed(1)
   share <- mean(replicate(count, trial()))
-  cat(sprintf(
-    "%-62s %5.1f%% (s.e. %.1f) of %d\n", label, 100 * share, 100 * sqrt(share * (1 - share) / count),
-    count
-  ))
+  error <- sqrt(share * (1 - share) / count)
+  cat(sprintf("%-50s %5.1f%% (s.e. %.1f) of %d\n", label, 100 * share, 100 * error, count))
 }
 
 for (truth in names(curves)) {
@@ -39,6 +40,7 @@ report("Zero forcing is rejected: one rate, 101 rows", count = 4L * replicates, 
   rejects(odespline(y ~ time, noisy(curves$two, seq(0, 5, 0.05), 0.1), pair, "C"))
 })
 report("Zero forcing is rejected: two rates, 11 rows", count = 4L * replicates, function() {
-  d <- noisy(function(t) exp(-0.1 * t) - exp(-1.5 * t), c(0, 0.25, 0.5, 1, 2, 4, 5, 7, 9, 12, 24), 0.05)
+  time <- c(0, 0.25, 0.5, 1, 2, 4, 5, 7, 9, 12, 24)
+  d <- noisy(function(t) exp(-0.1 * t) - exp(-1.5 * t), time, 0.05)
   rejects(odespline(y ~ time, d, oral, "B", initial = c(B = 0)))
 })

@@ -47,9 +47,9 @@ Invisibly, the numbers behind each picture, as for \code{\link[=plot.mixspline]{
    \code{which} \tab Picture \cr
    \code{"fit"} \tab the data, the curve and its band, with a colour for each measured species or series \cr
    \code{"states"} \tab every state, measured or not \cr
-   \code{"forcing"} \tab what must be added to the rate of change to fit the data: where the equation fails \cr
-   \code{"profile"} \tab the profile log-likelihood of each rate, with a line at the limit of its interval \cr
-   \code{"residuals"} \tab the residuals against time and the fitted values, and their normal quantiles \cr
+   \code{"forcing"} \tab what the data add to the rate of change, which shows where the equation fails \cr
+   \code{"profile"} \tab the profile log-likelihood of each rate, and the limit of its interval \cr
+   \code{"residuals"} \tab the residuals against time and fitted values, and their normal quantiles \cr
 }
 }
 \examples{

@@ -111,7 +111,8 @@ test_that("the companion matrix of D^2 gives the cubic smoothing spline", {
     fit <- odespline(y ~ time, d, linear_ode(rbind(0:1, 0)), "x1", method = method)
     expect_equal(fitted(fit), fitted(cubic), tolerance = 1e-6)
   }
+  at <- c(-1, 3, 14)
   for (deriv in 0:3) {
-    expect_equal(predict(fit, c(-1, 3, 14), deriv), predict(cubic, c(-1, 3, 14), deriv), tolerance = 1e-5)
+    expect_equal(predict(fit, at, deriv), predict(cubic, at, deriv), tolerance = 1e-5)
   }
 })

@@ -166,7 +166,7 @@ test_that("a saved fit keeps only what its function uses", {
   fit <- make()
   saved <- serialize(fit, NULL)
   expect_lt(length(saved), object.size(numeric(1e6)) / 10)
-  expect_identical(predict(unserialize(saved), 1:3, se.fit = TRUE), predict(fit, 1:3, se.fit = TRUE))
+  expect_identical(ode_states(unserialize(saved), 1:3), ode_states(fit, 1:3))
 })
 
 test_that("what cannot be fitted is refused with its cause", {

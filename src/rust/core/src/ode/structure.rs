@@ -74,7 +74,10 @@ impl Structure {
         let (mut visible, mut waiting) = (RowSpace::default(), observed.to_vec());
         while let Some(row) = waiting.pop() {
             if let Some(new) = visible.insert(row) {
-                let images = self.0.iter().map(|series| next_row(&[new.clone()], series));
+                let images = self
+                    .0
+                    .iter()
+                    .map(|series| next_row(std::slice::from_ref(&new), series));
                 waiting.extend(images.map(|mut image| image.swap_remove(0)));
             }
         }
