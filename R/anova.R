@@ -44,6 +44,10 @@
 #' @importFrom stats anova
 #' @export
 anova.mixspline <- function(object, ..., nsim = NULL) {
+  unknown <- setdiff(...names()[!vapply(list(...), is.list, NA)], "")
+  if (length(unknown) > 0L) {
+    abort("`anova()` has no argument ", code(unknown), ". It chooses the valid test itself.")
+  }
   fits <- labelled_fits(list(object, ...), as.list(substitute(list(object, ...)))[-1L])
   lapply(fits, check_fit)
   if (any(vapply(fits, inherits, NA, "odespline"))) {

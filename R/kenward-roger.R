@@ -19,13 +19,19 @@ kenward_roger <- function(fit, rows = NULL) {
 
 # On fewer knots than the smoother has, the parts of the curve must stay orthogonal over all x.
 with_same_coefficients <- function(fit) {
-  mixed <- as_mixed_fit(fit)
+  mixed <- as_mixed_fit(without_aliased(fit))
   curve <- if (inherits(fit$solver, "smoother_solver")) mixed$design$curves[[1L]]
   if (isFALSE(curve$spec$complete)) {
     x <- variable_values(fit$design$variables[[curve$variable]], active_frame(fit$model))
     mixed$design$curves[[1L]]$spec$centring <- from_rust(rust_centring(curve$spec, distinct_values(x)))
   }
   mixed
+}
+
+# So that the mixed solver keeps the same columns as the fit, whichever solver made it.
+without_aliased <- function(fit) {
+  fit$design$fixed <- fit$design$fixed[!is.na(fit$coefficients)]
+  fit
 }
 
 adjusted_rows <- function(fit, rows) {
@@ -62,7 +68,9 @@ wald_test <- function(parts, rows, given = NULL) {
   if (count == 0L || parts$noiseless) {
     return(c(count, NA, NA, NA))
   }
-  root <- chol(parts$covariance)
+  # A curve that interpolates leaves some combinations with no variance at all.
+  rounding <- diag(1e-13 * diag(parts$covariance), ncol(rows))
+  root <- chol(parts$covariance + rounding)
   whitened <- qr.Q(qr(tcrossprod(root, rbind(given, rows)), tol = 0))
   contrasts <- backsolve(root, whitened[, NROW(given) + seq_len(count), drop = FALSE])
   project <- function(matrix) crossprod(contrasts, matrix %*% contrasts)
@@ -72,7 +80,7 @@ wald_test <- function(parts, rows, given = NULL) {
     a2 = sum(vapply(slopes, function(slope) sum(slope^2), 0))
   )
   estimates <- crossprod(contrasts, parts$estimates)
-  f <- reference$scale * sum(estimates * solve(project(parts$adjusted), estimates)) / count
+  f <- reference$scale * sum(estimates * solve(project(parts$adjusted + rounding), estimates)) / count
   c(count, reference$df, f, stats::pf(f, count, reference$df, lower.tail = FALSE))
 }
 

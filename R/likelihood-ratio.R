@@ -10,7 +10,7 @@ unpenalised_fit <- function(fit) {
     fit$solver$lambda <- Inf
     fit$edf <- 0
   }
-  as_mixed_fit(fit, null_knots)
+  as_mixed_fit(without_aliased(fit), null_knots)
 }
 
 # The problem with what `rust_mixed_fit()` finds for it.

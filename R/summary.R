@@ -31,7 +31,8 @@ coefficient_table <- function(fit) {
   ))
   table[, "Estimate"] <- fit$coefficients
   if (fit$loglik == Inf) {
-    table[!is.na(fit$coefficients), 2:3] <- rep(c(0, fit$nobs - fit$rank), each = sum(!is.na(fit$coefficients)))
+    kept <- !is.na(fit$coefficients)
+    table[kept, c("Std. Error", "df")] <- rep(c(0, fit$nobs - fit$rank), each = sum(kept))
     return(table)
   }
   parts <- kenward_roger(fit)

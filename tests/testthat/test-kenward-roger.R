@@ -101,6 +101,9 @@ test_that("aliased, absent and exactly known coefficients are handled", {
   expect_identical(nrow(anova(mixspline(y ~ 0 + (1 | id), d))), 0L)
   expect_identical(nrow(coef(summary(mixspline(y ~ 0 + (1 | id), d)))), 0L)
   expect_equal(unname(confint(mixspline(twice ~ spl(x), d), "x")), matrix(2, 1, 2))
+  saturated <- mixspline(y ~ factor(x) + spl(x), d)
+  expect_equal(coef(summary(saturated))[, "Std. Error"], sqrt(diag(vcov(saturated))))
+  expect_error(anova(fit, test = "F"), "no argument `test`", class = "mixspline_error")
   expect_error(confint(fit, "z"), "`parm`", class = "mixspline_error")
 })
 
@@ -117,4 +120,15 @@ test_that("one long series and crossed effects agree with dense algebra", {
   v <- Reduce(`+`, Map(`*`, parts, variance_components(fit)$variance))
   expected <- dense_kenward_roger(cbind(1, d$x), v, c(parts, list(parts[[3]] * lag)))
   expect_close(coef(summary(fit))[, 2:3], expected, 1e-5)
+})
+
+test_that("a covariate beside an interpolating curve is tested against the curve's variance", {
+  d <- data.frame(x = 1:12, y = sin(1:12 / 3), z = cos((1:12)^2))
+  fit <- mixspline(y ~ z + spl(x), d)
+  expect_identical(sigma(fit), 0)
+  whiten <- MASS::ginv(spline_matrix(d$x))
+  expected <- anova(lm(whiten %*% d$y ~ 0 + I(whiten %*% d$z)))
+  given <- anova(mixspline(y ~ z + spl(x, lambda = 0), d))
+  expect_close(given["z", 3:4], expected[1, 4:5], 1e-6)
+  expect_true(all(is.finite(as.matrix(anova(fit)))))
 })
