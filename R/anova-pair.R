@@ -17,7 +17,7 @@ pair_test <- function(fits, nsim) {
     if (same) {
       "neither is a special case of the other. "
     } else {
-      "their fixed effects differ, so they need the same curves and random terms, and nested fixed ones. "
+      "different fixed effects must be nested, and have the same curves and random terms. "
     },
     "Use `compare_fits()` to weigh them.",
     class = "comparison"
@@ -35,7 +35,8 @@ nested_test <- function(fits, spaces, keys, nsim) {
   if (more_fixed && !more_random) {
     fixed_test(fits[[2L]], spaces)
   } else if (more_random && !more_fixed) {
-    random_test(fits, added, keys[[2L]], nsim, spaces[[1L]]$log_determinant - spaces[[2L]]$log_determinant)
+    shift <- spaces[[1L]]$log_determinant - spaces[[2L]]$log_determinant
+    random_test(fits, added, keys[[2L]], nsim, shift)
   }
 }
 
@@ -56,8 +57,11 @@ random_test <- function(fits, added, keys, nsim, shift) {
   } else {
     designs <- lapply(fits, function(fit) unpenalised_fit(fit)$design)
     # Tests hold the knots fixed, at those of the larger fit.
-    shared <- match(vapply(designs[[1L]]$curves, curve_key, ""), vapply(designs[[2L]]$curves, curve_key, ""))
-    for (i in which(!is.na(shared))) designs[[1L]]$curves[[i]]$spec <- designs[[2L]]$curves[[shared[[i]]]]$spec
+    curves <- lapply(designs, function(design) vapply(design$curves, curve_key, ""))
+    shared <- match(curves[[1L]], curves[[2L]], 0L)
+    for (i in which(shared > 0L)) {
+      designs[[1L]]$curves[[i]]$spec <- designs[[2L]]$curves[[shared[[i]]]]$spec
+    }
     problems <- Map(designs, fits, f = function(design, fit) {
       solved_problem(mixed_problem(design, active_frame(fit$model)))
     })
@@ -65,8 +69,9 @@ random_test <- function(fits, added, keys, nsim, shift) {
     if (length(unlist(added)) == length(added$interior)) {
       counts <- vapply(fits, function(fit) fit$parameter_count, 0)
       df <- counts[[2L]] - counts[[1L]]
+      p <- stats::pchisq(statistic, df, lower.tail = FALSE)
       return(list(
-        columns = list(RLRT = statistic, Df = df, `Pr(>Chisq)` = stats::pchisq(statistic, df, lower.tail = FALSE)),
+        columns = list(RLRT = statistic, Df = df, `Pr(>Chisq)` = p),
         method = "Restricted likelihood ratio test (chi-squared null distribution)"
       ))
     }
@@ -94,6 +99,7 @@ pair_table <- function(fits, test) {
   each <- function(name) unname(vapply(fits, function(fit) as.double(fit[[name]]), 0))
   columns <- list(npar = each("parameter_count"), edf = each("edf"))
   if (!is.null(test$columns$RLRT)) columns$logLik <- each("loglik")
+  columns <- c(columns, lapply(test$columns, function(value) c(NA, value)))
   models <- paste0(names(fits), ": ", vapply(fits, function(fit) deparse1(fit$formula), ""))
-  anova_table(c(columns, lapply(test$columns, function(value) c(NA, value))), names(fits), c(test$method, models))
+  anova_table(columns, names(fits), c(test$method, models))
 }

@@ -39,8 +39,9 @@ check_comparable <- function(fits, expressions) {
     if (!is_within(first, other) || !is_within(other, first) ||
       abs(first$log_determinant - other$log_determinant) > 1e-4) {
       abort(
-        code(names(fits)[[1L]]), " and ", code(label), " have different fixed effects, or code them ",
-        "differently, so their restricted likelihoods cannot be compared. Use `compare_fits()`.",
+        code(names(fits)[[1L]]), " and ", code(label), " have different fixed effects, or code ",
+        "them differently, so their restricted likelihoods cannot be compared. ",
+        "Use `compare_fits()`.",
         class = "comparison"
       )
     }

@@ -14,7 +14,8 @@ kenward_roger <- function(fit, rows = NULL) {
     return(list(kept = kept, estimates = numeric(), adjusted = none, to_reported = none))
   }
   found <- from_rust(rust_adjust_coefficients(fitted_mixed_problem(with_same_coefficients(fit))))
-  c(found[c("estimates", "to_reported")], found$adjustment, list(kept = kept, noiseless = fit$loglik == Inf))
+  found[c("kept", "noiseless")] <- list(kept, fit$loglik == Inf)
+  c(found[names(found) != "adjustment"], found$adjustment)
 }
 
 # On fewer knots than the smoother has, the parts of the curve must stay orthogonal over all x.
@@ -23,7 +24,8 @@ with_same_coefficients <- function(fit) {
   curve <- if (inherits(fit$solver, "smoother_solver")) mixed$design$curves[[1L]]
   if (isFALSE(curve$spec$complete)) {
     x <- variable_values(fit$design$variables[[curve$variable]], active_frame(fit$model))
-    mixed$design$curves[[1L]]$spec$centring <- from_rust(rust_centring(curve$spec, distinct_values(x)))
+    centring <- from_rust(rust_centring(curve$spec, distinct_values(x)))
+    mixed$design$curves[[1L]]$spec$centring <- centring
   }
   mixed
 }
@@ -35,7 +37,7 @@ without_aliased <- function(fit) {
 }
 
 adjusted_rows <- function(fit, rows) {
-  query <- list(nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms), spread = "none")
+  query <- c(rows[c("nrows", "pieces")], list(terms = as.integer(rows$terms), spread = "none"))
   parts <- from_rust(rust_adjust_rows(fitted_mixed_problem(as_mixed_fit(fit)), query))
   # The posterior also has the variance between the knots.
   covariance <- matrix(posterior(fit, rows, "covariance")$covariance, rows$nrows)
@@ -80,7 +82,8 @@ wald_test <- function(parts, rows, given = NULL) {
     a2 = sum(vapply(slopes, function(slope) sum(slope^2), 0))
   )
   estimates <- crossprod(contrasts, parts$estimates)
-  f <- reference$scale * sum(estimates * solve(project(parts$adjusted + rounding), estimates)) / count
+  wald <- sum(estimates * solve(project(parts$adjusted + rounding), estimates))
+  f <- reference$scale * wald / count
   c(count, reference$df, f, stats::pf(f, count, reference$df, lower.tail = FALSE))
 }
 

@@ -55,7 +55,8 @@ lack_of_fit <- function(fit, nsim = NULL) {
     )
   } else {
     simulated_test(error$statistic, "parametric bootstrap", name = name, function(seed) {
-      bootstrap_sample(fitted_mixed_problem(as_mixed_fit(fit)), list(replicates = error, seed = seed), nsim)
+      problem <- fitted_mixed_problem(as_mixed_fit(fit))
+      bootstrap_sample(problem, list(replicates = error, seed = seed), nsim)
     })
   }
   structure(class = "htest", list(

@@ -27,7 +27,7 @@ hypothesis_terms <- function(fit, rows, zero) {
   terms <- Map(fit$design$terms, split(seq_along(owners), owners), f = function(term, own) {
     tested <- own %in% rows
     if (is_curve_term(term)) {
-      lambdas <- if (has_given_smoothness(term)) fit$components$lambda[own] else rep(NA_real_, length(own))
+      lambdas <- replace(fit$components$lambda[own], !has_given_smoothness(term), NA)
       term$lambdas <- replace(lambdas, tested, if (zero) Inf else NA)
     } else if (zero) {
       term$columns <- term$columns[!tested]
@@ -56,7 +56,7 @@ variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
     return(bootstrap_test(statistic, small, large, nsim))
   }
   others <- !all(vapply(terms[-rows], has_given_smoothness, NA)) || !is.null(fit$design$residual)
-  method <- if (others) "approximate null distribution of Greven et al." else "exact null distribution"
+  method <- if (others) "approximation of Greven et al." else "exact null distribution"
   simulated_test(statistic, method, function(seed) {
     from_rust(rust_simulate_ratio(large, list(
       scale = sum(scaled[seq_len(rows)]), residual = small$parameters$residual,

@@ -61,7 +61,9 @@ spline_test <- function(fit, term = NULL, nsim = NULL, bootstrap = FALSE) {
 check_nsim <- function(nsim) if (!is.null(nsim)) check_count(nsim, "nsim", max = 1e7)
 
 # The term that each row of the variance components belongs to, the residual ones aside.
-row_terms <- function(design) rep(seq_along(design$terms), lengths(lapply(design$terms, `[[`, "names")))
+row_terms <- function(design) {
+  rep(seq_along(design$terms), lengths(lapply(design$terms, `[[`, "names")))
+}
 
 is_curve_term <- function(term) !is.null(term[["curve"]])
 
@@ -112,8 +114,9 @@ written_rows <- function(text, terms, names) {
   parts <- summands(expr[[2L]])
   effects <- vapply(parts, function(part) if (part$added) label_of(part$expr) else "0", "")
   rows <- lapply(setdiff(effects, c("0", "1")), function(effect) {
-    curve <- among(field("text"), c(group, effect))
-    if (length(curve) > 0L) c(curve, among(field("label"), group)) else among(names, c(group, effect))
+    wanted <- c(group, effect)
+    curve <- among(field("text"), wanted)
+    if (length(curve) > 0L) c(curve, among(field("label"), group)) else among(names, wanted)
   })
   if (!("0" %in% effects)) rows <- c(rows, list(among(names, group)))
   if (all(lengths(rows) > 0L)) sort(unique(unlist(rows)))

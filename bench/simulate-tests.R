@@ -1,7 +1,7 @@
 # The size of each test at 5%: the share of simulated true nulls that it rejects. The figures are
 # in docs/tests.md. Exits 1 if a size is outside 3.5% to 6.5%.
 #
-#   Rscript bench/simulate-tests.R [case ...]      RUNS sets the number of data sets, 2000 by default.
+#   Rscript bench/simulate-tests.R [case ...]      RUNS is the number of data sets (2000).
 
 library(mixspline)
 
@@ -23,7 +23,7 @@ subjects <- local({
 })
 common <- prior_curve(subjects$x, 5)
 
-# `subjects` with a response: a `curve`, subject effects, and errors of correlation `phi` and size `sd`.
+# A response for `subjects`: a `curve`, their effects, and errors of correlation `phi` and size `sd`.
 growth <- function(curve = common(), between = 1, phi = 0, sd = 1) {
   errors <- replicate(12, stats::filter(rnorm(8) * sqrt(1 - phi^2 * (1:8 > 1)), phi, "recursive"))
   own <- errors[cbind(subjects$x, as.integer(subjects$id))]
@@ -64,7 +64,9 @@ cases <- list(
   },
   groups = function() anova(mixspline(y ~ g + spl(x) + (1 | id), growth()))["g", "Pr(>F)"],
   slopes = function() last_p(anova(mixspline(y ~ g * spl(x) + (1 | id), growth()))),
-  slopes_with_ar1 = function() last_p(anova(fit_series(y ~ g * x + spl(x), growth(between = 0, phi = 0.6)))),
+  slopes_with_ar1 = function() {
+    last_p(anova(fit_series(y ~ g * x + spl(x), growth(between = 0, phi = 0.6))))
+  },
   groups_with_variances = function() {
     d <- growth(between = 0, sd = as.integer(subjects$g))
     anova(mixspline(y ~ g + spl(x), d, residual = independent(~g)))["g", "Pr(>F)"]
@@ -73,7 +75,9 @@ cases <- list(
     d <- growth(between = 0)
     last_p(anova(mixspline(y ~ spl(x), d), fit_series(y ~ spl(x), d)))
   },
-  lack_of_fit = function() lack_of_fit(smoothing_spline(doses, response() + rnorm(30)), nsim = 19)$p.value
+  lack_of_fit = function() {
+    lack_of_fit(smoothing_spline(doses, response() + rnorm(30)), nsim = 19)$p.value
+  }
 )
 
 chosen <- commandArgs(trailingOnly = TRUE)

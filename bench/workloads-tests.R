@@ -38,7 +38,9 @@ workloads$kenward_roger <- list(
     d$y <- sin(6 * d$x) + rnorm(nlevels(d$id))[d$id] + rnorm(n)
     list(
       fit = mixspline(y ~ g * x + pspl(x, knots = 20) + (1 | id), d), truth = 0,
-      peer = if (requireNamespace("pbkrtest", quietly = TRUE)) lmer_with_spline(y ~ g * x + (1 | id), d)
+      peer = if (requireNamespace("pbkrtest", quietly = TRUE)) {
+        lmer_with_spline(y ~ g * x + (1 | id), d)
+      }
     )
   },
   ours = function(d) anova(d$fit)["g:x", "DenDF"],

@@ -9,7 +9,9 @@ dense_kenward_roger <- function(x, v, derivatives) {
   w <- 2 * solve(outer(index, index, Vectorize(function(i, j) sum(pv[[i]] * t(pv[[j]])))))
   adjusted <- phi
   for (i in index) {
-    for (j in index) adjusted <- adjusted + 2 * w[i, j] * t(a) %*% derivatives[[i]] %*% pv[[j]] %*% a
+    for (j in index) {
+      adjusted <- adjusted + 2 * w[i, j] * t(a) %*% derivatives[[i]] %*% pv[[j]] %*% a
+    }
   }
   slopes <- vapply(derivatives, function(d) diag(t(a) %*% d %*% a), numeric(ncol(x)))
   cbind(`Std. Error` = sqrt(diag(adjusted)), df = 2 * diag(phi)^2 / rowSums(slopes %*% w * slopes))
@@ -29,7 +31,9 @@ lmer_with_matrices <- function(fixed, data, z, bars = NULL) {
   }
   terms$Zt <- do.call(rbind, unname(terms$Ztlist))
   deviance <- lme4::mkLmerDevfun(parsed$fr, parsed$X, terms)
-  optimum <- lme4::optimizeLmer(deviance, "bobyqa", calc.derivs = FALSE, control = list(rhoend = 1e-9))
+  optimum <- lme4::optimizeLmer(deviance, "bobyqa",
+    calc.derivs = FALSE, control = list(rhoend = 1e-9)
+  )
   lme4::mkMerMod(environment(deviance), optimum, terms, parsed$fr)
 }
 
@@ -47,7 +51,8 @@ spline_matrix <- function(x) {
 by_level <- function(z, group) do.call(cbind, lapply(unique(group), function(g) z * (group == g)))
 
 orange <- function() {
-  data.frame(y = Orange$circumference, x = Orange$age / 365.25, g = factor(Orange$Tree, ordered = FALSE))
+  trees <- datasets::Orange
+  data.frame(y = trees$circumference, x = trees$age / 365.25, g = factor(as.integer(trees$Tree)))
 }
 
 expect_close <- function(actual, expected, tolerance) {

@@ -5,7 +5,8 @@ test_that("added fixed effects get the Kenward-Roger test, however they are code
   expect_close(anova(large, small)["large", f_columns], anova(large)["g:x", ], 1e-8)
   expect_identical(rownames(anova(large, small)), c("small", "large"))
   table <- anova(mixspline(y ~ I(g == 1), d), mixspline(y ~ g + x, d))
-  expect_close(table[2, c("F value", "Pr(>F)")], anova(lm(y ~ I(g == 1), d), lm(y ~ g + x, d))[2, 5:6], 1e-8)
+  expected <- anova(lm(y ~ I(g == 1), d), lm(y ~ g + x, d))
+  expect_close(table[2, c("F value", "Pr(>F)")], expected[2, 5:6], 1e-8)
 })
 
 test_that("one added variance gets spline_test()", {
@@ -13,23 +14,29 @@ test_that("one added variance gets spline_test()", {
   large <- mixspline(y ~ g * spl(x), d)
   table <- withr::with_seed(1, anova(mixspline(y ~ g * x + spl(x), d), large))
   expect_close(table$RLRT[[2]], 2 * (96.260320 - 93.342717), 1e-5)
-  expect_identical(table$`Pr(>Chisq)`[[2]], withr::with_seed(1, spline_test(large, "g:spl(x)"))$p.value)
+  test <- withr::with_seed(1, spline_test(large, "g:spl(x)"))
+  expect_identical(table$`Pr(>Chisq)`[[2]], test$p.value)
   for (small in c(dist ~ speed, dist ~ spl(speed, lambda = Inf))) {
     curved <- mixspline(dist ~ spl(speed), cars)
-    expect_equal(anova(mixspline(small, cars), curved)$RLRT[[2]], unname(spline_test(curved)$statistic))
+    table <- anova(mixspline(small, cars), curved)
+    expect_equal(table$RLRT[[2]], unname(spline_test(curved)$statistic))
   }
 })
 
 test_that("interior parameters get chi-squared, as in nlme, and several variances a bootstrap", {
   d <- unbalanced()
   plain <- nlme::gls(y ~ g + x, d)
-  peer <- anova(plain, nlme::gls(y ~ g + x, d, nlme::corAR1(form = ~ x | id), nlme::varIdent(form = ~ 1 | g)))
+  rich <- nlme::gls(y ~ g + x, d, nlme::corAR1(form = ~ x | id), nlme::varIdent(form = ~ 1 | g))
+  peer <- anova(plain, rich)[2, ]
   table <- anova(
-    mixspline(y ~ g + I(10 * x), d), mixspline(y ~ g + x, d, residual = ar1(~ x | id, variance = ~g))
+    mixspline(y ~ g + I(10 * x), d),
+    mixspline(y ~ g + x, d, residual = ar1(~ x | id, variance = ~g))
   )
-  expect_close(table[2, c("RLRT", "Df", "Pr(>Chisq)")], c(peer$L.Ratio[[2]], 3, peer$`p-value`[[2]]), 1e-4)
-  expect_identical(anova(mixspline(y ~ x + (x || id), d), mixspline(y ~ x + (x | id), d))$Df[[2]], 1)
-  table <- withr::with_seed(1, anova(mixspline(y ~ x, d), mixspline(y ~ spl(x) + (1 | id), d), nsim = 19))
+  expect_close(table[2, c("RLRT", "Df", "Pr(>Chisq)")], c(peer$L.Ratio, 3, peer$`p-value`), 1e-4)
+  table <- anova(mixspline(y ~ x + (x || id), d), mixspline(y ~ x + (x | id), d))
+  expect_identical(table$Df[[2]], 1)
+  withr::local_seed(1)
+  table <- anova(mixspline(y ~ x, d), mixspline(y ~ spl(x) + (1 | id), d), nsim = 19)
   expect_match(attr(table, "heading")[[1]], "bootstrap")
   expect_identical(table$`Pr(>Chisq)`[[2]], 1 / 20)
 })
@@ -37,10 +44,13 @@ test_that("interior parameters get chi-squared, as in nlme, and several variance
 test_that("pairs without a valid test are refused", {
   d <- unbalanced()
   fit <- mixspline(y ~ spl(x), d)
-  for (formula in c(y ~ spl(x, order = 3), y ~ pspl(x), y ~ g * spl(x), y ~ 1, y ~ spl(x, df = 4), y ~ spl(x))) {
+  for (formula in c(
+    y ~ spl(x, order = 3), y ~ pspl(x), y ~ g * spl(x), y ~ 1, y ~ spl(x, df = 4), y ~ spl(x)
+  )) {
     expect_error(anova(fit, mixspline(formula, d)), "compare_fits", class = "mixspline_error")
   }
-  expect_error(anova(fit, mixspline(y ~ g + spl(x), d[-1, ])), "different data", class = "mixspline_error")
+  fewer <- mixspline(y ~ g + spl(x), d[-1, ])
+  expect_error(anova(fit, fewer), "different data", class = "mixspline_error")
   expect_error(anova(fit, fit, fit), "pair", class = "mixspline_error")
   expect_error(anova(fit, lm(y ~ x, d)), "must be a fit", class = "mixspline_error")
 })
@@ -49,16 +59,19 @@ test_that("AIC() and BIC() compare only fits with the same fixed effects and dat
   d <- unbalanced()
   a <- mixspline(y ~ spl(x), d)
   b <- mixspline(y ~ pspl(x) + (1 | id), d)
-  expect_equal(AIC(a, b), data.frame(df = c(4, 5), AIC = c(8 - 2 * a$loglik, 10 - 2 * b$loglik), row.names = c("a", "b")))
+  criteria <- c(a = 8 - 2 * a$loglik, b = 10 - 2 * b$loglik)
+  expect_equal(AIC(a, b), data.frame(df = c(4, 5), AIC = criteria))
   expect_equal(BIC(a, b)$BIC, AIC(a, b, k = log(nrow(d)))$AIC)
-  for (formula in c(y ~ spl(x, order = 3), y ~ g + spl(x), y ~ spl(I(2 * x)), y ~ pspl(x, knots = 4, lambda = 0))) {
+  for (formula in c(
+    y ~ spl(x, order = 3), y ~ g + spl(x), y ~ spl(I(2 * x)), y ~ pspl(x, knots = 4, lambda = 0)
+  )) {
     expect_error(AIC(a, mixspline(formula, d)), "compare_fits", class = "mixspline_error")
   }
   expect_error(BIC(a, b, mixspline(y ~ 1, d)), "compare_fits", class = "mixspline_error")
   expect_error(AIC(a, mixspline(exp(y) ~ spl(x), d)), "different data", class = "mixspline_error")
 })
 
-test_that("lack of fit is the classical test without a penalty, and finds a curve that is too stiff", {
+test_that("lack of fit is the classical test without a penalty, and finds a stiff curve", {
   withr::local_seed(1)
   d <- transform(unbalanced(), w = as.integer(id) %% 4)
   expected <- anova(lm(y ~ x + I(x^2), d, weights = w), lm(y ~ factor(x), d, weights = w))
@@ -70,6 +83,7 @@ test_that("lack of fit is the classical test without a penalty, and finds a curv
   expect_lt(lack_of_fit(stiff, nsim = 99)$p.value, 0.05)
   table <- anova(stiff, mixspline(accel ~ factor(times), MASS::mcycle), nsim = 19)
   expect_equal(table$`F value`[[2]], unname(lack_of_fit(stiff, nsim = 1)$statistic))
-  expect_error(lack_of_fit(mixspline(y ~ spl(x) + (1 | id), d)), "no pure error", class = "mixspline_error")
-  expect_error(lack_of_fit(mixspline(y ~ factor(x), d)), "cannot lack fit", class = "mixspline_error")
+  test <- function(formula) lack_of_fit(mixspline(formula, d))
+  expect_error(test(y ~ spl(x) + (1 | id)), "no pure error", class = "mixspline_error")
+  expect_error(test(y ~ factor(x)), "cannot lack fit", class = "mixspline_error")
 })

@@ -79,7 +79,8 @@ test_that("tests do not depend on the origin or units of x and y, or the order o
     expect_close(anova(mixspline(formula, moved))[1:3], anova(mixspline(formula, d))[1:3], 1e-4)
   }
   one <- anova(mixspline(y ~ spl(x) * g + (1 | id), d))
-  expect_close(one[c("g", "x"), 1:3], anova(mixspline(y ~ g * spl(x) + (1 | id), d))[1:2, 1:3], 1e-4)
+  other <- anova(mixspline(y ~ g * spl(x) + (1 | id), d))
+  expect_close(one[c("g", "x"), 1:3], other[1:2, 1:3], 1e-4)
 })
 
 test_that("a large smoother fit keeps its own estimates and standard errors", {
@@ -123,12 +124,12 @@ test_that("one long series and crossed effects agree with dense algebra", {
 })
 
 test_that("a covariate beside an interpolating curve is tested against the curve's variance", {
-  d <- data.frame(x = 1:12, y = sin(1:12 / 3), z = cos((1:12)^2))
+  d <- transform(data.frame(x = 1:12, z = cos((1:12)^2)), y = sin(x / 3) + z)
   fit <- mixspline(y ~ z + spl(x), d)
   expect_identical(sigma(fit), 0)
   whiten <- MASS::ginv(spline_matrix(d$x))
   expected <- anova(lm(whiten %*% d$y ~ 0 + I(whiten %*% d$z)))
   given <- anova(mixspline(y ~ z + spl(x, lambda = 0), d))
-  expect_close(given["z", 3:4], expected[1, 4:5], 1e-6)
+  expect_close(given["z", 2:3], c(expected$Df[[2]], expected$`F value`[[1]]), 1e-6)
   expect_true(all(is.finite(as.matrix(anova(fit)))))
 })

@@ -8,7 +8,8 @@ wavy <- function(n = 40, size = 0.5, seed = 1) {
 expect_same_tails <- function(sample, reference) {
   p <- c(0.2, 0.1, 0.05, 0.01)
   found <- vapply(quantile(reference, 1 - p), function(q) mean(sample > q), 0)
-  expect_lt(max(abs(found - p) / sqrt(p * (1 - p) * (1 / length(sample) + 1 / length(reference)))), 4)
+  error <- sqrt(p * (1 - p) * (1 / length(sample) + 1 / length(reference)))
+  expect_lt(max(abs(found - p) / error), 4)
 }
 
 test_that("the statistic and its null distribution are those of RLRsim", {
@@ -26,7 +27,8 @@ test_that("the statistic and its null distribution are those of RLRsim", {
   z <- list(curve = spline_matrix(d$x))
   test <- spline_test(mixspline(y ~ spl(x) + (1 | id), d), "id", nsim = 20000)
   peer <- RLRsim::exactRLRT(
-    lme4::lmer(y ~ x + (1 | id), d), lmer_with_matrices("x", d, z, "(1 | id)"), lmer_with_matrices("x", d, z)
+    lme4::lmer(y ~ x + (1 | id), d), lmer_with_matrices("x", d, z, "(1 | id)"),
+    lmer_with_matrices("x", d, z)
   )
   expect_match(test$method, "Greven")
   expect_close(test$statistic, peer$statistic, 1e-5)
@@ -39,7 +41,9 @@ test_that("balanced groups give the F test, however many there are", {
     d <- data.frame(id = gl(groups, 3))
     d$y <- rnorm(groups)[d$id] + rnorm(3 * groups)
     df <- c(groups - 1, 2 * groups)
-    ratio <- function(f) (f > 1) * (sum(df) * log((df[[1]] * f + df[[2]]) / sum(df)) - df[[1]] * log(f))
+    ratio <- function(f) {
+      (f > 1) * (sum(df) * log((df[[1]] * f + df[[2]]) / sum(df)) - df[[1]] * log(f))
+    }
     test <- spline_test(mixspline(y ~ (1 | id), d), nsim = 20000)
     expect_close(test$statistic, ratio(anova(lm(y ~ id, d))$`F value`[[1]]), 1e-6)
     expect_same_tails(test$sample, ratio(rf(1e5, df[[1]], df[[2]])))
@@ -92,7 +96,7 @@ test_that("terms are found by name or as written", {
 test_that("a correlated slope and one level's curve are removed as the smaller model has it", {
   withr::local_seed(1)
   d <- unbalanced()
-  gain <- function(small, large) 2 * (c(logLik(mixspline(large, d))) - c(logLik(mixspline(small, d))))
+  gain <- function(small, large) 2 * c(logLik(mixspline(large, d)) - logLik(mixspline(small, d)))
   test <- spline_test(mixspline(y ~ spl(x) + (x | id), d), "id:x", nsim = 19)
   expect_match(test$method, "bootstrap")
   expect_close(test$statistic, gain(y ~ spl(x) + (1 | id), y ~ spl(x) + (x | id)), 1e-6)
