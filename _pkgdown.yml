@@ -17,6 +17,7 @@ reference:
       - predict.mixspline
       - plot.mixspline
       - summary.mixspline
+      - update.mixspline
       - turning_points
       - curve_difference
   - title: Testing and choosing

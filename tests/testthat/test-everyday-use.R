@@ -60,6 +60,20 @@ test_that("update() changes the formula, the data and the arguments", {
   same(update(plain, df = 5), mixspline(dist ~ spl(speed, df = 5), cars))
 })
 
+test_that("update() finds the new formula's variables where it is written, and keeps the old", {
+  fit <- local({
+    df <- 4
+    mixspline(y ~ spl(z, df = df), everyday)
+  })
+  for (count in c(5, 9)) {
+    fit <- update(fit, . ~ spl(z, df = df) + pspl(x, knots = count))
+    direct <- mixspline(y ~ spl(z, df = 4) + pspl(x, knots = count), everyday)
+    expect_equal(fitted(fit), fitted(direct))
+  }
+  expect_equal(update(fit, subset = z > 45, evaluate = FALSE)$subset, quote(z > 45))
+  expect_error(update(smoothing_spline(1:5, 5:1), . ~ 1), "formula", class = "mixspline_error")
+})
+
 test_that("a call inside a function finds that function's variables", {
   expected <- fitted(mixspline(y ~ pspl(x, knots = 7), everyday, weights = z))
   inside <- function(d, count) {
