@@ -33,9 +33,7 @@ expect_columns_alone <- function(fit, data, newdata = data[c(3L, 20L, 40L), ],
     expect_equal(slopes$fit[, j], slope$fit, tolerance = 1e-6)
     # An interpolant's variances can be zero, so they are judged against that of the response.
     expect_lt(gap(slopes$se.fit[, j]^2, slope$se.fit^2) / sd(single$y, na.rm = TRUE), 1e-6)
-    expect_equal(coef(fits)[names(coef(alone)), j], coef(alone),
-      tolerance = 1e-6, ignore_attr = TRUE
-    )
+    expect_lt(gap(coef(fits)[names(coef(alone)), j], coef(alone)), 1e-7)
     expect_equal(
       list(sigma(fits)[[j]], logLik(fits)[[j]], attr(logLik(fits), "df")[[j]], nobs(fits)[[j]]),
       list(sigma(alone), c(logLik(alone)), attr(logLik(alone), "df"), nobs(alone)),

@@ -55,6 +55,23 @@ test_that("the shared spectrum finds interior optima and both boundaries", {
   expect_true(all(c(0, Inf) %in% lambdas))
 })
 
+test_that("where REML interpolates, the curve is the interpolant of least penalty", {
+  set.seed(8)
+  x <- seq(0, 1, length.out = 32)
+  y <- sin(6 * pi * x) + matrix(rnorm(32 * 20, sd = 0.02), 32L)
+  fits <- mixspline(y ~ pspl(x, knots = 32, diff = 1))
+  expect_identical(sigma(fits), numeric(20L))
+  basis <- function(at) splines::splineDesign(seq(-3, 34) / 31, at)
+  penalty <- crossprod(diff(diag(34L)))
+  system <- rbind(cbind(penalty, t(basis(x))), cbind(basis(x), matrix(0, 32L, 32L)))
+  coefficients <- solve(system, rbind(matrix(0, 34L, 20L), y))[1:34, ]
+  between <- c(0.01, 0.4, 0.99)
+  expected <- basis(between) %*% coefficients
+  expect_equal(predict(fits, between), expected, tolerance = 1e-10, ignore_attr = TRUE)
+  expect_equal(unname(predict(fits[[1]], between)), expected[, 1], tolerance = 1e-10)
+  expect_equal(coef(fits)[1, ], colMeans(coefficients), tolerance = 1e-10)
+})
+
 test_that("a column that cannot be fitted is reported and spares the rest", {
   set.seed(5)
   data <- many_data()

@@ -29,6 +29,9 @@ const NEGLIGIBLE: f64 = 1e-14;
 const RESOLVED: f64 = 1e-10;
 /// The most by which a fit may magnify the decomposition's rounding error.
 const MAGNIFICATION: f64 = 1e7;
+/// A scale this far beyond the least singular value interpolates. The sparse equations, which serve
+/// the fit later, lose digits at larger ones.
+const INTERPOLATING: f64 = 1e6;
 /// The sparse fit of a response costs like this many multiplications for each effect and each row.
 const SPARSE_COST: (f64, f64) = (3e4, 500.0);
 /// The most multiplications in the decomposition, which cannot be interrupted.
@@ -157,7 +160,7 @@ impl<'a> Spectrum<'a> {
             reported: equations.coefficient_functionals(true),
             constant,
             norm,
-            top: TOP * equations.balance[0],
+            top: (TOP * equations.balance[0]).min(INTERPOLATING / values[count - 1]),
             contrasts: design.nrows() - rank,
         })
     }
