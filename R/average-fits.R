@@ -32,9 +32,11 @@ average_fits <- function(...) {
   }
   fits <- attr(table, "fits")
   attr(table, "fits") <- NULL
-  weights <- matrix(table$weight, length(fits), dimnames = list(names(fits), colnames(fits[[1L]]$fitted.values)))
+  weights <- matrix(table$weight, length(fits))
+  dimnames(weights) <- list(names(fits), colnames(fits[[1L]]$fitted.values))
+  if (!is_many(fits[[1L]])) weights <- stats::setNames(weights[, 1L], names(fits))
   structure(
-    list(format = fit_format, fits = fits, comparison = table, weights = if (is_many(fits[[1L]])) weights else weights[, 1L]),
+    list(format = fit_format, fits = fits, comparison = table, weights = weights),
     class = "mixspline_average"
   )
 }
@@ -58,7 +60,7 @@ residuals.mixspline_average <- function(object, ...) weighted_total(lapply(objec
 #' @export
 predict.mixspline_average <- function(object, newdata = NULL, deriv = 0,
                                       se.fit = FALSE, # nolint: object_name_linter.
-                                      interval = c("none", "confidence", "prediction", "simultaneous"),
+                                      interval = "none",
                                       level = 0.95,
                                       re.form = NULL, # nolint: object_name_linter.
                                       wrt = NULL, weights = NULL, ...) {
@@ -72,7 +74,7 @@ predict.mixspline_average <- function(object, newdata = NULL, deriv = 0,
   if (!is_many(first)) {
     return(one(object))
   }
-  if (!se.fit && startsWith("none", interval[[1L]])) {
+  if (!check_flag(se.fit, "se.fit") && identical(interval, "none")) {
     return(weighted_total(lapply(object$fits, predict, newdata, deriv, re.form = re.form, wrt = wrt, ...), object))
   }
   columns <- which(!is.na(colSums(object$weights)))
@@ -101,7 +103,8 @@ print.mixspline_average <- function(x, digits = 4L, ...) {
   cat("Weighted average of", length(x$fits), if (length(x$fits) == 1L) "fit" else "fits")
   if (is.matrix(x$weights)) {
     cat(" to each of", big_number(ncol(x$weights)), "responses\n")
-    print_table(list2DF(list(model = names(x$fits), `mean weight` = unname(rowMeans(x$weights, na.rm = TRUE)))), digits)
+    means <- unname(rowMeans(x$weights, na.rm = TRUE))
+    print_table(list2DF(list(model = names(x$fits), `mean weight` = means)), digits)
   } else {
     cat("\n")
     print(x$comparison, digits)
@@ -114,7 +117,8 @@ print.mixspline_average <- function(x, digits = 4L, ...) {
 plot.mixspline_average <- function(x, response = 1, ...) {
   if (is.matrix(x$weights)) x <- column_average(x, column_indices(x$fits[[1L]], response)[[1L]])
   # The fit with most variables lays out the picture, and `predict()` on it gives the average.
-  lead <- x$fits[[order(-lengths(lapply(x$fits, function(fit) fit$design$inputs)), -x$weights)[[1L]]]]
+  inputs <- lengths(lapply(x$fits, function(fit) fit$design$inputs))
+  lead <- x$fits[[order(-inputs, -x$weights)[[1L]]]]
   lead$fitted.values <- weighted_total(lapply(x$fits, `[[`, "fitted.values"), x)
   lead$average <- x
   class(lead) <- c("mixspline_stand_in", class(lead))

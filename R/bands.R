@@ -2,8 +2,8 @@
 #
 # A source is a fit with its query, its weight and its mixture of smoothing parameters.
 
-new_source <- function(fit, rows, weight = 1, averaged = TRUE) {
-  list(fit = fit, rows = rows, weight = weight, mixture = if (averaged) smoothing_mixture(fit))
+new_source <- function(fit, rows, weight = 1, mixture = smoothing_mixture(fit)) {
+  list(fit = fit, rows = rows, weight = weight, mixture = mixture)
 }
 
 # The `mean` and spread of the sources together, the `averaged` spread that intervals use, and each
@@ -16,11 +16,9 @@ pooled_posterior <- function(sources, spread) {
       result$averaged <- own
     } else if (spread == "variance") {
       result$averaged <- pmax(result$averaged, own)
-    } else {
-      stretch <- sqrt(pmax(diag(own) / pmax(diag(result$averaged), 0), 1))
-      usable <- all(is.finite(stretch) | diag(own) == 0, na.rm = TRUE)
-      stretch[!is.finite(stretch)] <- 1
-      result$averaged <- if (usable) result$averaged * tcrossprod(stretch) else own
+    } else if (any(diag(result$averaged) < 0, na.rm = TRUE)) {
+      # The estimate's own weight is negative in a mixture over several parameters.
+      result$averaged <- own
     }
     result$dispersion <- variance_dispersion(result, source$mixture$weights)
     result$sigma2 <- max(if (!is.null(source$mixture)) result$sigma2, source$fit$sigma^2)

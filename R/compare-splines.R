@@ -46,10 +46,11 @@ common_contrasts <- function(candidates) {
   if (any(lengths(lapply(lacking, `[[`, "values")) > 0L)) {
     plain <- Map(plain_fit, candidates, lacking)
     if (length(unique(vapply(plain, `[[`, 0, "rank"))) > 1L) {
-      abort("The fixed effects of these fits are so nearly aliased that they have no common contrasts.")
+      abort("These fits' fixed effects are too nearly aliased to have common contrasts.")
     }
     shifts <- vapply(plain, `[[`, 0, "loglik")
-    shifts <- shifts[[which.max(lengths(lapply(candidates, function(one) one$design$fixed)))]] - shifts
+    widest <- which.max(lengths(lapply(candidates, function(one) one$design$fixed)))
+    shifts <- shifts[[widest]] - shifts
   }
   rows <- function(items, name) do.call(rbind, lapply(items, `[[`, name))
   list(
@@ -164,46 +165,48 @@ widened_fit <- function(candidate, lacking) {
   result <- from_rust(if (candidate$smoother) rust_smoother_fit(problem) else rust_mixed_fit(problem))
   found$loglik <- result$loglik
   if (any(lacking$foreign)) {
-    covariance <- result$covariance %||% from_rust(rust_mixed_covariance(c(problem, mixed_solver(result))))
-    found$omitted <- omission_charge(result, covariance, sum(lacking$foreign), nrow(candidate$frame))
+    if (!candidate$smoother) {
+      result$covariance <- from_rust(rust_mixed_covariance(c(problem, mixed_solver(result))))
+    }
+    found$omitted <- omission_charge(result, sum(lacking$foreign), nrow(candidate$frame))
   }
   found
 }
 
 # What AIC gains by leaving out the last `count` effects, with the likelihood ratio from Wald's
 # statistic at the estimated variances.
-omission_charge <- function(result, covariance, count, nobs) {
+omission_charge <- function(result, count, nobs) {
   last <- utils::tail(seq_along(result$coefficients), count)
   last <- last[!is.na(result$coefficients[last])]
   if (length(last) == 0L || result$loglik == Inf) {
     return(0)
   }
-  errors <- sqrt(diag(covariance)[last])
-  scores <- result$coefficients[last] / errors
-  wald <- if (all(errors > 0)) sum(scores * solve(covariance[last, last] / tcrossprod(errors), scores)) else Inf
+  covariance <- result$covariance[last, last, drop = FALSE]
+  scores <- result$coefficients[last] / sqrt(diag(covariance))
+  wald <- Inf
+  if (all(is.finite(scores))) wald <- sum(scores * solve(stats::cov2cor(covariance), scores))
   nobs * log1p(wald / (nobs - result$rank)) - 2 * length(last)
 }
 
 # `common_contrasts()` for fits to many responses. Columns that share their designs go together.
 compare_columns <- function(fits) {
   y <- fits[[1L]]$model[[1L]]
-  blank <- matrix(NA_real_, length(fits), ncol(y))
-  all <- list(loglik = blank, omitted = blank, parameters = blank)
-  record <- function(found, columns) {
-    for (name in names(found)) all[[name]][, columns] <<- found[[name]]
-    if (!is.null(found)) columns
-  }
   fitted <- Reduce(intersect, lapply(fits, fitted_columns))
   whole <- fitted[colSums(is.na(y))[fitted] == 0L]
   sharing <- split(whole, do.call(paste, unname(lapply(fits, function(fit) fit$block[whole]))))
-  done <- lapply(sharing[lengths(sharing) > 1L], function(columns) {
-    record(common_contrasts(lapply(fits, as_candidate, columns)), columns)
+  parts <- lapply(sharing[lengths(sharing) > 1L], function(columns) {
+    found <- common_contrasts(lapply(fits, as_candidate, columns))
+    if (!is.null(found)) c(found, list(columns = columns))
   })
-  for (j in setdiff(fitted, unlist(done))) {
-    candidates <- lapply(fits, function(fit) as_candidate(bare_column(fit, j)))
-    record(tryCatch(common_contrasts(candidates), mixspline_error = function(error) {
-      if (length(unlist(done)) == 0L && all(is.na(all$loglik)) && j == max(fitted)) stop(error)
-    }), j)
-  }
-  all
+  left <- setdiff(fitted, unlist(lapply(parts, `[[`, "columns")))
+  parts <- c(Filter(length, parts), each_column(left, column_labels(fits[[1L]]$model), function(j) {
+    c(common_contrasts(lapply(fits, function(fit) as_candidate(bare_column(fit, j)))), columns = j)
+  }))
+  failed <- vapply(parts, inherits, NA, "error")
+  if (length(parts) > 0L && all(failed)) stop(parts[[1L]])
+  lapply(stats::setNames(nm = c("loglik", "omitted", "parameters")), function(name) {
+    values <- matrix(NA_real_, length(fits), ncol(y))
+    for (part in parts[!failed]) values[, part$columns] <- part[[name]]
+    values
+  })
 }

@@ -36,7 +36,7 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
                              wrt = NULL, at = NULL, ...) {
   check_dots_empty("curve_difference()", ...)
   if (inherits(check_fit(fit), "odespline")) {
-    abort("`curve_difference()` compares the groups of a `mixspline()` fit, not differential equations.")
+    abort("`curve_difference()` compares groups in `mixspline()`, not differential equations.")
   }
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
   interval <- check_choice(interval, "interval", c("simultaneous", "confidence"))

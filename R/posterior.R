@@ -26,7 +26,7 @@ mixture_spread <- function(members, weights, centre, spread) {
   total <- 0
   for (i in seq_along(members)) {
     shift <- members[[i]]$mean - centre
-    shift <- if (is.matrix(members[[i]][[spread]]) && !is.matrix(shift)) tcrossprod(shift) else shift^2
+    shift <- if (is.matrix(members[[i]][[spread]])) tcrossprod(shift) else shift^2
     total <- total + weights[[i]] * (members[[i]][[spread]] + shift)
   }
   total
@@ -45,7 +45,8 @@ posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
   if (spread == "none") {
     return(result)
   }
-  result[[spread]] <- result[[spread]] + process_spread(fit$design, fit$components$variance, rows, spread)
+  process <- process_spread(fit$design, fit$components$variance, rows, spread)
+  result[[spread]] <- result[[spread]] + process
   if (is.null(mixture)) result else with_averaged_process(result, fit$design, mixture, rows, spread)
 }
 
@@ -164,7 +165,8 @@ between_knots <- function(design, term, variances, rows, spread) {
     unit <- from_rust(rust_interpolation_variance(c(curve$spec$process, list(
       knots = curve$spec$knots, x = one$x, deriv = one$deriv, spread = spread
     ))))
-    for (other in Filter(function(part) part$deriv == one$deriv && identical(part$x, one$x), parts)) {
+    alike <- function(part) part$deriv == one$deriv && identical(part$x, one$x)
+    for (other in Filter(alike, parts)) {
       total <- total + unit * if (spread == "variance") {
         one$sd * other$sd * (one$level == other$level)
       } else {
@@ -228,7 +230,8 @@ posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL
     # The core has no multiplier for the curve, so it divides the covariates instead.
     scale <- part$scale %||% 1
     scale[scale == 0] <- 1e-100
-    members <- from_rust(rust_smoother_posterior(problem, c(fit$solver$lambda, mixture$lambdas), list(
+    lambdas <- c(fit$solver$lambda, mixture$lambdas)
+    members <- from_rust(rust_smoother_posterior(problem, lambdas, list(
       x = part$x %||% rep(problem$x[[1L]], rows$nrows), deriv = part$deriv %||% 0L,
       curve = !is.null(part), covariates = if (!is.null(covariates)) covariates / scale,
       spread = spread
@@ -236,8 +239,9 @@ posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL
     result <- with_average(members, mixture, spread)
     if (!identical(scale, 1)) {
       result$mean <- scale * result$mean
+      scale <- rep_len(scale, rows$nrows)
       for (name in intersect(c(spread, "averaged"), names(result))) {
-        result[[name]] <- scale * (if (spread == "variance") identity else t)(scale * result[[name]])
+        result[[name]] <- result[[name]] * if (spread == "variance") scale^2 else scale %o% scale
       }
       result$diagonals <- scale^2 * result$diagonals
     }

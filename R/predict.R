@@ -66,7 +66,8 @@ predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level
     abort("A derivative is not observed, so it has no prediction interval. Use \"confidence\".")
   }
   queries <- common_rows(fits, lapply(fits, query_rows, newdata, deriv, wrt, re_form))
-  sources <- Map(new_source, fits, queries, shares, interval != "none")
+  mixtures <- lapply(fits, function(fit) if (interval != "none") smoothing_mixture(fit))
+  sources <- Map(new_source, fits, queries, shares, mixtures)
   result <- checked_posterior(sources, if (se_fit || interval != "none") "variance" else "none")
   in_place <- function(values) {
     values <- in_rows(values, queries[[1L]])

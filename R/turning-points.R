@@ -79,7 +79,7 @@ turning_scenes.default <- function(fit, wrt, by, at, deriv) {
 turning_scenes.ode_solver <- function(fit, wrt, by, at, deriv) {
   design <- fit$design
   if (!is.null(by) || !is.null(at)) {
-    abort("A differential equation has a curve for each series and species, so it takes no `by` or `at`.")
+    abort("A differential equation has a curve for each series, and takes no `by` or `at`.")
   }
   check_ode_derivative(fit, max(deriv, 1L), wrt)
   groups <- c(design$series, if (is.character(design$observe)) design$observe)
@@ -130,8 +130,9 @@ scene_turns <- function(scene, deriv, level, mixture) {
     grids <- Map(function(at, from, to) {
       c(at + rev(steps) * (from - at), at, at + steps * (to - at))
     }, location, turns$from, turns$to)
-    found <- do.call(cbind, lapply(split(seq_along(sign), (seq_along(sign) - 1L) %/% 16L), function(batch) {
-      source <- list(fit = scene$fit, rows = query(turns$cell[batch], grids[batch]), weight = 1, mixture = mixture)
+    batches <- split(seq_along(sign), (seq_along(sign) - 1L) %/% 16L)
+    found <- do.call(cbind, lapply(batches, function(batch) {
+      source <- new_source(scene$fit, query(turns$cell[batch], grids[batch]), mixture = mixture)
       turn_certainty(list(source), grids[batch], sign[batch], level)
     }))
   }
@@ -145,7 +146,8 @@ scene_turns <- function(scene, deriv, level, mixture) {
 # The turns of each cell's mean on a fine grid: the x `before` and `after` each, and its window.
 grid_turns <- function(scene, deriv, means) {
   cells <- seq_len(nrow(scene$cells))
-  count <- min(max(if (length(cells) > 20L) 200 else 1000, ceiling(30 * scene$fit$edf / length(cells))), 1e5)
+  fewest <- if (length(cells) > 20L) 200 else 1000
+  count <- min(max(fewest, ceiling(30 * scene$fit$edf / length(cells))), 1e5)
   ends <- range(unlist(scene$ranges))
   period <- scene$period
   if (is.null(period)) {

@@ -4,7 +4,7 @@
 
 library(mixspline)
 
-replicates <- as.integer(c(commandArgs(TRUE), 1000L)[[1L]])
+replicates <- as.integer(c(commandArgs(TRUE), 500L)[[1L]])
 set.seed(6L)
 
 # The percentages of points and of whole curves that are covered, and of points with lambda
@@ -63,7 +63,7 @@ report("Two additive curves from the prior", cells(df = c(4, 7), n = 100), funct
   coverage(mixspline(y ~ pspl(x, knots = 20) + pspl(z, knots = 20), data), truth)
 })
 
-report("The population's curve, with random levels", cells(subjects = c(5, 15)), function(subjects) {
+report("A population, with random levels", cells(subjects = c(5, 15)), function(subjects) {
   x <- seq(0, 1, length.out = 10L)
   truth <- prior_curve(x, 4)[[1L]]
   data <- data.frame(x = x, id = gl(subjects, 10L))
@@ -94,7 +94,7 @@ report(
   }
 )
 
-# Each has one maximum, at 0.4, except the line.
+# The peak has a maximum at 0.4, and so has the slope of the growth curve. The others have none.
 peaks <- expression(
   peak = exp(-12 * (x - 0.4)^2), growth = plogis(12 * (x - 0.4)), flat = 0 * x, line = x
 )
