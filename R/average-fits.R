@@ -44,17 +44,23 @@ average_fits <- function(...) {
 # The weighted sum of vectors, or of matrices with a column for each response.
 weighted_total <- function(values, average) {
   weights <- as.matrix(average$weights)
-  terms <- lapply(seq_along(values), function(i) values[[i]] * rep(unname(weights[i, ]), each = NROW(values[[i]])))
+  terms <- lapply(seq_along(values), function(i) {
+    values[[i]] * rep(unname(weights[i, ]), each = NROW(values[[i]]))
+  })
   Reduce(`+`, terms)
 }
 
 #' @rdname average_fits
 #' @export
-fitted.mixspline_average <- function(object, ...) weighted_total(lapply(object$fits, fitted), object)
+fitted.mixspline_average <- function(object, ...) {
+  weighted_total(lapply(object$fits, fitted), object)
+}
 
 #' @rdname average_fits
 #' @export
-residuals.mixspline_average <- function(object, ...) weighted_total(lapply(object$fits, residuals), object)
+residuals.mixspline_average <- function(object, ...) {
+  weighted_total(lapply(object$fits, residuals), object)
+}
 
 #' @rdname average_fits
 #' @export
@@ -68,18 +74,25 @@ predict.mixspline_average <- function(object, newdata = NULL, deriv = 0,
     # A fit this unlikely changes no digit that matters.
     kept <- average$weights > 1e-12
     fits <- lapply(average$fits[kept], check_fit)
-    predict_pooled(fits, average$weights[kept], newdata, deriv, se.fit, interval, level, re.form, wrt, weights, ...)
+    predict_pooled(
+      fits, average$weights[kept], newdata, deriv, se.fit, interval, level, re.form, wrt, weights,
+      ...
+    )
   }
   first <- object$fits[[1L]]
   if (!is_many(first)) {
     return(one(object))
   }
   if (!check_flag(se.fit, "se.fit") && identical(interval, "none")) {
-    return(weighted_total(lapply(object$fits, predict, newdata, deriv, re.form = re.form, wrt = wrt, ...), object))
+    means <- lapply(object$fits, predict, newdata, deriv, re.form = re.form, wrt = wrt, ...)
+    return(weighted_total(means, object))
   }
   columns <- which(!is.na(colSums(object$weights)))
-  results <- each_column(columns, column_labels(first$model), function(j) one(column_average(object, j)))
-  joined <- join_predictions(Map(single_prediction, results, columns), first, own_rows = is.null(newdata))
+  results <- each_column(columns, column_labels(first$model), function(j) {
+    one(column_average(object, j))
+  })
+  parts <- Map(single_prediction, results, columns)
+  joined <- join_predictions(parts, first, own_rows = is.null(newdata))
   if (se.fit) {
     joined$df <- colSums(object$weights * do.call(rbind, lapply(object$fits, stats::df.residual)))
     joined$residual.scale <- colSums(object$weights * do.call(rbind, lapply(object$fits, sigma)))
@@ -126,7 +139,11 @@ plot.mixspline_average <- function(x, response = 1, ...) {
   if (!is.null(asked[["which"]])) {
     abort("The plot of an average shows its curves only, so it takes no `which`.")
   }
-  if (inherits(lead, "odespline") || "re.form" %in% names(asked)) plot(lead, ...) else plot(lead, re.form = NA, ...)
+  if (inherits(lead, "odespline") || "re.form" %in% names(asked)) {
+    plot(lead, ...)
+  } else {
+    plot(lead, re.form = NA, ...)
+  }
 }
 
 #' @export

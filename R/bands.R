@@ -60,6 +60,12 @@ interval_df <- function(sources) {
   }, 0))
 }
 
+# The matrix of `fit`, `lwr` and `upr`.
+with_limits <- function(result, sources, interval, level) {
+  width <- critical_value(sources, result, interval, level) * sqrt(result$averaged)
+  cbind(fit = result$mean, lwr = result$mean - width, upr = result$mean + width)
+}
+
 # How many times the root of `result$averaged` an interval reaches to each side.
 critical_value <- function(sources, result, interval, level) {
   df <- interval_df(sources)
@@ -168,6 +174,8 @@ row_coordinates <- function(fit, rows) UseMethod("row_coordinates", fit$solver)
 
 #' @export
 row_coordinates.default <- function(fit, rows) {
-  columns <- lapply(rows$pieces, function(piece) c(lapply(piece$groups, as.vector), piece$variables))
+  columns <- lapply(rows$pieces, function(piece) {
+    c(lapply(piece$groups, as.vector), piece$variables)
+  })
   unname(unlist(columns, recursive = FALSE))
 }

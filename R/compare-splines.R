@@ -5,13 +5,21 @@
 
 #' @export
 comparison.mixspline <- function(fits) {
-  found <- if (is_many(fits[[1L]])) compare_columns(fits) else common_contrasts(lapply(fits, as_candidate))
+  found <- if (is_many(fits[[1L]])) {
+    compare_columns(fits)
+  } else {
+    common_contrasts(lapply(fits, as_candidate))
+  }
   each <- function(name) do.call(rbind, lapply(fits, function(fit) unname(.subset2(fit, name))))
   criterion <- 2 * (found$parameters - found$loglik) + found$omitted
   list(
-    criterion = criterion, heading = "Fits compared by the likelihood of their common error contrasts",
+    criterion = criterion,
+    heading = "Fits compared by the likelihood of their common error contrasts",
     columns = c(
-      list(edf = each("edf"), sigma = each("sigma"), parameters = found$parameters, logLik = found$loglik),
+      list(
+        edf = each("edf"), sigma = each("sigma"), parameters = found$parameters,
+        logLik = found$loglik
+      ),
       if (any(found$omitted != 0, na.rm = TRUE)) found["omitted"], list(criterion = criterion)
     )
   )
@@ -27,8 +35,11 @@ as_candidate <- function(fit, columns = NULL) {
   chosen <- columns %||% 1L
   rank <- colSums(!is.na(as.matrix(fit$coefficients)))
   list(
-    design = block$design, smoother = inherits(block$solver, "smoother_solver"), method = fit$method,
-    frame = active_frame(if (is.null(columns)) fit$model else block_frame(fit$model, NULL, columns)),
+    design = block$design, smoother = inherits(block$solver, "smoother_solver"),
+    method = fit$method,
+    frame = active_frame(
+      if (is.null(columns)) fit$model else block_frame(fit$model, NULL, columns)
+    ),
     loglik = unname(fit$loglik[chosen]), parameters = unname(fit$parameter_count - rank - 1)[chosen]
   )
 }
@@ -97,7 +108,9 @@ lacking_columns <- function(candidates) {
   }, candidates, keys)
 }
 
-product_inputs <- function(design, product) label_inputs(design, term_labels_read(design, list(product))[[1L]])
+product_inputs <- function(design, product) {
+  label_inputs(design, term_labels_read(design, list(product))[[1L]])
+}
 
 # Whether a penalised curve or random term of the design varies with what `column` varies with.
 can_absorb <- function(column, design) {
@@ -128,14 +141,18 @@ fixed_problem <- function(candidate) {
   problem
 }
 
-fixed_columns <- function(candidate, wanted) from_rust(rust_chosen_columns(fixed_problem(candidate), wanted))
+fixed_columns <- function(candidate, wanted) {
+  from_rust(rust_chosen_columns(fixed_problem(candidate), wanted))
+}
 
 with_more_effects <- function(problem, values) {
   if (is.null(problem$fixed)) {
     problem$covariates <- do.call(cbind, c(list(problem$covariates), values))
     return(problem)
   }
-  added <- lapply(length(problem$variables) + seq_along(values), function(index) list(variables = index))
+  added <- lapply(length(problem$variables) + seq_along(values), function(index) {
+    list(variables = index)
+  })
   problem[c("variables", "fixed")] <- list(c(problem$variables, values), c(problem$fixed, added))
   problem
 }
@@ -162,7 +179,9 @@ widened_fit <- function(candidate, lacking) {
     found$loglik <- batch$values$loglik[match(seq_along(found$loglik), batch$columns)]
     return(found)
   }
-  result <- from_rust(if (candidate$smoother) rust_smoother_fit(problem) else rust_mixed_fit(problem))
+  result <- from_rust(
+    if (candidate$smoother) rust_smoother_fit(problem) else rust_mixed_fit(problem)
+  )
   found$loglik <- result$loglik
   if (any(lacking$foreign)) {
     if (!candidate$smoother) {

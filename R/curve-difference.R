@@ -56,20 +56,24 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
   sides <- lapply(frames, query_rows, fit = fit, deriv, if (deriv > 0L) axis, scene$re_form)
   sources <- list(new_source(fit, subtracted_rows(sides$first, sides$second)))
   result <- checked_posterior(sources, "variance")
-  width <- critical_value(sources, result, interval, level) * sqrt(result$averaged)
+  band <- with_limits(result, sources, interval, level)
   values <- list(
     estimate = result$mean, std.error = sqrt(result$variance),
-    lower = result$mean - width, upper = result$mean + width
+    lower = unname(band[, "lwr"]), upper = unname(band[, "upr"])
   )
   place <- match(seq_along(sides$first$names), sides$first$complete)
   contrast <- rep(factor(pairs$label, unique(pairs$label)), lengths(pieces))
-  table <- c(list(contrast = contrast), frames$first[axis], lapply(values, `[`, place), frames$first[pairs$within])
+  table <- c(
+    list(contrast = contrast), frames$first[axis], lapply(values, `[`, place),
+    frames$first[pairs$within]
+  )
   # The user's names give way to ours.
   ours <- c(1L, 2L + seq_along(values))
   names(table)[-ours] <- make.unique(c(names(table)[ours], names(table)[-ours]))[-seq_along(ours)]
   structure(
     list2DF(table),
-    label = derivative_label(fit$design$response, deriv), class = c("mixspline_difference", "data.frame")
+    label = derivative_label(fit$design$response, deriv),
+    class = c("mixspline_difference", "data.frame")
   )
 }
 
@@ -93,41 +97,56 @@ curve_scene <- function(fit, axis, by, at, deriv) {
     included = included_terms(fit$design, NULL), alone = FALSE, interval = "none"
   ))
   x <- as.double(scene$frame[[axis]])
-  scene$ranges <- if (length(scene$groups) > 0L) unname(lapply(split(x, scene$cell), range)) else list(range(x))
+  scene$ranges <- if (length(scene$groups) > 0L) {
+    unname(lapply(split(x, scene$cell), range))
+  } else {
+    list(range(x))
+  }
   scene
 }
 
 # The `name` of the factor, and the `levels` to compare, as text.
 compared_levels <- function(fit, between, axes) {
-  factors <- Filter(function(input) is_grouping_input(fit, input), setdiff(model_inputs(fit$design), axes))
+  factors <- Filter(
+    function(input) is_grouping_input(fit, input), setdiff(model_inputs(fit$design), axes)
+  )
   if (length(factors) == 0L) {
     abort("The model has no groups to compare. Write them as in `y ~ g * spl(x)`.")
   }
-  seen <- lapply(active_frame(fit$model)[factors], function(column) as.character(sort(unique(column))))
+  seen <- lapply(active_frame(fit$model)[factors], function(column) {
+    as.character(sort(unique(column)))
+  })
   shaping <- intersect(factors, unlist(lapply(axes, moderators, design = fit$design)))
-  if (inherits(between, "formula")) between <- all.vars(between)
-  if (is.list(between) && length(between) == 1L) {
-    name <- intersect(names(between), factors)
-    levels <- as.character(between[[1L]])
-  } else if (is.atomic(between) && length(between) > 1L) {
-    levels <- as.character(between)
-    name <- factors[vapply(seen, function(own) all(levels %in% own), NA)]
-  } else {
-    name <- intersect(if (is.null(between)) factors else if (is.character(between)) between, factors)
-    levels <- NULL
-  }
-  if (length(name) > 1L) name <- intersect(name, shaping)
+  asked <- read_between(between, seen)
+  name <- if (length(asked$name) > 1L) intersect(asked$name, shaping) else asked$name
   if (length(name) != 1L) {
     abort(
       "`between` must name one factor of the model (", code(factors), "), or levels of one, as in ",
       "`list(", factors[[1L]], " = c(\"a\", \"b\"))`."
     )
   }
-  levels <- unique(levels %||% seen[[name]])
+  levels <- unique(asked$levels %||% seen[[name]])
   if (length(levels) < 2L || !all(levels %in% seen[[name]])) {
-    abort("`between` needs two or more of the levels of ", code(name), ": ", code(seen[[name]]), ".")
+    abort(
+      "`between` needs two or more of the levels of ", code(name), ": ", code(seen[[name]]), "."
+    )
   }
   list(name = name, levels = levels)
+}
+
+# The factors that `between` could mean, of those whose levels are `seen`, and any `levels` given.
+read_between <- function(between, seen) {
+  if (inherits(between, "formula")) between <- all.vars(between)
+  if (is.list(between)) {
+    name <- if (length(between) == 1L) intersect(names(between), names(seen))
+    return(list(name = name, levels = as.character(unlist(lapply(between, as.character)))))
+  }
+  if (is.atomic(between) && length(between) > 1L) {
+    levels <- as.character(between)
+    return(list(name = names(Filter(function(own) all(levels %in% own), seen)), levels = levels))
+  }
+  if (is.null(between)) between <- names(seen)
+  list(name = if (is.character(between)) intersect(between, names(seen)))
 }
 
 max_differences <- 2000L
@@ -140,7 +159,9 @@ compared_cells <- function(scene, between) {
   within <- Filter(function(name) count(c(name, between$name)) > count(between$name), scene$groups)
   level <- match(as.character(cells[[between$name]]), between$levels)
   kept <- order(level, na.last = NA)
-  strata <- Filter(function(stratum) length(stratum) > 1L, split(kept, combinations(cells[within])[kept]))
+  strata <- Filter(
+    function(stratum) length(stratum) > 1L, split(kept, combinations(cells[within])[kept])
+  )
   total <- sum(choose(lengths(strata), 2L))
   if (total == 0) {
     abort("These levels of ", code(between$name), " never occur with the same ", code(within), ".")

@@ -165,16 +165,20 @@ between_knots <- function(design, term, variances, rows, spread) {
     unit <- from_rust(rust_interpolation_variance(c(curve$spec$process, list(
       knots = curve$spec$knots, x = one$x, deriv = one$deriv, spread = spread
     ))))
-    alike <- function(part) part$deriv == one$deriv && identical(part$x, one$x)
-    for (other in Filter(alike, parts)) {
-      total <- total + unit * if (spread == "variance") {
-        one$sd * other$sd * (one$level == other$level)
-      } else {
-        outer(one$sd, other$sd) * outer(one$level, other$level, "==")
-      }
+    for (other in Filter(function(part) same_part(part, one), parts)) {
+      total <- total + unit * shared_variance(one, other, spread)
     }
   }
   total
+}
+
+same_part <- function(one, other) one$deriv == other$deriv && identical(one$x, other$x)
+
+shared_variance <- function(one, other, spread) {
+  if (spread == "variance") {
+    return(one$sd * other$sd * (one$level == other$level))
+  }
+  outer(one$sd, other$sd) * outer(one$level, other$level, "==")
 }
 
 # What one piece of a query takes from a curve term, or NULL if its derivative is zero.
@@ -201,14 +205,16 @@ smoother_query <- function(design, rows) {
     if (!is.null(own)) covariates <- (covariates %||% 0) + scale * own
     if (length(piece$moving_variables) == 0L) {
       x <- piece$variables[[design$curves[[1L]]$variable]]
-      parts <- add_curve_part(parts, list(x = x, deriv = length(piece$moving_curves), scale = scale))
+      parts <- add_curve_part(
+        parts, list(x = x, deriv = length(piece$moving_curves), scale = scale)
+      )
     }
   }
   list(covariates = covariates, parts = Filter(function(part) any(part$scale != 0), parts))
 }
 
 add_curve_part <- function(parts, new) {
-  same <- Position(function(part) part$deriv == new$deriv && identical(part$x, new$x), parts)
+  same <- Position(function(part) same_part(part, new), parts)
   if (is.na(same)) {
     return(c(parts, list(new)))
   }
@@ -236,20 +242,25 @@ posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL
       curve = !is.null(part), covariates = if (!is.null(covariates)) covariates / scale,
       spread = spread
     )))
-    result <- with_average(members, mixture, spread)
-    if (!identical(scale, 1)) {
-      result$mean <- scale * result$mean
-      scale <- rep_len(scale, rows$nrows)
-      for (name in intersect(c(spread, "averaged"), names(result))) {
-        result[[name]] <- result[[name]] * if (spread == "variance") scale^2 else scale %o% scale
-      }
-      result$diagonals <- scale^2 * result$diagonals
-    }
-    result
+    scaled_posterior(with_average(members, mixture, spread), scale, spread)
   }
   result <- ask(query$parts[1L][[1L]], query$covariates)
   for (part in query$parts[-1L]) result$mean <- result$mean + ask(part, NULL)$mean
   result$mean <- add_offset(result$mean, rows)
+  result
+}
+
+# The posterior of rows that are multiplied by `scale`.
+scaled_posterior <- function(result, scale, spread) {
+  if (identical(scale, 1)) {
+    return(result)
+  }
+  scale <- rep_len(scale, length(result$mean))
+  result$mean <- scale * result$mean
+  for (name in intersect(c(spread, "averaged"), names(result))) {
+    result[[name]] <- result[[name]] * if (spread == "variance") scale^2 else scale %o% scale
+  }
+  result$diagonals <- scale^2 * result$diagonals
   result
 }
 

@@ -51,7 +51,9 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
                               re.form = NULL, # nolint: object_name_linter.
                               wrt = NULL, weights = NULL, ...) {
   check_fit(object, "object")
-  predict_pooled(list(object), 1, newdata, deriv, se.fit, interval, level, re.form, wrt, weights, ...)
+  predict_pooled(
+    list(object), 1, newdata, deriv, se.fit, interval, level, re.form, wrt, weights, ...
+  )
 }
 
 # The prediction of `fits` that have the weights `shares`.
@@ -59,30 +61,17 @@ predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level
                            weights, ...) {
   if (!identical(list(...), list(type = "response"))) check_dots_empty("predict()", ...)
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
-  interval <- check_choice(interval, "interval", c("none", "confidence", "prediction", "simultaneous"))
+  interval <- check_interval(interval, deriv)
   check_level(level)
   check_flag(se_fit, "se.fit")
-  if (interval == "prediction" && deriv > 0L) {
-    abort("A derivative is not observed, so it has no prediction interval. Use \"confidence\".")
-  }
   queries <- common_rows(fits, lapply(fits, query_rows, newdata, deriv, wrt, re_form))
-  mixtures <- lapply(fits, function(fit) if (interval != "none") smoothing_mixture(fit))
+  mixtures <- if (interval == "none") list(NULL) else lapply(fits, smoothing_mixture)
   sources <- Map(new_source, fits, queries, shares, mixtures)
   result <- checked_posterior(sources, if (se_fit || interval != "none") "variance" else "none")
-  in_place <- function(values) {
-    values <- in_rows(values, queries[[1L]])
-    if (is.null(newdata)) stats::napredict(fits[[1L]]$na.action, values) else values
-  }
-  fit <- result$mean
-  if (interval != "none") {
-    noise <- 0
-    for (i in if (interval == "prediction" && length(fit) > 0L) seq_along(fits)) {
-      own <- noise_variance(fits[[i]], newdata, weights, queries[[i]], result$sigma2[[i]])
-      noise <- noise + shares[[i]] * own
-    }
-    width <- critical_value(sources, result, interval, level) * sqrt(result$averaged + noise)
-    fit <- cbind(fit = fit, lwr = fit - width, upr = fit + width)
-  }
+  omitted <- if (is.null(newdata)) fits[[1L]]$na.action
+  in_place <- function(values) stats::napredict(omitted, in_rows(values, queries[[1L]]))
+  if (interval == "prediction") result <- with_noise(result, sources, newdata, weights)
+  fit <- if (interval == "none") result$mean else with_limits(result, sources, interval, level)
   if (!se_fit) {
     return(in_place(fit))
   }
@@ -91,6 +80,25 @@ predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level
     df = sum(shares * vapply(fits, stats::df.residual, 0)),
     residual.scale = sum(shares * vapply(fits, `[[`, 0, "sigma"))
   )
+}
+
+check_interval <- function(interval, deriv) {
+  kinds <- c("none", "confidence", "prediction", "simultaneous")
+  interval <- check_choice(interval, "interval", kinds)
+  if (interval == "prediction" && deriv > 0L) {
+    abort("A derivative is not observed, so it has no prediction interval. Use \"confidence\".")
+  }
+  interval
+}
+
+# Makes `averaged` the variance of new observations.
+with_noise <- function(result, sources, newdata, weights) {
+  for (i in seq_along(result$sigma2)) {
+    source <- sources[[i]]
+    noise <- noise_variance(source$fit, newdata, weights, source$rows, result$sigma2[[i]])
+    result$averaged <- result$averaged + source$weight * noise
+  }
+  result
 }
 
 # The queries, cut down to the rows that are complete for every fit.

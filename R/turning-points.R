@@ -55,7 +55,9 @@ turning_points <- function(fit, deriv = 0, level = 0.95, wrt = NULL, by = NULL, 
     for (name in scenes[[i]]$groups) {
       values <- scenes[[i]]$cells[[name]]
       column <- levels[[name]] %||% values[rep(NA_integer_, sum(counts))]
-      levels[[name]] <- replace(column, rep(seq_along(scenes), counts) == i, values[tables[[i]]$cell])
+      levels[[name]] <- replace(
+        column, rep(seq_along(scenes), counts) == i, values[tables[[i]]$cell]
+      )
     }
   }
   table <- c(table, levels)
@@ -98,7 +100,9 @@ turning_scenes.ode_solver <- function(fit, wrt, by, at, deriv) {
 # The period of the whole mean in `axis`, or NULL if it has none.
 axis_period <- function(design, axis) {
   products <- c(design$fixed, design$terms)
-  reads <- vapply(term_labels_read(design, products), function(labels) axis %in% label_inputs(design, labels), NA)
+  reads <- vapply(
+    term_labels_read(design, products), function(labels) axis %in% label_inputs(design, labels), NA
+  )
   periods <- unique(vapply(products[reads], function(product) {
     index <- product[["curve"]]
     plain <- !is.null(index) && curve_arguments(design)[[index]] == axis
@@ -139,7 +143,8 @@ scene_turns <- function(scene, deriv, level, mixture) {
   sure <- ifelse(found[1L, ] >= level, 0, NA_real_)
   list(cell = turns$cell, points = list(
     type = c("minimum", "maximum")[turns$maximum + 1L], location = location,
-    lower = found[2L, ] + sure, upper = found[3L, ] + sure, value = found[4L, ], probability = found[1L, ]
+    lower = found[2L, ] + sure, upper = found[3L, ] + sure, value = found[4L, ],
+    probability = found[1L, ]
   ))
 }
 
@@ -176,7 +181,8 @@ grid_turns <- function(scene, deriv, means) {
 search_grid <- function(scene, ends, count) {
   x <- as.double(scene$frame[[scene$axis]])
   seen <- sort(unique(c(ends, x[spread_rows(length(x), 20000L)])))
-  sort(unique(c(seq(ends[[1L]], ends[[2L]], length.out = count), quantile_knots(seen, count %/% 2L))))
+  even <- seq(ends[[1L]], ends[[2L]], length.out = count)
+  sort(unique(c(even, quantile_knots(seen, count %/% 2L))))
 }
 
 # A column for each turn: its probability, the ends of its interval, and its value.
@@ -186,10 +192,15 @@ turn_certainty <- function(sources, grids, sign, level) {
   size <- length(grids[[1L]])
   peaks <- lapply(seq_along(grids), function(i) {
     own <- (i - 1L) * size + seq_len(size)
-    list(x = grids[[i]], mean = sign[[i]] * result$mean[own], covariance = inflation * result$averaged[own, own])
+    list(
+      x = grids[[i]], mean = sign[[i]] * result$mean[own],
+      covariance = inflation * result$averaged[own, own]
+    )
   })
   known <- vapply(peaks, function(peak) all(is.finite(c(peak$mean, peak$covariance))), NA)
   found <- matrix(NA_real_, 3L, length(peaks))
-  found[, known] <- from_rust(rust_certainty(list(peaks = peaks[known], size = size, level = level)))
+  found[, known] <- from_rust(
+    rust_certainty(list(peaks = peaks[known], size = size, level = level))
+  )
   rbind(found, result$mean[seq_along(grids) * size - size %/% 2L])
 }

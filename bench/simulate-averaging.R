@@ -15,7 +15,9 @@ curves <- list(
   spike = sin(8 * x - 4) + 2 * exp(-256 * (x - 0.5)^2),
   corner = ifelse(x < 1 / 3, 3 * x, exp(1 - 3 * x))
 )
-cells <- expand.grid(noise = c(0.5, 0.25, 0.1, 0.05), curve = names(curves), stringsAsFactors = FALSE)
+cells <- expand.grid(
+  noise = c(0.5, 0.25, 0.1, 0.05), curve = names(curves), stringsAsFactors = FALSE
+)
 
 # Mean squared error as a percentage of the best fixed order's.
 errors <- function(noise, curve) {

@@ -79,7 +79,9 @@ test_that("the solvers agree for every derivative and kind of band", {
 })
 
 test_that("few random levels give the width of Student's t", {
-  data <- withr::with_seed(2L, data.frame(g = gl(6L, 10L), y = rep(rnorm(6L, sd = 5), each = 10L) + rnorm(60L)))
+  data <- withr::with_seed(
+    2L, data.frame(g = gl(6L, 10L), y = rep(rnorm(6L, sd = 5), each = 10L) + rnorm(60L))
+  )
   band <- predict(mixspline(y ~ (1 | g), data), data[1L, ], interval = "confidence", re.form = NA)
   exact <- diff(t.test(tapply(data$y, data$g, mean))$conf.int) / 2
   expect_equal(half_width(band), exact, tolerance = 0.05)
@@ -88,10 +90,14 @@ test_that("few random levels give the width of Student's t", {
 test_that("a band for a line over all x is Working and Hotelling's", {
   data <- wavy_data()
   line <- mixspline(y ~ spl(x, lambda = Inf), data)
-  band <- predict(line, tan(seq(-1.57, 1.57, length.out = 300L)), se.fit = TRUE, interval = "simultaneous")
+  band <- predict(
+    line, tan(seq(-1.57, 1.57, length.out = 300L)), se.fit = TRUE, interval = "simultaneous"
+  )
   # The bound counts the chance of failing at the first row twice for a closed curve.
   critical <- half_width(band$fit)[[1L]] / band$se.fit[[1L]]
-  expect_equal(pf(critical^2 / 2, 2, 38, lower.tail = FALSE) + 2 * pt(-critical, 38), 0.05, tolerance = 0.01)
+  expect_equal(
+    pf(critical^2 / 2, 2, 38, lower.tail = FALSE) + 2 * pt(-critical, 38), 0.05, tolerance = 0.01
+  )
 })
 
 test_that("a band has its level under the posterior", {
@@ -118,7 +124,9 @@ test_that("a band depends on the set of rows only, and not on the seed", {
   expect_equal(half_width(predict(fit, x[picks], interval = "simultaneous")), band[picks])
   dense <- half_width(predict(fit, seq(0, 1, length.out = 2e4), interval = "simultaneous"))
   expect_equal(dense[[1L]], band[[1L]], tolerance = 0.02)
-  expect_equal(predict(fit, 0.5, interval = "simultaneous"), predict(fit, 0.5, interval = "confidence"))
+  expect_equal(
+    predict(fit, 0.5, interval = "simultaneous"), predict(fit, 0.5, interval = "confidence")
+  )
   expect_identical(dim(predict(fit, numeric(), interval = "simultaneous")), c(0L, 3L))
 })
 
@@ -141,6 +149,8 @@ test_that("a differential equation estimated to need no forcing still allows for
   expect_identical(fit$solver$lambda, Inf)
   times <- data.frame(Time = c(1, 5, 20))
   widths <- function(fit, interval) half_width(predict(fit, times, interval = interval))
-  expect_true(all(widths(fit, "confidence") > 1.05 * widths(update(fit, lambda = Inf), "confidence")))
+  expect_true(
+    all(widths(fit, "confidence") > 1.05 * widths(update(fit, lambda = Inf), "confidence"))
+  )
   expect_true(all(widths(fit, "simultaneous") > widths(fit, "confidence")))
 })

@@ -12,13 +12,17 @@ test_that("likelihoods are nlme's with the fixed effects of all", {
   }, 0)
   table <- compare_fits(by_order)
   expect_equal(table$logLik, expected, tolerance = 1e-7)
-  expect_equal(table$weight, exp(expected - max(expected)) / sum(exp(expected - max(expected))), tolerance = 1e-4)
+  expect_equal(
+    table$weight, exp(expected - max(expected)) / sum(exp(expected - max(expected))),
+    tolerance = 1e-4
+  )
 })
 
 test_that("the solver, the units and the order of the fits do not matter", {
   fits <- function(data) {
     list(
-      mixspline(accel ~ spl(times), data), mixspline(accel ~ spl(times, knots = unique(data$times)), data),
+      mixspline(accel ~ spl(times), data),
+      mixspline(accel ~ spl(times, knots = unique(data$times)), data),
       mixspline(accel ~ pspl(times, diff = 4), data), mixspline(accel ~ spl(times, order = 1), data)
     )
   }
@@ -30,7 +34,9 @@ test_that("the solver, the units and the order of the fits do not matter", {
 
 test_that("extra variances and omitted variables are charged as by AIC", {
   grouped <- update(by_order[[2L]], . ~ . + (1 | g))
-  expect_equal(diff(compare_fits(by_order[[2L]], grouped)$delta), diff(AIC(by_order[[2L]], grouped)$AIC))
+  expect_equal(
+    diff(compare_fits(by_order[[2L]], grouped)$delta), diff(AIC(by_order[[2L]], grouped)$AIC)
+  )
   formulas <- c(accel ~ times, accel ~ times + z + g)
   expect_equal(
     diff(compare_fits(lapply(formulas, mixspline, crash))$delta),
@@ -42,7 +48,9 @@ test_that("extra variances and omitted variables are charged as by AIC", {
 })
 
 test_that("other data and regression splines are refused", {
-  expect_error(average_fits(by_order[[1L]], mixspline(accel ~ spl(times), crash[-1L, ])), "different data")
+  expect_error(
+    average_fits(by_order[[1L]], mixspline(accel ~ spl(times), crash[-1L, ])), "different data"
+  )
   rigid <- mixspline(accel ~ spl(times, knots = 8, lambda = 0), crash)
   expect_error(compare_fits(by_order[[1L]], rigid), "lambda = 0", class = "mixspline_error")
 })
@@ -58,10 +66,20 @@ test_that("an average includes the disagreement between its fits", {
   mean <- drop(means %*% weights)
   found <- predict(average, times, deriv = 1, se.fit = TRUE, interval = "confidence")
   expect_equal(found$fit[, "fit"], mean)
-  expect_equal(found$se.fit^2, drop((sapply(each, `[[`, "se.fit")^2 + (means - mean)^2) %*% weights))
+  expect_equal(
+    found$se.fit^2, drop((sapply(each, `[[`, "se.fit")^2 + (means - mean)^2) %*% weights)
+  )
   band <- predict(average, times, deriv = 1, interval = "simultaneous")
-  expect_true(all(band[, "upr"] > found$fit[, "upr"], found$fit[, "upr"] > mean + 1.96 * found$se.fit, na.rm = TRUE))
-  expect_equal(predict(average_fits(by_order[1L]), times, interval = "prediction"), predict(by_order[[1L]], times, interval = "prediction"))
+  expect_true(
+    all(
+      band[, "upr"] > found$fit[, "upr"], found$fit[, "upr"] > mean + 1.96 * found$se.fit,
+      na.rm = TRUE
+    )
+  )
+  expect_equal(
+    predict(average_fits(by_order[1L]), times, interval = "prediction"),
+    predict(by_order[[1L]], times, interval = "prediction")
+  )
   expect_output(print(average), "average of 3 fits")
   withr::local_pdf(NULL)
   curve <- plot(average)[[1L]]$curve
@@ -72,14 +90,22 @@ test_that("many responses are compared and averaged as each would be alone", {
   x <- seq(0, 1, length.out = 32L)
   y <- sin(9 * x) + withr::with_seed(1L, matrix(rnorm(32L * 5L, sd = 0.2), 32L))
   y[3L, 2L] <- NA
-  fits <- list(mixspline(y ~ pspl(x, diff = 1)), mixspline(y ~ pspl(x, diff = 3, knots = 32)), smoothing_spline(x, y))
+  fits <- list(
+    mixspline(y ~ pspl(x, diff = 1)), mixspline(y ~ pspl(x, diff = 3, knots = 32)),
+    smoothing_spline(x, y)
+  )
   average <- average_fits(fits)
   bands <- predict(average, c(0.2, 0.7), interval = "confidence")
   for (j in 1:3) {
     alone <- average_fits(lapply(fits, `[[`, j))
     expect_equal(average$weights[, j], alone$weights, tolerance = 1e-5)
-    expect_equal(c(na.omit(fitted(average)[, j])), fitted(alone), tolerance = 1e-5, ignore_attr = TRUE)
-    expect_equal(bands$lwr[, j], predict(alone, c(0.2, 0.7), interval = "confidence")[, "lwr"], tolerance = 1e-5)
+    expect_equal(
+      c(na.omit(fitted(average)[, j])), fitted(alone), tolerance = 1e-5, ignore_attr = TRUE
+    )
+    expect_equal(
+      bands$lwr[, j], predict(alone, c(0.2, 0.7), interval = "confidence")[, "lwr"],
+      tolerance = 1e-5
+    )
   }
   expect_equal(predict(average, c(0.2, 0.7)), bands$fit)
   expect_identical(dim(compare_fits(fits))[[1L]], 15L)

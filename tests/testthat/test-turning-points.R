@@ -15,7 +15,9 @@ test_that("the vertex of a parabola has Fieller's interval", {
     sum(slope * coef(reference))^2 - qt(0.975, 97)^2 * drop(slope %*% vcov(reference) %*% slope)
   }
   vertex <- -coef(reference)[[2L]] / (2 * coef(reference)[[3L]])
-  fieller <- c(uniroot(excess, c(0, vertex), tol = 1e-9)$root, uniroot(excess, c(vertex, 1), tol = 1e-9)$root)
+  fieller <- c(
+    uniroot(excess, c(0, vertex), tol = 1e-9)$root, uniroot(excess, c(vertex, 1), tol = 1e-9)$root
+  )
   expect_identical(found$type, "maximum")
   expect_equal(found$location, vertex, tolerance = 1e-7)
   expect_equal(found$value, unname(predict(reference, list(x = vertex))))
@@ -65,7 +67,9 @@ test_that("levels, dates, several curves and periods are kept", {
 
 test_that("a differential equation peaks where its rates say", {
   oral <- reactions(ka = "gut -> blood", ke = "blood ->")
-  fit <- odespline(conc ~ Time, Theoph[Theoph$Subject == 1, ], oral, "blood", initial = c(blood = 0), lambda = Inf)
+  fit <- odespline(
+    conc ~ Time, Theoph[Theoph$Subject == 1, ], oral, "blood", initial = c(blood = 0), lambda = Inf
+  )
   rates <- unname(coef(fit)[c("ka", "ke")])
   expect_equal(turning_points(fit)$location, diff(log(rates)) / diff(rates), tolerance = 1e-6)
 })
