@@ -20,7 +20,7 @@ average_fits(...)
   newdata = NULL,
   deriv = 0,
   se.fit = FALSE,
-  interval = c("none", "confidence", "prediction", "simultaneous"),
+  interval = "none",
   level = 0.95,
   re.form = NULL,
   wrt = NULL,
