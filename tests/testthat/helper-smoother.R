@@ -36,8 +36,8 @@ dense_spline <- function(x, y, weights, order, lambda, covariates = NULL) {
   orthogonal <- residual %*% integrated_noise(knots, knots, order, order) %*% t(residual) / lambda
   weighted <- solve(orthogonal + diag(1 / weights), fixed)
   covariance <- solve(crossprod(fixed, weighted))
-  parts <- list(projection %*% process, projection %*% diag(1 / weights))
-  trace <- function(i, j) sum(parts[[i]] * t(parts[[j]])) / 2
+  working <- cbind(process %*% projection %*% y, projection %*% y / weights)
+  average_information <- crossprod(working, projection %*% working) / (2 * sigma2)
   log_det <- function(matrix) as.numeric(determinant(matrix)$modulus)
   list(
     sigma = sqrt(sigma2),
@@ -47,7 +47,7 @@ dense_spline <- function(x, y, weights, order, lambda, covariates = NULL) {
     leverages = 1 - diag(projection) / weights,
     coefficients = drop(covariance %*% crossprod(weighted, y)),
     covariance = sigma2 * covariance,
-    errors = sigma2 / c(lambda, 1) * sqrt(diag(solve(outer(1:2, 1:2, Vectorize(trace))))),
+    errors = sigma2 / c(lambda, 1) * sqrt(diag(solve(average_information))),
     predict = function(new, deriv) {
       own <- matrix(0, length(new), ncol(fixed))
       for (power in powers[powers >= deriv]) {

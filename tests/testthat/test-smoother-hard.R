@@ -96,3 +96,11 @@ test_that("interpolating replicates gives their means, with the pure error", {
     ignore_attr = TRUE
   )
 })
+
+test_that("a very light row is fitted as accurately as any, wherever it lies", {
+  d <- noisy_wave(12000, seed = 9)
+  for (row in order(d$x)[c(1, 2, 3, 5000, 12000)]) {
+    fit <- smoothing_spline(d$x, d$y, replace(rep(1, 12000), row, 1e-8), lambda = 10)
+    expect_lt(abs(fitted(fit)[[row]] - predict(fit, d$x[[row]])), 1e-10)
+  }
+})

@@ -145,7 +145,7 @@ impl Layout {
 
     /// At most one row for each raw column, with the cross-product of all `rows`.
     ///
-    /// Unless `orthogonal`, fronts with many rows go through that cross-product.
+    /// `rows` must be `direct`. Unless `orthogonal`, fronts with many rows go through that cross-product.
     pub fn compress(&self, rows: &Rows, orthogonal: bool) -> Result<Triangular> {
         let reduce = |placed: &mut Placed, front: usize, members: &[u32], rank: &[usize]| {
             let columns = &self.structure.fronts[front].columns;
@@ -191,6 +191,28 @@ impl Layout {
                 target.push_panel(&panel);
             }
         };
-        Triangular::factor(&self.structure, |_| !orthogonal, supply)
+        let mut compressed = Triangular::factor(&self.structure, |_| !orthogonal, supply)?;
+        for derived in rows.design.derived() {
+            for (index, front) in self.structure.fronts.iter().enumerate() {
+                let share =
+                    |&column: &usize| derived.coefficients.get(column.wrapping_sub(derived.start));
+                let shares: Vec<f64> = front
+                    .columns
+                    .iter()
+                    .map(|j| *share(j).unwrap_or(&0.0))
+                    .collect();
+                // The features without a group are eliminated last, so every front with data has them.
+                if let Some(at) = front
+                    .columns
+                    .iter()
+                    .rposition(|&column| column == derived.column)
+                {
+                    compressed
+                        .rows_mut(&self.structure, index)
+                        .for_each(|row| row[at] = dot(row, &shares));
+                }
+            }
+        }
+        Ok(compressed)
     }
 }

@@ -23,7 +23,17 @@ pub struct Block {
     pub size: usize,
     /// How many of them one row fills.
     pub width: usize,
+    /// How many of those are not [`Derived`]; they come first.
+    pub direct: usize,
     pub content: Content,
+}
+
+/// A feature that is an unpenalised function of a curve with a block of its own. It is a fixed
+/// combination of that block's columns, so passes over the rows need not evaluate it.
+pub struct Derived<'a> {
+    pub column: usize,
+    pub start: usize,
+    pub coefficients: &'a [f64],
 }
 
 /// `value = centre + spread * standardised`.
@@ -115,6 +125,7 @@ impl<'a> Design<'a> {
             let mut features: Vec<Vec<Symbol>> = expansions.map(|piece| piece.0).collect();
             features.sort_unstable();
             features.dedup();
+            features.sort_by_key(|feature| source(&spec, same_group[0].0, feature).is_some());
             contents.push((same_group[0].0, Content::Features(features)));
         }
         contents.push((None, Content::Response));
@@ -131,12 +142,19 @@ impl<'a> Design<'a> {
             };
             let levels = spec.levels_of(group);
             start += levels * size;
+            let derived = match &content {
+                Content::Features(all) => {
+                    all.iter().filter_map(|f| source(&spec, group, f)).count()
+                }
+                _ => 0,
+            };
             Block {
                 start: start - levels * size,
                 group,
                 levels,
                 size,
                 width,
+                direct: width - derived,
                 content,
             }
         };
@@ -168,6 +186,23 @@ impl<'a> Design<'a> {
         self.blocks[self.blocks.len() - 2].start
     }
 
+    pub fn derived(&self) -> Vec<Derived<'_>> {
+        let block = &self.blocks[self.blocks.len() - 2];
+        let Content::Features(features) = &block.content else {
+            return Vec::new();
+        };
+        let describe = |(place, feature): (usize, &Vec<Symbol>)| {
+            let (own, curve, index) = source(&self.spec, None, feature)?;
+            let null = &self.spec.curves[curve].0.null;
+            Some(Derived {
+                column: block.start + place,
+                start: self.blocks[own].start,
+                coefficients: &null.as_slice()[index * null.nrows()..][..null.nrows()],
+            })
+        };
+        features.iter().enumerate().filter_map(describe).collect()
+    }
+
     /// The block of features of `group`, and a product as (place in a level, coefficient) pairs.
     pub fn expand(&self, group: Option<usize>, symbols: &[Symbol]) -> (&Block, Vec<(usize, f64)>) {
         let mut blocks = self.blocks.iter().filter_map(|block| match &block.content {
@@ -176,7 +211,15 @@ impl<'a> Design<'a> {
         });
         let (block, features) = blocks.next().expect("every product has a block");
         let pieces = expand(&self.spec, &self.scalings, symbols).into_iter();
-        let locate = |(feature, value)| (features.partition_point(|other| *other < feature), value);
+        let locate = |(feature, value)| {
+            (
+                features
+                    .iter()
+                    .take_while(|&other| *other != feature)
+                    .count(),
+                value,
+            )
+        };
         (block, pieces.map(locate).collect())
     }
 
@@ -200,6 +243,22 @@ impl Block {
     pub fn is_banded(&self) -> bool {
         self.size > SMALL_BLOCK.max(self.width)
     }
+}
+
+/// For a derived feature: the block that it combines, its curve, and which function it is.
+fn source(spec: &Spec, group: Option<usize>, feature: &[Symbol]) -> Option<(usize, usize, usize)> {
+    let (None, &[Symbol::Unpenalised { curve, index }]) = (group, feature) else {
+        return None;
+    };
+    let mut terms = spec.terms.iter().filter_map(|term| match term {
+        Term::Curve(term) => Some((term.curve, term.group, term.by)),
+        Term::Effects { .. } => None,
+    });
+    Some((
+        terms.position(|term| term == (curve, None, None))?,
+        curve,
+        index,
+    ))
 }
 
 fn expand(spec: &Spec, scalings: &[Scaling], symbols: &[Symbol]) -> Expansion {

@@ -169,7 +169,7 @@ impl Whitening {
             piece.scale = (!scale.is_empty()).then_some(scale);
             piece.response = Some(response);
         }
-        Rows::new(design, design.spec.frame.nrows, pieces)
+        Rows::new(design, design.spec.frame.nrows, pieces).direct()
     }
 
     /// (row, the row before it, carried).

@@ -162,7 +162,7 @@ impl Members<'_> {
 pub enum Detail<'a> {
     Columns,
     Values,
-    /// The `product` with these raw coefficients.
+    /// The `product` with these raw coefficients, leaving derived features out.
     Product(&'a [f64]),
 }
 
@@ -197,6 +197,14 @@ impl<'a> Rows<'a> {
             segments,
             pieces,
         }
+    }
+
+    /// Leaves the derived features out.
+    pub fn direct(mut self) -> Self {
+        for segment in &mut self.segments {
+            segment.entries.end = segment.entries.start + segment.block.direct;
+        }
+        self
     }
 
     /// The rows of the data as they stand.
@@ -293,6 +301,12 @@ impl<'a> Rows<'a> {
                     }
                 }
             } else if !matches!(detail, Detail::Columns) {
+                let count = if matches!(detail, Detail::Values) {
+                    out.len()
+                } else {
+                    block.direct
+                };
+                let out = &mut out[..count];
                 out.fill(scale);
                 self.evaluate_features(piece, block, source, &chunk.curves, out);
                 let Detail::Product(coefficients) = detail else {
@@ -353,11 +367,16 @@ impl<'a> Rows<'a> {
 
     /// Writes the product of the rows with a vector of raw coefficients.
     pub fn times(&self, coefficients: &[f64], out: &mut [f64]) -> Result<()> {
+        let mut folded = coefficients.to_vec();
+        for derived in self.design.derived() {
+            let own = folded[derived.start..].iter_mut().zip(derived.coefficients);
+            own.for_each(|(sum, share)| *sum += share * coefficients[derived.column]);
+        }
         let tasks = out.chunks_mut(TASK).enumerate().collect();
         runtime::map(tasks, |(task, out): (usize, &mut [f64])| {
             let (mut chunk, start) = (self.chunk(), task * TASK);
             for ((_, rows), out) in chunks(start..start + out.len()).zip(out.chunks_mut(CHUNK)) {
-                self.fill(rows, Detail::Product(coefficients), &mut chunk);
+                self.fill(rows, Detail::Product(&folded), &mut chunk);
                 out.copy_from_slice(&chunk.product[..out.len()]);
             }
         })?;

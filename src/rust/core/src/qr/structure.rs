@@ -1,6 +1,6 @@
 //! The symbolic phase: an order for the columns, and the tree of dense fronts that it implies.
 //!
-//! Columns come in nodes, runs that stay together. The last node is eliminated last.
+//! Columns come in nodes, runs that stay together. The last two nodes stay last.
 
 use crate::error::{Error, Result};
 use crate::runtime::check_interrupt;
@@ -74,9 +74,9 @@ fn too_large() -> Error {
     )
 }
 
-/// Approximate minimum degree on all nodes but the last.
+/// Approximate minimum degree on all nodes but the last two.
 fn minimum_degree(count: usize, cliques: &Cliques) -> Result<Vec<usize>> {
-    let free = count - 1;
+    let free = count - 2;
     let memberships = (0..cliques.ends.len())
         .flat_map(|clique| cliques.get(clique).iter().map(move |&node| (node, clique)));
     let cliques_of = Cliques::grouped(count, memberships);
@@ -102,7 +102,7 @@ fn minimum_degree(count: usize, cliques: &Cliques) -> Result<Vec<usize>> {
     }
     let (mut order, _, _) = amd::order(free, &starts, &neighbours, &amd::Control::default())
         .map_err(|_| too_large())?;
-    order.push(free);
+    order.extend(free..count);
     Ok(order)
 }
 
@@ -187,7 +187,7 @@ impl Structure {
             nodes.push(members.filter(|&node| std::mem::replace(&mut seen[node], index) != index));
         }
         let mut order: Vec<usize> = (0..sizes.len()).collect();
-        if reorder && sizes.len() > 2 {
+        if reorder && sizes.len() > 3 {
             order = minimum_degree(sizes.len(), &nodes)?;
             (0..order.len()).for_each(|place| seen[order[place]] = place);
             nodes

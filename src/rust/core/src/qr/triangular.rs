@@ -82,6 +82,15 @@ impl Triangular {
         self.values[start..self.ends[front]].chunks_exact(structure.fronts[front].columns.len())
     }
 
+    pub fn rows_mut(
+        &mut self,
+        structure: &Structure,
+        front: usize,
+    ) -> std::slice::ChunksExactMut<'_, f64> {
+        let start = front.checked_sub(1).map_or(0, |before| self.ends[before]);
+        self.values[start..self.ends[front]].chunks_exact_mut(structure.fronts[front].columns.len())
+    }
+
     /// Every row with its columns.
     pub fn all_rows<'a>(
         &'a self,

@@ -17,6 +17,7 @@ pub struct Local {
     pub penalised_edf: f64,
     curvature: f64,
     penalty: f64,
+    penalty_slope: f64,
 }
 
 impl Local {
@@ -31,11 +32,13 @@ impl Local {
         };
         let slope = |[down, up, far]: [f64; 3]| (6.0 * up - 2.0 * down - far) / (6.0 * STEP);
         let determinant = changes(|evaluation| evaluation.log_determinant);
+        let rss = changes(|evaluation| evaluation.rss);
         Self {
             evaluation: stencil[0],
             penalised_edf: (-slope(determinant)).max(0.0),
             curvature: (determinant[0] + determinant[1]) / (STEP * STEP),
-            penalty: slope(changes(|evaluation| evaluation.rss)),
+            penalty: slope(rss),
+            penalty_slope: (rss[0] + rss[1]) / (STEP * STEP),
         }
     }
 
@@ -59,12 +62,13 @@ impl Local {
         (self.evaluation.rss - self.penalty).max(1e-9 * self.evaluation.rss)
     }
 
-    /// The standard errors of q and sigma^2 from the expected REML information, which for their
-    /// logarithms is half the cross-product of s and 1 - s.
+    /// The standard errors of q and sigma^2 from the average information. For their logarithms
+    /// that is half the cross-product of s and 1 - s, weighted by the squared contrasts.
     pub fn variance_errors(&self) -> [f64; 2] {
-        let cross = self.curvature;
-        let curve = self.penalised_edf - cross;
-        let residual = self.evaluation.contrasts as f64 - self.penalised_edf - cross;
+        let penalty = self.penalty / self.evaluation.sigma2();
+        let cross = 0.5 * (penalty - self.penalty_slope / self.evaluation.sigma2());
+        let curve = penalty - cross;
+        let residual = self.evaluation.contrasts as f64 - penalty - cross;
         let half_determinant = 0.5 * (curve * residual - cross * cross);
         [
             self.evaluation.variance() * (residual / half_determinant).sqrt(),

@@ -1,0 +1,41 @@
+saved <- function() readRDS(test_path("fixtures", "format-1.rds"))
+
+test_that("fits saved in format 1 open whole", {
+  for (case in saved()) {
+    expect_equal(predict(case$fit, case$newdata, se.fit = TRUE), case$expected, tolerance = 1e-8)
+    expect_equal(predict(case$fit), fitted(case$fit), tolerance = 1e-8)
+    expect_output(print(case$fit))
+  }
+  for (case in saved()[c("smoother", "mixed", "l_spline", "ode")]) {
+    expect_output(print(summary(case$fit)))
+    expect_equal(sum(hatvalues(case$fit)), case$fit$edf, tolerance = 1e-6)
+  }
+})
+
+test_that("a saved fit predicts identically in a new process", {
+  skip_on_cran()
+  scale <- 3
+  fits <- list(
+    smoothing_spline(cars$speed, cars$dist),
+    mixspline(circumference ~ spl(I(age / scale)) + (age | Tree), Orange)
+  )
+  path <- withr::local_tempfile()
+  saveRDS(fits, path)
+  worker <- parallel::makePSOCKcluster(1)
+  withr::defer(parallel::stopCluster(worker))
+  predictions <- function(path, libraries) {
+    loadNamespace("mixspline", lib.loc = libraries)
+    lapply(readRDS(path), function(fit) stats::predict(fit, deriv = 1, interval = "confidence"))
+  }
+  environment(predictions) <- baseenv()
+  elsewhere <- parallel::clusterCall(worker, predictions, path, .libPaths())[[1]]
+  expect_identical(elsewhere, lapply(fits, predict, deriv = 1, interval = "confidence"))
+})
+
+test_that("a fit from a newer format is refused", {
+  for (case in saved()) {
+    newer <- structure(replace(unclass(case$fit), "format", list(2L)), class = class(case$fit))
+    expect_error(predict(newer, case$newdata), "format 2.*Update", class = "mixspline_error_format")
+    expect_error(print(newer), class = "mixspline_error_format")
+  }
+})
