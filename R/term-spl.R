@@ -65,9 +65,14 @@ curve_spec.spl_term <- function(term, x, label, count = NULL) {
 }
 
 # B-splines carry a slope through a cluster of knots only in the differences of their coefficients,
-# which rounding ruins if it is tight. The states of the same curve as an L-spline do not suffer.
+# which rounding ruins if it is tight. So too at each end, for the `order - 1` derivatives that
+# extrapolation needs. The states of the same curve as an L-spline do not suffer.
 has_tight_cluster <- function(knots, order) {
-  order > 1L && any(diff(knots, lag = 3L) < 1e-8 * (knots[[length(knots)]] - knots[[1L]]))
+  last <- length(knots)
+  knots <- (knots - knots[[1L]]) / (knots[[last]] - knots[[1L]])
+  near <- seq_len(order - 1L)
+  ends <- c(prod(knots[1L + near]), prod(1 - knots[last - near]))
+  order > 1L && (any(diff(knots, lag = 3L) < 1e-8) || min(ends) < 1e-7)
 }
 
 #' @export

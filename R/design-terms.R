@@ -1,0 +1,73 @@
+# The random terms of a design: the penalised parts of curves, and what bars hold.
+
+curve_term <- function(builder, curve, index, others, random = FALSE) {
+  categorical <- function(labels) labels[vapply(builder$frame[labels], is_categorical, NA)]
+  others <- unique(c(others, curve$by))
+  factors <- if (random) others else categorical(others)
+  multiplier <- setdiff(others, factors)
+  if (length(multiplier) > 1L) {
+    abort(
+      code(curve$text), " is multiplied by ", code(multiplier), ". Write their product as one ",
+      "variable, as in `by = I(a * b)`."
+    )
+  }
+  term <- list(
+    curve = index, lambda = curve$term[["lambda"]], df = curve$term[["df"]], random = random,
+    label = paste(c(vapply(others, shown, "", builder), curve$label), collapse = ":"),
+    text = paste(c(setdiff(others, curve$by), curve$text), collapse = ":")
+  )
+  term$names <- term$label
+  if (length(multiplier) > 0L) {
+    term$by <- variable_index(builder, multiplier)
+  }
+  if (length(factors) > 0L) {
+    term$group <- grouping_index(builder, factors, closed = !random)
+    if (any(curve$by %in% factors)) {
+      prefix <- paste(c(multiplier, curve$label, paste(factors, collapse = ":")), collapse = ":")
+      term$names <- paste0(prefix, cell_names(builder$groupings[[term$group]]))
+    }
+  }
+  term$variances <- length(term$names)
+  term
+}
+
+# The terms of one `(effects | groups)`. `indices` are its curves' places among all curves.
+bar_terms <- function(builder, bar, shapes, indices) {
+  if (any(lengths(lapply(bar$curves, `[[`, "by")) > 0L) ||
+    any(unlist(bar$terms[lengths(bar$terms) > 1L]) %in% names(bar$curves))) {
+    abort(
+      "A random curve cannot be multiplied by another variable. Put a factor after the bar ",
+      "instead, as in `(spl(x) | id:g)`."
+    )
+  }
+  effects <- implied_terms(bar, shapes, bar$intercept)
+  columns <- columns_by_term(builder, effects, unpenalised_symbols(shapes, indices), random = TRUE)
+  sets <- if (bar$independent) columns else list(unlist(columns, recursive = FALSE))
+  terms <- list()
+  for (labels in bar$groups) {
+    group <- grouping_index(builder, labels, closed = FALSE)
+    label <- paste(vapply(labels, shown, "", builder), collapse = ":")
+    for (set in sets[lengths(sets) > 0L]) {
+      names <- check_effect_count(vapply(set, `[[`, "", "name"), label)
+      terms <- c(terms, list(list(
+        group = group, columns = set, random = TRUE, label = label, text = label,
+        names = ifelse(names == "(Intercept)", label, paste0(label, ":", names))
+      )))
+    }
+    terms <- c(terms, unname(Map(function(curve, index) {
+      curve_term(builder, curve, index, labels, random = TRUE)
+    }, bar$curves, indices)))
+  }
+  terms
+}
+
+check_effect_count <- function(names, label, limit = 20L) {
+  if (length(names) > limit) {
+    abort(
+      code(label), " has ", length(names), " correlated effects, but the limit is ", limit,
+      ". Use `||`, or put a factor after the bar, as in `(1 | id:g)`.",
+      class = "limit"
+    )
+  }
+  names
+}
