@@ -9,19 +9,18 @@ complete_budget <- 6e7
 growth_budget <- 2e10
 
 # How many curves each of `all_curves(parsed)` stands for, whether they are random, and the number
-# of levels of each random grouping. Combinations of factors are overestimated.
+# of other effects. Combinations of factors are overestimated.
 curve_multiplicity <- function(parsed, frame) {
   count <- function(labels) {
     sizes <- vapply(labels, function(label) length(unique(frame[[label]])), 0L)
     min(prod(sizes), nrow(frame))
   }
+  cells <- function(labels) count(Filter(function(label) is_categorical(frame[[label]]), labels))
   copies <- vapply(names(parsed$curves), function(label) {
     terms <- Filter(function(term) label %in% term, parsed$terms)
-    sum(vapply(terms, function(term) {
-      count(Filter(function(x) is_categorical(frame[[x]]), c(term, parsed$curves[[label]]$by)))
-    }, 0))
+    sum(vapply(terms, function(term) cells(c(term, parsed$curves[[label]]$by)), 0))
   }, 0)
-  effects <- 0
+  effects <- sum(vapply(parsed$terms, cells, 0))
   for (bar in parsed$bars) {
     levels <- sum(vapply(bar$groups, count, 0))
     copies <- c(copies, rep(levels, length(bar$curves)))
@@ -39,7 +38,8 @@ curve_cost <- function(i, counts, layout) {
     return(copies * knots^3)
   }
   border <- 4 * copies + sum((counts * layout$copies)[-i]) + layout$effects
-  min(knots * copies * border^2, knots^2 * (copies * knots + border))
+  # However narrow its band, a knot costs a few hundred multiplications' worth of bookkeeping.
+  min(knots * copies * (300 + border^2), knots^2 * (copies * knots + border))
 }
 
 # For each curve its `x`, its first `spec`, its `count` of knots, and the `limit` to which that
@@ -107,6 +107,14 @@ refine <- function(count, until = count + 1) {
   count
 }
 
+# Random curves are costly to refine, and gain nothing by it while each has six knots for every
+# degree of freedom that it uses.
+has_spare_knots <- function(best, i, problem, knots) {
+  own <- vapply(problem$terms, function(term) identical(term[["curve"]], i), NA)
+  edf <- sum(best$result$term_edf[own[component_terms(problem)]])
+  6 * edf < best$count[[i]] * knots$layout$copies[[i]]
+}
+
 # The fit with more knots in curve `i`, or NULL if they gain nothing.
 more_knots <- function(best, i, problem, knots) {
   attempt <- function(count) {
@@ -123,6 +131,9 @@ more_knots <- function(best, i, problem, knots) {
   }
   # Without noise every knot gains, down to rounding error.
   if (best$result$sigma <= 1e-9 * diff(range(problem$y))) {
+    return(NULL)
+  }
+  if (knots$layout$random[[i]] && has_spare_knots(best, i, problem, knots)) {
     return(NULL)
   }
   doubled <- refine(best$count[[i]])

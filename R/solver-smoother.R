@@ -125,7 +125,13 @@ leverages.smoother_solver <- function(fit) {
 }
 
 #' @export
-coefficient_covariance.smoother_solver <- function(fit) fit$solver$covariance
+coefficient_covariance.smoother_solver <- function(fit) {
+  # Beside an interpolant, covariates are still uncertain, through the variance of the curve.
+  if (fit$sigma == 0 && is.finite(fit$loglik) && length(fit$design$fixed) > length(fit$design$own_columns)) {
+    return(coefficient_covariance(as_mixed_fit(fit)))
+  }
+  fit$solver$covariance
+}
 
 #' @export
 draw_responses.smoother_solver <- function(fit, nsim, conditional) {

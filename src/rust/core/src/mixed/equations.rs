@@ -21,7 +21,7 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 /// A scale this many times its balance leaves the penalty below rounding error.
-pub const TOP: f64 = 1e10;
+pub const TOP: f64 = 1e9;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parameters {

@@ -218,7 +218,7 @@ impl Equations<'_> {
                 let sizes = free
                     .iter()
                     .map(|&k| at.parameters.scales[k] / self.balance[k]);
-                let growth = (TOP / sizes.fold(1.0, f64::max)).min(1e4);
+                let growth = (TOP / sizes.fold(1.0, f64::max)).min(1e2);
                 attempt(&mut at, &|parameters| {
                     free.iter().for_each(|&k| parameters.scales[k] *= growth);
                     parameters
