@@ -34,7 +34,8 @@ for (truth in names(curves)) {
   })
 }
 
-# With 19 draws the smallest p-value is exactly 0.05.
+# With 19 draws the smallest p-value is exactly 0.05. Most statistics are zero, and those ties make
+# the test conservative with so few draws.
 rejects <- function(fit) spline_test(fit, nsim = 19)$p.value <= 0.05
 report("Zero forcing is rejected: one rate, 101 rows", count = 4L * replicates, function() {
   rejects(odespline(y ~ time, noisy(curves$two, seq(0, 5, 0.05), 0.1), pair, "C"))

@@ -10,6 +10,7 @@ use nalgebra::{DMatrix, DVector};
 pub const DIFFERENCE: f64 = 1e-4;
 /// The last coordinate is lambda's, whose curvature does not grow with the rows as rounding does.
 const LAST_DIFFERENCE: f64 = 5e-3;
+const SETTLED: f64 = 5e-4;
 const MOST_ITERATIONS: usize = 200;
 
 pub type Point = Vec<f64>;
@@ -125,7 +126,9 @@ impl Descent<'_> {
             let expected = -lengths.dot(&(&slopes + bends * 0.5));
             let mut step = &eigen.eigenvectors * &lengths;
             let accepted = self.attempt(best, &start, &free, &step)?;
-            if expected <= self.tolerance {
+            // A whole Newton step leaves an error of about its square.
+            let settled = accepted && expected < 1e-4 && lengths.amax() < SETTLED.min(*radius);
+            if settled || expected <= self.tolerance {
                 return Ok(false);
             }
             if !accepted {
