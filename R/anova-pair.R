@@ -11,10 +11,9 @@ pair_test <- function(fits, nsim) {
       return(pair_table(fits[pair], test))
     }
   }
-  same <- is_within(spaces[[1L]], spaces[[2L]]) && is_within(spaces[[2L]], spaces[[1L]])
   abort(
     code(names(fits)[[1L]]), " and ", code(names(fits)[[2L]]), " have no valid test: ",
-    if (same) {
+    if (is_same_space(spaces[[1L]], spaces[[2L]])) {
       "neither is a special case of the other. "
     } else {
       "different fixed effects must be nested, and have the same curves and random terms. "

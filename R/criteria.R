@@ -36,8 +36,7 @@ check_comparable <- function(fits, expressions) {
   first <- fixed_space(unpenalised_fit(fits[[1L]]))
   for (label in names(fits)[-1L]) {
     other <- fixed_space(unpenalised_fit(fits[[label]]))
-    if (!is_within(first, other) || !is_within(other, first) ||
-      abs(first$log_determinant - other$log_determinant) > 1e-4) {
+    if (!is_same_space(first, other) || abs(first$log_determinant - other$log_determinant) > 1e-4) {
       abort(
         code(names(fits)[[1L]]), " and ", code(label), " have different fixed effects, or code ",
         "them differently, so their restricted likelihoods cannot be compared. ",

@@ -21,6 +21,8 @@ is_within <- function(small, large) {
     identical(small$flat, large$flat)
 }
 
+is_same_space <- function(one, other) is_within(one, other) && is_within(other, one)
+
 # What a curve is, whatever its smoothness and however many default knots it grew.
 curve_key <- function(curve) {
   term <- unclass(curve$term)

@@ -1,8 +1,8 @@
 #' Is a variance zero?
 #'
 #' The restricted likelihood ratio test that the variance of a curve or random effect is zero. For
-#' `spl(x)` that asks whether a straight line would do, and for `g:spl(x)` whether the groups'
-#' curves differ by more than straight lines.
+#' `spl(x)` that asks whether a straight line would do, and for `g:spl(x)` whether the curves
+#' of the groups differ by more than straight lines.
 #'
 #' The null distribution is far from chi-squared, and is simulated; `set.seed()` makes it
 #' reproducible. The result names the method.

@@ -23,7 +23,7 @@ subjects <- local({
 })
 common <- prior_curve(subjects$x, 5)
 
-# A response for `subjects`: a `curve`, their effects, and errors of correlation `phi` and size `sd`.
+# A response for `subjects`: a `curve`, their effects, and errors with correlation `phi`.
 growth <- function(curve = common(), between = 1, phi = 0, sd = 1) {
   errors <- replicate(12, stats::filter(rnorm(8) * sqrt(1 - phi^2 * (1:8 > 1)), phi, "recursive"))
   own <- errors[cbind(subjects$x, as.integer(subjects$id))]
