@@ -22,8 +22,8 @@ estimated as zero, the p-value is one and nothing is simulated.
 }
 \description{
 The restricted likelihood ratio test that the variance of a curve or random effect is zero. For
-\code{spl(x)} that asks whether a straight line would do, and for \code{g:spl(x)} whether the groups'
-curves differ by more than straight lines.
+\code{spl(x)} that asks whether a straight line would do, and for \code{g:spl(x)} whether the curves
+of the groups differ by more than straight lines.
 }
 \details{
 The null distribution is far from chi-squared, and is simulated; \code{set.seed()} makes it
