@@ -2,6 +2,7 @@
 
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
+use mixspline_core::runtime::{require_memory, FEWER_RESULTS};
 use nalgebra::DMatrix;
 
 /// A named R list. `NULL` elements count as absent.
@@ -114,6 +115,7 @@ pub fn r_matrix(matrix: &DMatrix<f64>) -> Robj {
 
 /// A new R vector that `fill` writes in place, and what it returns.
 pub fn filled<T>(length: usize, fill: impl FnOnce(&mut [f64]) -> Result<T>) -> Result<(Robj, T)> {
+    require_memory(&[(length, 8)], FEWER_RESULTS)?;
     let mut vector: Robj = Doubles::new(length).into();
     let result = fill(vector.as_real_slice_mut().unwrap_or(&mut []))?;
     Ok((vector, result))

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 extern "C" {
     fn R_CheckUserInterrupt();
+    fn R_gc();
     fn R_ToplevelExec(body: extern "C" fn(*mut c_void), data: *mut c_void) -> c_int;
 }
 
@@ -33,6 +34,11 @@ fn interrupted() -> bool {
     unsafe { R_ToplevelExec(poll, std::ptr::null_mut()) == 0 }
 }
 
+fn collect_garbage() {
+    // SAFETY: runs on R's thread, and every R object that Rust holds is protected.
+    unsafe { R_gc() }
+}
+
 fn progress(message: &str) {
     if NEXT_PROGRESS.get().is_some_and(|due| Instant::now() > due) {
         NEXT_PROGRESS.set(Some(Instant::now() + PROGRESS_INTERVAL));
@@ -50,6 +56,7 @@ pub fn respond<T: Into<Robj>>(body: impl FnOnce() -> Result<T>) -> Robj {
         threads: THREADS.get(),
         interrupted,
         progress,
+        collect_garbage,
     });
     set_hook(Box::new(|_| ()));
     match catch_unwind(AssertUnwindSafe(body)) {

@@ -26,6 +26,7 @@ fn rust_adjust_coefficients(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
         with_estimates(&problem, &read_design(&problem)?, None, |equations, at| {
+            equations.require_functionals(equations.model.fixed.rank(), 4)?;
             let functionals = equations.coefficient_functionals(false);
             Ok(list!(
                 estimates = equations.conditioned_estimates(at, &functionals),
@@ -43,6 +44,7 @@ fn rust_adjust_rows(problem: Robj, query: Robj) -> Robj {
         let design = read_design(&problem)?;
         with_query(&design, &asked, |query, _| {
             with_estimates(&problem, &design, None, |equations, at| {
+                equations.require_functionals(query.rows.len, 8)?;
                 let functionals = equations.query_functionals(query).to_dense().transpose();
                 Ok(r_adjustment(&equations.kenward_roger(at, functionals)?))
             })

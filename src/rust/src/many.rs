@@ -7,6 +7,7 @@ use crate::mixed_spec::{read_design, read_method, read_parameters};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{fit_many, posterior_many, Fit, Model, Parameters};
+use mixspline_core::runtime::{require_memory, FEWER_RESULTS};
 use nalgebra::DMatrix;
 
 /// A column of values for each fit, NaN for those that failed. `first` gives their number.
@@ -50,6 +51,11 @@ fn rust_many_fit(problem: Robj) -> Robj {
         let problem = Fields::new(&problem)?;
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
         let method = read_method(&problem)?;
+        let each = 1200 + 32 * (design.spec.fixed.len() + design.effect_count());
+        require_memory(
+            &[(y.len(), 8), (y.len() / design.spec.frame.nrows, each)],
+            FEWER_RESULTS,
+        )?;
         let (fitted, fits) = filled(y.len(), |out| fit_many(&design, y, method, out))?;
         let found = fits.iter().find(|fit| fit.is_ok()).unwrap_or(&fits[0]);
         let first = found.as_ref().map_err(Clone::clone)?;

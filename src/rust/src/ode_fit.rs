@@ -9,6 +9,7 @@ use mixspline_core::inference::mixture::over_lambda;
 use mixspline_core::kinetics::{
     fit, Criterion, Curves, Data, ForcingTest, Problem, Profiler, Rate, Request,
 };
+use mixspline_core::runtime::{require_memory, FEWER_RESULTS, FEWER_ROWS};
 use mixspline_core::smoother::{Series, Spread};
 use nalgebra::{DMatrix, DVector};
 
@@ -23,6 +24,7 @@ fn positions(fields: &Fields, name: &str) -> Result<Vec<usize>> {
 
 fn data(model: &Fields, varying: bool) -> Result<Data> {
     let (times, weights) = (model.reals("times")?, model.reals("weights")?);
+    require_memory(&[(times.len(), 200)], FEWER_ROWS)?;
     let (response, observed) = (model.reals("response")?, positions(model, "observed")?);
     let rows = (0..times.len()).map(|i| (times[i], weights[i], response[i], observed[i]));
     let (known, origins, mut first) = (model.matrix("known")?, model.reals("origins")?, 0);
@@ -132,6 +134,7 @@ fn rust_ode_mixture(system: Robj, model: Robj) -> Robj {
 fn rust_ode_curves(system: Robj, model: Robj, request: Robj) -> Robj {
     with_problem(system, model, |problem, data, model| {
         let (fields, point) = (Fields::new(&request)?, &points(model)?[0]);
+        require_memory(&[(fields.reals("times")?.len(), 300)], FEWER_RESULTS)?;
         let request = Request {
             series: &positions(&fields, "series")?,
             times: fields.reals("times")?,

@@ -6,6 +6,7 @@ use crate::host::respond;
 use extendr_api::prelude::*;
 use mixspline_core::basis::{Bridge, Operator};
 use mixspline_core::error::{Error, Result};
+use mixspline_core::runtime::{require_memory, FEWER_RESULTS};
 use mixspline_core::smoother::spline::{
     interpolation_variance, Choice, Design, Fit, Problem, Request, Summary,
 };
@@ -101,6 +102,10 @@ fn fit_one(design: &Design, y: &[f64], choice: Choice) -> Result<List> {
 
 fn fit_many(problem: Problem, y: &[f64], choice: Choice) -> Result<List> {
     let design = Design::new(problem)?;
+    require_memory(
+        &[(y.len(), 8), (y.len() / problem.x.len(), 800)],
+        FEWER_RESULTS,
+    )?;
     let (fitted, fits) = filled(y.len(), |fitted| {
         design.by_column(y, fitted, |design, _, y, fitted| {
             design.fit(y, choice, false, fitted)
@@ -191,6 +196,12 @@ fn r_posterior(posterior: Posterior, request: &Request) -> Result<List> {
 /// Each column at its own lambda. One that was not fitted has a lambda of NaN, and gives NaN.
 fn posterior_many(design: &Design, y: &[f64], lambdas: &[f64], request: &Request) -> Result<List> {
     let count = request.x.len();
+    let copies = if request.spread == Spread::Variance {
+        5
+    } else {
+        1
+    };
+    require_memory(&[(count * lambdas.len(), 8 * copies)], FEWER_RESULTS)?;
     let (mean, spreads) = filled(count * lambdas.len(), |means| {
         design.by_column(y, means, |design, index, y, mean| {
             if lambdas[index].is_nan() {

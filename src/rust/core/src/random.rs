@@ -3,7 +3,7 @@
 //! Callers take the seed from R's own stream, so that `set.seed()` governs the result.
 
 use crate::error::Result;
-use crate::runtime;
+use crate::runtime::{self, require_memory, FEWER_RESULTS};
 use std::sync::LazyLock;
 
 /// The normal density is covered by this many layers of equal `AREA`; the lowest has the tail.
@@ -116,6 +116,7 @@ pub fn in_batches(
     seed: u64,
     draws: impl Fn(usize, &mut Generator) -> Result<Vec<f64>> + Sync,
 ) -> Result<Vec<f64>> {
+    require_memory(&[(count, 32)], FEWER_RESULTS)?;
     let mut seeds = Generator::new(seed);
     let tasks = (0..count).step_by(batch).map(|first| (first, seeds.bits()));
     let batches = runtime::map(tasks.collect(), |(first, seed)| {

@@ -1,4 +1,4 @@
-//! Threads, interrupts and progress, as granted by the host for one call.
+//! Threads, interrupts, progress and memory, as granted by the host for one call.
 //!
 //! Threads live for one `map` only, so a forked child inherits no pool. The calling thread takes
 //! tasks too, because only it may ask the host about Ctrl-C. Callers cut work into tasks by the
@@ -7,7 +7,9 @@
 use crate::error::{Error, Result};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{channel, RecvTimeoutError};
 use std::sync::Mutex;
+use std::time::Duration;
 
 #[derive(Clone, Copy)]
 pub struct Host {
@@ -15,6 +17,8 @@ pub struct Host {
     pub interrupted: fn() -> bool,
     /// Told what a long job is doing; the host decides whether to show it.
     pub progress: fn(&str),
+    /// Frees the memory that the host no longer uses.
+    pub collect_garbage: fn(),
 }
 
 /// What worker threads and callers without a host get.
@@ -22,6 +26,7 @@ const DETACHED: Host = Host {
     threads: 1,
     interrupted: || false,
     progress: |_| (),
+    collect_garbage: || (),
 };
 
 thread_local!(static HOST: Cell<Host> = const { Cell::new(DETACHED) });
@@ -46,6 +51,48 @@ pub fn report_progress(message: &str) {
     (HOST.get().progress)(message);
 }
 
+pub const FEWER_ROWS: &str = "Use fewer rows, or average the rows that are close together.";
+pub const FEWER_EFFECTS: &str = "Use fewer `knots`, or factors with fewer levels.";
+pub const FEWER_RESULTS: &str = "Ask for fewer values at a time.";
+
+/// Needs below this are not checked. Those above must leave room for threads and small vectors.
+const SMALL_NEED: usize = 1 << 20;
+const SPARE_MEMORY: usize = 96 << 20;
+
+/// Fails unless the system would grant all the `needs`: pairs of a count and the bytes for each.
+///
+/// A failed allocation ends the process, so call this before a large one. It touches no memory.
+pub fn require_memory(needs: &[(usize, usize)], advice: &str) -> Result<()> {
+    let sizes = needs
+        .iter()
+        .map(|&(count, each)| count.saturating_mul(each));
+    let bytes = sizes.fold(0, usize::saturating_add);
+    // The optimiser would drop an allocation that nothing reads.
+    let granted = || {
+        let mut trial = Vec::<u8>::new();
+        let outcome = trial.try_reserve_exact(bytes.saturating_add(SPARE_MEMORY));
+        std::hint::black_box(&trial);
+        outcome.is_ok()
+    };
+    if bytes < SMALL_NEED || granted() {
+        return Ok(());
+    }
+    (HOST.get().collect_garbage)();
+    if granted() {
+        return Ok(());
+    }
+    Err(Error::Limit(format!(
+        "This needs about {:.1} GB more memory, which the system does not grant. {advice}",
+        (bytes as f64 + SPARE_MEMORY as f64) / 1e9
+    )))
+}
+
+/// Whether a loop over rows should give up at this one. Its caller must `check_interrupt`.
+#[inline(always)]
+pub fn interrupted_at(row: usize) -> bool {
+    row % 4096 == 4095 && check_interrupt().is_err()
+}
+
 /// Applies `work` to each task, in parallel, and returns the results in order.
 ///
 /// Starting a thread costs about 50 microseconds, so pass a small job as a single task.
@@ -68,15 +115,26 @@ pub fn map<T: Send, R: Send>(tasks: Vec<T>, work: impl Fn(T) -> R + Sync) -> Res
     } else {
         HOST.set(Host { threads: 1, ..host });
         std::thread::scope(|scope| {
-            for _ in 0..helpers {
+            let (working, finished) = channel::<()>();
+            for working in vec![working; helpers] {
+                let help = move || {
+                    drain();
+                    drop(working);
+                };
                 // If the system refuses a thread, the others take its share.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, drain);
+                let _ = std::thread::Builder::new().spawn_scoped(scope, help);
             }
             drain();
+            while finished.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout)
+            {
+                let _ = check_interrupt();
+            }
         });
         HOST.set(host);
     }
     drop(queue);
+    // A task that was interrupted may have left its result unfinished.
+    check_interrupt()?;
     let results: Option<Vec<R>> = results.into_iter().collect();
     results.ok_or(Error::Interrupted)
 }

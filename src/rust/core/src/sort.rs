@@ -4,7 +4,7 @@
 //! about as many slots as it has values, and finished by insertion.
 
 use crate::error::Result;
-use crate::runtime;
+use crate::runtime::{self, require_memory, FEWER_ROWS};
 use pulp::{Simd, WithSimd};
 
 pub struct Sorted {
@@ -178,6 +178,7 @@ fn deal(x: &[f64], sorted: &mut Sorted) -> Result<Vec<usize>> {
 }
 
 pub fn sort(x: &[f64]) -> Result<Sorted> {
+    require_memory(&[(x.len(), 32)], FEWER_ROWS)?;
     if x.len() < TASK_SIZE || x.is_sorted() {
         let (mut values, mut order): (_, Vec<u32>) = (x.to_vec(), (0..x.len() as u32).collect());
         if !x.is_sorted() {

@@ -61,6 +61,10 @@ impl SparseRows {
         self.ncols
     }
 
+    pub fn entry_count(&self) -> usize {
+        self.values.len()
+    }
+
     pub fn columns(&self, row: usize) -> &[usize] {
         &self.columns[self.starts[row]..self.starts[row + 1]]
     }

@@ -16,7 +16,7 @@ use crate::curve::algebra::{add_multiple, dot, product};
 use crate::curve::LocalBasis;
 use crate::error::{Error, Result};
 use crate::ode::Transition;
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::smoother::{Step, MAX_STATES};
 use crate::sparse::SparseRows;
 use nalgebra::DMatrix;
@@ -44,6 +44,7 @@ impl Bridge {
                 "An L-spline of order {m} can have {most} knots in this model. Give fewer `knots`."
             )));
         }
+        require_memory(&[(knots.len(), 16 * m * m)], FEWER_EFFECTS)?;
         let mut rows = Vec::with_capacity(intervals.count() * 2 * m * m);
         for ends in knots.windows(2) {
             check_interrupt()?;

@@ -1,6 +1,7 @@
 //! The distinct values of a covariate, in increasing order.
 
 use crate::error::Result;
+use crate::runtime::{require_memory, FEWER_ROWS};
 use crate::sort::{extremes, sort};
 
 /// The distinct values if there are at most `limit`, by hashing. Stops at the first one too many.
@@ -43,6 +44,7 @@ pub fn distinct(x: &[f64]) -> Result<Vec<f64>> {
 /// The distinct values of `x` moved by whole periods into `min(x)..min(x) + period`. Values that
 /// only the rounding of that move tells apart count as one.
 pub fn distinct_phases(x: &[f64], period: f64) -> Result<Vec<f64>> {
+    require_memory(&[(x.len(), 8)], FEWER_ROWS)?;
     let (low, high) = extremes(x);
     let slack = 8.0 * f64::EPSILON * (low.abs().max(high.abs()) + period);
     let phase = |&x: &f64| x - ((x - low + slack) / period) as i64 as f64 * period;

@@ -20,6 +20,7 @@ pub use operator::{Operator, Process};
 use crate::curve::algebra::{product, select, transpose};
 use crate::curve::LocalBasis;
 use crate::error::{Error, Result};
+use crate::runtime::{require_memory, FEWER_EFFECTS, FEWER_RESULTS};
 use crate::sparse::SparseRows;
 use nalgebra::DMatrix;
 
@@ -33,7 +34,7 @@ pub fn check_dense(size: usize) -> Result<()> {
              Use fewer knots."
         )));
     }
-    Ok(())
+    require_memory(&[(size * size, 64)], FEWER_EFFECTS)
 }
 
 /// The `deriv`-th derivatives of a local basis, a row for each x.
@@ -180,6 +181,8 @@ impl Basis {
 
     /// The design matrix. Truncated powers are evaluated directly, which keeps their zeros exact.
     pub fn evaluate(&self, x: &[f64], deriv: usize) -> Result<DMatrix<f64>> {
+        let each = 16 * self.size() + 80 * self.splines.width();
+        require_memory(&[(x.len(), each)], FEWER_RESULTS)?;
         if self.family != Family::Power {
             return Ok(product(&design(&self.splines, x, deriv), &self.functions()?).to_dense());
         }

@@ -9,6 +9,7 @@ use super::split::{support, Metric, Unsplit};
 use super::{Curve, LocalBasis};
 use crate::basis::{Bridge, Kernel, Operator};
 use crate::error::Result;
+use crate::runtime::{require_memory, FEWER_EFFECTS};
 use crate::sparse::SparseRows;
 
 /// Past this many knots the states stay free. The space then holds the L-splines, and more.
@@ -30,6 +31,8 @@ fn minimise_others(root: &SparseRows, kept: &[usize]) -> Result<(SparseRows, Spa
 /// The curve, and which of the operator's unpenalised functions the `distinct` x can see.
 pub fn build(operator: &Operator, knots: &[f64], distinct: &[f64]) -> Result<(Curve, Vec<usize>)> {
     let (m, bridge) = (operator.order(), Bridge::new(knots, operator)?);
+    let needs = [(knots.len(), 300 * m * m), (distinct.len(), 64 * m)];
+    require_memory(&needs, FEWER_EFFECTS)?;
     let kernel = Kernel::new(operator, knots)?;
     let sampled = kernel.sample(distinct)?;
     let states = kernel.states(knots, m)?;

@@ -5,7 +5,7 @@ use super::algebra::Triangle;
 use super::Curve;
 use crate::basis::{check_dense, design};
 use crate::error::Result;
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::sparse::SparseRows;
 use nalgebra::DMatrix;
 
@@ -24,6 +24,8 @@ fn times_dense(left: &SparseRows, right: &DMatrix<f64>) -> DMatrix<f64> {
 impl Curve {
     pub fn mixed_form(&self, x: &[f64]) -> Result<MixedForm> {
         check_dense(self.basis.size())?;
+        let each = 16 * self.basis.size() + 48 * self.basis.width();
+        require_memory(&[(x.len(), each)], FEWER_EFFECTS)?;
         let factor = Triangle::of(&self.root)?.to_sparse();
         let mut effects = self.map.to_dense() - &self.null * &self.centring;
         for i in 0..factor.nrows() {

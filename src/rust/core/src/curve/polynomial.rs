@@ -7,7 +7,7 @@ use crate::basis::{distinct, BSplines, Basis, Beyond, Family, Padding};
 use crate::error::{Error, Result};
 use crate::penalty::constraint::{solve, Condition, Constraint};
 use crate::penalty::{Factored, Penalty};
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use nalgebra::DMatrix;
 
 /// Where the penalised part is orthogonal to the unpenalised part.
@@ -174,6 +174,8 @@ impl Model<'_> {
 
     /// `x` holds the data, and with `Orthogonal::Distinct` only their distinct values.
     pub fn build(&self, x: &[f64]) -> Result<Built> {
+        let each = 200 * (self.degree + 2);
+        require_memory(&[(self.knots.len(), each)], FEWER_EFFECTS)?;
         let mut basis = Basis::new(self.family, self.knots, self.degree, self.padding())?;
         let penalty = self.penalty.factor(&basis)?;
         basis.splines.beyond = self.beyond(&basis, &penalty)?;

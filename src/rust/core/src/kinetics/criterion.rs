@@ -78,6 +78,7 @@ impl Problem<'_> {
         let (rates, range) = (self.values(point), data.range());
         let propagator =
             Propagator::new(self.dynamics, &rates, &self.forcing, range, self.tolerance)?;
+        data.schedule.require_steps(self.forcing.len())?;
         let mut steps = Vec::with_capacity(data.schedule.intervals.len());
         propagator.each(&data.schedule.intervals, |step| {
             steps.push(Step::new(&step.matrix, &step.noise));

@@ -3,7 +3,7 @@
 
 use super::curve::{Curves, Request};
 use crate::error::Result;
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_RESULTS};
 use crate::smoother::Spread;
 use nalgebra::{DMatrix, DVector};
 
@@ -25,6 +25,7 @@ impl Curves<'_> {
         normals: &dyn Fn(usize) -> Result<Vec<f64>>,
     ) -> Result<DMatrix<f64>> {
         let (data, size) = (self.data, self.problem.forcing.len());
+        require_memory(&[(draws, 16 * data.times.len() + 48 * size)], FEWER_RESULTS)?;
         let all = 0..size * data.series.len();
         let unit = |state| DVector::from_fn(size, |i, _| f64::from(i == state));
         let request = Request {

@@ -8,9 +8,22 @@ use super::equations::{Equations, Evaluation};
 use super::spec::Term;
 use crate::curve::Curve;
 use crate::error::Result;
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::sparse::SparseRows;
 use nalgebra::{DMatrix, DVectorView};
+
+/// `left' right`, in pieces between which the user can interrupt.
+pub(super) fn cross_product(left: &DMatrix<f64>, right: &DMatrix<f64>) -> Result<DMatrix<f64>> {
+    const PIECE: usize = 64;
+    let mut product = DMatrix::zeros(left.ncols(), right.ncols());
+    for first in (0..left.ncols()).step_by(PIECE) {
+        check_interrupt()?;
+        let count = PIECE.min(left.ncols() - first);
+        let piece = left.columns(first, count).transpose() * right;
+        product.rows_mut(first, count).copy_from(&piece);
+    }
+    Ok(product)
+}
 
 impl Equations<'_> {
     /// Each level of each curve whose unpenalised part is fixed: its first column and raw column.
@@ -68,6 +81,11 @@ impl Equations<'_> {
         all
     }
 
+    /// Fails unless there is room for `copies` of `count` dense functionals.
+    pub fn require_functionals(&self, count: usize, copies: usize) -> Result<()> {
+        require_memory(&[(count * copies, 8 * self.model.ncols())], FEWER_EFFECTS)
+    }
+
     /// The estimable fixed effects as functionals of `(Lambda u, beta, y)`, a column for each.
     /// With `reported` false they are the coefficients of the well-conditioned columns.
     pub fn coefficient_functionals(&self, reported: bool) -> DMatrix<f64> {
@@ -115,12 +133,13 @@ impl Equations<'_> {
             at.factor.solve_transposed(&self.model.structure, &mut half);
             column.copy_from_slice(&half);
         }
-        Ok(functionals.transpose() * functionals)
+        cross_product(&functionals, &functionals)
     }
 
     /// The covariance of the reported fixed effects, NaN where they are aliased.
     pub fn coefficient_covariance(&self, at: &Evaluation) -> Result<DMatrix<f64>> {
         let (kept, count) = (&self.model.fixed.kept, self.model.design.spec.fixed.len());
+        self.require_functionals(kept.len(), 4)?;
         let covariance = self.functional_covariance(at, self.coefficient_functionals(true))?;
         let (mut all, variance) = (
             DMatrix::from_element(count, count, f64::NAN),

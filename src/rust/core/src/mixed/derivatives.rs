@@ -14,6 +14,7 @@ use super::rows::{Piece, Rows};
 use super::traces::Traces;
 use crate::error::Result;
 use crate::qr::dot;
+use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::simd::Element;
 use nalgebra::{DMatrix, DVector};
 use std::rc::Rc;
@@ -60,9 +61,10 @@ impl Equations<'_> {
         at: &Evaluation,
         parts: &[(usize, Vec<f64>)],
     ) -> Result<Vec<Working>> {
+        require_memory(&[(parts.len() + 8, 40 * self.model.ncols())], FEWER_EFFECTS)?;
         let mut working = Vec::new();
         for parts in parts.chunks(8) {
-            crate::runtime::check_interrupt()?;
+            check_interrupt()?;
             working.extend(match parts.len() {
                 1 => self.working_lanes::<f64>(at, parts),
                 _ => self.working_lanes::<[f64; 8]>(at, parts),
@@ -187,6 +189,7 @@ impl Equations<'_> {
         let (random, count) = (working.len(), working.len() + at.parameters.residual.len());
         let mut information = DMatrix::zeros(count + 1, count + 1);
         for (i, j) in lower_triangle(random) {
+            check_interrupt()?;
             let left = if stiff {
                 &working[i].vector
             } else {
@@ -196,6 +199,7 @@ impl Equations<'_> {
         }
         let residual = self.residual_derivatives(at, &effects)?;
         for (index, one) in residual.iter().enumerate() {
+            check_interrupt()?;
             gradient.push(one.trace - one.explained / variance);
             explained.push(one.explained);
             let fitted = at
@@ -270,6 +274,7 @@ impl Equations<'_> {
 
         let (mut all, mut weights) = (Vec::new(), Vec::new());
         for index in 0..parameters.len() {
+            check_interrupt()?;
             let slope = whitening.derivative(spec, parameters, index);
             let diagonal = whitening.own.iter().zip(&slope.own).zip(&own);
             let mut trace: f64 = diagonal

@@ -8,7 +8,7 @@
 use super::design::Design;
 use crate::error::{Error, Result};
 use crate::qr::{dot, Panel, Structure, Triangular};
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::simd::vectorised;
 use crate::sparse::SparseRows;
 use nalgebra::DMatrix;
@@ -100,7 +100,11 @@ struct Gram {
 }
 
 impl Gram {
-    fn new(used: impl Iterator<Item = usize>, structure: &Structure, data: &Triangular) -> Self {
+    fn new(
+        used: impl Iterator<Item = usize>,
+        structure: &Structure,
+        data: &Triangular,
+    ) -> Result<Self> {
         let (mut place, mut count) = (vec![usize::MAX; structure.ncols()], 0);
         for raw in used {
             if place[raw] == usize::MAX {
@@ -108,6 +112,7 @@ impl Gram {
                 count += 1;
             }
         }
+        require_memory(&[(count * count, 14)], FEWER_EFFECTS)?;
         let (mut entries, mut present) = (Panel::new(count), Vec::new());
         entries.grow(count);
         for (columns, row) in data.all_rows(structure) {
@@ -115,6 +120,7 @@ impl Gram {
                 .iter()
                 .map(|&raw| place[raw])
                 .zip(row.iter().copied());
+            check_interrupt()?;
             present.clear();
             present.extend(row.filter(|&(at, value)| at < count && value != 0.0));
             for &(i, value) in &present {
@@ -124,7 +130,7 @@ impl Gram {
                     .for_each(|&(j, other)| target[j] += value * other);
             }
         }
-        Self { place, entries }
+        Ok(Self { place, entries })
     }
 
     fn times(&self, column: &Combination) -> Vec<f64> {
@@ -168,7 +174,7 @@ impl Fixed {
             .flatten()
             .flat_map(|piece| &piece.0)
             .map(|entry| entry.0);
-        let gram = Gram::new(used.chain([design.constant()]), structure, data);
+        let gram = Gram::new(used.chain([design.constant()]), structure, data)?;
 
         let mut basis = Basis {
             columns: Vec::new(),

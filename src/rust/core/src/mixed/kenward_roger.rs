@@ -12,6 +12,7 @@
 //! the covariance of their prediction errors. Each parameter costs a few solves for each estimate,
 //! and a residual parameter as many passes over the rows.
 
+use super::coefficients::cross_product;
 use super::equations::{Equations, Evaluation};
 use super::information::{Direction, Information};
 use super::model::Model;
@@ -19,7 +20,7 @@ use super::residual::Whitening;
 use super::residual_information::symmetrised;
 use super::rows::Rows;
 use crate::error::Result;
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use nalgebra::{DMatrix, DVector, DVectorViewMut};
 
 /// A parameter is redundant if earlier ones leave less than this share of its information.
@@ -147,7 +148,7 @@ impl Equations<'_> {
         let moved = map_columns(solutions, |c| {
             Ok(self.moved_effects(information, weights, c))
         })?;
-        let mut slope = scores.transpose() * &moved;
+        let mut slope = cross_product(&scores, &moved)?;
         let parts: Vec<_> = moved
             .column_iter()
             .map(|column| (0, column.as_slice().to_vec()))
@@ -160,7 +161,7 @@ impl Equations<'_> {
         let residuals = DMatrix::from_fn(working[0].residuals.len(), working.len(), |i, j| {
             working[j].residuals[i]
         });
-        let mut inflation = residuals.transpose() * residuals;
+        let mut inflation = cross_product(&residuals, &residuals)?;
 
         if let Some(change) = self.moved_whitening(information, weights) {
             let (spec, whitening) = (&model.design.spec, &at.data.whitening);
@@ -177,9 +178,9 @@ impl Equations<'_> {
             });
             let cross = map_columns(&raw.transpose(), |c| Ok(model.map.transpose_times(c)))?;
             let scaled = map_columns(&cross, |c| Ok(at.parameters.times(model, c.to_vec(), true)))?;
-            slope += scaled.transpose() * solutions;
-            let mixed = cross.transpose() * DMatrix::from_vec(model.ncols(), count, left);
-            inflation += images.transpose() * images + mixed.transpose() + mixed
+            slope += cross_product(&scaled, solutions)?;
+            let mixed = cross_product(&cross, &DMatrix::from_vec(model.ncols(), count, left))?;
+            inflation += cross_product(&images, &images)? + mixed.transpose() + mixed
                 - self.functional_covariance(at, cross)?;
         }
         Ok((slope, inflation))
@@ -193,6 +194,10 @@ impl Equations<'_> {
     ) -> Result<KenwardRoger> {
         let variance = self.sigma(at).powi(2);
         let information = self.expected_information(&at.parameters)?;
+        let (count, slopes) = (functionals.ncols(), information.directions.len());
+        let rows = self.y.len() * usize::from(!at.parameters.residual.is_empty());
+        let each = 160 * self.model.ncols() + 48 * rows + 16 * count * (slopes + 4);
+        require_memory(&[(count, each)], FEWER_EFFECTS)?;
         let solutions = map_columns(&functionals, |c| {
             Ok(self.regress(&information.at, c.to_vec()))
         })?;

@@ -3,9 +3,9 @@
 //! The layout depends on neither the response nor the weights. It costs O(n) and 4 bytes a row.
 
 use super::rows::{chunks, Detail, Rows, Segment, TASK};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::qr::{Cliques, Structure};
-use crate::runtime;
+use crate::runtime::{self, require_memory, FEWER_EFFECTS, FEWER_ROWS};
 use std::ops::Range;
 
 pub struct Layout {
@@ -98,6 +98,12 @@ fn varying<'a>(rows: &'a Rows<'a>) -> Result<Vec<Varying<'a>>> {
 impl Layout {
     pub fn new(rows: &Rows) -> Result<Self> {
         let design = rows.design;
+        if u32::try_from(design.ncols()).is_err() {
+            let limit = format!("The limit is {} effects. {FEWER_EFFECTS}", u32::MAX);
+            return Err(Error::Limit(limit));
+        }
+        require_memory(&[(rows.len, 24 + 4 * rows.segments.len())], FEWER_ROWS)?;
+        require_memory(&[(design.ncols(), 64)], FEWER_EFFECTS)?;
         let varying = varying(rows)?;
         let blocks = rows.segments.iter().map(|segment| segment.block);
         let shared: Vec<usize> = blocks
@@ -112,11 +118,17 @@ impl Layout {
             one.first
                 .iter()
                 .for_each(|&offset| seen[offset as usize] = true);
+            let width = one.segment.block.width;
+            let count = seen.iter().filter(|&&seen| seen).count();
+            cliques.reserve(count, width + shared.len())?;
             for offset in (0..seen.len()).filter(|&offset| seen[offset]) {
                 cliques.push(one.columns(offset).chain(shared.iter().copied()));
             }
             for other in &varying[..index] {
-                for (a, b) in one.pairs(other) {
+                require_memory(&[(rows.len, 24)], FEWER_ROWS)?;
+                let pairs = one.pairs(other);
+                cliques.reserve(pairs.len(), width + other.segment.block.width)?;
+                for (a, b) in pairs {
                     cliques.push(one.columns(a).chain(other.columns(b)));
                 }
                 runtime::check_interrupt()?;
@@ -180,6 +192,17 @@ impl Layout {
         scratch: impl Fn() -> S + Sync,
         work: impl Fn(&mut S, usize, &[u32], &[usize]) -> R + Sync,
     ) -> Result<Vec<(usize, R)>> {
+        // Each front leaves at most a square of results, and each row two numbers.
+        let fronts = self.structure.fronts.iter().zip(&self.ranges);
+        let left = fronts.map(|(front, rows)| {
+            front.columns.len() * rows.len().min(2 * front.columns.len() + 64)
+        });
+        let needs = [
+            (left.sum(), 16),
+            (self.order.len(), 16),
+            (2, self.structure.bytes(0)),
+        ];
+        require_memory(&needs, FEWER_EFFECTS)?;
         let (mut tasks, mut load) = (vec![Vec::new()], 0);
         for (front, range) in self.ranges.iter().enumerate() {
             // Each part ends with work that is cubic in the width, so wide fronts get few parts.

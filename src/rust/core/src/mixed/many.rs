@@ -10,7 +10,7 @@ use super::posterior::Query;
 use super::search::Method;
 use super::spectral::Spectrum;
 use crate::error::Result;
-use crate::runtime::{self, check_interrupt, report_progress};
+use crate::runtime::{self, report_progress};
 
 /// Values of the response in a task for one thread, when each column takes microseconds.
 const TASK_VALUES: usize = 2048;
@@ -29,7 +29,6 @@ fn by_column<R: Send>(
         own.map(|(index, output)| work(index, output))
             .collect::<Vec<_>>()
     })?;
-    check_interrupt()?;
     Ok(results.into_iter().flatten().collect())
 }
 

@@ -7,13 +7,18 @@ use super::design::{Design, Scaling};
 use super::fixed::Fixed;
 use super::layout::Layout;
 use super::residual::Whitening;
-use crate::error::Result;
+use super::spec::Term;
+use crate::error::{Error, Result};
 use crate::qr::{Cliques, Structure, Triangular};
+use crate::runtime::{require_memory, FEWER_EFFECTS, FEWER_ROWS};
 use crate::sparse::SparseRows;
 
 /// Compression is all by reflections up to this many multiplications, and can be up to the next.
 const CHEAP_ORTHOGONAL: f64 = 3e6;
 const FEASIBLE_ORTHOGONAL: f64 = 5e10;
+
+/// Each step of the search costs the square of this times the number of effects.
+const MAX_VARIANCES: usize = 1000;
 
 pub struct Model<'a> {
     pub design: &'a Design<'a>,
@@ -71,6 +76,43 @@ fn assign(structure: &Structure, reach: &[Vec<usize>]) -> Vec<Vec<usize>> {
     assigned
 }
 
+/// Refuses a model whose rows, maps or working vectors would not fit, before any is made.
+fn require_room(design: &Design) -> Result<()> {
+    let spec = &design.spec;
+    let (residual, mut parameters, mut entries) = (spec.residual_start().len(), 0, 0_usize);
+    require_memory(&[(spec.frame.nrows, 48 + 32 * residual)], FEWER_ROWS)?;
+    for term in &spec.terms {
+        let (group, each) = match term {
+            Term::Curve(term) => {
+                parameters += term.smoothness.len();
+                let (map, root) = (
+                    &spec.curves[term.curve].0.map,
+                    &spec.curves[term.curve].0.root,
+                );
+                let own = if term.random {
+                    map.nrows() * map.ncols()
+                } else {
+                    map.entry_count()
+                };
+                (term.group, own + root.entry_count())
+            }
+            Term::Effects { group, columns } => {
+                parameters += columns.len() * (columns.len() + 1) / 2;
+                (Some(*group), columns.len().pow(2))
+            }
+        };
+        entries = entries.saturating_add(each.saturating_mul(spec.levels_of(group)));
+    }
+    if parameters > MAX_VARIANCES {
+        return Err(Error::Limit(format!(
+            "The model has {parameters} variances, but the limit is {MAX_VARIANCES}. Let the levels \
+             share one, as in `g * spl(x)` or `(spl(x) | g)`."
+        )));
+    }
+    let column = 300 + 32 * (parameters + residual);
+    require_memory(&[(entries, 64), (design.ncols(), column)], FEWER_EFFECTS)
+}
+
 impl<'a> Model<'a> {
     /// `query` makes room for the variances of its rows. `orthogonal` asks for no cross-products.
     pub fn new(
@@ -80,6 +122,7 @@ impl<'a> Model<'a> {
         query: Option<&Layout>,
     ) -> Result<Self> {
         let spec = &design.spec;
+        require_room(design)?;
         let response = (y, Scaling::of(y));
         let residual = spec.residual_start();
         let whitening = Whitening::new(spec, &residual);
@@ -141,6 +184,7 @@ impl<'a> Model<'a> {
         }
         let map = SparseRows::from_entries(design.ncols(), ncols, entries);
 
+        require_memory(&[(1, layout.structure.bytes(3))], FEWER_EFFECTS)?;
         let reached = reach(&map, &layout);
         let queried = query.map_or(Vec::new(), |query| reach(&map, query));
         reached
@@ -149,6 +193,10 @@ impl<'a> Model<'a> {
             .for_each(|columns| cliques.push(columns.iter().copied()));
         let structure = Structure::analyse(&nodes, &cliques, design.needs_ordering())?;
 
+        require_memory(
+            &[(1, structure.bytes(4)), (prior.entry_count(), 32)],
+            FEWER_EFFECTS,
+        )?;
         let (mut scale_of, mut factor_at) = (vec![None; ncols], vec![None; ncols]);
         let mut banded = vec![false; ncols];
         for (index, scale) in scales.iter().enumerate() {

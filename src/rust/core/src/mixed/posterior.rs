@@ -8,7 +8,7 @@ use super::layout::Layout;
 use super::rows::Rows;
 use crate::error::Result;
 use crate::qr::Panel;
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_RESULTS};
 use crate::sparse::SparseRows;
 use nalgebra::{DMatrix, DVector};
 
@@ -168,6 +168,7 @@ impl Equations<'_> {
         query: &Query,
         diagonals: &mut Vec<f64>,
     ) -> Result<DMatrix<f64>> {
+        require_memory(&[(query.rows.len, 32 * query.rows.len)], FEWER_RESULTS)?;
         let (functionals, count) = (self.query_functionals(query), query.rows.len);
         let means = |at: &Evaluation| DVector::from(functionals.times(&self.effects(at)));
         let (middle, mut total) = (means(centre), DMatrix::zeros(count, count));
@@ -192,6 +193,14 @@ impl Equations<'_> {
             functionals.row(row).for_each(|(j, value)| dense[j] = value);
             let mut solved = at.parameters.times(model, dense, true);
             at.factor.solve_transposed(&model.structure, &mut solved);
+            let new = solved
+                .iter()
+                .zip(&place)
+                .filter(|entry| *entry.0 != 0.0 && entry.1.is_none());
+            let size = values.len() + count * new.count();
+            if size > values.capacity() {
+                require_memory(&[(size, 32)], FEWER_RESULTS)?;
+            }
             for (j, &value) in solved.iter().enumerate().filter(|entry| *entry.1 != 0.0) {
                 let first = *place[j].get_or_insert_with(|| {
                     values.resize(values.len() + count, 0.0);

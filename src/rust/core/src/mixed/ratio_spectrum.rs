@@ -8,7 +8,7 @@ use super::equations::{Equations, Evaluation};
 use crate::error::Result;
 use crate::qr::{dot, Panel, Structure, Triangular};
 use crate::random::Generator;
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use nalgebra::{DMatrix, DVector};
 use std::ops::Range;
 
@@ -140,6 +140,10 @@ impl Equations<'_> {
             root: model.components[scale.component].factor_root()?,
         };
 
+        require_memory(
+            &[(model.ncols(), 32 * (LEADING + LANCZOS_STEPS))],
+            FEWER_EFFECTS,
+        )?;
         let (size, mut generator) = (scale.columns.len(), Generator::new(0));
         let mut noise = || DVector::from_fn(size, |_, _| (generator.uniform() - 0.5).signum());
         let (mut basis, mut spectrum) = (Vec::new(), Vec::new());

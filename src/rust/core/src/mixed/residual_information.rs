@@ -19,6 +19,7 @@ use super::spec::Spec;
 use crate::error::Result;
 use crate::qr::dot;
 use crate::random::Generator;
+use crate::runtime::{check_interrupt, require_memory, FEWER_ROWS};
 use nalgebra::{DMatrix, DVector};
 
 /// Rows times passes beyond which columns that do share a series are merged too, with random
@@ -177,6 +178,10 @@ impl Equations<'_> {
             Direction::Residual(i) => Some(whitening.derivative(spec, &at.parameters.residual, *i)),
             _ => None,
         };
+        require_memory(
+            &[(self.y.len(), 32 * at.parameters.residual.len())],
+            FEWER_ROWS,
+        )?;
         let slopes: Vec<Whitening> = directions.iter().filter_map(slope).collect();
         let count = slopes.len();
         let mut all = ResidualInformation {
@@ -200,6 +205,7 @@ impl Equations<'_> {
         };
         let (band, hat) = (residual_band(spec, whitening), all.hat_traces(self, at)?);
         for (i, slope) in all.slopes.iter().enumerate() {
+            check_interrupt()?;
             let own = diagonal(slope);
             all.scores.push(hat[i] - 2.0 * own.iter().sum::<f64>());
             let first = if spec.autoregression.is_some() { 0 } else { i };

@@ -4,6 +4,7 @@ use super::flow::{Flow, Transition};
 use super::system::Dynamics;
 use super::varying::Integrator;
 use crate::error::Result;
+use crate::runtime::check_interrupt;
 use nalgebra::{DMatrix, DVector};
 
 pub enum Propagator<'a> {
@@ -46,6 +47,7 @@ impl<'a> Propagator<'a> {
             noise: DMatrix::zeros(size, size),
         };
         for block in intervals.chunks(256) {
+            check_interrupt()?;
             let gaps: Vec<f64> = block.iter().map(|(from, to)| to - from).collect();
             for both in flow.transitions(&gaps)?.chunks_exact(2 * area) {
                 step.matrix.as_mut_slice().copy_from_slice(&both[..area]);

@@ -15,7 +15,7 @@ use super::panel::Panel;
 use super::structure::Structure;
 use super::triangular::Triangular;
 use crate::error::Result;
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 
 impl Triangular {
     /// Calls `visit` with each front and its `F`. The row of the last column, `y`, is zero.
@@ -24,6 +24,7 @@ impl Triangular {
         structure: &Structure,
         mut visit: impl FnMut(usize, &Panel),
     ) -> Result<()> {
+        require_memory(&[(1, structure.bytes(0))], FEWER_EFFECTS)?;
         let fronts = &structure.fronts;
         let mut children = vec![0_usize; fronts.len()];
         fronts
@@ -65,6 +66,9 @@ impl Triangular {
                 }
             }
             for (i, row) in self.rows(structure, index).enumerate().rev() {
+                if i % 64 == 63 {
+                    check_interrupt()?;
+                }
                 if front.columns[i] + 1 < structure.ncols() {
                     root.combine(i + 1, &row[i + 1..], &mut known);
                     known[i] = -1.0;

@@ -3,7 +3,7 @@
 //! Columns come in nodes, runs that stay together. The last two nodes stay last.
 
 use crate::error::{Error, Result};
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::sparse::SparseRows;
 
 /// Limits on a factorisation: stored entries (2 GB), and the width of one dense front.
@@ -21,6 +21,15 @@ impl Cliques {
     pub fn push(&mut self, members: impl IntoIterator<Item = usize>) {
         self.members.extend(members);
         self.ends.push(self.members.len());
+    }
+
+    /// Makes room for `count` more cliques of `size` members.
+    pub fn reserve(&mut self, count: usize, size: usize) -> Result<()> {
+        let held = self.members.len() + self.ends.len();
+        require_memory(&[(count, 8 * size + 8), (held, 8)], FEWER_EFFECTS)?;
+        self.members.reserve_exact(count * size);
+        self.ends.reserve_exact(count);
+        Ok(())
     }
 
     fn get(&self, clique: usize) -> &[usize] {
@@ -99,7 +108,13 @@ fn minimum_degree(count: usize, cliques: &Cliques) -> Result<Vec<usize>> {
         if neighbours.len() > MAX_ENTRIES / 8 {
             return Err(too_large());
         }
+        if neighbours.len() + count > neighbours.capacity() {
+            check_interrupt()?;
+            require_memory(&[(neighbours.len() + count, 16)], FEWER_EFFECTS)?;
+            neighbours.reserve(count);
+        }
     }
+    require_memory(&[(neighbours.len(), 32), (count, 120)], FEWER_EFFECTS)?;
     let (mut order, _, _) = amd::order(free, &starts, &neighbours, &amd::Control::default())
         .map_err(|_| too_large())?;
     order.extend(free..count);
@@ -124,7 +139,7 @@ fn supernodes(sizes: &[usize], cliques: &Cliques) -> Result<Vec<Supernode>> {
     let starting_at = Cliques::grouped(count, starts);
     let mut children: Vec<Vec<usize>> = vec![Vec::new(); count];
     let (mut fronts, mut seen) = (Vec::<Supernode>::new(), vec![usize::MAX; count]);
-    let mut entries = 0;
+    let (mut entries, mut covered) = (0, 0);
     for place in 0..count {
         let waiting = std::mem::take(&mut children[place]);
         let inherited = waiting.iter().map(|&child| &fronts[child].separator[..]);
@@ -169,6 +184,11 @@ fn supernodes(sizes: &[usize], cliques: &Cliques) -> Result<Vec<Supernode>> {
         if place % 1024 == 1023 {
             check_interrupt()?;
         }
+        // The separators, and the lists of columns that are made from them.
+        if entries > covered {
+            require_memory(&[(entries, 16)], FEWER_EFFECTS)?;
+            covered = entries + entries / 4;
+        }
     }
     Ok(fronts)
 }
@@ -176,6 +196,8 @@ fn supernodes(sizes: &[usize], cliques: &Cliques) -> Result<Vec<Supernode>> {
 impl Structure {
     /// `sizes` gives the columns of each node. Without `reorder` their order is kept.
     pub fn analyse(sizes: &[usize], cliques: &Cliques, reorder: bool) -> Result<Self> {
+        let needs = [(cliques.members.len(), 24), (sizes.len(), 400)];
+        require_memory(&needs, FEWER_EFFECTS)?;
         let (mut node_of, mut starts) = (Vec::new(), Vec::new());
         for (node, &size) in sizes.iter().enumerate() {
             starts.push(node_of.len());
@@ -272,6 +294,14 @@ impl Structure {
 
     pub fn ncols(&self) -> usize {
         self.position.len()
+    }
+
+    /// The bytes in `count` factors, and in the dense blocks that make or invert one.
+    pub fn bytes(&self, count: usize) -> usize {
+        let widths = self.fronts.iter().map(|front| front.columns.len());
+        let entries = self.fronts.iter().zip(widths.clone());
+        let entries: usize = entries.map(|(front, width)| front.pivots * width).sum();
+        8 * count * entries + 48 * widths.max().unwrap_or(0).pow(2)
     }
 
     /// Roughly the multiplications in one factorisation.

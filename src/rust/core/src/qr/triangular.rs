@@ -3,7 +3,7 @@
 use super::front::Accumulator;
 use super::structure::Structure;
 use crate::error::Result;
-use crate::runtime::check_interrupt;
+use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::simd::{vectorised, Element};
 
 /// A front this wide takes rows a third as wide faster through their cross-product.
@@ -23,6 +23,7 @@ impl Triangular {
         may_square: impl Fn(usize) -> bool,
         mut supply: impl FnMut(usize, &mut Accumulator),
     ) -> Result<Self> {
+        require_memory(&[(1, structure.bytes(1))], FEWER_EFFECTS)?;
         let fronts = &structure.fronts;
         let size = fronts.iter().map(|f| f.pivots * f.columns.len()).sum();
         let (mut values, mut ends) = (Vec::with_capacity(size), Vec::with_capacity(fronts.len()));

@@ -6,6 +6,7 @@
 use super::filter::Filter;
 use super::lanes::{Kernel, Lanes};
 use super::Smoother;
+use crate::runtime::interrupted_at;
 use std::f64::consts::TAU;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,6 +77,9 @@ impl Kernel for Pass<'_> {
             for (series, start) in model.series.iter().zip(&smoother.starts) {
                 filter.clear();
                 for row in series.rows.clone().rev() {
+                    if interrupted_at(row) {
+                        return results;
+                    }
                     filter.observe(row);
                     filter.retreat(series, row, |_| ());
                 }

@@ -21,7 +21,7 @@ pub use polynomial::{Polynomial, MAX_ORDER};
 pub use posterior::{Posterior, Query, Spread, Target, Transitions};
 
 use crate::error::{Error, Result};
-use crate::runtime;
+use crate::runtime::{self, check_interrupt, report_progress, require_memory, FEWER_ROWS};
 use crate::search::Objective;
 use lanes::dispatch;
 use nalgebra::DMatrix;
@@ -39,8 +39,10 @@ fn in_groups<R: Send>(
     work: impl Fn(&[f64]) -> Vec<R> + Sync,
 ) -> Result<Vec<R>> {
     if rows < THREADED_ROWS {
-        return Ok(work(lambdas));
+        let results = work(lambdas);
+        return check_interrupt().map(|()| results);
     }
+    report_progress(&format!("Smoothing {rows} rows."));
     let groups = runtime::map(lambdas.chunks(4).collect(), work)?;
     Ok(groups.into_iter().flatten().collect())
 }
@@ -88,6 +90,8 @@ impl<'a> Smoother<'a> {
                 model.size()
             )));
         }
+        let each = 16 * model.size().pow(2) + 200;
+        require_memory(&[(model.series.len(), each)], FEWER_ROWS)?;
         let starts = model.series.iter().map(|run| Start::new(&model, run));
         let starts = starts.collect::<Result<Vec<_>>>()?;
         let positive = || model.weights.iter().filter(|&&weight| weight > 0.0);
@@ -136,6 +140,15 @@ impl<'a> Smoother<'a> {
         probes: &dyn Probes,
         spread: Spread,
     ) -> Result<Vec<Posterior>> {
+        // The filter is saved at each block of rows, and a chain for each series.
+        let (model, size) = (&self.model, self.model.size().next_power_of_two());
+        let saved = model.times.len() / sweep::BLOCK + 3 * model.series.len();
+        let state =
+            64 * size * (size + model.covariates.len() + 3) * lambdas.len().min(8).div_ceil(4);
+        require_memory(
+            &[(saved, state), (probes.count(), 24 * lambdas.len())],
+            FEWER_ROWS,
+        )?;
         let lambdas: Vec<f64> = lambdas.iter().map(|&value| self.positive(value)).collect();
         in_groups(self.model.times.len(), &lambdas, |lambdas| {
             let sweep = Sweep {

@@ -5,6 +5,8 @@
 //! which may be zero. This is the form that the filter reads. lambda is sigma^2 / q.
 
 use super::polynomial::Polynomial;
+use crate::error::Result;
+use crate::runtime::{require_memory, FEWER_ROWS};
 use nalgebra::{DMatrix, DVector};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -72,6 +74,14 @@ impl Schedule {
             homogeneous,
             index,
         }
+    }
+
+    /// Fails unless there is room for a `Step` of `m` states for each interval.
+    pub fn require_steps(&self, m: usize) -> Result<()> {
+        require_memory(
+            &[(self.intervals.len(), 24 * m * m + 16 * m + 64)],
+            FEWER_ROWS,
+        )
     }
 }
 

@@ -7,6 +7,7 @@ use super::model::{Dynamics, Model, Schedule, Series, Step};
 use super::sweep::Probes;
 use super::Smoother;
 use crate::error::Result;
+use crate::runtime::{check_interrupt, require_memory, FEWER_RESULTS};
 use crate::sort::sort;
 use nalgebra::{DMatrix, DVector};
 
@@ -15,6 +16,18 @@ pub enum Spread {
     None,
     Variance,
     Covariance,
+}
+
+impl Spread {
+    /// The memory that each of `count` queries takes, with its results at so many `lambdas`.
+    pub fn bytes(self, count: usize, lambdas: usize) -> usize {
+        let values = match self {
+            Self::None => 1,
+            Self::Variance => 3,
+            Self::Covariance => count + 1,
+        };
+        80 + 8 * values * (lambdas + 2)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -250,6 +263,14 @@ impl Smoother<'_> {
         spread: Spread,
         transitions: &Transitions,
     ) -> Result<Vec<Posterior>> {
+        let is_general = matches!(self.model.dynamics, Dynamics::General { .. });
+        let row = 64 + 8 * self.model.covariates.len() + 112 * usize::from(is_general);
+        let rows = self.model.times.len() + queries.len();
+        let needs = [
+            (rows, row),
+            (queries.len(), spread.bytes(queries.len(), lambdas.len())),
+        ];
+        require_memory(&needs, FEWER_RESULTS)?;
         let merged = Merged::new(&self.model, queries, transitions)?;
         let covariates = self.model.covariates.iter();
         let covariates: Vec<_> = covariates.map(|z| merged.spread_out(z)).collect();
@@ -263,7 +284,9 @@ impl Smoother<'_> {
         } = dynamics
         {
             let schedule = Schedule::new(&merged.times, &merged.series, schedule.homogeneous);
+            schedule.require_steps(self.model.size())?;
             let steps = schedule.intervals.iter().map(|&(from, to)| {
+                check_interrupt()?;
                 transitions(from, to).map(|(matrix, noise)| Step::new(&matrix, &noise))
             });
             let steps = steps.collect::<Result<Vec<_>>>()?;

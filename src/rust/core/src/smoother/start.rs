@@ -7,6 +7,7 @@ use super::lanes::{active, dispatch, Kernel, Lanes};
 use super::model::{Dynamics, Model, Series};
 use super::rotation::Triangle;
 use crate::error::{Error, Result};
+use crate::runtime::{check_interrupt, interrupted_at};
 use nalgebra::{DMatrix, DVector};
 
 /// Relative sizes below this are rounding error.
@@ -37,7 +38,7 @@ impl Kernel for Design<'_> {
         for (i, row) in flow.iter_mut().enumerate() {
             row[i] = 1.0;
         }
-        for row in series.rows.clone() {
+        for row in series.rows.clone().take_while(|&row| !interrupted_at(row)) {
             if let Some(step) = model.step(series, row) {
                 let (matrix, before) = (step.matrix(m), flow);
                 for i in 0..m {
@@ -100,6 +101,7 @@ impl Start {
             return Ok(start);
         }
         let root = dispatch(m, Design(model, series)).select_columns(&free);
+        check_interrupt()?;
         if !root.norm().is_finite() {
             return Err(Error::Numerical(
                 "The solutions of this system overflow within the range of the data.".into(),

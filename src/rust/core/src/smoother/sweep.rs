@@ -9,9 +9,10 @@ use super::lanes::{active, add_scaled, Kernel, Lanes};
 use super::posterior::{Posterior, Spread, Target};
 use super::rotation::Triangle;
 use super::Smoother;
+use crate::runtime::interrupted_at;
 use nalgebra::DMatrix;
 
-const BLOCK: usize = 128;
+pub(super) const BLOCK: usize = 128;
 
 /// The quantities wanted, in the order of their rows.
 pub trait Probes: Sync {
@@ -177,6 +178,9 @@ impl Sweep<'_> {
             for first in series.rows.clone().step_by(BLOCK).rev() {
                 saved.push((filter.information, filter.targets.clone()));
                 for row in (first..series.rows.end.min(first + BLOCK)).rev() {
+                    if interrupted_at(row) {
+                        return Vec::new();
+                    }
                     filter.observe(row);
                     filter.retreat(series, row, |_| ());
                 }
@@ -241,6 +245,9 @@ impl Sweep<'_> {
                     }
                 }
                 for row in rows {
+                    if interrupted_at(row) {
+                        return Vec::new();
+                    }
                     let has_gap = series.before(model.times, row) < model.times[row];
                     if let Some(link) = links.last().filter(|_| has_gap) {
                         let remaining = links.len() - 1;

@@ -6,7 +6,7 @@
 use super::curve::Smooth;
 use super::{standardise, Design, Problem, Request, Scaling};
 use crate::error::{Error, Result};
-use crate::runtime;
+use crate::runtime::{self, report_progress};
 use crate::search::{Criterion, Local, Objective};
 use crate::smoother::polynomial::factorial;
 use crate::smoother::Spread;
@@ -324,13 +324,13 @@ impl Design<'_> {
         });
         let results = runtime::map(tasks.collect(), |(indices, output)| {
             let first = indices.start;
+            report_progress(&format!("Response {} of {columns}", first + 1));
             let results = indices.map(|index| {
                 let output = &mut output[(index - first) * share..][..share];
                 column(index, &y[index * n..][..n], output).inspect_err(|_| output.fill(f64::NAN))
             });
             results.collect::<Vec<_>>()
         })?;
-        runtime::check_interrupt()?;
         Ok(results.into_iter().flatten().collect())
     }
 }

@@ -66,6 +66,7 @@ impl LSpline {
     pub fn steps(&self, grid: &Grid) -> Result<Steps> {
         let m = self.process.order();
         let schedule = Schedule::new(&grid.times, &grid.series, true);
+        schedule.require_steps(m)?;
         let factor = |intervals: &[(f64, f64)]| {
             check_interrupt()?;
             let table = self

@@ -16,7 +16,7 @@ pub use predict::{interpolation_variance, Request};
 use super::{Polynomial, MAX_ORDER};
 use crate::basis::Operator;
 use crate::error::{Error, Result};
-use crate::runtime;
+use crate::runtime::{self, require_memory, FEWER_ROWS};
 use crate::sort::{extremes, sort};
 use grid::{Grid, Pool};
 use lspline::LSpline;
@@ -133,7 +133,11 @@ impl<'a> Problem<'a> {
         if u32::try_from(self.x.len()).is_err() {
             return Err(Error::Limit(format!("The limit is {} rows.", u32::MAX)));
         }
-        Ok(())
+        let kernel = self
+            .operator
+            .map_or(0, |operator| 32 * operator.order() + 96);
+        let each = 56 + 10 * self.covariate_count() + kernel;
+        require_memory(&[(self.x.len(), each)], FEWER_ROWS)
     }
 
     /// The rows of positive weight in the order of x, and their x.

@@ -7,6 +7,7 @@ use super::lspline::LSpline;
 use super::{Design, Problem};
 use crate::curve::algebra::add_multiple;
 use crate::error::Result;
+use crate::runtime::{require_memory, FEWER_RESULTS};
 use crate::smoother::polynomial::factorial;
 use crate::smoother::{Posterior, Query, Spread, Target};
 use crate::sort::{sort, Sorted};
@@ -165,9 +166,11 @@ impl Design<'_> {
         lambdas: &[f64],
         request: &Request,
     ) -> Result<Vec<Posterior>> {
-        if request.x.len() > SORTED_QUERIES
-            && request.spread != Spread::Covariance
-            && !request.x.is_sorted()
+        let count = request.x.len();
+        let query = 160 + 24 * self.kept.len() + 8 * self.problem.order;
+        let each = query + request.spread.bytes(count, lambdas.len());
+        require_memory(&[(count, each)], FEWER_RESULTS)?;
+        if count > SORTED_QUERIES && request.spread != Spread::Covariance && !request.x.is_sorted()
         {
             return self.posterior_by_sorting(y, lambdas, request);
         }
@@ -243,6 +246,7 @@ pub fn interpolation_variance(knots: &[f64], order: usize, request: &Request) ->
         order,
         operator: None,
     })?;
+    require_memory(&[(request.x.len(), 64)], FEWER_RESULTS)?;
     let lambda = crate::smoother::range::positive(0.0, design.grid.range);
     let mut results = design.inner_posterior(vec![0.0; knots.len()], &[lambda], request)?;
     let spread = results.swap_remove(0).spread.into_iter();
