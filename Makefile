@@ -17,7 +17,7 @@ tar -cf - --exclude=./.git --exclude=./.build --exclude=./src/rust/target . | ta
 endef
 
 .NOTPARALLEL:
-.PHONY: help setup install demo test lint document check bench scaling site dist check-dist clean
+.PHONY: help setup install demo test lint document check memcheck bench scaling site dist check-dist clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1	/p' Makefile | expand -t 12
@@ -58,6 +58,10 @@ check: setup ## run R CMD check, failing on any warning
 	$(stage)
 	cd .build && R CMD build mixspline
 	tools/check.sh .build/$(TARBALL)
+
+memcheck: setup install ## call every Rust entry point under gctorture() and valgrind
+	Rscript tools/memory-check.R torture
+	R -d "valgrind --quiet --error-exitcode=1" --no-echo --no-save -f tools/memory-check.R
 
 bench: install ## race the installed peers; JOBS="a b", SEED and SCALE vary the run
 	Rscript bench/run.R $(JOBS)

@@ -113,6 +113,7 @@ column_average <- function(average, j) {
 #' @rdname average_fits
 #' @export
 print.mixspline_average <- function(x, digits = 4L, ...) {
+  check_digits(digits)
   cat("Weighted average of", length(x$fits), if (length(x$fits) == 1L) "fit" else "fits")
   if (is.matrix(x$weights)) {
     cat(" to each of", big_number(ncol(x$weights)), "responses\n")

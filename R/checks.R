@@ -31,6 +31,10 @@ check_level <- function(level) {
   level
 }
 
+check_digits <- function(digits) {
+  if (!is.null(digits)) check_count(digits, "digits", max = 22L)
+}
+
 check_flag <- function(value, name) {
   if (!isTRUE(value) && !isFALSE(value)) {
     abort(code(name), " must be TRUE or FALSE.")

@@ -152,6 +152,7 @@ data_difference <- function(a, b) {
 
 #' @export
 print.mixspline_comparison <- function(x, digits = 4L, ...) {
+  check_digits(digits)
   writeLines(as.character(attr(x, "heading")))
   shown <- if ("response" %in% names(x)) min(nrow(x), 20L) else nrow(x)
   print_table(utils::head(x, shown), digits)

@@ -23,7 +23,7 @@
 #' variance_components(mixspline(circumference ~ spl(age) + (spl(age) | Tree), Orange))
 #' @export
 variance_components <- function(fit) {
-  if (is_many(fit)) {
+  if (!missing(fit) && is_many(fit)) {
     return(stacked_components(fit))
   }
   columns <- lapply(check_fit(fit)$components, function(values) replace(values, is.na(values), NA))
@@ -52,6 +52,7 @@ correlations <- function(fit) {
 
 #' @export
 print.mixspline_components <- function(x, digits = 4L, ...) {
+  check_digits(digits)
   print_table(x, digits)
   if (!is.null(attr(x, "correlations"))) {
     cat("\n")

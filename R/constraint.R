@@ -35,8 +35,9 @@ through <- function(x, value = 0, deriv = 0) {
   if (length(x) == 0L || anyNA(x)) {
     abort("`x` in `through()` must hold at least one point, and no missing value.")
   }
-  if (!length(value) %in% c(1L, length(x)) || !length(deriv) %in% c(1L, length(x))) {
-    abort("`value` and `deriv` in `through()` must have length one, or the length of `x`.")
+  suits <- function(numbers) is.numeric(numbers) && length(numbers) %in% c(1L, length(x))
+  if (!suits(value) || !suits(deriv)) {
+    abort("`value` and `deriv` in `through()` must be numbers of length one, or the length of `x`.")
   }
   point <- function(x, value, deriv) {
     deriv <- check_count(deriv, "deriv", min = 0L)

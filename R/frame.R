@@ -46,7 +46,7 @@ as_column <- function(value, label) {
     if (inherits(value, "POSIXlt")) value <- as.POSIXct(value)
     if (is.data.frame(value)) value <- as.matrix(value)
   }
-  if (is.null(value) || !is.atomic(value) || length(dim(value)) > 2L) {
+  if (is.null(value) || !is.atomic(value) || is.raw(value) || length(dim(value)) > 2L) {
     abort(code(label), " must be a vector, but it has class ", code(class(value)[[1L]]), ".")
   }
   value
@@ -104,6 +104,14 @@ check_weights <- function(weights) {
   }
   if (any(weights < 0, na.rm = TRUE)) {
     abort("`weights` is negative in row ", which(weights < 0)[[1L]], ".")
+  }
+  largest <- max(weights, 0, na.rm = TRUE)
+  if (largest > 1e100 || (largest > 0 && largest < 1e-100)) {
+    abort(
+      "The largest of `weights` is ", format(largest), ", but it must be between 1e-100 and 1e100. ",
+      "Divide them by a constant, which does not change the fitted values.",
+      class = "limit"
+    )
   }
   as.vector(weights)
 }

@@ -152,6 +152,7 @@ summary.mixspline_many <- function(object, ...) {
 
 #' @export
 print.mixspline_many <- function(x, digits = 4L, ...) {
+  check_digits(digits)
   table <- summary(x)
   cat("Fits by", x$method, "to", big_number(length(x)), "responses\n")
   cat("Formula: ", deparse1(x$formula), "\n\n", sep = "")

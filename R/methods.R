@@ -170,7 +170,7 @@ with_seed <- function(seed, value) {
   if (!is.null(seed)) {
     restored <- state
     on.exit(assign(".Random.seed", restored, globalenv())) # nolint: object_name_linter.
-    set.seed(check_number(seed, "seed"))
+    set.seed(check_count(trunc(check_number(seed, "seed")), "seed", min = -.Machine$integer.max))
     state <- structure(seed, kind = as.list(RNGkind()))
   }
   structure(value, seed = state)

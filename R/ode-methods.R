@@ -99,6 +99,7 @@ swap_groups <- function(model) {
 #' @rdname odespline-methods
 #' @export
 print.odespline <- function(x, digits = 4L, ...) {
+  check_digits(digits)
   table <- cbind(Estimate = coef(x), `Std. Error` = coefficient_errors(x))
   print_ode_fit(x, table, digits, most = 12L)
   invisible(x)
@@ -116,6 +117,7 @@ summary.odespline <- function(object, ...) {
 
 #' @export
 print.summary.odespline <- function(x, digits = 4L, ...) {
+  check_digits(digits)
   print_ode_fit(x$fit, x$coefficients, digits, most = Inf)
   invisible(x)
 }

@@ -53,7 +53,7 @@ ode_grid <- function(fit, series, xlim) {
   model <- fit$solver
   runs <- seq_len(min(length(model$counts), max_panels_per_page))
   if (!is.null(series)) {
-    runs <- unique(match(as.character(series), model$levels))
+    runs <- if (is.atomic(series)) unique(match(as.character(series), model$levels))
     if (length(runs) == 0L || anyNA(runs)) {
       abort("`series` must name series of the fit.")
     }

@@ -18,7 +18,7 @@ curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", l
     by = check_names(by, "by", known), at = check_held(at, known),
     panels = if (is.logical(panels)) check_flag(panels, "panels") else panels,
     included = included_terms(fit$design, re.form), points = check_flag(points, "points"),
-    xlim = check_limits(xlim), log = log, alone = length(axes) == 1L
+    xlim = check_limits(xlim), log = check_log(log), alone = length(axes) == 1L
   )
   views <- list()
   for (axis in chosen_axes(fit, terms, axes, known)) {
@@ -38,9 +38,16 @@ check_names <- function(names, argument, known) {
   unique(names)
 }
 
+check_log <- function(log) {
+  if (!is.null(log) && !(is.character(log) && isTRUE(log %in% c("", "x", "y", "xy", "yx")))) {
+    abort("`log` must be \"x\", \"y\", \"xy\" or \"\".")
+  }
+  log
+}
+
 check_held <- function(at, known) {
   if (length(at) > 0L) {
-    at <- as.list(at)
+    at <- if (is.atomic(at) || is.list(at)) as.list(at) else list(at)
     check_names(names(at) %||% NA, "at", known)
     if (!all(vapply(at, is.atomic, NA), lengths(at) > 0L) || anyNA(at, recursive = TRUE)) {
       abort("`at` must give each variable one or more values, none missing.")
@@ -62,14 +69,14 @@ chosen_axes <- function(fit, terms, axes, known) {
   if (is.null(terms)) {
     return(axes)
   }
-  if (is.numeric(terms) && all(terms %in% seq_along(axes))) {
+  if (is.numeric(terms) && length(terms) > 0L && all(terms %in% seq_along(axes))) {
     return(axes[terms])
   }
   labels <- vapply(fit$design$curves, `[[`, "", "label")
   numbers <- Filter(function(input) {
     NCOL(fit$model[[input]]) == 1L && !is_grouping_input(fit, input)
   }, known)
-  terms <- check_names(terms, "terms", unique(c(axes, numbers, labels)))
+  terms <- check_names(if (length(terms) > 0L) terms else NA, "terms", unique(c(axes, numbers, labels)))
   arguments <- c(curve_arguments(fit$design), terms)[match(terms, c(labels, terms))]
   unique(unlist(lapply(arguments, function(label) {
     if (label %in% known) label else label_inputs(fit$design, label)

@@ -144,6 +144,6 @@ whitening_entries <- function(fit, order, places) {
     fit$model[[1L]] <- replace(numeric(nrow(fit$model)), rows, seq_along(rows) %% 2L == parity)
     unname(fit_residuals(fit, "normalized")[rows[places]])
   }, numeric(length(places)))
-  entry <- function(places) whitened[cbind(seq_along(places), places %% 2L + 1L)]
+  entry <- function(places) whitened[seq_along(places) + length(places) * (places %% 2L)]
   list(own = entry(places), previous = entry(places + 1L))
 }

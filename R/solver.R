@@ -24,7 +24,7 @@ coefficient_covariance <- function(fit) UseMethod("coefficient_covariance", fit$
 draw_responses <- function(fit, nsim, conditional) UseMethod("draw_responses", fit$solver)
 
 check_fit <- function(fit, name = "fit") {
-  if (!inherits(fit, "mixspline") || !is.list(fit)) {
+  if (missing(fit) || !inherits(fit, "mixspline") || !is.list(fit)) {
     abort(code(name), " must be a fit from `mixspline()`, `smoothing_spline()` or `odespline()`.")
   }
   if (is_many(fit)) {

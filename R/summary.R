@@ -45,6 +45,7 @@ coefficient_table <- function(fit) {
 #' @rdname summary.mixspline
 #' @export
 print.summary.mixspline <- function(x, digits = 4L, ...) {
+  check_digits(digits)
   print_heading(x$fit)
   print_variances(x$fit, digits)
   if (nrow(x$coefficients) > 0L) {

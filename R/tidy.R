@@ -129,6 +129,10 @@ augment.mixspline <- function(x, data = NULL, newdata = NULL, # nolint: object_n
                               conf.level = 0.95, # nolint: object_name_linter.
                               ...) {
   check_flag(se_fit, "se_fit")
+  if (is.environment(data) || is.environment(newdata)) {
+    abort("`data` and `newdata` must be data frames or lists.")
+  }
+  check_data(data)
   newdata <- check_data(newdata, "newdata")
   for_each_response(x, ".response", function(fit) {
     omitted <- fit$na.action
@@ -171,7 +175,7 @@ new_response <- function(fit, newdata) {
 
 # The row of the model frame for each row of `data`, or NA.
 fitted_rows_of <- function(data, frame, omitted) {
-  count <- nrow(as.data.frame(check_data(data)))
+  count <- nrow(as.data.frame(data))
   if (count == nrow(frame)) {
     return(seq_len(count))
   }

@@ -9,7 +9,8 @@
 //!
 //! Each draw is one product with a table over a grid of `t`.
 
-use crate::error::Result;
+use super::ratio_spectrum::BEYOND_PRECISION;
+use crate::error::{Error, Result};
 use crate::qr::Panel;
 use crate::random::in_batches;
 
@@ -52,8 +53,12 @@ pub fn simulate_ratio(
     };
     let size: f64 = groups.iter().map(|(mu, df)| df * mu * mu).sum();
     let (low, high) = (2e-3 / size.sqrt(), 1e5 / smallest.0);
+    let steps = (high / low).ln() / SPACING;
+    if !(1.0..STEPS as f64).contains(&steps) {
+        return Err(Error::Numerical(BEYOND_PRECISION.into()));
+    }
     let mut grid = Vec::new();
-    for step in 0..((high / low).ln() / SPACING) as usize {
+    for step in 0..steps as usize {
         let t = low * (SPACING * step as f64).exp();
         let determinant: f64 = groups.iter().map(|(mu, df)| df * (t * mu).ln_1p()).sum();
         grid.push((t, (determinant / contrasts).exp()));

@@ -5,7 +5,7 @@
 //! quadrature, so that the cost is a few hundred solves whatever its size.
 
 use super::equations::{Equations, Evaluation};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::qr::{dot, Panel, Structure, Triangular};
 use crate::random::Generator;
 use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
@@ -20,6 +20,9 @@ const PROBES: usize = 4;
 const LANCZOS_STEPS: usize = 20;
 /// Eigenvalues below this share of the largest are rounding error.
 const ROUNDING: f64 = 1e-26;
+
+pub(super) const BEYOND_PRECISION: &str =
+    "The test is beyond double precision in these units. Rescale the variables or the weights.";
 
 /// `B`, from independent effects to what the null model leaves of them. `P` enters as `B'B`.
 struct Operator<'a> {
@@ -74,6 +77,10 @@ impl Operator<'_> {
             return Ok(Vec::new());
         }
         let triangle = DMatrix::from_fn(panel.width(), panel.nrows(), |j, i| panel.row(i)[j]);
+        // The decomposition would never end on a NaN.
+        if triangle.iter().any(|value| !value.is_finite()) {
+ return Err(Error::Numerical(BEYOND_PRECISION.into()));
+ }
         let values = triangle.singular_values_unordered();
         Ok(values.iter().map(|value| value * value).collect())
     }
