@@ -13,6 +13,7 @@
 #' @importFrom stats AIC BIC
 #' @export
 AIC.mixspline <- function(object, ..., k = 2) {
+  check_number(k, "k")
   check_comparable(list(object, ...), as.list(substitute(list(object, ...)))[-1L])
   NextMethod()
 }

@@ -42,6 +42,7 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
   interval <- check_choice(interval, "interval", c("simultaneous", "confidence"))
   check_level(level)
   fit <- with_free_columns(fit)
+  at <- check_held(at, model_inputs(fit$design))
   axes <- curve_axes(fit, wrt)
   between <- compared_levels(fit, between, axes)
   shaped <- vapply(axes, function(axis) between$name %in% moderators(fit$design, axis), NA)

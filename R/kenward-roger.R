@@ -73,7 +73,13 @@ wald_test <- function(parts, rows, given = NULL) {
   # A curve that interpolates leaves some combinations with no variance at all.
   rounding <- diag(1e-13 * diag(parts$covariance), ncol(rows))
   root <- chol(parts$covariance + rounding)
-  whitened <- qr.Q(qr(tcrossprod(root, rbind(given, rows)), tol = 0))
+  # Only the span of the rows matters, and their size follows the units of the variables.
+  stacked <- rbind(given, rows)
+  stacked <- stacked / apply(abs(stacked), 1L, max)
+  if (anyNA(stacked)) {
+    abort("The coefficients are beyond double precision. Rescale the variables.", class = "limit")
+  }
+  whitened <- qr.Q(qr(tcrossprod(root, stacked), tol = 0))
   contrasts <- backsolve(root, whitened[, NROW(given) + seq_len(count), drop = FALSE])
   project <- function(matrix) crossprod(contrasts, matrix %*% contrasts)
   slopes <- lapply(parts$slopes, project)

@@ -8,6 +8,7 @@ use mixspline_core::basis::{BSplines, Beyond, Bridge, Kernel, Padding};
 use mixspline_core::curve::polynomial::{Model, Orthogonal};
 use mixspline_core::curve::{lspline, Curve, LocalBasis};
 use mixspline_core::error::{Error, Result};
+use mixspline_core::runtime::{require_memory, FEWER_EFFECTS};
 use mixspline_core::sparse::SparseRows;
 
 const PADDINGS: [(&str, Padding); 3] = [
@@ -33,6 +34,7 @@ fn r_sparse(matrix: &SparseRows) -> List {
 }
 
 fn read_sparse(fields: &Fields) -> Result<SparseRows> {
+    require_memory(&[(fields.reals("values")?.len(), 40)], FEWER_EFFECTS)?;
     let mut matrix = SparseRows::new(fields.count("ncol")?);
     let columns = fields.integers("columns")?.iter().map(|&j| j as usize);
     let mut entries = columns.zip(fields.reals("values")?.iter().copied());
@@ -91,6 +93,11 @@ fn r_curve(curve: &Curve, basis: List) -> List {
 }
 
 pub fn read_curve(spec: &Fields) -> Result<Curve> {
+    let needs = [
+        (spec.reals("knots")?.len(), 200),
+        (spec.reals("null")?.len(), 16),
+    ];
+    require_memory(&needs, FEWER_EFFECTS)?;
     let curve = Curve {
         basis: read_local_basis(&spec.list("basis")?, spec.reals("knots")?)?,
         offset: spec.optional("offset", Fields::reals)?.map(Vec::from),

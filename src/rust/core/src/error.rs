@@ -23,6 +23,13 @@ impl Error {
         Self::Input(message.into())
     }
 
+    pub fn range_of_x() -> Self {
+        Self::Limit(
+            "The range of x is too wide or too narrow for lambda to be held in its units. Rescale x."
+                .into(),
+        )
+    }
+
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Input(_) => "input",

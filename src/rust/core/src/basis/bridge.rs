@@ -38,6 +38,9 @@ impl Bridge {
         let intervals = Intervals::new(knots)?;
         let process = Process::balanced(operator, knots[knots.len() - 1] - knots[0])?;
         let m = process.order();
+        if !process.scale.powi(2 * m as i32 - 1).is_normal() {
+            return Err(Error::range_of_x());
+        }
         let most = MOST_ENTRIES / (m * m);
         if knots.len() > most {
             return Err(Error::Limit(format!(

@@ -79,8 +79,8 @@ impl Operator<'_> {
         let triangle = DMatrix::from_fn(panel.width(), panel.nrows(), |j, i| panel.row(i)[j]);
         // The decomposition would never end on a NaN.
         if triangle.iter().any(|value| !value.is_finite()) {
- return Err(Error::Numerical(BEYOND_PRECISION.into()));
- }
+            return Err(Error::Numerical(BEYOND_PRECISION.into()));
+        }
         let values = triangle.singular_values_unordered();
         Ok(values.iter().map(|value| value * value).collect())
     }

@@ -173,11 +173,7 @@ impl<'a> Design<'a> {
         }
         let polynomial = Polynomial::new(order, 1.0 / (times[times.len() - 1] - times[0]));
         if !polynomial.scale.powi(2 * order as i32 - 1).is_normal() {
-            return Err(Error::Limit(
-                "The range of x is too wide or too narrow for lambda to be held in its units. \
-                 Rescale x."
-                    .into(),
-            ));
+            return Err(Error::range_of_x());
         }
         let (mut weights, mut weight_scale) = (Vec::new(), 1.0);
         if let Some(given) = problem.weights {
