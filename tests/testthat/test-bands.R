@@ -87,13 +87,12 @@ test_that("few random levels give the width of Student's t", {
   expect_equal(half_width(band), exact, tolerance = 0.05)
 })
 
-test_that("a band for a line over all x is Working and Hotelling's", {
+test_that("a band for a line over all x fails as Working and Hotelling's, or at its first row", {
   data <- wavy_data()
   line <- mixspline(y ~ spl(x, lambda = Inf), data)
   band <- predict(
     line, tan(seq(-1.57, 1.57, length.out = 300L)), se.fit = TRUE, interval = "simultaneous"
   )
-  # The bound counts the chance of failing at the first row twice for a closed curve.
   critical <- half_width(band$fit)[[1L]] / band$se.fit[[1L]]
   expect_equal(
     pf(critical^2 / 2, 2, 38, lower.tail = FALSE) + 2 * pt(-critical, 38), 0.05, tolerance = 0.01

@@ -35,6 +35,7 @@ test_that("subjects, other factors and dates are handled", {
   expect_setequal(found$Type, levels(CO2$Type))
   plants <- curve_difference(fit, c("Qn1", "Mc1"), at = list(day = data$day[[1L]]))
   expect_equal(plants$estimate, -unname(diff(fitted(fit)[match(c("Qn1", "Mc1"), CO2$Plant)])))
+  expect_error(curve_difference(fit, "Type", at = 3), "`at`", class = "mixspline_error")
   expect_error(curve_difference(fit), "must name one factor", class = "mixspline_error")
   expect_error(
     curve_difference(fit, list(Type = "Quebec")), "two or more", class = "mixspline_error"
