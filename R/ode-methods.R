@@ -81,7 +81,7 @@ rate_intervals <- function(fit, rates, limit) {
   groups <- swap_groups(fit$solver)
   needed <- which(groups %in% groups[rates])
   ends <- from_rust(
-    rust_ode_intervals(system_for_rust(fit$system), fit$solver, needed, limit, FALSE)
+    call_ode(rust_ode_intervals, fit$system, fit$solver, needed, limit, FALSE)
   )
   ends <- matrix(ends, 2L)
   t(vapply(rates, function(j) range(ends[, groups[needed] == groups[[j]]]), c(0, 0)))

@@ -20,21 +20,33 @@ ode_model <- function(frame, design, settings) {
   target <- observed_rows(frame, design, system$states)
   seen <- which(tabulate(target$index) > 0L)
   observe <- target$vectors[, seen, drop = FALSE]
+  range <- c(min(origins), max(time))
   found <- examine_system(
-    system, observe, settings$forcing, c(min(origins), max(time)), names(design$initial),
-    settings$fixed
+    system, observe, settings$forcing, range, names(design$initial), settings$fixed
   )
   check_observable(found, settings$lambda)
+  each_state <- diag(length(system$states))
+  lags <- examine_system(system, each_state, found$forcing, range, fixed = settings$fixed)$delays
   list(
     rows = rows, levels = levels(series), counts = counts, origins = origins, origin = origin,
     times = time, weights = .subset2(frame, "(weights)")[rows] %||% rep.int(1, length(time)),
     response = numeric_column(frame, design$response)[rows],
     observed = match(target$index, seen)[rows], observe = observe,
-    forcing = found$forcing, delay = min(found$delays),
+    forcing = found$forcing, delay = min(found$delays), state_order = order(-lags),
     known = known_amounts(frame, design$initial, system$states, run),
     fixed = unname(settings$fixed[system$rates]), start = system[["start"]],
     signed = integer(length(system$rates)), held_lambda = settings$lambda
   )
+}
+
+# Calls an entry point with the states in `state_order`: those that the forcing reaches last come
+# first. In any other order the smoother's factor of the process noise loses digits at short gaps.
+call_ode <- function(entry, system, model, ...) {
+  order <- model$state_order
+  model$observe <- model$observe[order, , drop = FALSE]
+  model$known <- model$known[order, , drop = FALSE]
+  model$forcing <- model$forcing[order]
+  entry(system_for_rust(system, order), model, ...)
 }
 
 # The `vectors` h, and the `index` of the one that each row measures.
@@ -114,7 +126,7 @@ ode_estimate <- function(model, system, method) {
 }
 
 ode_maximise <- function(model, system, method) {
-  found <- from_rust(rust_ode_fit(system_for_rust(system), model, method == "GCV"))
+  found <- from_rust(call_ode(rust_ode_fit, system, model, method == "GCV"))
   free <- system$rates[is.na(model$fixed)]
   names(found$rates) <- names(found$slopes) <- system$rates
   names(found$loglik) <- c("profile", "marginal", "restricted")
@@ -135,7 +147,7 @@ undetermined_rates <- function(model, system) {
   if (length(doubtful) == 0L) {
     return(character())
   }
-  open <- from_rust(rust_ode_intervals(system_for_rust(system), model, doubtful, limit, TRUE))
+  open <- from_rust(call_ode(rust_ode_intervals, system, model, doubtful, limit, TRUE))
   system$rates[doubtful[open]]
 }
 

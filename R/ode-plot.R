@@ -171,7 +171,7 @@ profile_views <- function(fit, rates, limit) {
     logged <- all(model$rates[mates] > 0) && min(ends) >= 0
     values <- profile_grid(model$rates[mates], ends, logged)
     each <- lapply(mates, function(mate) {
-      from_rust(rust_ode_profile(system_for_rust(fit$system), model, mate, values))
+      from_rust(call_ode(rust_ode_profile, fit$system, model, mate, values))
     })
     height <- do.call(pmax, unname(each))
     list(

@@ -5,8 +5,9 @@
 # Given a `mixture`, it also has the `averaged` spread.
 ode_posterior <- function(model, system, request, spread = "none", mixture = NULL) {
   request <- utils::modifyList(list(deriv = 0L, costate = FALSE), request)
-  found <- from_rust(rust_ode_curves(
-    system_for_rust(system), model,
+  request$vectors <- request$vectors[model$state_order, , drop = FALSE]
+  found <- from_rust(call_ode(
+    rust_ode_curves, system, model,
     c(request, list(spread = spread, lambdas = c(model$lambda, mixture$lambdas)))
   ))
   members <- lapply(found$posteriors, function(posterior) {
@@ -125,7 +126,7 @@ posterior.ode_solver <- function(fit, rows, spread = "none", mixture = NULL) {
 #' @export
 smoothing_mixture.ode_solver <- function(fit) {
   if (fit$solver$lambda_estimated && fit$loglik < Inf) {
-    unless_empty(from_rust(rust_ode_mixture(system_for_rust(fit$system), fit$solver)))
+    unless_empty(from_rust(call_ode(rust_ode_mixture, fit$system, fit$solver)))
   }
 }
 
@@ -195,9 +196,8 @@ draw_responses.ode_solver <- function(fit, nsim, conditional) {
   }
   fitted <- fit$fitted.values[active_rows(fit$model) %||% TRUE]
   spread <- sqrt(fit$components$variance[[1L]])
-  paths <- from_rust(rust_ode_paths(
-    system_for_rust(fit$system), model, nsim, function(n) stats::rnorm(n, sd = spread)
-  ))
+  normals <- function(n) stats::rnorm(n, sd = spread)
+  paths <- from_rust(call_ode(rust_ode_paths, fit$system, model, nsim, normals))
   draws[model$rows, ] <- draws[model$rows, ] - fitted[model$rows] + paths
   draws
 }

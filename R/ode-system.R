@@ -155,17 +155,19 @@ function_failure <- function(error) {
 }
 
 # The system as Rust reads it. The callback returns the message of a failure rather than raise it.
-system_for_rust <- function(system) {
+system_for_rust <- function(system, order = seq_along(system$states)) {
   size <- length(system$states)
   if (is.null(system[["fun"]])) {
-    return(list(size = size, constant = system$constant, slopes = as.double(unlist(system$slopes))))
+    slopes <- as.double(unlist(lapply(system$slopes, `[`, order, order)))
+    constant <- system$constant[order, order, drop = FALSE]
+    return(list(size = size, constant = constant, slopes = slopes))
   }
   evaluate <- function(arguments) {
     m <- do.call(system$fun, arguments)
     if (!is.numeric(m) || length(m) != size^2 || NROW(m) != size) {
       stop("it must always return a numeric ", size, " by ", size, " matrix.")
     }
-    as.double(m)
+    as.double(matrix(m, size)[order, order])
   }
   callback <- function(rates, times) {
     arguments <- as.list(rates)

@@ -216,3 +216,12 @@ test_that("every picture shows the numbers of the fit", {
   overlay <- plot(compare_fits(fit, plain = update(fit, lambda = Inf)))$fit
   expect_equal(c(nlevels(overlay$curve$group), nlevels(overlay$curve$panel)), c(2L, 6L))
 })
+
+test_that("times that are nearly tied give the fit of tied times", {
+  d <- oral_data()
+  fit <- function(gap) {
+    d$time[[21L]] <- d$time[[20L]] + gap
+    fitted(odespline(y ~ time, d, chain, "C", fixed = c(k1 = 1.5, k2 = 0.3), lambda = 1))
+  }
+  for (gap in c(1e-15, 1e-12, 1e-9)) expect_equal(fit(gap), fit(0), tolerance = 1e-8)
+})
