@@ -70,7 +70,9 @@ starting_knots <- function(parsed, frame) {
       inherits(curve$term, c("spl_term", "lspl_term"))
     }, NA)]
     full <- replace(knots$count, every, knots$limit[every])
-    cheap <- vapply(every, curve_cost, 0, full, knots$layout) <= complete_budget
+    # Several curves take many more evaluations, and past 300 knots a subset is as good.
+    budget <- complete_budget / ifelse(length(curves) > 1L & full[every] > 300, 6, 1)
+    cheap <- vapply(every, curve_cost, 0, full, knots$layout) <= budget
     knots$count[every[cheap]] <- knots$limit[every[cheap]]
     for (i in open) knots$specs[[i]] <- knots$build(i, knots$count[[i]])
   }
