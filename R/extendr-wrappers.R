@@ -29,7 +29,6 @@ rust_bootstrap <- function(problem, test) .Call(wrap__rust_bootstrap, problem, t
 rust_many_fit <- function(problem) .Call(wrap__rust_many_fit, problem)
 rust_many_posterior <- function(problem, query) .Call(wrap__rust_many_posterior, problem, query)
 rust_smoother_fit <- function(problem) .Call(wrap__rust_smoother_fit, problem)
-rust_smoother_profile <- function(problem, lambdas) .Call(wrap__rust_smoother_profile, problem, lambdas)
 rust_smoother_leverage <- function(problem, lambda) .Call(wrap__rust_smoother_leverage, problem, lambda)
 rust_smoother_posterior <- function(problem, lambdas, query) .Call(wrap__rust_smoother_posterior, problem, lambdas, query)
 rust_interpolation_variance <- function(query) .Call(wrap__rust_interpolation_variance, query)

@@ -54,12 +54,13 @@ results <- list(
     )
   }),
   anova(mixed), lack_of_fit(smoother, nsim = 2L), turning_points(smoother),
-  emmeans::emmeans(mixed, ~g), plot(ode, "profile"), simulate(forced, conditional = FALSE),
+  suppressMessages(emmeans::emmeans(mixed, ~g)), plot(ode, "profile"), simulate(forced, conditional = FALSE),
   check_system(system, "B"), spline_test(pspline, nsim = 2L),
   anova(update(smoother, . ~ x), smoother, nsim = 2L),
   compare_fits(smoother, update(smoother, . ~ pspl(x, diff = 3))),
   predict(mixspline(both ~ pspl(x), data), grid, se.fit = TRUE),
-  mixspline(y ~ lspl(x, harmonics(2)) + (1 | id), data),
+  mixspline(y ~ lspl(x, harmonics(2)) + (1 | id), data), mixspline(y ~ lspl(x, harmonics(2)), data),
+  summary(smoothing_spline(runif(2100L), rnorm(2100L))),
   predict(basis, 0.5), change_basis(basis, power_basis(0:4 / 4)),
   penalty_matrix(basis, derivative_penalty()), as_mixed(data$x, basis, difference_penalty())
 )

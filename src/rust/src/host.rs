@@ -5,7 +5,7 @@
 
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
-use mixspline_core::runtime::{attach, Host};
+use mixspline_core::runtime::{attach, check_interrupt, Host};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::panic::{catch_unwind, set_hook, AssertUnwindSafe};
@@ -59,7 +59,9 @@ pub fn respond<T: Into<Robj>>(body: impl FnOnce() -> Result<T>) -> Robj {
         collect_garbage,
     });
     set_hook(Box::new(|_| ()));
-    match catch_unwind(AssertUnwindSafe(body)) {
+    let outcome = catch_unwind(AssertUnwindSafe(body));
+    // An interrupt leaves work unfinished, so it overrides whatever came of that.
+    match check_interrupt().map_or_else(|error| Ok(Err(error)), |()| outcome) {
         Ok(Ok(value)) => value.into(),
         Ok(Err(error)) => failure(error.kind(), &error.to_string()),
         Err(panic) => {

@@ -8,7 +8,7 @@ use mixspline_core::basis::{Bridge, Operator};
 use mixspline_core::error::{Error, Result};
 use mixspline_core::runtime::{require_memory, FEWER_RESULTS};
 use mixspline_core::smoother::spline::{
-    interpolation_variance, Choice, Design, Fit, Problem, Request, Summary,
+    interpolation_variance, Choice, Design, Fit, Problem, Request,
 };
 use mixspline_core::smoother::{Posterior, Spread};
 
@@ -151,22 +151,6 @@ fn rust_smoother_fit(problem: Robj) -> Robj {
 }
 
 #[extendr]
-fn rust_smoother_profile(problem: Robj, lambdas: &[f64]) -> Robj {
-    respond(|| {
-        let fields = Fields::new(&problem)?;
-        let operator = operator(&fields)?;
-        let summaries = Design::new(self::problem(&fields, &operator)?)?
-            .profile(fields.reals("y")?, lambdas)?;
-        let each = |figure: fn(&Summary) -> f64| Doubles::from_values(summaries.iter().map(figure));
-        Ok(list!(
-            loglik = each(|summary| summary.loglik),
-            edf = each(|summary| summary.edf),
-            sigma = each(|summary| summary.sigma)
-        ))
-    })
-}
-
-#[extendr]
 fn rust_smoother_leverage(problem: Robj, lambda: f64) -> Robj {
     respond(|| {
         let fields = Fields::new(&problem)?;
@@ -267,7 +251,6 @@ fn rust_interpolation_variance(query: Robj) -> Robj {
 extendr_module! {
     mod smoother;
     fn rust_smoother_fit;
-    fn rust_smoother_profile;
     fn rust_smoother_leverage;
     fn rust_smoother_posterior;
     fn rust_interpolation_variance;

@@ -9,7 +9,7 @@ use super::layout::Layout;
 use super::residual::Whitening;
 use super::spec::Term;
 use crate::error::{Error, Result};
-use crate::qr::{Cliques, Structure, Triangular};
+use crate::qr::{too_large, Cliques, Structure, Triangular, MAX_ENTRIES};
 use crate::runtime::{require_memory, FEWER_EFFECTS, FEWER_ROWS};
 use crate::sparse::SparseRows;
 
@@ -102,6 +102,9 @@ fn require_room(design: &Design) -> Result<()> {
             }
         };
         entries = entries.saturating_add(each.saturating_mul(spec.levels_of(group)));
+    }
+    if entries > MAX_ENTRIES {
+        return Err(too_large());
     }
     if parameters > MAX_VARIANCES {
         return Err(Error::Limit(format!(

@@ -51,7 +51,7 @@ impl Gram {
         let mut left: Vec<f64> = diagonal.iter().map(|&d| f64::from(d > 0.0)).collect();
         let (mut root, mut explained) = (Panel::new(width), Vec::new());
         while let Some(pivot) = (0..width).max_by(|&i, &j| left[i].total_cmp(&left[j])) {
-            if left[pivot] <= NOISE {
+            if left[pivot] <= NOISE || root.gives_up_at(root.nrows()) {
                 break;
             }
             let above: Vec<f64> = (0..root.nrows()).map(|row| root.row(row)[pivot]).collect();

@@ -13,5 +13,5 @@ mod triangular;
 pub use front::Accumulator;
 pub use gram::Gram;
 pub use panel::{dot, Panel};
-pub use structure::{Cliques, Front, Structure};
+pub use structure::{too_large, Cliques, Front, Structure, MAX_ENTRIES};
 pub use triangular::Triangular;

@@ -1,5 +1,6 @@
 //! A dense block stored by rows, padded for SIMD, with Householder elimination.
 
+use crate::runtime::check_interrupt;
 use crate::simd::vectorised;
 
 const LANES: usize = 4;
@@ -186,11 +187,20 @@ impl Panel {
             #[inline(always)]
             || {
                 for column in columns {
+                    if self.gives_up_at(column) {
+                        break;
+                    }
                     rank += usize::from(self.reflect(rank, column));
                 }
                 rank
             },
         )
+    }
+
+    /// Whether the user has interrupted work on a wide panel, which is then left unfinished.
+    #[inline(always)]
+    pub(super) fn gives_up_at(&self, step: usize) -> bool {
+        self.width > 256 && step % 8 == 7 && check_interrupt().is_err()
     }
 
     /// Moves all of a column, below `rank`, into row `rank`. False if there was nothing.

@@ -7,7 +7,7 @@ use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::sparse::SparseRows;
 
 /// Limits on a factorisation: stored entries (2 GB), and the width of one dense front.
-const MAX_ENTRIES: usize = 250_000_000;
+pub const MAX_ENTRIES: usize = 250_000_000;
 const MAX_WIDTH: usize = 8_000;
 
 /// Sets of columns, each of which some row may fill.
@@ -75,7 +75,7 @@ pub struct Structure {
     pub front_of: Vec<usize>,
 }
 
-fn too_large() -> Error {
+pub fn too_large() -> Error {
     Error::Limit(
         "The model is too large: its equations would need over 2 GB, or a dense block of over \
          8,000 effects. Give the curves fewer `knots`, or use fewer levels in crossed terms."

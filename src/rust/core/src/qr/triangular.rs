@@ -47,7 +47,7 @@ impl Triangular {
             let mut rank = 0;
             for first in (0..front.pivots).step_by(WIDE) {
                 rank = panel.eliminate(rank, first..front.pivots.min(first + WIDE));
-                if front.pivots > WIDE {
+                if width > WIDE {
                     check_interrupt()?;
                 }
             }
@@ -58,6 +58,7 @@ impl Triangular {
                 if panel.nrows() > rank + separator {
                     let rows = panel.eliminate(rank, front.pivots..width);
                     panel.truncate(rows);
+                    check_interrupt()?;
                 }
                 let target = open[parent].get_or_insert_with(|| begin(&mut spare, parent));
                 let square =
