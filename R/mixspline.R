@@ -154,7 +154,7 @@ fit_model <- function(parsed, model, method, formula, call) {
 # `solution` has the `design`, the `solver` with its state, and the estimates; its `fitted` values
 # are for the active rows, without any offset.
 new_fit <- function(solution, frame, method, formula, call, class = "mixspline") {
-  check_residual_scale(solution$sigma, names(frame)[[1L]])
+  check_residual_scale(solution, names(frame)[[1L]])
   fit <- c(
     list(format = fit_format, call = call, formula = formula, method = method, model = frame),
     solution[names(solution) != "fitted"],
@@ -185,8 +185,9 @@ new_fit <- function(solution, frame, method, formula, call, class = "mixspline")
 }
 
 # Past these limits the variances, which are squares, overflow or become zero.
-check_residual_scale <- function(sigma, label) {
-  if (is.na(sigma) || sigma > 1e150 || (sigma > 0 && sigma < 1e-150)) {
+check_residual_scale <- function(solution, label) {
+  size <- if (identical(solution$sigma, 0)) max(abs(solution$fitted)) else solution$sigma
+  if (is.na(size) || size > 1e150 || (size > 0 && size < 1e-150)) {
     abort(
       code(label), " is too large or too small for its variance to be held in double precision: ",
       "its residuals must be between 1e-150 and 1e150 in size. Rescale it.",

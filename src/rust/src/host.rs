@@ -30,6 +30,13 @@ fn interrupted() -> bool {
         // SAFETY: runs on R's thread, and R_ToplevelExec catches the jump.
         unsafe { R_CheckUserInterrupt() }
     }
+    // Stages that have nothing to report still show that they are alive.
+    if NEXT_PROGRESS
+        .get()
+        .is_some_and(|due| Instant::now() > due + PROGRESS_INTERVAL / 3)
+    {
+        progress("Still working.");
+    }
     // SAFETY: the core calls its host on the thread that attached it, which is R's.
     unsafe { R_ToplevelExec(poll, std::ptr::null_mut()) == 0 }
 }

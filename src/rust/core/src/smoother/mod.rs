@@ -21,7 +21,7 @@ pub use polynomial::{Polynomial, MAX_ORDER};
 pub use posterior::{Posterior, Query, Spread, Target, Transitions};
 
 use crate::error::{Error, Result};
-use crate::runtime::{self, check_interrupt, report_progress, require_memory, FEWER_ROWS};
+use crate::runtime::{self, check_interrupt, require_memory, FEWER_ROWS};
 use crate::search::Objective;
 use lanes::dispatch;
 use nalgebra::DMatrix;
@@ -42,7 +42,6 @@ fn in_groups<R: Send>(
         let results = work(lambdas);
         return check_interrupt().map(|()| results);
     }
-    report_progress(&format!("Smoothing {rows} rows."));
     let groups = runtime::map(lambdas.chunks(4).collect(), work)?;
     Ok(groups.into_iter().flatten().collect())
 }

@@ -91,7 +91,6 @@ impl Cubic<'_> {
         if self.times.len() < THREADED_ROWS {
             return Ok(tasks.map(work).collect());
         }
-        runtime::report_progress(&format!("Smoothing {} rows.", self.times.len()));
         runtime::map(tasks.collect(), work)
     }
 
