@@ -248,7 +248,7 @@ posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL
   for (part in query$parts[-1L]) result$mean <- result$mean + ask(part, NULL)$mean
   if (anyNA(fit$coefficients)) {
     # Only the mixed solver knows which rows depend on an aliased effect; few knots will do.
-    result$mean[is.na(posterior(as_mixed_fit(fit, count = 20L), rows)$mean)] <- NA
+    result$mean[is.na(posterior(as_mixed_fit(fit, most = 20L), rows)$mean)] <- NA
   }
   result$mean <- add_offset(result$mean, rows)
   result

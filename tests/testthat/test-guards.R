@@ -71,6 +71,14 @@ test_that("degenerate data fit, or get a classed error", {
   }
 })
 
+test_that("the smoother predicts beside an aliased effect, where that is estimable", {
+  data <- transform(guard_data(), twin = as.double(g))
+  fit <- mixspline(y ~ g + twin + spl(x), data)
+  rows <- data.frame(x = 0.5, g = "1", twin = 1:2)
+  expected <- predict(mixspline(y ~ g + spl(x), data), rows[1L, ])
+  expect_equal(predict(fit, rows), c(expected, `2` = NA), tolerance = 1e-6)
+})
+
 test_that("sizes past a limit are refused", {
   data <- guard_data()
   limit <- "mixspline_error_limit"
