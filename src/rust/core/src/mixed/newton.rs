@@ -148,8 +148,19 @@ impl Chart {
         // Profile out the residual variance.
         let information = &derivatives.information;
         let shared = information.view((0, natural), (natural, 1));
-        let profiled = information.view((0, 0), (natural, natural))
+        let mut profiled = information.view((0, 0), (natural, natural))
             - shared * shared.transpose() / information[(natural, natural)];
+        // Far below its best value a scale's deviance is edf * log(v) + penalty / v, on which Newton
+        // gains one unit of log(v) a step. Soften the curvature so as to reach that minimum at once.
+        for &index in free {
+            let (gradient, edf) = (derivatives.gradient[index], derivatives.traces.edf[index]);
+            if edf > 1.0 && gradient < -0.1 * edf {
+                let wanted = -gradient / (-gradient / edf).ln_1p();
+                let softening = (wanted / profiled[(index, index)]).min(1.0).sqrt();
+                profiled.row_mut(index).scale_mut(softening);
+                profiled.column_mut(index).scale_mut(softening);
+            }
+        }
         chart.hessian += jacobian.tr_mul(&(profiled * &jacobian));
         chart.gradient = jacobian.tr_mul(&derivatives.gradient) + slopes;
         chart
@@ -292,7 +303,7 @@ impl Equations<'_> {
                 };
                 let promised = -step.dot(&(&chart.gradient + hessian * &step * 0.5));
                 // The last step would move fitted values by sigma * sqrt(2 * promised / n).
-                if promised.abs() < (5e-15 * self.contrasts).min(1e-8) && self.contrasts > 5e3 {
+                if promised.abs() < (1e-13 * self.contrasts).min(1e-7) && self.contrasts > 5e3 {
                     return Ok((at, true));
                 }
                 let trial = self.evaluate(chart.moved(&at.parameters, &step))?;
