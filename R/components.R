@@ -28,7 +28,8 @@ variance_components <- function(fit) {
   }
   columns <- lapply(check_fit(fit)$components, function(values) replace(values, is.na(values), NA))
   table <- as_frame(columns, .set_row_names(length(columns$term)))
-  structure(table, correlations = correlations(fit), class = c("mixspline_components", "data.frame"))
+  class(table) <- c("mixspline_components", "data.frame")
+  structure(table, correlations = correlations(fit))
 }
 
 correlations <- function(fit) {

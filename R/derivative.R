@@ -4,7 +4,9 @@
 # derivative of each variable's own expression, such as `log(x)` or `poly(x, 2)`.
 
 # The name of the input or curve argument that `wrt` stands for.
-derivative_variable <- function(design, labels, wrt) {
+derivative_variable <- function(fit, labels, wrt) {
+  design <- fit$design
+  labels <- labels[!vapply(unclass(fit$model)[labels], is_categorical, NA)]
   inputs_of <- function(labels) {
     intersect(design$inputs, unlist(lapply(design$expressions[labels], all.vars)))
   }
@@ -19,7 +21,7 @@ derivative_variable <- function(design, labels, wrt) {
   }
   known <- unique(c(inputs_of(labels), arguments))
   if (!is.character(wrt) || length(wrt) != 1L || !(wrt %in% known)) {
-    abort("`wrt` must name one variable of the model: ", code(known), ".")
+    abort("`wrt` must name one numeric variable of the model: ", code(known), ".")
   }
   shared <- intersect(inputs_of(wrt), inputs_of(setdiff(labels, wrt)))
   if (!(wrt %in% design$inputs) && length(shared) > 0L) {
@@ -50,12 +52,16 @@ column_derivative <- function(fit, frame, label, wrt, order) {
     Reduce(function(part, i) stats::D(part, wrt), seq_len(order), without_wrappers(expr)),
     error = function(e) NULL
   )
-  value <- function(expr) check_variable(evaluate(expr, data, environment(fit$formula), code(label)), label)
+  value <- function(expr) {
+    check_variable(evaluate(expr, data, environment(fit$formula), code(label)), label)
+  }
   if (!is.null(symbolic)) {
-    data[] <- lapply(data, function(column) if (inherits(column, time_classes)) as.double(column) else column)
+    times <- vapply(data, inherits, NA, time_classes)
+    data[times] <- lapply(data[times], as.double)
     return(value(symbolic))
   }
-  step <- diff(range(as.double(fit$model[[wrt]]), na.rm = TRUE)) * .Machine$double.eps^(1 / (order + 3))
+  span <- diff(range(as.double(fit$model[[wrt]]), na.rm = TRUE))
+  step <- span * .Machine$double.eps^(1 / (order + 3))
   nodes <- -4:4
   weights <- solve(t(outer(nodes, 0:8, "^")))[, min(order, 8L) + 1L] * factorial(order) / step^order
   total <- 0
@@ -91,22 +97,35 @@ chain_rule <- function(linear, deriv) {
   terms
 }
 
+check_derivative <- function(curve, deriv) {
+  if (deriv > curve$max_deriv) {
+    abort(
+      "`deriv` is ", deriv, ", but ", code(curve$label), " has derivatives up to ",
+      curve$max_deriv, "."
+    )
+  }
+}
+
+# The multiplier of one term of the chain rule, whose symbols are columns among `sources`.
+inner_derivatives <- function(term, sources, fit, frame, wrt) {
+  scale <- term$count
+  for (i in seq_along(term$symbols)) {
+    source <- sources[[term$symbols[[i]]]]
+    inner <- column_derivative(fit, frame, source$label, wrt, term$orders[[i]])
+    scale <- scale * as.vector(if (is.null(source$column)) inner else inner[, source$column])
+  }
+  scale
+}
+
 derivative_pieces <- function(fit, frame, piece, labels, deriv, wrt) {
   design <- fit$design
-  wrt <- derivative_variable(design, labels, wrt)
-  if (is_categorical(fit$model[[wrt]])) {
-    abort("There is no derivative with respect to ", code(wrt), ", which is not numeric.")
-  }
+  wrt <- derivative_variable(fit, labels, wrt)
   moves <- function(label) {
     label %in% labels && (label == wrt || wrt %in% all.vars(design$expressions[[label]]))
   }
   variables <- unname(which(vapply(design$variables, function(v) moves(v$label), NA)))
   curves <- which(vapply(design$curves, function(curve) curve$variable %in% variables, NA))
-  for (curve in design$curves[curves]) {
-    if (deriv > curve$max_deriv) {
-      abort("`deriv` is ", deriv, ", but ", code(curve$label), " has derivatives up to ", curve$max_deriv, ".")
-    }
-  }
+  lapply(design$curves[curves], check_derivative, deriv)
   # The symbols are the variables, as factors of products, and then the curves.
   sources <- design$variables[c(variables, vapply(design$curves[curves], `[[`, 0L, "variable"))]
   is_curve <- seq_along(sources) > length(variables)
@@ -115,12 +134,7 @@ derivative_pieces <- function(fit, frame, piece, labels, deriv, wrt) {
     factors <- term$symbols[!is_curve[term$symbols]]
     moving_curves <- curves[term$symbols[is_curve[term$symbols]] - length(variables)]
     if (anyDuplicated(factors) || length(unique(moving_curves)) > 1L) next
-    scale <- term$count
-    for (i in seq_along(term$symbols)) {
-      source <- sources[[term$symbols[[i]]]]
-      inner <- column_derivative(fit, frame, source$label, wrt, term$orders[[i]])
-      scale <- scale * as.vector(if (is.null(source$column)) inner else inner[, source$column])
-    }
+    scale <- inner_derivatives(term, sources, fit, frame, wrt)
     pieces <- c(pieces, list(c(piece, list(
       moving_variables = variables[factors], moving_curves = moving_curves,
       scale = if (!identical(scale, 1)) rep_len(scale, piece$nrows)

@@ -28,6 +28,15 @@ column_choices <- function(builder, label, contrasts) {
 
 max_fixed_effects <- 5000L
 
+# The numeric variable for one of a label's choices.
+chosen_variable <- function(builder, label, choices, pick) {
+  if (is.null(choices$coding)) {
+    return(variable_index(builder, label, column = if (length(choices$names) > 1L) pick))
+  }
+  levels <- levels(as_groups(builder$frame[[label]], label))
+  variable_index(builder, label, coding = stats::setNames(choices$coding[, pick], levels))
+}
+
 # The columns of one term, named and ordered as by `model.matrix()`. `contrasts` names the
 # factors that are coded by contrasts. `unpenalised` maps labels to curves' unpenalised functions.
 # In a random term, factors become numeric variables, since the group is the term's own.
@@ -62,12 +71,7 @@ term_columns <- function(builder, labels, contrasts, unpenalised, random = FALSE
       if (grouped[[i]]) {
         contrast <- contrast * coding[codes[, sum(grouped[seq_len(i)])], pick]
       } else if (!(i %in% special)) {
-        index <- variable_index(builder, labels[[i]],
-          column = if (is.null(coding) && counts[[i]] > 1L) pick,
-          coding = if (!is.null(coding)) {
-            stats::setNames(coding[, pick], levels(as_groups(builder$frame[[labels[[i]]]], "")))
-          }
-        )
+        index <- chosen_variable(builder, labels[[i]], choices[[i]], pick)
         column$variables <- c(column$variables, index)
       }
     }

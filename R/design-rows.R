@@ -3,7 +3,8 @@
 # The position of each value among a factor's `levels`, however the column is stored.
 match_levels <- function(column, levels) {
   if (is.factor(column)) {
-    if (identical(levels(column), levels)) unclass(column) else match(levels(column), levels)[column]
+    own <- levels(column)
+    if (identical(own, levels)) unclass(column) else match(own, levels)[column]
   } else {
     distinct <- unique(column)
     match(as.character(distinct), levels)[match(column, distinct)]
@@ -57,7 +58,8 @@ design_rows <- function(design, frame) {
       if (variable$label %in% names(frame)) variable_values(variable, frame) else numeric(nrows)
     }),
     groups = lapply(design$groupings, function(grouping) {
-      if (all(grouping$labels %in% names(frame))) grouping_codes(grouping, frame) else rep(1L, nrows)
+      present <- all(grouping$labels %in% names(frame))
+      if (present) grouping_codes(grouping, frame) else rep(1L, nrows)
     })
   )
 }
@@ -71,6 +73,7 @@ frame_offset <- function(design, frame) {
 # The response less any offset: a vector, or a matrix of several responses.
 frame_response <- function(design, frame) {
   y <- .subset2(frame, 1L)
-  y <- if (NCOL(y) > 1L) check_variable(y, design$response) else numeric_column(frame, design$response)
+  label <- design$response
+  y <- if (NCOL(y) > 1L) check_variable(y, label) else numeric_column(frame, label)
   if (length(design$offsets) > 0L) y - frame_offset(design, frame) else y
 }

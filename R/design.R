@@ -133,7 +133,8 @@ unpenalised_symbols <- function(shapes, indices) {
 
 refuse_removed_effects <- function(parsed, shapes, terms, frame) {
   for (removed in parsed$removed) {
-    if (any(vapply(terms, setequal, NA, removed)) && !any(vapply(parsed$terms, setequal, NA, removed))) {
+    among <- function(terms) any(vapply(terms, setequal, NA, removed))
+    if (among(terms) && !among(parsed$terms)) {
       abort(
         "The formula removes ", code(paste(removed, collapse = ":")), ", which is part of a ",
         "curve. Keep it, or write a curve that lacks it, such as `spl(x, order = 1)`."
@@ -144,7 +145,8 @@ refuse_removed_effects <- function(parsed, shapes, terms, frame) {
     spans_constant <- function(term) all(vapply(term, function(x) is_categorical(frame[[x]]), NA))
     alone <- names(parsed$curves) %in% unlist(parsed$terms[lengths(parsed$terms) == 1L]) &
       lengths(lapply(parsed$curves, `[[`, "by")) == 0L
-    if (any(alone & vapply(shapes, `[[`, NA, "has_constant")) && !any(vapply(terms, spans_constant, NA))) {
+    needed <- any(alone & vapply(shapes, `[[`, NA, "has_constant"))
+    if (needed && !any(vapply(terms, spans_constant, NA))) {
       abort(
         "The formula removes the intercept, which is part of a curve. Keep it, or use `genspl()` ",
         "with `through()` for a curve that passes through a point."
@@ -222,7 +224,8 @@ assemble_design <- function(parsed, frame, shapes) {
     curves = curves, terms = random, fixed = unlist(columns, recursive = FALSE) %||% list(),
     assign = rep(seq_along(terms), lengths(columns)), fixed_terms = terms,
     term_labels = vapply(terms, function(term) {
-      if (length(term) == 0L) "(Intercept)" else paste(vapply(term, shown, "", builder), collapse = ":")
+      names <- vapply(term, shown, "", builder)
+      if (length(names) == 0L) "(Intercept)" else paste(names, collapse = ":")
     }, ""),
     variables = builder$variables, groupings = builder$groupings
   )

@@ -6,7 +6,8 @@ trimmed_environment <- function(code, env, except = NULL, seen = character()) {
   top <- topenv(env, NULL)
   trimmed <- new.env(hash = FALSE, parent = top)
   names <- all.names(code, unique = TRUE)
-  wanted <- names[!(names %in% c(except, "...", "~", "+", "-", "*", ":", "(", "|", curve_constructors))]
+  syntax <- c("...", "~", "+", "-", "*", ":", "(", "|", curve_constructors)
+  wanted <- names[!(names %in% c(except, syntax))]
   while (length(wanted) > 0L && !identical(env, emptyenv()) && !identical(env, baseenv()) &&
     !isNamespace(env)) {
     found <- vapply(wanted, exists, NA, envir = env, inherits = FALSE)

@@ -56,7 +56,8 @@ check_lengths <- function(columns, nrows, reference) {
   for (label in names(columns)) {
     if (NROW(columns[[label]]) != nrows) {
       abort(
-        code(label), " has ", NROW(columns[[label]]), " values, but ", reference, " has ", nrows, "."
+        code(label), " has ", NROW(columns[[label]]), " values, but ",
+        reference, " has ", nrows, "."
       )
     }
   }
@@ -68,7 +69,7 @@ selected_rows <- function(subset, frame) {
   }
   rows <- if (is.character(subset)) {
     match(subset, row.names(frame))
-  } else if (is.numeric(subset) && !anyNA(subset) && (all(subset >= 0) || all(subset <= 0))) {
+  } else if (is.numeric(subset) && isTRUE(all(subset >= 0) | all(subset <= 0))) {
     seq_len(nrow(frame))[subset]
   }
   if (is.null(rows) || anyNA(rows)) {
@@ -108,7 +109,8 @@ check_weights <- function(weights) {
   largest <- max(weights, 0, na.rm = TRUE)
   if (largest > 1e100 || (largest > 0 && largest < 1e-100)) {
     abort(
-      "The largest of `weights` is ", format(largest), ", but it must be between 1e-100 and 1e100. ",
+      "The largest of `weights` is ", format(largest), ", but it must be between 1e-100 and ",
+      "1e100. ",
       "Divide them by a constant, which does not change the fitted values.",
       class = "limit"
     )

@@ -104,7 +104,8 @@ fit_residuals <- function(fit, type) {
     lag <- series$lag[series$order] * if (series$regular) 1 else series$unit
     rho <- ifelse(lag > 0, fit$phi$estimate^lag, 0)
     sorted <- active[series$order]
-    residuals[sorted] <- (residuals[sorted] - rho * c(0, residuals[sorted[-length(sorted)]])) / sqrt(1 - rho^2)
+    before <- c(0, residuals[sorted[-length(sorted)]])
+    residuals[sorted] <- (residuals[sorted] - rho * before) / sqrt(1 - rho^2)
   }
   residuals
 }
@@ -124,7 +125,8 @@ df.residual.mixspline <- function(object, ...) pmax(check_fit(object)$nobs - obj
 #' @rdname mixspline-methods
 #' @export
 logLik.mixspline <- function(object, ...) {
-  structure(check_fit(object)$loglik, df = object$parameter_count, nobs = object$nobs, class = "logLik")
+  value <- check_fit(object)$loglik
+  structure(value, df = object$parameter_count, nobs = object$nobs, class = "logLik")
 }
 
 #' @rdname mixspline-methods

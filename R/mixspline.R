@@ -12,7 +12,7 @@
 #' | `y ~ site + spl(x) + pspl(z)` | additive curves with fixed effects and any `offset()` |
 #' | `y ~ g * spl(x)` | fixed `g + x + g:x`; random `spl(x)` and `g:spl(x)`, one variance each |
 #' | `y ~ g * x + spl(x)` | the same without the group splines |
-#' | `y ~ spl(x, by = g)` | a curve and a variance per level; a varying coefficient for numeric `g` |
+#' | `y ~ spl(x, by = g)` | a curve and a variance per level, or a varying coefficient |
 #' | `y ~ spl(x) + (spl(x) \| id)` | random curves, whose unpenalised part is random too |
 #' | `(1 \| g)`, `(1 + x \| g)`, `(1 + x \|\| g)`, `(1 \| a/b)` | random effects, as in lme4 |
 #'

@@ -76,7 +76,8 @@ chosen_axes <- function(fit, terms, axes, known) {
   numbers <- Filter(function(input) {
     NCOL(fit$model[[input]]) == 1L && !is_grouping_input(fit, input)
   }, known)
-  terms <- check_names(if (length(terms) > 0L) terms else NA, "terms", unique(c(axes, numbers, labels)))
+  known <- unique(c(axes, numbers, labels))
+  terms <- check_names(if (length(terms) > 0L) terms else NA, "terms", known)
   arguments <- c(curve_arguments(fit$design), terms)[match(terms, c(labels, terms))]
   unique(unlist(lapply(arguments, function(label) {
     if (label %in% known) label else label_inputs(fit$design, label)

@@ -117,7 +117,10 @@ draw_data <- function(view, col, pch, cex) {
   if (length(col) == 1L) col <- "grey25"
   points <- view$points
   if (isTRUE(view$spikes)) graphics::segments(points$x, 0, points$x, points$y, col = col)
-  if (NROW(points) > 0L) draw_points(points$x, points$y, col, points[["group"]], pch, cex)
+  if (NROW(points) > 0L) {
+    group <- points[["group"]]
+    draw_points(points$x, points$y, if (is.null(group)) "grey25" else col, group, pch, cex)
+  }
   if (NROW(view$subjects) > 0L) draw_subjects(view$subjects, col)
 }
 

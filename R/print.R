@@ -20,7 +20,8 @@ print_heading <- function(fit) {
   cat("Mixed-model spline fit by ", fit$method, "\n", sep = "")
   cat("Formula: ", deparse1(fit$formula), "\n", sep = "")
   omitted <- stats::naprint(fit$na.action)
-  cat(big_number(fit$nobs), " observations", if (nzchar(omitted)) paste0(" (", omitted, ")"), sep = "")
+  cat(big_number(fit$nobs), "observations")
+  if (nzchar(omitted)) cat(" (", omitted, ")", sep = "")
   knots <- vapply(fit$design$curves, function(curve) {
     paste(big_number(curve[["knots"]]), "knots in", curve$label)
   }, "")

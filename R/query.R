@@ -22,7 +22,8 @@ included_terms <- function(design, re_form) {
   kept <- !random
   for (labels in groups) {
     if (!any(matches(labels))) {
-      abort("`re.form` names the group ", code(paste(labels, collapse = ":")), ", which the fit lacks.")
+      group <- paste(labels, collapse = ":")
+      abort("`re.form` names the group ", code(group), ", which the fit lacks.")
     }
     kept <- kept | matches(labels)
   }
@@ -68,10 +69,10 @@ new_frame <- function(fit, newdata, labels) {
 
 # Dates count in days and date-times in seconds, so one cannot stand for the other.
 like_fitted <- function(new, old, label) {
+  kind <- function(column) inherits(column, time_classes, which = TRUE) > 0L
   if (inherits(old, "difftime") && inherits(new, "difftime")) {
     units(new) <- units(old)
-  } else if (inherits(new, time_classes) && !is_categorical(old) &&
-    !identical(inherits(new, time_classes, which = TRUE) > 0L, inherits(old, time_classes, which = TRUE) > 0L)) {
+  } else if (inherits(new, time_classes) && !is_categorical(old) && any(kind(new) != kind(old))) {
     abort(
       code(label), " has class ", code(class(new)[[1L]]), " in `newdata`, but had class ",
       code(class(old)[[1L]]), " in the fit."
@@ -86,7 +87,8 @@ query_rows.default <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, re_f
   design <- fit$design
   included <- included_terms(design, re_form)
   labels <- needed_labels(design, included)
-  frame <- if (is.null(newdata) || evaluated) newdata %||% fit$model else new_frame(fit, newdata, labels)
+  if (!is.null(newdata) && !evaluated) newdata <- new_frame(fit, newdata, labels)
+  frame <- newdata %||% fit$model
   rows <- list(names = attr(frame, "row.names"), complete = seq_len(nrow(frame)), terms = included)
   if (anyNA(unclass(frame)[labels], recursive = TRUE)) {
     rows$complete <- which(stats::complete.cases(unclass(frame)[labels]))

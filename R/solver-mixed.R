@@ -5,7 +5,7 @@ max_variance_groups <- 500L
 mixed_problem <- function(design, frame, method = "REML") {
   problem <- design_rows(design, frame)
   problem$levels <- vapply(design$groupings, function(grouping) length(grouping$cells), 0L)
-  if (!is.null(design$variance_group) && problem$levels[[design$variance_group]] > max_variance_groups) {
+  if (any(problem$levels[design$variance_group] > max_variance_groups)) {
     abort(
       code(design$residual$variance), " has ", problem$levels[[design$variance_group]],
       " levels, but the limit for residual variances is ", max_variance_groups, ".",
@@ -14,7 +14,8 @@ mixed_problem <- function(design, frame, method = "REML") {
   }
   c(
     problem, design[c("curves", "fixed", "terms", "variance_group")],
-    list(y = frame_response(design, frame), weights = .subset2(frame, "(weights)"), method = method),
+    list(y = frame_response(design, frame), weights = .subset2(frame, "(weights)")),
+    method = method,
     if (isTRUE(design$residual$correlated)) autoregression(design$residual, frame)
   )
 }
@@ -91,7 +92,7 @@ mixed_components <- function(result, design, nobs) {
     rep(if (whole) ncol(design$curves[[term$curve]]$spec$reported) else 0, length(term$names))
   })
   count <- length(result$lambda)
-  levels <- if (!is.null(design$variance_group)) cell_names(design$groupings[[design$variance_group]])
+  levels <- unlist(lapply(design$groupings[design$variance_group], cell_names), use.names = FALSE)
   rows <- c(seq_len(count + length(levels)), count + 1L)
   list(
     term = c(

@@ -127,7 +127,8 @@ leverages.smoother_solver <- function(fit) {
 #' @export
 coefficient_covariance.smoother_solver <- function(fit) {
   # Beside an interpolant, covariates are still uncertain, through the variance of the curve.
-  if (fit$sigma == 0 && is.finite(fit$loglik) && length(fit$design$fixed) > length(fit$design$own_columns)) {
+  has_covariates <- length(fit$design$fixed) > length(fit$design$own_columns)
+  if (fit$sigma == 0 && is.finite(fit$loglik) && has_covariates) {
     return(coefficient_covariance(as_mixed_fit(fit)))
   }
   fit$solver$covariance

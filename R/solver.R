@@ -28,7 +28,7 @@ check_fit <- function(fit, name = "fit") {
     abort(code(name), " must be a fit from `mixspline()`, `smoothing_spline()` or `odespline()`.")
   }
   if (is_many(fit)) {
-    abort("This needs the fit of one response. Pick a column, as in `fits[[1]]`.", class = "columns")
+    abort("This needs one response. Pick a column, as in `fits[[1]]`.", class = "columns")
   }
   check_format(fit)
 }

@@ -6,8 +6,9 @@
 library(mixspline)
 source("tests/testthat/helper-mixed.R")
 
-arguments <- c(as.integer(commandArgs(trailingOnly = TRUE)), NA, NA)
-seeds <- seq(if (is.na(arguments[2])) 1 else arguments[2], length.out = max(arguments[1], 240, na.rm = TRUE))
+arguments <- as.integer(commandArgs(trailingOnly = TRUE))
+settings <- replace(c(240, 1), seq_along(arguments), arguments)
+seeds <- seq(settings[[2]], length.out = settings[[1]])
 
 results <- do.call(rbind, lapply(seeds, function(seed) {
   model <- names(growth_models)[[seed %% length(growth_models) + 1]]

@@ -49,7 +49,7 @@ unpenalised part into the fixed effects, once, however often it is implied.\tabu
    \code{y ~ site + spl(x) + pspl(z)} \tab additive curves with fixed effects and any \code{offset()} \cr
    \code{y ~ g * spl(x)} \tab fixed \code{g + x + g:x}; random \code{spl(x)} and \code{g:spl(x)}, one variance each \cr
    \code{y ~ g * x + spl(x)} \tab the same without the group splines \cr
-   \code{y ~ spl(x, by = g)} \tab a curve and a variance per level; a varying coefficient for numeric \code{g} \cr
+   \code{y ~ spl(x, by = g)} \tab a curve and a variance per level, or a varying coefficient \cr
    \verb{y ~ spl(x) + (spl(x) \| id)} \tab random curves, whose unpenalised part is random too \cr
    \verb{(1 \| g)}, \verb{(1 + x \| g)}, \verb{(1 + x \|\| g)}, \verb{(1 \| a/b)} \tab random effects, as in lme4 \cr
 }

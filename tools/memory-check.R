@@ -50,7 +50,8 @@ results <- list(
   lapply(list(smoother, mixed, ode), function(fit) {
     list(
       predict(fit, grid, interval = "simultaneous"), hatvalues(fit), vcov(fit), confint(fit),
-      simulate(fit, conditional = FALSE), spline_test(fit, if (identical(fit, mixed)) "spl(x)", nsim = 1L)
+      simulate(fit, conditional = FALSE),
+      spline_test(fit, if (identical(fit, mixed)) "spl(x)", nsim = 1L)
     )
   }),
   anova(mixed), lack_of_fit(smoother, nsim = 2L), turning_points(smoother),

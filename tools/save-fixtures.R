@@ -11,7 +11,9 @@ quadratic <- mixspline(dist ~ pspl(speed, diff = 3), cars)
 cases <- list(
   smoother = list(fit = mixspline(dist ~ spl(log(speed)), cars), newdata = speeds),
   mixed = list(
-    fit = mixspline(weight ~ diet * pspl(day) + (spl(day) | rat), rats, residual = ar1(~ day | rat)),
+    fit = mixspline(weight ~ diet * pspl(day) + (spl(day) | rat), rats,
+      residual = ar1(~ day | rat)
+    ),
     newdata = days
   ),
   l_spline = list(
@@ -23,7 +25,9 @@ cases <- list(
     ),
     newdata = data.frame(Time = c(1, 10))
   ),
-  many = list(fit = mixspline(cbind(dist, root = sqrt(dist)) ~ pspl(speed), cars), newdata = speeds),
+  many = list(
+    fit = mixspline(cbind(dist, root = sqrt(dist)) ~ pspl(speed), cars), newdata = speeds
+  ),
   average = list(
     fit = average_fits(mixspline(dist ~ pspl(speed, diff = 1), cars), quadratic), newdata = speeds
   )

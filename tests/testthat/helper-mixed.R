@@ -70,7 +70,8 @@ lme4_loglik <- function(formula, data, splines = list()) {
     random$Lind <- c(random$Lind, rep(length(random$theta), ncol(z)))
   }
   deviance <- lme4::mkLmerDevfun(parts$fr, parts$X, random)
-  -suppressWarnings(lme4::optimizeLmer(deviance, optimizer = "bobyqa", calc.derivs = FALSE))$fval / 2
+  best <- suppressWarnings(lme4::optimizeLmer(deviance, optimizer = "bobyqa", calc.derivs = FALSE))
+  -best$fval / 2
 }
 
 # Unbalanced growth data in which each source of variation is absent a third of the time.

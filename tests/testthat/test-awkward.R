@@ -98,7 +98,8 @@ test_that("a group with one row or one x is fitted by its mean", {
     fit <- mixspline(formula, rbind(d, lone))
     expect_equal(tail(fitted(fit), 3), lone$y, ignore_attr = TRUE)
     expect_equal(sum(is.na(coef(fit))), 2)
-    expect_warning(elsewhere <- predict(fit, transform(lone, x = x + 1)), class = "mixspline_warning")
+    moved <- transform(lone, x = x + 1)
+    expect_warning(elsewhere <- predict(fit, moved), class = "mixspline_warning")
     expect_true(all(is.na(elsewhere)))
   }
 })

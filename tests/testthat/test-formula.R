@@ -112,7 +112,9 @@ test_that("bad columns are named, with the entry at fault", {
   refused(transform(d, z = replace(z, 9, Inf)), "`z` is infinite in row 9")
   refused(transform(d, x = rep(1:2, 40)), "`x` has 2 distinct values")
   refused(d[0, ], "no rows")
-  expect_error(mixspline(y ~ spl(x), d, weights = z), "`weights` is negative", class = "mixspline_error")
+  expect_error(mixspline(y ~ spl(x), d, weights = z), "`weights` is negative",
+    class = "mixspline_error"
+  )
   refused(transform(d, x = round(x)), "`x` is [0-9] twice in series `1`", residual = ar1(~ x | a))
 })
 

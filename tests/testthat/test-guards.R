@@ -92,7 +92,8 @@ test_that("sizes past a limit are refused", {
 in_new_process <- function(code, setup = "true") {
   script <- tempfile(fileext = ".R")
   on.exit(unlink(script))
-  writeLines(c(deparse(bquote(.libPaths(.(.libPaths())))), "library(mixspline)", deparse(code)), script)
+  libraries <- deparse(bquote(.libPaths(.(.libPaths()))))
+  writeLines(c(libraries, "library(mixspline)", deparse(code)), script)
   command <- paste(setup, "&&", shQuote(file.path(R.home("bin"), "Rscript")), shQuote(script))
   system(paste("OPENBLAS_NUM_THREADS=1; export OPENBLAS_NUM_THREADS;", command), intern = TRUE)
 }

@@ -19,7 +19,8 @@ test_that("the orange trees have lme4's and ASReml's estimates", {
   expect_loglik(mixspline(circumference ~ Tree * x + spl(x), orange()), -96.260320)
   random <- mixspline(circumference ~ spl(x) + (spl(x) | Tree), orange())
   expect_loglik(random, -121.685295)
-  expect_equal(attr(variance_components(random), "correlations")$correlation, -0.504, tolerance = 1e-3)
+  correlations <- attr(variance_components(random), "correlations")
+  expect_equal(correlations$correlation, -0.504, tolerance = 1e-3)
 
   one <- mixspline(circumference ~ spl(age), Orange, subset = Tree == 1)
   expect_loglik(one, -20.8996 - 2.5 * log(2 * pi), 1e-4)
@@ -178,7 +179,8 @@ test_that("a given lambda or df, and GCV, work beside other terms", {
   d$y <- d$y + 4 * sin(d$x / 4) + 4 * cos(as.integer(d$id))
   free <- mixspline(y ~ spl(x) + (1 | id), d)
   table <- variance_components(free)
-  expect_equal(fitted(mixspline(y ~ spl(x, lambda = table$lambda[[1]]) + (1 | id), d)), fitted(free))
+  by_lambda <- mixspline(y ~ spl(x, lambda = table$lambda[[1]]) + (1 | id), d)
+  expect_equal(fitted(by_lambda), fitted(free))
   by_df <- mixspline(y ~ spl(x, df = table$edf[[1]]) + (1 | id), d)
   expect_equal(fitted(by_df), fitted(free), tolerance = 1e-7)
 
@@ -204,7 +206,8 @@ test_that("predictions are at the level asked for", {
   expect_equal(predict(fit, d, re.form = ~ (1 | Tree)), fitted(fit))
 
   fixed <- mixspline(circumference ~ Tree * spl(x), d)
-  expect_error(predict(fixed, cbind(ages, Tree = "new")), "`Tree`.*\"new\"", class = "mixspline_error")
+  unknown <- cbind(ages, Tree = "new")
+  expect_error(predict(fixed, unknown), "`Tree`.*\"new\"", class = "mixspline_error")
 })
 
 test_that("simulated responses have the model's moments", {

@@ -46,7 +46,9 @@ test_that("fitted values do not depend on units, order, names or idle rows", {
     padded <- model(rbind(d, idle, make.row.names = FALSE))
     same(fitted(padded), "adding rows of weight zero")
     expect_equal(nobs(padded), nrow(d))
-    expect_equal(tail(fitted(padded), 5), predict(model(d), idle), ignore_attr = TRUE, tolerance = 1e-6)
+    expect_equal(tail(fitted(padded), 5), predict(model(d), idle),
+      ignore_attr = TRUE, tolerance = 1e-6
+    )
   }
 })
 
@@ -89,7 +91,9 @@ test_that("the two solvers agree", {
     expect_equal(variance_components(mixed), variance_components(smoother), tolerance = 1e-4)
     expect_equal(hatvalues(mixed), hatvalues(smoother), tolerance = 1e-6)
     expect_equal(coef(mixed)[-(1:3)], coef(smoother)[-(1:3)], tolerance = 1e-6)
-    expect_equal(diag(vcov(mixed))[-(2:3)], diag(vcov(smoother))[-(2:3)], tolerance = 1e-6, ignore_attr = TRUE)
+    expect_equal(diag(vcov(mixed))[-(2:3)], diag(vcov(smoother))[-(2:3)],
+      tolerance = 1e-6, ignore_attr = TRUE
+    )
     for (deriv in seq_len(order) - 1) {
       expect_equal(
         predict(mixed, new, deriv = deriv, se.fit = TRUE),
@@ -116,6 +120,9 @@ test_that("analytic derivatives match numerical ones", {
       )
     }
   }
+  line <- mixspline(y ~ x + (x | id), d)
+  expect_equal(predict(line, new, deriv = 1, re.form = NA)[[1]], coef(line)[["x"]])
+  expect_equal(predict(line, new, deriv = 1)[[1]], coef(line)[["x"]] + ranef(line)$id["4", "x"])
   additive <- mixspline(y ~ spl(x) + pspl(z), d)
   expect_error(predict(additive, new, deriv = 1), "`wrt`", class = "mixspline_error")
 })
