@@ -52,8 +52,8 @@ check_held <- function(at, known) {
     if (!all(vapply(at, is.atomic, NA), lengths(at) > 0L) || anyNA(at, recursive = TRUE)) {
       abort("`at` must give each variable one or more values, none missing.")
     }
+    at
   }
-  at
 }
 
 check_limits <- function(xlim) {

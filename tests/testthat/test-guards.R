@@ -76,7 +76,8 @@ test_that("the smoother predicts beside an aliased effect, where that is estimab
   fit <- mixspline(y ~ g + twin + spl(x), data)
   rows <- data.frame(x = 0.5, g = "1", twin = 1:2)
   expected <- predict(mixspline(y ~ g + spl(x), data), rows[1L, ])
-  expect_equal(predict(fit, rows), c(expected, `2` = NA), tolerance = 1e-6)
+  expect_warning(predicted <- predict(fit, rows), class = "mixspline_warning")
+  expect_equal(predicted, c(expected, `2` = NA), tolerance = 1e-6)
 })
 
 test_that("sizes past a limit are refused", {
