@@ -88,7 +88,11 @@ wald_test <- function(parts, rows, given = NULL) {
     a2 = sum(vapply(slopes, function(slope) sum(slope^2), 0))
   )
   estimates <- crossprod(contrasts, parts$estimates)
-  wald <- sum(estimates * solve(project(parts$adjusted + rounding), estimates))
+  adjusted <- project(parts$adjusted + rounding)
+  if (!all(is.finite(adjusted)) || rcond(adjusted) < .Machine$double.eps) {
+    abort("The covariance of the coefficients is singular to working precision.", class = "numerical")
+  }
+  wald <- sum(estimates * solve(adjusted, estimates))
   f <- reference$scale * wald / count
   c(count, reference$df, f, stats::pf(f, count, reference$df, lower.tail = FALSE))
 }

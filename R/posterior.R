@@ -111,8 +111,16 @@ resolved_posterior <- function(fit, rows, spread, mixture) {
     curve <- fit$design$curves[[index]]
     label <- curve_arguments(fit$design)[[index]]
     x <- numeric_column(active_frame(fit$model), label)
+    own_count <- length((curve$spec %||% curve_process(curve$term, x, label))$null_labels)
     curve$term$knots <- resolved_knots(fit, index, x)
     curve$spec <- curve_spec(curve$term, x, label)
+    if (length(curve$spec$null_labels) != own_count) {
+      abort(
+        "The operator of ", code(curve$label), " changes too fast over the range of the data for ",
+        "this derivative to have a standard error.",
+        class = "numerical"
+      )
+    }
     coarse$design$curves[[index]] <- curve
   }
   if (inherits(fit$solver, "smoother_solver")) {

@@ -56,6 +56,7 @@ impl Equations<'_> {
         let fresh = parameters.clone();
         let alone = tied.len() == 1 && free.len() + fresh.factors.len() + fresh.residual.len() == 0;
         let mut optimum: Option<Optimum> = None;
+        let mut failures = 0;
         for _ in 0..50 {
             let mut change: f64 = 0.0;
             for &k in &tied {
@@ -75,6 +76,11 @@ impl Equations<'_> {
                 return Ok(found);
             }
             parameters = found.at.parameters.clone();
+            // Rounds cannot settle on a search that keeps failing, and each takes its longest.
+            failures += usize::from(!found.converged);
+            if failures == 3 {
+                break;
+            }
             optimum = Some(found);
         }
         Ok(Optimum {
