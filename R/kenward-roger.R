@@ -14,6 +14,12 @@ kenward_roger <- function(fit, rows = NULL) {
     return(list(kept = kept, estimates = numeric(), adjusted = none, to_reported = none))
   }
   found <- from_rust(rust_adjust_coefficients(fitted_mixed_problem(with_same_coefficients(fit))))
+  if (nrow(found$to_reported) != sum(kept)) {
+    abort(
+      "The fixed effects are too nearly collinear for tests. Use a curve of lower order.",
+      class = "numerical"
+    )
+  }
   found[c("kept", "noiseless")] <- list(kept, fit$loglik == Inf)
   c(found[names(found) != "adjustment"], found$adjustment)
 }

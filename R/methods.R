@@ -93,7 +93,9 @@ fit_residuals <- function(fit, type) {
   }
   rows <- list(names = names(residuals), complete = seq_len(nrow(fit$model)))
   if (fit$sigma > 0) {
-    residuals <- residuals / sqrt(noise_variance(fit, NULL, NULL, rows))
+    # A group whose variance is zero is left unscaled, as all rows are when sigma is.
+    variance <- noise_variance(fit, NULL, NULL, rows)
+    residuals <- residuals / sqrt(replace(variance, variance == 0, 1))
   }
   if (type == "pearson") {
     return(residuals * fit$sigma)
