@@ -96,7 +96,7 @@ wald_test <- function(parts, rows, given = NULL) {
   estimates <- crossprod(contrasts, parts$estimates)
   adjusted <- project(parts$adjusted + rounding)
   if (!all(is.finite(adjusted)) || rcond(adjusted) < .Machine$double.eps) {
-    abort("The covariance of the coefficients is singular to working precision.", class = "numerical")
+    abort("The coefficients' covariance is singular to working precision.", class = "numerical")
   }
   wald <- sum(estimates * solve(adjusted, estimates))
   f <- reference$scale * wald / count

@@ -60,7 +60,8 @@ results <- list(
   anova(update(smoother, . ~ x), smoother, nsim = 2L),
   compare_fits(smoother, update(smoother, . ~ pspl(x, diff = 3))),
   predict(mixspline(both ~ pspl(x), data), grid, se.fit = TRUE),
-  mixspline(y ~ lspl(x, harmonics(2)) + (1 | id), data), mixspline(y ~ lspl(x, harmonics(2)), data),
+  mixspline(y ~ lspl(x, harmonics(2)) + (1 | id), data),
+  mixspline(y ~ lspl(x, harmonics(2)), data),
   summary(smoothing_spline(runif(2100L), rnorm(2100L))),
   predict(basis, 0.5), change_basis(basis, power_basis(0:4 / 4)),
   penalty_matrix(basis, derivative_penalty()), as_mixed(data$x, basis, difference_penalty())
