@@ -53,13 +53,13 @@ weighted_total <- function(values, average) {
 #' @rdname average_fits
 #' @export
 fitted.mixspline_average <- function(object, ...) {
-  weighted_total(lapply(object$fits, fitted), object)
+  weighted_total(lapply(check_format(object)$fits, fitted), object)
 }
 
 #' @rdname average_fits
 #' @export
 residuals.mixspline_average <- function(object, ...) {
-  weighted_total(lapply(object$fits, residuals), object)
+  weighted_total(lapply(check_format(object)$fits, residuals), object)
 }
 
 #' @rdname average_fits
@@ -70,6 +70,7 @@ predict.mixspline_average <- function(object, newdata = NULL, deriv = 0,
                                       level = 0.95,
                                       re.form = NULL, # nolint: object_name_linter.
                                       wrt = NULL, weights = NULL, ...) {
+  check_format(object)
   one <- function(average) {
     # A fit this unlikely changes no digit that matters.
     kept <- average$weights > 1e-12
@@ -113,6 +114,7 @@ column_average <- function(average, j) {
 #' @rdname average_fits
 #' @export
 print.mixspline_average <- function(x, digits = 4L, ...) {
+  check_format(x)
   check_digits(digits)
   cat("Weighted average of", length(x$fits), if (length(x$fits) == 1L) "fit" else "fits")
   if (is.matrix(x$weights)) {
@@ -129,6 +131,7 @@ print.mixspline_average <- function(x, digits = 4L, ...) {
 #' @rdname average_fits
 #' @export
 plot.mixspline_average <- function(x, response = 1, ...) {
+  check_format(x)
   if (is.matrix(x$weights)) x <- column_average(x, column_indices(x$fits[[1L]], response)[[1L]])
   # The fit with most variables lays out the picture, and `predict()` on it gives the average.
   inputs <- lengths(lapply(x$fits, function(fit) fit$design$inputs))
