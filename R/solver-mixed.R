@@ -25,7 +25,9 @@ fitted_mixed_problem <- function(fit) {
 }
 
 mixed_solver <- function(result) {
-  structure(result[c("parameters", "orthogonal")], class = "mixed_solver")
+  solver <- result[c("parameters", "orthogonal")]
+  class(solver) <- "mixed_solver"
+  solver
 }
 
 mixed_start <- function(parsed, frame, method) {
@@ -58,7 +60,6 @@ mixed_solution <- function(result, design, problem) {
     given <- !is.null(term[["lambda"]]) || !is.null(term[["df"]])
     if (size > 0L) size * (size + 1) / 2 else if (given) 0 else term$variances
   }, 0)
-  effects <- design$terms[vapply(design$terms, function(term) is.null(term[["curve"]]), NA)]
   list(
     design = design, solver = mixed_solver(result), fitted = result$fitted,
     coefficients = named_coefficients(result$coefficients, design),
@@ -66,13 +67,16 @@ mixed_solution <- function(result, design, problem) {
     rank = result$rank,
     parameter_count = result$rank + 1L + sum(estimated) + length(result$parameters$residual),
     components = mixed_components(result, design, problem$nrows),
-    effects = Map(function(term, estimates) {
-      c(estimates, term[c("label", "names", "group")], list(
-        columns = vapply(term$columns, `[[`, "", "name")
-      ))
-    }, effects, result$effects),
+    effects = if (length(result$effects) > 0L) labelled_effects(result$effects, design),
     phi = if (!is.null(problem$lag)) reported_phi(result$phi, problem)
   )
+}
+
+labelled_effects <- function(effects, design) {
+  Map(function(term, estimates) {
+    columns <- vapply(term$columns, `[[`, "", "name")
+    c(estimates, term[c("label", "names", "group")], list(columns = columns))
+  }, Filter(function(term) is.null(term[["curve"]]), design$terms), effects)
 }
 
 # Off a regular grid the solver's lags are multiples of a typical one; users' are in their units.

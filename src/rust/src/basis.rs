@@ -81,9 +81,16 @@ fn rust_penalty_matrix(penalty: Robj, from: Robj, to: Robj) -> Robj {
 /// The sorted distinct values of `x`, wrapped if `period` is a number.
 #[extendr]
 fn rust_distinct(x: &[f64], period: Robj) -> Robj {
-    respond(|| match period.as_real() {
-        Some(period) => basis::distinct_phases(x, period),
-        None => basis::distinct(x),
+    respond(|| {
+        let values = match period.as_real() {
+            Some(period) => basis::distinct_phases(x, period)?,
+            None => basis::distinct(x)?,
+        };
+        let copied = crate::fields::filled(values.len(), |out| {
+            out.copy_from_slice(&values);
+            Ok(())
+        });
+        Ok(copied?.0)
     })
 }
 

@@ -7,6 +7,7 @@
 use super::{frame, Intervals};
 use crate::curve::LocalBasis;
 use crate::error::{Error, Result};
+use crate::simd::{vectorised, Element};
 use crate::sparse::SparseRows;
 
 pub const MAX_DEGREE: usize = 15;
@@ -44,6 +45,9 @@ pub struct BSplines {
     t: Vec<f64>,
     /// `1 / (t[j + l] - t[j])` at `j * p + l - 1`.
     reciprocals: Vec<f64>,
+    /// For cubics on few and fairly even knots, the Taylor coefficients of the four functions at
+    /// the start of each interval; otherwise empty.
+    cubics: Vec<[[f64; 4]; 4]>,
 }
 
 /// Whether the knots are equally spaced but for rounding.
@@ -96,7 +100,8 @@ impl BSplines {
         for window in t.windows(degree + 1) {
             reciprocals.extend(window[1..].iter().map(|knot| 1.0 / (knot - window[0])));
         }
-        Ok(Self {
+        let mut splines = Self {
+            cubics: Vec::new(),
             intervals,
             degree,
             padding,
@@ -106,7 +111,44 @@ impl BSplines {
             factor,
             t,
             reciprocals,
+        };
+        // Horner's rule is three times as quick as the recurrence, but its errors are absolute.
+        // Those matter only beside the huge coefficients of a very long interval.
+        let gaps: Vec<f64> = inner.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let (shortest, longest) = crate::sort::extremes(&gaps);
+        if degree == 3
+            && gaps.len() <= 2000
+            && longest <= 100.0 * shortest
+            && factor.powi(3).is_normal()
+        {
+            splines.cubics = (0..gaps.len()).map(|i| splines.taylor_cubics(i)).collect();
+        }
+        Ok(splines)
+    }
+
+    fn taylor_cubics(&self, interval: usize) -> [[f64; 4]; 4] {
+        let mut scale = 1.0;
+        std::array::from_fn(|deriv| {
+            let mut values = [0.0; 4];
+            self.recur(3, interval, (self.t[interval + 3], 0.0), deriv, &mut values);
+            let coefficients = values.map(|value| value * scale);
+            scale /= self.factor * (deriv + 1) as f64;
+            coefficients
         })
+    }
+
+    #[inline(always)]
+    fn fill_cubics(&self, x: &[f64], first: &[u32], values: &mut [f64]) {
+        let ((low, high), place) = (self.intervals.ends(), self.placement());
+        for ((&x, &first), values) in x.iter().zip(first).zip(values.chunks_exact_mut(4)) {
+            let (x, first) = (place(x), first as usize);
+            if low <= x && x < high {
+                let (u, [a, b, c, d]) = (self.scaled(x) - self.t[first + 3], self.cubics[first]);
+                values.copy_from_slice(&a.plus(u, b.plus(u, c.plus(u, d))));
+            } else {
+                self.extrapolate(x, first, 0, values);
+            }
+        }
     }
 
     pub(crate) fn intervals(&self) -> &Intervals {
@@ -189,7 +231,7 @@ impl BSplines {
         let (wraps, period) = (self.beyond == Beyond::Wrap, high - low);
         let frequency = 1.0 / period;
         move |x| {
-            if !wraps {
+            if !wraps || (low <= x && x < high) {
                 return x;
             }
             let turns = ((x - low) * frequency) as i64 as f64 - f64::from(u8::from(x < low));
@@ -286,6 +328,10 @@ impl LocalBasis for BSplines {
         match (self.degree, deriv) {
             (1, 0) => self.fill(1, x, first, 0, values),
             (2, 0) => self.fill(2, x, first, 0, values),
+            (3, 0) if !self.cubics.is_empty() => vectorised(
+                #[inline(always)]
+                || self.fill_cubics(x, first, values),
+            ),
             (3, 0) => self.fill(3, x, first, 0, values),
             (5, 0) => self.fill(5, x, first, 0, values),
             (p, _) if deriv > p => values.fill(0.0),

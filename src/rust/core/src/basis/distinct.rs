@@ -48,8 +48,11 @@ pub fn distinct_phases(x: &[f64], period: f64) -> Result<Vec<f64>> {
     let (low, high) = extremes(x);
     let slack = 8.0 * f64::EPSILON * (low.abs().max(high.abs()) + period);
     let phase = |&x: &f64| x - ((x - low + slack) / period) as i64 as f64 * period;
-    let phases: Vec<f64> = x.iter().map(|x| phase(x).max(low)).collect();
-    let mut phases = distinct(&phases)?;
+    let mut phases = if high - low + slack < period {
+        distinct(x)?
+    } else {
+        distinct(&x.iter().map(|x| phase(x).max(low)).collect::<Vec<_>>())?
+    };
     phases.dedup_by(|next, kept| *next - *kept <= slack);
     Ok(phases)
 }

@@ -28,12 +28,13 @@ impl Equations<'_> {
         self.evaluate(with_scale(from, index, value))
     }
 
-    /// The scales at the local minima of the deviance on a grid through `at`, best first.
+    /// The local minima of the deviance on a grid through `at`, best first: the scale of each, and
+    /// a better guess from the parabola through its neighbours.
     ///
     /// The determinants rise with the scale and the sum of squares falls. So the values at one
     /// point and at an end bound the deviance between them, and the grid stops where that shows
     /// that nothing better is left.
-    pub fn peaks(&self, at: &Evaluation, index: usize) -> Result<Vec<f64>> {
+    pub fn peaks(&self, at: &Evaluation, index: usize) -> Result<Vec<(f64, f64)>> {
         let (parameters, top) = (&at.parameters, TOP * self.balance[index]);
         let zero = self.evaluate_scale(parameters, index, 0.0)?;
         let rough = self.evaluate_scale(parameters, index, top)?;
@@ -89,9 +90,17 @@ impl Equations<'_> {
             };
             value < best + MARGIN && around.iter().all(|other| other.1 >= value)
         };
-        let mut peaks: Vec<_> = (0..grid.len()).filter(lowest).map(|i| grid[i]).collect();
-        peaks.sort_by(|a, b| a.1.total_cmp(&b.1));
-        Ok(peaks.into_iter().take(3).map(|peak| peak.0).collect())
+        let mut peaks: Vec<usize> = (0..grid.len()).filter(lowest).collect();
+        peaks.sort_by(|&i, &j| grid[i].1.total_cmp(&grid[j].1));
+        let vertex = |i: usize| {
+            let side = |other: &(f64, f64, f64)| ((other.0 / grid[i].0).ln(), other.1 - grid[i].1);
+            let ((a, rise_a), (b, rise_b)) =
+                (side(grid.get(i.checked_sub(1)?)?), side(grid.get(i + 1)?));
+            let step = 0.5 * (a * a * rise_b - b * b * rise_a) / (a * rise_b - b * rise_a);
+            (a..b).contains(&step).then(|| grid[i].0 * step.exp())
+        };
+        let scales = |i: usize| (grid[i].0, vertex(i).unwrap_or(grid[i].0));
+        Ok(peaks.into_iter().take(3).map(scales).collect())
     }
 
     /// The scale at which each of its curves has `df` degrees of freedom.

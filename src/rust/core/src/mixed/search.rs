@@ -97,7 +97,7 @@ impl Equations<'_> {
             converged: free.len() + others == 0,
         };
         if let ([index], 0) = (free, others) {
-            for scale in self.peaks(&optimum.at, *index)? {
+            for (_, scale) in self.peaks(&optimum.at, *index)? {
                 optimum.offer(self.ascend(self.evaluate_scale(&start, *index, scale)?, free)?);
             }
         } else if free.len() + others > 0 {
@@ -168,8 +168,8 @@ impl Equations<'_> {
             |k: &&usize| cheap || (self.model.scales[**k].levels < 10 && free.len() <= 12);
         for &index in free.iter().filter(scanned) {
             let mut peaks = self.peaks(&optimum.at, index)?;
-            peaks.retain(|&scale| scale != parameters.scales[index]);
-            for scale in peaks {
+            peaks.retain(|peak| peak.0 != parameters.scales[index]);
+            for (_, scale) in peaks {
                 starts.push(self.evaluate_scale(parameters, index, scale)?);
             }
         }
