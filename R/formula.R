@@ -212,10 +212,12 @@ parse_formula <- function(formula, data) {
 # `value`, which must depend on nothing but `key`, evaluated only if the last key in `slot` was
 # another. Reading a formula takes longer than a small fit, which tells in a loop or a bootstrap.
 remembered <- function(slot, key, value) {
-  if (!identical(key, memory[[slot]]$key)) {
-    memory[[slot]] <- list(key = key, value = value)
+  last <- memory[[slot]]
+  if (identical(key, last$key)) {
+    return(last$value)
   }
-  memory[[slot]]$value
+  memory[[slot]] <- list(key = key, value = value)
+  value
 }
 
 memory <- new.env()

@@ -36,7 +36,10 @@ frame_rows <- function(frame, rows) {
 evaluate_columns <- function(expressions, data, env) {
   columns <- expressions
   for (label in names(expressions)) {
-    columns[[label]] <- as_column(evaluate(expressions[[label]], data, env, code(label)), label)
+    # Most are columns of the data, which need no evaluation.
+    value <- if (is.list(data) && is.symbol(expressions[[label]])) .subset2(data, label)
+    value <- value %||% evaluate(expressions[[label]], data, env, code(label))
+    columns[[label]] <- as_column(value, label)
   }
   columns
 }
@@ -149,7 +152,7 @@ model_frame <- function(expressions, data, env, weights, subset, na_action) {
   is_call <- vapply(expressions, is.call, NA)
   inputs <- names(expressions)[!is_call]
   extra <- list()
-  for (label in names(which(is_call))) {
+  for (label in names(expressions)[is_call]) {
     expressions[[label]] <- stats::makepredictcall(columns[[label]], expressions[[label]])
     for (name in setdiff(all.vars(expressions[[label]]), inputs)) {
       value <- data[[name]] %||% get0(name, env)

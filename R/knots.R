@@ -42,6 +42,20 @@ curve_cost <- function(i, counts, layout) {
   min(knots * copies * (300 + border^2), knots^2 * (copies * knots + border))
 }
 
+# The mixed solver's rounding error grows as the range over the short gaps, to the power of the
+# order. With a knot at each of many x that ruins a high order, which needs few knots anyway.
+most_exact_knots <- function(term, x) {
+  order <- term[["order"]] %||% term$operator$order
+  most <- max(10^((if (order <= 3L) 13 else 11) / order), 35)
+  if (length(x) <= most) {
+    return(Inf)
+  }
+  # Of n uniform points, a tenth have gaps below a tenth of the mean.
+  gaps <- diff(distinct_values(x, term$period))
+  short <- stats::quantile(gaps, 0.1, names = FALSE)
+  if (sum(gaps) / (10 * short) <= most) Inf else floor(most)
+}
+
 # For each curve its `x`, its first `spec`, its `count` of knots, and the `limit` to which that
 # may grow; NA where the knots are settled.
 starting_knots <- function(parsed, frame) {
@@ -73,6 +87,9 @@ starting_knots <- function(parsed, frame) {
     # Several curves take many more evaluations, and past 300 knots a subset is as good.
     budget <- complete_budget / ifelse(length(curves) > 1L & full[every] > 300, 6, 1)
     cheap <- vapply(every, curve_cost, 0, full, knots$layout) <= budget
+    cheap <- cheap & vapply(every, function(i) {
+      full[[i]] <= most_exact_knots(curves[[i]]$term, knots$x[[i]])
+    }, NA)
     knots$count[every[cheap]] <- knots$limit[every[cheap]]
     for (i in open) knots$specs[[i]] <- knots$build(i, knots$count[[i]])
   }

@@ -32,8 +32,9 @@
 #' @section Default knots:
 #' `pspl()` and `tpspl()` start from Ruppert's rule, and double their knots while that gains half a
 #' unit of restricted log-likelihood or the residuals show finer detail. `spl()` and `lspl()` have
-#' a knot at every distinct x, except where other large terms would make the equations dense; they
-#' then grow a subset in the same way. REML makes this choice whatever `lambda`, `df` or `method`
+#' a knot at every distinct x, except beside other terms that would make the equations dense or,
+#' at order 3 and above on many x, inexact; they then grow a subset in the same way.
+#' REML makes this choice whatever `lambda`, `df` or `method`
 #' is given, so that a reported `lambda` reproduces its fit. `print()` shows the number used.
 #'
 #' @section Options:

@@ -90,22 +90,23 @@ reported_phi <- function(phi, problem) {
 }
 
 mixed_components <- function(result, design, nobs) {
-  # A curve of its own counts its unpenalised part too, as `df` does.
-  unpenalised <- lapply(design$terms, function(term) {
+  names <- character()
+  unpenalised <- numeric()
+  for (term in design$terms) {
+    # A curve of its own counts its unpenalised part too, as `df` does.
     whole <- !term$random && (is.null(term$group) || term$variances > 1L)
-    rep(if (whole) ncol(design$curves[[term$curve]]$spec$reported) else 0, length(term$names))
-  })
-  count <- length(result$lambda)
-  levels <- unlist(lapply(design$groupings[design$variance_group], cell_names), use.names = FALSE)
-  rows <- c(seq_len(count + length(levels)), count + 1L)
+    own <- if (whole) dim(design$curves[[term$curve]]$spec$reported)[[1L]] else 0
+    unpenalised <- c(unpenalised, rep(own, length(term$names)))
+    names <- c(names, term$names)
+  }
+  group <- design$variance_group
+  levels <- if (!is.null(group)) paste0("Residual:", cell_names(design$groupings[[group]]))
+  rows <- c(seq_len(length(names) + length(levels)), length(names) + 1L)
   list(
-    term = c(
-      make.unique(as.character(unlist(lapply(design$terms, `[[`, "names")))),
-      paste0("Residual:", levels, recycle0 = TRUE), "Residual"
-    ),
+    term = c(make.unique(names), levels, "Residual"),
     variance = result$variance[rows], std.error = result$variance_se[rows],
     lambda = c(result$lambda, rep(NA, length(levels) + 1L)),
-    edf = c(result$term_edf + unlist(unpenalised), rep(NA, length(levels)), nobs - result$edf)
+    edf = c(result$term_edf + unpenalised, rep(NA, length(levels)), nobs - result$edf)
   )
 }
 

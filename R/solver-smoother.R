@@ -16,11 +16,8 @@ smoother_design <- function(parsed, frame) {
   if (length(parsed$terms) > 1L) {
     return(build_smoother_design(parsed, frame, shape, x))
   }
-  key <- list(parsed, shape)
-  if (!identical(key, lone_curve$key)) {
-    list2env(list(key = key, design = build_smoother_design(parsed, frame, shape, x)), lone_curve)
-  }
-  lone_curve$design
+  # That of a curve alone does not depend on the data.
+  remembered("smoother", list(parsed, shape), build_smoother_design(parsed, frame, shape, x))
 }
 
 # Whether the model is fixed effects, an intercept among them, and one curve that stands alone.
@@ -32,10 +29,6 @@ has_one_plain_curve <- function(parsed) {
   parsed$intercept && length(parsed$curves[[1L]]$by) == 0L &&
     (length(products) == 0L || !(names(parsed$curves) %in% unlist(products)))
 }
-
-# The last design of a curve alone. It does not depend on the data, and building it takes several
-# times as long as a small fit, which matters in a bootstrap or a loop over groups.
-lone_curve <- new.env()
 
 build_smoother_design <- function(parsed, frame, shape, x) {
   design <- build_design(parsed, frame, list(shape))
@@ -160,8 +153,9 @@ as_mixed_fit <- function(fit, most = 2000L) {
   frame <- active_frame(fit$model)
   curve <- design$curves[[1L]]
   label <- design$variables[[curve$variable]]$label
-  count <- max(most, ceiling(8 * fit$edf))
-  design$curves[[1L]]$spec <- curve_spec(curve$term, numeric_column(frame, label), label, count)
+  x <- numeric_column(frame, label)
+  if (curve$max_deriv > 3L) most <- min(most, most_exact_knots(curve$term, x))
+  design$curves[[1L]]$spec <- curve_spec(curve$term, x, label, max(most, ceiling(8 * fit$edf)))
   design$terms[[1L]][c("lambda", "df")] <- list(fit$solver$lambda, NULL)
   result <- from_rust(rust_mixed_fit(mixed_problem(design, frame)))
   fit$design$curves <- design$curves

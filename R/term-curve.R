@@ -61,10 +61,11 @@ periods_as_numbers <- function(side, frame) {
   }
   for (i in seq_along(side$curves)) {
     curve <- side$curves[[i]]
+    if (is.null(curve$term[["period"]]) && is.null(curve$term[["operator"]])) next
     curve$term$operator <- convert(curve$term[["operator"]], curve$variable)
     side$curves[[i]]$term <- convert(curve$term, curve$variable)
   }
-  side$bars <- lapply(side$bars, periods_as_numbers, frame)
+  for (i in seq_along(side$bars)) side$bars[[i]] <- periods_as_numbers(side$bars[[i]], frame)
   side
 }
 

@@ -91,6 +91,18 @@ test_that("thousands of knots converge to the smoothing spline", {
   }
 })
 
+test_that("high orders on many uneven x give the same curve on both solvers", {
+  withr::local_seed(1)
+  x <- runif(3000)
+  y <- sin(8 * x) + rnorm(3000, sd = 0.2)
+  for (order in c(3, 4, 6, 8)) {
+    exact <- mixspline(y ~ spl(x, order = order))
+    expect_silent(mixed <- mixspline(y ~ 0 + one + spl(x, order = order), list(one = gl(1, 3000))))
+    expect_lt(max(abs(fitted(mixed) - fitted(exact))), 1e-4)
+    expect_lt(abs(logLik(mixed) - logLik(exact)), 0.01)
+  }
+})
+
 test_that("a group with one row or one x is fitted by its mean", {
   d <- random_growth(2)[c("x", "y", "g")]
   lone <- data.frame(x = d$x[c(1, 2, 2)], y = c(7, 1, 1), g = c("row", "tie", "tie"))

@@ -185,13 +185,13 @@ impl Layout {
             )
         };
         let parts: Vec<(usize, Panel)> = self.map_fronts(|| Placed::new(rows), reduce)?;
-        let mut parts = parts.into_iter().peekable();
         let supply = |front: usize, target: &mut Accumulator| {
-            while let Some((_, panel)) = parts.next_if(|part| part.0 == front) {
-                target.push_panel(&panel);
-            }
+            let own = parts[parts.partition_point(|part| part.0 < front)..].iter();
+            own.take_while(|part| part.0 == front)
+                .for_each(|part| target.push_panel(&part.1));
         };
-        let mut compressed = Triangular::factor(&self.structure, |_| !orthogonal, supply)?;
+        let mut compressed =
+            Triangular::factor_branches(&self.structure, |_| !orthogonal, || supply)?;
         for derived in rows.design.derived() {
             for (index, front) in self.structure.fronts.iter().enumerate() {
                 let share =

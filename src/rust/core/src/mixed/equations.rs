@@ -14,7 +14,7 @@ use super::model::Model;
 use super::residual::Whitening;
 use super::spec::{Smoothness, Term};
 use crate::error::{Error, Result};
-use crate::qr::Triangular;
+use crate::qr::{Accumulator, Triangular};
 use crate::simd::Element;
 use nalgebra::DMatrix;
 use std::cell::{OnceCell, RefCell};
@@ -250,24 +250,25 @@ impl<'a> Equations<'a> {
 
     pub fn evaluate(&self, parameters: Parameters) -> Result<Evaluation> {
         let (model, data) = (self.model, self.data(&parameters.residual)?);
-        let mut multipliers = Vec::new();
+        let (rows, scaling) = (&data.rows, &parameters);
         let reach = parameters
             .factors
             .iter()
             .map(|factor| factor.nrows() - 1)
             .max();
-        let factor = Triangular::factor(
-            &model.structure,
-            |front| model.light[front] && !model.orthogonal,
-            |front, target| {
-                parameters.multipliers(model, front, &mut multipliers);
-                for (i, row) in data.rows.rows(&model.structure, front).enumerate() {
+        let supplier = || {
+            let mut multipliers = Vec::new();
+            move |front: usize, target: &mut Accumulator| {
+                scaling.multipliers(model, front, &mut multipliers);
+                for (i, row) in rows.rows(&model.structure, front).enumerate() {
                     let out = target.push(i.saturating_sub(reach.unwrap_or(0)));
-                    parameters.scale_row(model, front, &multipliers, row, out);
+                    scaling.scale_row(model, front, &multipliers, row, out);
                 }
                 target.push_rows(&model.prior_by_front[front]);
-            },
-        )?;
+            }
+        };
+        let may_square = |front: usize| model.light[front] && !model.orthogonal;
+        let factor = Triangular::factor_branches(&model.structure, may_square, supplier)?;
         let (determinant, rss) = factor
             .determinant_and_residual(&model.structure)
             .ok_or_else(|| {

@@ -9,7 +9,7 @@ use super::layout::Layout;
 use super::residual::Whitening;
 use super::spec::Term;
 use crate::error::{Error, Result};
-use crate::qr::{too_large, Cliques, Structure, Triangular, MAX_ENTRIES};
+use crate::qr::{too_large, Accumulator, Cliques, Structure, Triangular, MAX_ENTRIES};
 use crate::runtime::{require_memory, FEWER_EFFECTS, FEWER_ROWS};
 use crate::sparse::SparseRows;
 
@@ -272,11 +272,10 @@ impl<'a> Model<'a> {
     /// Compressed rows carried into the model's columns and made triangular there.
     /// `response` gives the last column in terms of the raw ones.
     pub fn carry(&self, compressed: &Triangular, response: &[f64]) -> Result<Triangular> {
-        let (raw, mut place) = (&self.layout.structure, vec![0; self.ncols()]);
-        Triangular::factor(
-            &self.structure,
-            |_| !self.orthogonal,
-            |front, target| {
+        let raw = &self.layout.structure;
+        let supplier = || {
+            let mut place = vec![0; self.ncols()];
+            move |front: usize, target: &mut Accumulator| {
                 let columns = self.structure.fronts[front].columns.iter().enumerate();
                 columns.for_each(|(at, &column)| place[column] = at);
                 for &raw_front in &self.raw_fronts[front] {
@@ -291,7 +290,8 @@ impl<'a> Model<'a> {
                         }
                     }
                 }
-            },
-        )
+            }
+        };
+        Triangular::factor_branches(&self.structure, |_| !self.orthogonal, supplier)
     }
 }

@@ -5,6 +5,7 @@
 use crate::error::{Error, Result};
 use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::sparse::SparseRows;
+use std::ops::Range;
 
 /// Limits on a factorisation: stored entries (2 GB), and the width of one dense front.
 pub const MAX_ENTRIES: usize = 250_000_000;
@@ -70,6 +71,8 @@ pub struct Front {
 pub struct Structure {
     /// Children come before their parents.
     pub fronts: Vec<Front>,
+    /// Runs of fronts, from the first on, that meet only in the fronts after the last run.
+    pub branches: Vec<Range<usize>>,
     /// For each column, its place in the order of elimination and the front that eliminates it.
     pub position: Vec<usize>,
     pub front_of: Vec<usize>,
@@ -223,6 +226,7 @@ impl Structure {
 
         let mut structure = Self {
             fronts: Vec::new(),
+            branches: Vec::new(),
             position: vec![0; node_of.len()],
             front_of: vec![0; node_of.len()],
         };
@@ -255,7 +259,42 @@ impl Structure {
                 structure.fronts[index].in_parent = in_parent;
             }
         }
+        structure.branches = structure.branch_out();
         Ok(structure)
+    }
+
+    /// Splits what comes before the first front with many children, if that is worth threads.
+    fn branch_out(&self) -> Vec<Range<usize>> {
+        let mut children = vec![0; self.fronts.len()];
+        self.fronts
+            .iter()
+            .filter_map(|front| front.parent)
+            .for_each(|parent| children[parent] += 1);
+        let trunk = children.iter().position(|&count| count >= 100).unwrap_or(0);
+        let costs: Vec<f64> = self.fronts[..trunk]
+            .iter()
+            .map(|front| self.cost_of(front))
+            .collect();
+        let share = (costs.iter().sum::<f64>() / 6.0).max(1e6);
+        let (mut branches, mut start, mut load, mut reach) = (Vec::new(), 0, 0.0, 0);
+        for (index, (front, cost)) in self.fronts.iter().zip(costs).enumerate() {
+            reach = reach.max(front.parent.filter(|&parent| parent < trunk).unwrap_or(0));
+            load += cost;
+            if reach <= index && (load >= share || index + 1 == trunk) {
+                branches.push(start..index + 1);
+                (start, load) = (index + 1, 0.0);
+            }
+        }
+        // Each branch fills a front of the trunk of its own, which must be cheap to merge.
+        let narrow = self.fronts[trunk..]
+            .iter()
+            .all(|front| front.columns.len() <= 200);
+        branches.truncate(if narrow && branches.len() > 1 {
+            usize::MAX
+        } else {
+            0
+        });
+        branches
     }
 
     /// The front that takes a row on the columns of a clique.
@@ -306,13 +345,14 @@ impl Structure {
 
     /// Roughly the multiplications in one factorisation.
     pub fn cost(&self) -> f64 {
-        let cost = |front: &Front| {
-            let parent = front
-                .parent
-                .map_or(0, |parent| self.fronts[parent].columns.len());
-            let width = front.columns.len().max(parent.min(100)) as f64;
-            2.0 * front.pivots as f64 * width * width + 500.0
-        };
-        self.fronts.iter().map(cost).sum()
+        self.fronts.iter().map(|front| self.cost_of(front)).sum()
+    }
+
+    fn cost_of(&self, front: &Front) -> f64 {
+        let parent = front
+            .parent
+            .map_or(0, |parent| self.fronts[parent].columns.len());
+        let width = front.columns.len().max(parent.min(100)) as f64;
+        2.0 * front.pivots as f64 * width * width + 500.0
     }
 }

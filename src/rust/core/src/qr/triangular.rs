@@ -3,8 +3,9 @@
 use super::front::Accumulator;
 use super::structure::Structure;
 use crate::error::Result;
-use crate::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
+use crate::runtime::{self, check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::simd::{vectorised, Element};
+use std::ops::Range;
 
 /// A front this wide takes rows a third as wide faster through their cross-product.
 const WIDE: usize = 100;
@@ -15,33 +16,62 @@ pub struct Triangular {
     ends: Vec<usize>,
 }
 
-impl Triangular {
-    /// `supply` pushes the rows of `A` that belong to a front. `may_square` says whether what is
-    /// left of a front's rows may reach its parent through their cross-product.
-    pub fn factor(
+/// A factorisation in progress: the rows so far, and what waits for each front to come.
+struct Sweep {
+    factor: Triangular,
+    open: Vec<Option<Box<Accumulator>>>,
+}
+
+impl Sweep {
+    /// With room for the rows of the fronts in `range`.
+    fn new(structure: &Structure, range: Range<usize>) -> Self {
+        let ends = Vec::with_capacity(range.len());
+        let sizes = structure.fronts[range]
+            .iter()
+            .map(|f| f.pivots * f.columns.len());
+        Self {
+            factor: Triangular {
+                values: Vec::with_capacity(sizes.sum()),
+                ends,
+            },
+            open: structure.fronts.iter().map(|_| None).collect(),
+        }
+    }
+
+    /// Takes over the sweep of the fronts that come next.
+    fn join(&mut self, next: Self) {
+        let Triangular { values, ends } = &mut self.factor;
+        ends.extend(next.factor.ends.iter().map(|end| values.len() + end));
+        values.extend(next.factor.values);
+        for (own, other) in self.open.iter_mut().zip(next.open) {
+            match (own.as_mut(), other) {
+                (Some(own), Some(mut other)) => own.push_panel(other.finish()),
+                (None, other) => *own = other,
+                (Some(_), None) => (),
+            }
+        }
+    }
+
+    fn run(
+        &mut self,
         structure: &Structure,
-        may_square: impl Fn(usize) -> bool,
-        mut supply: impl FnMut(usize, &mut Accumulator),
-    ) -> Result<Self> {
-        require_memory(&[(1, structure.bytes(1))], FEWER_EFFECTS)?;
-        let fronts = &structure.fronts;
-        let size = fronts.iter().map(|f| f.pivots * f.columns.len()).sum();
-        let (mut values, mut ends) = (Vec::with_capacity(size), Vec::with_capacity(fronts.len()));
-        let mut open: Vec<Option<Box<Accumulator>>> = fronts.iter().map(|_| None).collect();
-        let mut spare: Vec<Box<Accumulator>> = Vec::new();
+        range: Range<usize>,
+        may_square: &dyn Fn(usize) -> bool,
+        supply: &mut dyn FnMut(usize, &mut Accumulator),
+    ) -> Result<()> {
+        let (fronts, open) = (&structure.fronts, &mut self.open);
+        let (Triangular { values, ends }, spare) = (&mut self.factor, &mut Vec::new());
         let begin = |spare: &mut Vec<Box<Accumulator>>, front: usize| {
             let mut accumulator = spare.pop().unwrap_or_default();
             accumulator.reset(fronts[front].columns.len());
             accumulator
         };
-        for (index, front) in fronts.iter().enumerate() {
+        for (index, front) in range.clone().zip(&fronts[range]) {
             let width = front.columns.len();
             if index % 256 == 0 || width > WIDE {
                 check_interrupt()?;
             }
-            let mut accumulator = open[index]
-                .take()
-                .unwrap_or_else(|| begin(&mut spare, index));
+            let mut accumulator = open[index].take().unwrap_or_else(|| begin(spare, index));
             supply(index, &mut accumulator);
             let panel = accumulator.finish();
             let mut rank = 0;
@@ -60,7 +90,7 @@ impl Triangular {
                     panel.truncate(rows);
                     check_interrupt()?;
                 }
-                let target = open[parent].get_or_insert_with(|| begin(&mut spare, parent));
+                let target = open[parent].get_or_insert_with(|| begin(spare, parent));
                 let square =
                     fronts[parent].columns.len() > WIDE.max(3 * separator) && may_square(index);
                 for row in rank..panel.nrows() {
@@ -75,7 +105,54 @@ impl Triangular {
             }
             spare.push(accumulator);
         }
-        Ok(Self { values, ends })
+        Ok(())
+    }
+}
+
+impl Triangular {
+    /// `supply` pushes the rows of `A` that belong to a front. `may_square` says whether what is
+    /// left of a front's rows may reach its parent through their cross-product.
+    pub fn factor(
+        structure: &Structure,
+        may_square: impl Fn(usize) -> bool,
+        mut supply: impl FnMut(usize, &mut Accumulator),
+    ) -> Result<Self> {
+        require_memory(&[(1, structure.bytes(1))], FEWER_EFFECTS)?;
+        let all = 0..structure.fronts.len();
+        let mut sweep = Sweep::new(structure, all.clone());
+        sweep.run(structure, all, &may_square, &mut supply)?;
+        Ok(sweep.factor)
+    }
+
+    /// The same with the branches of the tree on several threads, each with a `supplier()`.
+    pub fn factor_branches<S: FnMut(usize, &mut Accumulator)>(
+        structure: &Structure,
+        may_square: impl Fn(usize) -> bool + Sync,
+        supplier: impl Fn() -> S + Sync,
+    ) -> Result<Self> {
+        let Some(last) = structure.branches.last() else {
+            return Self::factor(structure, may_square, supplier());
+        };
+        require_memory(&[(2, structure.bytes(1))], FEWER_EFFECTS)?;
+        let branches = runtime::map(structure.branches.clone(), |range| {
+            let mut sweep = Sweep::new(structure, range.clone());
+            sweep.run(structure, range, &may_square, &mut supplier())?;
+            for accumulator in sweep.open.iter_mut().flatten() {
+                accumulator.finish().triangularise();
+            }
+            Ok(sweep)
+        })?;
+        let mut trunk = Sweep::new(structure, 0..structure.fronts.len());
+        for branch in branches {
+            trunk.join(branch?);
+        }
+        trunk.run(
+            structure,
+            last.end..structure.fronts.len(),
+            &may_square,
+            &mut supplier(),
+        )?;
+        Ok(trunk.factor)
     }
 
     /// The rows of a front, on its columns. Row `i` is zero before column `i`.
