@@ -77,8 +77,9 @@ unpenalised part.
 
 \code{pspl()} and \code{tpspl()} start from Ruppert's rule, and double their knots while that gains half a
 unit of restricted log-likelihood or the residuals show finer detail. \code{spl()} and \code{lspl()} have
-a knot at every distinct x, except where other large terms would make the equations dense; they
-then grow a subset in the same way. REML makes this choice whatever \code{lambda}, \code{df} or \code{method}
+a knot at every distinct x, except beside other terms that would make the equations dense or,
+at order 3 and above on many x, inexact; they then grow a subset in the same way.
+REML makes this choice whatever \code{lambda}, \code{df} or \code{method}
 is given, so that a reported \code{lambda} reproduces its fit. \code{print()} shows the number used.
 }
 

@@ -1,7 +1,8 @@
 //! Compresses the rows of data, front by front, to at most one row for each raw column.
 
+use super::chunk::{Chunk, Detail, Members, CHUNK};
 use super::layout::Layout;
-use super::rows::{Chunk, Detail, Members, Rows, CHUNK};
+use super::rows::Rows;
 use crate::error::Result;
 use crate::qr::{dot, Accumulator, Gram, Panel, Triangular};
 use crate::runtime::check_interrupt;

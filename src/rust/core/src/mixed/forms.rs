@@ -3,9 +3,10 @@
 //! `S` is kept as a square root. The basis functions' derivatives can be huge beside the variance
 //! of their sum, and a form through `S` itself would lose twice as many digits to that.
 
+use super::chunk::CHUNK;
 use super::compress::Placed;
 use super::layout::Layout;
-use super::rows::{Rows, CHUNK};
+use super::rows::Rows;
 use crate::error::Result;
 use crate::qr::Panel;
 use crate::simd::{vectorised, Element};

@@ -2,7 +2,8 @@
 //!
 //! The layout depends on neither the response nor the weights. It costs O(n) and 4 bytes a row.
 
-use super::rows::{chunks, Detail, Rows, Segment, TASK};
+use super::chunk::{chunks, Detail};
+use super::rows::{Rows, Segment, TASK};
 use crate::error::{Error, Result};
 use crate::qr::{Cliques, Structure};
 use crate::runtime::{self, require_memory, FEWER_EFFECTS, FEWER_ROWS};

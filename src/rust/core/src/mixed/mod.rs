@@ -13,6 +13,7 @@
 //! `fit`, `coefficients`, `posterior`, `simulate`. `many` and `spectral` share this work among responses.
 
 mod bootstrap;
+mod chunk;
 mod coefficients;
 mod components;
 mod compress;

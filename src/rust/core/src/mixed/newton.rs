@@ -314,8 +314,7 @@ impl Equations<'_> {
                     } else {
                         0
                     };
-                    let last_step = if corrected.is_some() { 1e-10 } else { 1e-12 };
-                    if promised.abs() < last_step || stalls == 3 {
+                    if promised.abs() < 1e-12 || stalls == 3 {
                         return Ok((trial, true));
                     }
                     if gained > 0.5 * promised {
