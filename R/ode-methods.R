@@ -11,7 +11,8 @@
 #' * `confint()` gives profile-likelihood intervals for the rates, with a t quantile as for `nls()`,
 #'   and Wald intervals for the amounts. An end that the data do not determine is 0 or infinite. If
 #'   separate ranges of a rate fit the data, as when rates can be swapped, the interval spans them
-#'   all; `fixed` or `initial` can say which is meant.
+#'   all, and that of an amount that would move with them is unbounded; `fixed` or `initial` can
+#'   say which is meant.
 #' * `df.residual()` and `sigma()` allow for the estimated rates. `hatvalues()` take them as given.
 #' * `predict()` gives derivatives up to one more than [check_system()] says are continuous, and
 #'   standard errors for the first half of the continuous ones. With `lambda = Inf` it gives both
@@ -70,10 +71,27 @@ confint.odespline <- function(object, parm, level = 0.95, ...) {
   limit <- stats::qt(tails[[2L]], model$freedom)
   errors <- if (any(chosen > length(model$rates))) coefficient_errors(object) else 0
   ends <- estimates + outer(rep_len(errors, length(estimates)), c(-limit, limit))
+  if (length(model$swaps) > 0L && any(chosen > length(model$rates))) {
+    moved <- amounts_moved_by_swaps(object, ends)
+    ends[moved, ] <- rep(c(-Inf, Inf), each = length(moved))
+  }
   profiled <- intersect(chosen, which(is.na(model$fixed)))
   ends[profiled, ] <- rate_intervals(object, profiled, limit)
   dimnames(ends) <- list(names(estimates), paste(format(100 * tails, trim = TRUE), "%"))
   ends[chosen, , drop = FALSE]
+}
+
+# The positions of the initial amounts that leave their intervals, `ends`, when rates are swapped.
+amounts_moved_by_swaps <- function(fit, ends) {
+  model <- unclass(fit$solver)
+  at <- seq_len(nrow(ends))[-seq_along(model$rates)]
+  moved <- lapply(asplit(model$swaps, 2L), function(pair) {
+    model$fixed[] <- replace(model$rates, pair, model$rates[rev(pair)])
+    found <- from_rust(call_ode(rust_ode_fit, fit$system, model, FALSE))
+    amounts <- initial_amounts(replace(model, names(found), found), fit$system)
+    at[which(amounts < ends[at, 1L] | amounts > ends[at, 2L])]
+  })
+  unique(unlist(moved))
 }
 
 # For the rates at the positions `rates`, each spanning those that it can be swapped with.

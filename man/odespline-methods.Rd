@@ -47,7 +47,8 @@ infinite variance.
 \item \code{confint()} gives profile-likelihood intervals for the rates, with a t quantile as for \code{nls()},
 and Wald intervals for the amounts. An end that the data do not determine is 0 or infinite. If
 separate ranges of a rate fit the data, as when rates can be swapped, the interval spans them
-all; \code{fixed} or \code{initial} can say which is meant.
+all, and that of an amount that would move with them is unbounded; \code{fixed} or \code{initial} can
+say which is meant.
 \item \code{df.residual()} and \code{sigma()} allow for the estimated rates. \code{hatvalues()} take them as given.
 \item \code{predict()} gives derivatives up to one more than \code{\link[=check_system]{check_system()}} says are continuous, and
 standard errors for the first half of the continuous ones. With \code{lambda = Inf} it gives both

@@ -47,6 +47,7 @@ test_that("swapped and undetermined rates are reported, with intervals to match"
   fit <- odespline(y ~ time, d, oral, "B", initial = c(B = 0))
   expect_output(print(fit), "can be swapped")
   expect_true(all(confint(fit, 1:2)[, 1L] < 0.3 & confint(fit, 1:2)[, 2L] > 1.5))
+  expect_equal(confint(fit)["A", ], c(-Inf, Inf), ignore_attr = TRUE)
   dosed <- update(fit, initial = c(A = 5, B = 0))
   expect_length(summary(dosed)$notes, 0L)
   expect_lt(diff(confint(dosed)["ke", ]), 0.05)
