@@ -51,4 +51,4 @@ terms <- c(
   y ~ genspl(a, bspline_basis(knots), derivative_penalty(2), natural())
 )
 times <- vapply(terms, function(term) milliseconds(function(d) mixspline(term, d)), 0)
-cat(sprintf("%6.1f ms %5.2f  %s\n", times, times / times[[1]], vapply(terms, deparse1, "")), sep = "")
+writeLines(sprintf("%6.1f ms %5.2f  %s", times, times / times[[1]], vapply(terms, deparse1, "")))

@@ -55,7 +55,8 @@ results <- list(
     )
   }),
   anova(mixed), lack_of_fit(smoother, nsim = 2L), turning_points(smoother),
-  suppressMessages(emmeans::emmeans(mixed, ~g)), plot(ode, "profile"), simulate(forced, conditional = FALSE),
+  suppressMessages(emmeans::emmeans(mixed, ~g)), plot(ode, "profile"),
+  simulate(forced, conditional = FALSE),
   check_system(system, "B"), spline_test(pspline, nsim = 2L),
   anova(update(smoother, . ~ x), smoother, nsim = 2L),
   compare_fits(smoother, update(smoother, . ~ pspl(x, diff = 3))),
