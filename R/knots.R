@@ -99,10 +99,10 @@ starting_knots <- function(parsed, frame) {
 # Fits `problem`, first growing the knots of its curves under REML. Returns the `result` and the
 # `curves` that it belongs to.
 fit_with_knots <- function(problem, knots) {
-  open <- which(knots$count < knots$limit)
-  if (length(open) == 0L) {
+  if (!any(knots$count < knots$limit, na.rm = TRUE)) {
     return(list(result = knots$fit(problem), curves = problem$curves))
   }
+  open <- which(knots$count < knots$limit)
   asked <- problem
   problem$method <- "REML"
   problem$terms <- lapply(problem$terms, function(term) term[!(names(term) %in% c("lambda", "df"))])

@@ -38,7 +38,8 @@ mixed_start <- function(parsed, frame, method) {
 }
 
 with_curves <- function(design, curves) {
-  design$curves <- lapply(curves, function(curve) c(curve, list(knots = length(curve$spec$knots))))
+  for (i in seq_along(curves)) curves[[i]]$knots <- length(curves[[i]]$spec$knots)
+  design$curves <- curves
   design
 }
 
@@ -55,17 +56,18 @@ named_coefficients <- function(values, design) {
 }
 
 mixed_solution <- function(result, design, problem) {
-  estimated <- vapply(design$terms, function(term) {
+  estimated <- length(result$parameters$residual)
+  for (term in design$terms) {
     size <- length(term$columns)
-    given <- !is.null(term[["lambda"]]) || !is.null(term[["df"]])
-    if (size > 0L) size * (size + 1) / 2 else if (given) 0 else term$variances
-  }, 0)
+    free <- is.null(term[["lambda"]]) && is.null(term[["df"]])
+    estimated <- estimated + if (size > 0L) size * (size + 1) / 2 else free * term$variances
+  }
   list(
     design = design, solver = mixed_solver(result), fitted = result$fitted,
     coefficients = named_coefficients(result$coefficients, design),
     sigma = result$sigma, loglik = result$loglik, edf = result$edf, converged = result$converged,
     rank = result$rank,
-    parameter_count = result$rank + 1L + sum(estimated) + length(result$parameters$residual),
+    parameter_count = result$rank + 1L + estimated,
     components = mixed_components(result, design, problem$nrows),
     effects = if (length(result$effects) > 0L) labelled_effects(result$effects, design),
     phi = if (!is.null(problem$lag)) reported_phi(result$phi, problem)

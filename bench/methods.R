@@ -14,11 +14,11 @@ d <- data.frame(
 d$y <- sin(12 * d$a) + exp(d$b) + rnorm(rows / 25, sd = 0.3)[d$id] + rnorm(rows)
 
 milliseconds <- function(call, ...) {
-  min(replicate(3, {
+  min(vapply(1:3, function(repetition) {
     start <- Sys.time()
     call(d, ...)
     1e3 * as.numeric(Sys.time() - start, units = "secs")
-  }))
+  }, 0))
 }
 
 models <- list(

@@ -73,6 +73,8 @@ pub struct Equations<'a> {
     /// A sum of squares that is no more than the rounding error of y.
     pub rounding: f64,
     latest: RefCell<Option<Rc<Data>>>,
+    /// The evaluation with every variance zero, which a fit and a lone scale's scan both need.
+    pub(super) without_penalised: OnceCell<Evaluation>,
 }
 
 impl<'a> Equations<'a> {
@@ -119,6 +121,7 @@ impl<'a> Equations<'a> {
             rounding: total_weight
                 * (1e-15 * (20.0 + scaling.centre.abs() / scaling.spread)).powi(2),
             latest: RefCell::new(None),
+            without_penalised: OnceCell::new(),
         };
         equations.weigh()?;
         equations.count_flat_effects()?;

@@ -80,6 +80,9 @@ impl Equations<'_> {
             .iter_mut()
             .for_each(|factor| factor.fill(0.0));
         let mut at = self.evaluate(unpenalised)?;
+        if model.scales.len() == 1 {
+            self.without_penalised.get_or_init(|| at.clone());
+        }
         let exact = at.rss <= self.rounding;
         let mut converged = true;
         if exact {

@@ -25,7 +25,11 @@ impl Equations<'_> {
         index: usize,
         value: f64,
     ) -> Result<Evaluation> {
-        self.evaluate(with_scale(from, index, value))
+        let parameters = with_scale(from, index, value);
+        match self.without_penalised.get() {
+            Some(known) if known.parameters == parameters => Ok(known.clone()),
+            _ => self.evaluate(parameters),
+        }
     }
 
     /// The local minima of the deviance on a grid through `at`, best first: the scale of each, and
@@ -37,30 +41,31 @@ impl Equations<'_> {
     pub fn peaks(&self, at: &Evaluation, index: usize) -> Result<Vec<(f64, f64)>> {
         let (parameters, top) = (&at.parameters, TOP * self.balance[index]);
         let zero = self.evaluate_scale(parameters, index, 0.0)?;
-        let rough = self.evaluate_scale(parameters, index, top)?;
         let point =
             |at: &Evaluation| (at.parameters.scales[index], at.deviance, at.log_determinant);
-        let mut grid = vec![point(at)];
-        let mut best = at.deviance.min(zero.deviance);
-        for (ratio, end) in [(1.0 / GRID, &zero), (GRID, &rough)] {
+        let (mut grid, mut best) = (vec![point(at)], at.deviance.min(zero.deviance));
+        // What no effect at all can explain bounds the sum of squares, at no cost. It is a poor
+        // bound beside other penalties, or if the effects could interpolate.
+        let (mut least, mut limit) = (at.data.rows.residual(&self.model.structure), None);
+        if self.model.components.len() > 1 || least < 0.5 * at.rss {
+            let rough = self.evaluate_scale(parameters, index, top)?;
+            (least, limit) = (rough.rss, Some(rough.deviance));
+        }
+        for ratio in [1.0 / GRID, GRID] {
             let mut last = at.clone();
             for _ in 0..200 {
-                let (smooth, wiggly) = if ratio < 1.0 {
-                    (end, &last)
+                let bound = if ratio < 1.0 {
+                    zero.log_determinant + self.contrasts * last.rss.ln()
                 } else {
-                    (&last, end)
+                    last.log_determinant + self.contrasts * least.ln()
                 };
-                let bound = smooth.log_determinant + self.contrasts * wiggly.rss.ln();
                 let scale = last.parameters.scales[index] * ratio;
                 if bound > best - 1e-3 || scale > top {
                     break;
                 }
                 let next = self.evaluate_scale(parameters, index, scale)?;
-                let arrived = ratio > 1.0
-                    && (next.deviance - last.deviance)
-                        .abs()
-                        .max((next.deviance - end.deviance).abs())
-                        < 1e-3;
+                let near = |other: f64| (next.deviance - other).abs() < 1e-3;
+                let arrived = ratio > 1.0 && near(last.deviance) && limit.is_some_and(near);
                 grid.push(point(&next));
                 (best, last) = (best.min(next.deviance), next);
                 if arrived {

@@ -173,7 +173,7 @@ fn supernodes(sizes: &[usize], cliques: &Cliques) -> Result<Vec<Supernode>> {
             .filter(|_| waiting.contains(&(fronts.len() - 1)))
         {
             let zeros = last.zeros + last.pivot_columns * (width - last.separator_columns);
-            if zeros <= 16 + last.pivot_columns * width / 4 {
+            if zeros <= 48 + last.pivot_columns * width / 4 {
                 front.first = last.first;
                 front.pivot_columns += last.pivot_columns;
                 front.zeros = zeros;

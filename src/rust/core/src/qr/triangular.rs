@@ -219,6 +219,15 @@ impl Triangular {
         product
     }
 
+    /// The sum of squares of the last column that the others leave unexplained.
+    pub fn residual(&self, structure: &Structure) -> f64 {
+        let last = self.rows(structure, structure.fronts.len() - 1).last();
+        match last.and_then(<[f64]>::split_last) {
+            Some((value, others)) if others.iter().all(|&other| other == 0.0) => value * value,
+            _ => 0.0,
+        }
+    }
+
     // What follows is for A = [A1 y], where A1 has full rank and y is the last column. It acts
     // with R1, the factor of A1, on vectors indexed by column.
 
