@@ -23,7 +23,8 @@ from_rust <- function(call) {
   if (!identical(threads, 2L)) {
     threads <- check_count(threads, "options(mixspline.threads)", max = 1024L)
   }
-  rust_configure(threads, isTRUE(getOption("mixspline.progress", interactive())))
+  progress <- getOption("mixspline.progress", interactive())
+  rust_configure(threads, identical(progress, TRUE))
   result <- call
   if (is.list(result) && !is.null(result[["mixspline_failure"]])) {
     if (result$mixspline_failure == "interrupted") {

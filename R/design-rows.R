@@ -55,7 +55,8 @@ design_rows <- function(design, frame) {
   list(
     nrows = nrows,
     variables = lapply(design$variables, function(variable) {
-      if (variable$label %in% names(frame)) variable_values(variable, frame) else numeric(nrows)
+      absent <- is.null(.subset2(frame, variable$label))
+      if (absent) numeric(nrows) else variable_values(variable, frame)
     }),
     groups = lapply(design$groupings, function(grouping) {
       present <- all(grouping$labels %in% names(frame))

@@ -169,7 +169,7 @@ build_design <- function(parsed, frame, shapes) {
   plain <- vapply(unclass(frame)[-1L], function(column) is.numeric(column) && !is.array(column), NA)
   if (all(plain) && length(parsed$bars) == 0L && is.null(parsed$residual)) {
     # Without groups or matrices the data's values play no part.
-    key <- list(parsed, shapes, names(frame))
+    key <- list(parsed, shapes, attr(frame, "names"))
     return(remembered("design", key, assemble_design(parsed, frame, shapes)))
   }
   assemble_design(parsed, frame, shapes)

@@ -165,7 +165,7 @@ check_formula <- function(formula, env) {
   if (is.character(formula) && length(formula) == 1L) {
     abort("`formula` is text. Convert it with `as.formula()`.")
   }
-  if (!inherits(formula, "formula") || length(formula) != 3L) {
+  if (!inherits(formula, "formula") || length(unclass(formula)) != 3L) {
     abort("`formula` must be a formula with a response, such as `y ~ spl(x)`.")
   }
   if (is.null(environment(formula))) environment(formula) <- env
@@ -201,7 +201,7 @@ evaluate_curves <- function(side, data, env) {
 }
 
 parse_formula <- function(formula, data) {
-  sides <- as.list(unclass(formula))
+  sides <- unclass(formula)
   others <- if (any(all.names(sides[[3L]]) == ".")) setdiff(names(data), all.vars(sides[[2L]]))
   parsed <- remembered("formula", list(sides[[2L]], sides[[3L]], others), {
     parse_syntax(sides[[2L]], sides[[3L]], others)

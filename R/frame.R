@@ -21,7 +21,7 @@ as_frame <- function(columns, row_names) {
 
 # Row names in R's internal form, which is compact when they are 1 to n.
 row_names_of <- function(data, nrows) {
-  own <- if (is.data.frame(data)) .row_names_info(data, 0L)
+  own <- if (inherits(data, "data.frame")) .row_names_info(data, 0L)
   if (!is.null(own) && .row_names_info(data, 2L) == nrows) own else .set_row_names(nrows)
 }
 

@@ -156,22 +156,22 @@ fit_model <- function(parsed, model, method, formula, call) {
 # are for the active rows, without any offset.
 new_fit <- function(solution, frame, method, formula, call, class = "mixspline") {
   check_residual_scale(solution, names(frame)[[1L]])
+  fitted <- solution$fitted
+  solution$fitted <- NULL
   fit <- c(
     list(format = fit_format, call = call, formula = formula, method = method, model = frame),
-    solution[names(solution) != "fitted"],
-    list(na.action = attr(frame, "na.action"))
+    solution,
+    list(na.action = attr(frame, "na.action"), nobs = length(fitted))
   )
-  class(fit) <- class
-  fitted <- solution$fitted
-  rows <- active_rows(frame)
-  fit$nobs <- length(fitted)
   if (length(fit$design$offsets) > 0L) {
     fitted <- fitted + frame_offset(fit$design, active_frame(frame))
   }
+  rows <- active_rows(frame)
   if (!is.null(rows)) {
+    so_far <- structure(fit, class = class)
     fitted <- replace(numeric(nrow(frame)), rows, fitted)
-    idle <- query_rows(fit, frame_rows(frame, -rows), evaluated = TRUE)
-    fitted[-rows] <- posterior(fit, idle)$mean
+    idle <- query_rows(so_far, frame_rows(frame, -rows), evaluated = TRUE)
+    fitted[-rows] <- posterior(so_far, idle)$mean
   }
   names(fitted) <- attr(frame, "row.names")
   fit$fitted.values <- fitted
@@ -182,6 +182,7 @@ new_fit <- function(solution, frame, method, formula, call, class = "mixspline")
       class = "convergence"
     )
   }
+  class(fit) <- class
   fit
 }
 

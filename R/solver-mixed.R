@@ -4,7 +4,8 @@ max_variance_groups <- 500L
 
 mixed_problem <- function(design, frame, method = "REML") {
   problem <- design_rows(design, frame)
-  problem$levels <- vapply(design$groupings, function(grouping) length(grouping$cells), 0L)
+  problem$levels <- integer()
+  for (grouping in design$groupings) problem$levels <- c(problem$levels, length(grouping$cells))
   if (any(problem$levels[design$variance_group] > max_variance_groups)) {
     abort(
       code(design$residual$variance), " has ", problem$levels[[design$variance_group]],

@@ -22,7 +22,8 @@ smoother_design <- function(parsed, frame) {
 
 # Whether the model is fixed effects, an intercept among them, and one curve that stands alone.
 has_one_plain_curve <- function(parsed) {
-  if (length(parsed$curves) != 1L || length(parsed$bars) > 0L || !is.null(parsed$residual)) {
+  if (length(parsed$curves) != 1L || length(parsed$bars) > 0L || !is.null(parsed$residual) ||
+    !is.null(.subset2(parsed$curves[[1L]]$term, "knots"))) {
     return(FALSE)
   }
   products <- parsed$terms[lengths(parsed$terms) > 1L]

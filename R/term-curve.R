@@ -9,7 +9,7 @@ curve_spec <- function(term, x, label, count = NULL) {
 
 # The number of knots to `start` from and the `limit` to grow to, or NULL if the knots are given.
 knot_plan <- function(term, x) {
-  if (is.null(term$knots)) UseMethod("knot_plan")
+  if (is.null(.subset2(term, "knots"))) UseMethod("knot_plan")
 }
 
 # The term as a process for the state-space smoother, or NULL if it is not one.
@@ -61,7 +61,7 @@ periods_as_numbers <- function(side, frame) {
   }
   for (i in seq_along(side$curves)) {
     curve <- side$curves[[i]]
-    if (is.null(curve$term[["period"]]) && is.null(curve$term[["operator"]])) next
+    if (is.null(.subset2(curve$term, "period")) && is.null(.subset2(curve$term, "operator"))) next
     curve$term$operator <- convert(curve$term[["operator"]], curve$variable)
     side$curves[[i]]$term <- convert(curve$term, curve$variable)
   }

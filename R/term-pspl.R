@@ -34,11 +34,13 @@ pspl <- function(x, degree = 3, diff = 2, knots = NULL, lambda = NULL, df = NULL
 
 #' @export
 curve_spec.pspl_term <- function(term, x, label, count = NULL) {
-  period <- term$period
-  check_distinct(x, if (is.null(period)) term$diff else 1L, label)
+  # `$` on a classed list first searches for a method, which tells in a small fit.
+  given <- unclass(term)
+  period <- given$period
+  check_distinct(x, if (is.null(period)) given$diff else 1L, label)
   range <- rust_range(x)
-  knots <- term$knots
-  if (!has_positions(term)) {
+  knots <- given$knots
+  if (!has_positions(given)) {
     count <- knots %||% count %||% knot_plan(term, x)$start
     end <- if (is.null(period)) range[[2L]] else range[[1L]] + period
     knots <- as.double(seq.int(range[[1L]], end, length.out = count))
@@ -48,8 +50,8 @@ curve_spec.pspl_term <- function(term, x, label, count = NULL) {
     knots <- close_period(knots, period)
   }
   polynomial_spec(
-    list(kind = "bspline", knots = knots, degree = term$degree),
-    list(kind = if (is.null(period)) "difference" else "cyclic", order = term$diff),
+    list(kind = "bspline", knots = knots, degree = given$degree),
+    list(kind = if (is.null(period)) "difference" else "cyclic", order = given$diff),
     if (is.null(period)) list() else list(list(kind = "periodic")),
     "coefficients", x, label, range
   )
