@@ -1,3 +1,4 @@
+#' @aliases mixspline-package NULL
 #' @keywords internal
 #' @useDynLib mixspline, .registration = TRUE
 "_PACKAGE"

@@ -13,6 +13,7 @@
 #' @param deriv The order of the derivative, for `"fit"`.
 #' @param rate The rates for `"profile"`; by default all that were estimated.
 #' @param series The series to draw; by default the first 24.
+#' @param xlim The range of times to draw.
 #' @param interval The band of `"fit"`. `"none"` also leaves out those of `"states"`.
 #' @inheritParams plot.mixspline
 #' @return Invisibly, the numbers behind each picture, as for [plot.mixspline()].

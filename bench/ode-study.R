@@ -34,13 +34,11 @@ for (truth in names(curves)) {
   })
 }
 
-# With 19 draws the smallest p-value is exactly 0.05. Most statistics are zero, and those ties make
-# the test conservative with so few draws.
-rejects <- function(fit) spline_test(fit, nsim = 19)$p.value <= 0.05
-report("Zero forcing is rejected: one rate, 101 rows", count = 4L * replicates, function() {
+rejects <- function(fit) spline_test(fit, nsim = 199)$p.value <= 0.05
+report("Zero forcing is rejected: one rate, 101 rows", count = 2L * replicates, function() {
   rejects(odespline(y ~ time, noisy(curves$two, seq(0, 5, 0.05), 0.1), pair, "C"))
 })
-report("Zero forcing is rejected: two rates, 11 rows", count = 4L * replicates, function() {
+report("Zero forcing is rejected: two rates, 11 rows", count = 2L * replicates, function() {
   time <- c(0, 0.25, 0.5, 1, 2, 4, 5, 7, 9, 12, 24)
   d <- noisy(function(t) exp(-0.1 * t) - exp(-1.5 * t), time, 0.05)
   rejects(odespline(y ~ time, d, oral, "B", initial = c(B = 0)))

@@ -2,7 +2,6 @@
 % Please edit documentation in R/mixspline-package.R
 \docType{package}
 \name{mixspline-package}
-\alias{mixspline}
 \alias{mixspline-package}
 \title{mixspline: Exact and Fast Mixed-Model and Generalised Smoothing Splines}
 \description{

@@ -34,6 +34,8 @@
 
 \item{points}{Whether to draw the data.}
 
+\item{xlim}{The range of times to draw.}
+
 \item{...}{Graphical parameters. \code{col}, \code{lwd} and \code{lty} are for the curves and \code{pch} and \code{cex}
 for the points; all but \code{cex} may have a value for each group. \code{main}, \code{xlab} and \code{ylab} may
 have one for each plot. \code{legend} is \code{FALSE} or a position such as \code{"topleft"}. The rest go to
