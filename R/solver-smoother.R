@@ -4,7 +4,7 @@ max_smoother_covariates <- 30L
 
 # The design, if this solver can fit the model.
 smoother_design <- function(parsed, frame) {
-  if (!has_one_plain_curve(parsed)) {
+  if (!has_one_plain_curve(parsed) || !is.null(.subset2(parsed$curves[[1L]]$term, "knots"))) {
     return(NULL)
   }
   curve <- parsed$curves[[1L]]
@@ -22,8 +22,7 @@ smoother_design <- function(parsed, frame) {
 
 # Whether the model is fixed effects, an intercept among them, and one curve that stands alone.
 has_one_plain_curve <- function(parsed) {
-  if (length(parsed$curves) != 1L || length(parsed$bars) > 0L || !is.null(parsed$residual) ||
-    !is.null(.subset2(parsed$curves[[1L]]$term, "knots"))) {
+  if (length(parsed$curves) != 1L || length(parsed$bars) > 0L || !is.null(parsed$residual)) {
     return(FALSE)
   }
   products <- parsed$terms[lengths(parsed$terms) > 1L]
