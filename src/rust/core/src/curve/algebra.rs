@@ -49,17 +49,6 @@ pub fn transpose(matrix: &SparseRows) -> SparseRows {
     transposed
 }
 
-/// `matrix' * vector`.
-pub fn transpose_times(matrix: &SparseRows, vector: &[f64]) -> Vec<f64> {
-    let mut result = vec![0.0; matrix.ncols()];
-    for (i, weight) in vector.iter().enumerate() {
-        matrix
-            .row(i)
-            .for_each(|(j, value)| result[j] += weight * value);
-    }
-    result
-}
-
 /// `left * right`. An entry that cancels to rounding error becomes an exact zero.
 pub fn product(left: &SparseRows, right: &SparseRows) -> SparseRows {
     let mut result = SparseRows::new(right.ncols());

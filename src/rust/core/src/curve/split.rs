@@ -4,7 +4,7 @@
 //! Orthogonality to the unpenalised part is restored afterwards, in a `Metric`. All is `O(K s^2)`
 //! after one pass over the points of the metric.
 
-use super::algebra::{add_multiple, dot, product, transpose_times};
+use super::algebra::{add_multiple, dot, product};
 use super::{Curve, LocalBasis};
 use crate::error::{Error, Result};
 use crate::runtime;
@@ -94,7 +94,7 @@ impl Metric {
     /// The coefficients of the projection of each column of `map` on the functions `null`.
     pub fn centring(&self, null: &[Vec<f64>], map: &SparseRows) -> Result<DMatrix<f64>> {
         let Orthonormal { duals, inverse, .. } = self.orthonormalise(null)?;
-        let overlaps = duals.iter().flat_map(|dual| transpose_times(map, dual));
+        let overlaps = duals.iter().flat_map(|dual| map.transpose_times(dual));
         Ok(inverse * DMatrix::from_row_iterator(null.len(), map.ncols(), overlaps))
     }
 

@@ -4,7 +4,7 @@
 //! that the constraints involve, so the map from the free coefficients stays sparse.
 
 use crate::basis::{design, Basis, Padding};
-use crate::curve::algebra::{add_multiple, largest, transpose_times};
+use crate::curve::algebra::{add_multiple, largest};
 use crate::curve::LocalBasis;
 use crate::error::{Error, Result};
 use crate::runtime::check_interrupt;
@@ -116,9 +116,7 @@ fn from_matrix(basis: &Basis, matrix: &DMatrix<f64>) -> Result<Vec<Condition>> {
             .map(|(c, norm)| c.abs() * norm)
             .sum(),
         ..Condition::new(
-            transpose_times(&coordinates, column)
-                .into_iter()
-                .enumerate(),
+            coordinates.transpose_times(column).into_iter().enumerate(),
             0.0,
         )
     };
