@@ -101,7 +101,7 @@ test_that("the likelihoods obey the identity in Table 1 of Prvan and Osborne", {
     fit <- odespline(y ~ time, d, reactions(k = "A -> B"), "B", fixed = c(k = k), lambda = 1e6)
     2 * c(logLik(fit, "marginal") - logLik(fit, "restricted"))
   }, 0)
-  expect_lt(max(abs(f + rss + log_design + log(1e9))), 2e-4)
+  expect_lt(max(abs(f + rss + log_design + log(1e9))), 1e-4)
 })
 
 test_that("the companion matrix of D^2 gives the cubic smoothing spline", {
