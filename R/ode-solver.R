@@ -1,4 +1,4 @@
-# The generics of solver.R for a differential equation.
+# The generics of R/solver-generics.R for a differential equation.
 
 # The posterior of `vectors[, targets]'x` at `times` in `series`. Unless `spread` is "none", it has
 # the `spread` given the rates, and the `sensitivity` of the mean to the coordinate of each rate.

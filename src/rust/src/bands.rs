@@ -8,7 +8,7 @@ use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::inference::turning::{certainty, fixed_normals, summit, turns};
 use mixspline_core::mixed::{Equations, Evaluation, Layout, Model, Query};
-use mixspline_core::smoother::spline;
+use mixspline_core::smoother::scatter;
 
 pub fn r_lambdas(nodes: Vec<(f64, f64)>) -> List {
     let (lambdas, weights): (Vec<f64>, Vec<f64>) = nodes.into_iter().unzip();
@@ -20,7 +20,7 @@ fn rust_smoother_mixture(problem: Robj, lambda: f64) -> Robj {
     respond(|| {
         let fields = Fields::new(&problem)?;
         let operator = crate::smoother::operator(&fields)?;
-        let design = spline::Design::new(crate::smoother::problem(&fields, &operator)?)?;
+        let design = scatter::SortedScatter::new(crate::smoother::problem(&fields, &operator)?)?;
         Ok(r_lambdas(design.mixture(fields.reals("y")?, lambda)?))
     })
 }
@@ -147,7 +147,7 @@ fn rust_certainty(request: Robj) -> Robj {
                 request.real("level")?,
             )?;
             all.extend([found.probability, found.interval[0], found.interval[1]]);
-            mixspline_core::runtime::check_interrupt()?;
+            mixspline_core::numeric::runtime::check_interrupt()?;
         }
         Ok(all)
     })

@@ -3,19 +3,22 @@
 use crate::fields::{r_matrix, Fields};
 use crate::host::respond;
 use extendr_api::prelude::*;
-use mixspline_core::basis::{self, Basis, Family, Operator, Padding};
 use mixspline_core::error::{Error, Result};
-use mixspline_core::penalty::{constraint::Constraint, Penalty};
+use mixspline_core::process::Operator;
+use mixspline_core::spline::basis;
+use mixspline_core::spline::basis::{Basis, BasisKind, Padding};
+use mixspline_core::spline::penalty::constraint::Constraint;
+use mixspline_core::spline::penalty::Penalty;
 
 pub fn unknown(kind: &str) -> Error {
     Error::input(format!("This object has the unknown kind `{kind}`."))
 }
 
-pub fn read_family(basis: &Fields) -> Result<Family> {
+pub fn read_family(basis: &Fields) -> Result<BasisKind> {
     match basis.text("kind")? {
-        "bspline" => Ok(Family::BSpline),
-        "power" => Ok(Family::Power),
-        "natural" => Ok(Family::Natural),
+        "bspline" => Ok(BasisKind::BSpline),
+        "power" => Ok(BasisKind::Power),
+        "natural" => Ok(BasisKind::Natural),
         kind => Err(unknown(kind)),
     }
 }
@@ -102,7 +105,7 @@ fn rust_few_distinct(x: &[f64], limit: i32) -> Robj {
 
 #[extendr]
 fn rust_range(x: &[f64]) -> Vec<f64> {
-    <[f64; 2]>::from(mixspline_core::sort::extremes(x)).to_vec()
+    <[f64; 2]>::from(mixspline_core::numeric::sort::extremes(x)).to_vec()
 }
 
 extendr_module! {

@@ -4,12 +4,12 @@ use crate::basis::{read_constraint, read_family, read_operator, read_penalty, un
 use crate::fields::{r_matrix, Fields};
 use crate::host::respond;
 use extendr_api::prelude::*;
-use mixspline_core::basis::{BSplines, Beyond, Bridge, Kernel, Padding};
-use mixspline_core::curve::polynomial::{Model, Orthogonal};
-use mixspline_core::curve::{lspline, Curve, LocalBasis};
 use mixspline_core::error::{Error, Result};
-use mixspline_core::runtime::{require_memory, FEWER_EFFECTS};
-use mixspline_core::sparse::SparseRows;
+use mixspline_core::linalg::sparse::SparseRows;
+use mixspline_core::numeric::runtime::{require_memory, FEWER_EFFECTS};
+use mixspline_core::spline::basis::{BSplines, Beyond, Bridge, Kernel, LocalBasis, Padding};
+use mixspline_core::spline::curve::polynomial::{Orthogonal, PolynomialSpline};
+use mixspline_core::spline::curve::{lspline, Curve};
 
 const PADDINGS: [(&str, Padding); 3] = [
     ("repeated", Padding::Repeated),
@@ -122,7 +122,7 @@ fn rust_polynomial_curve(model: Robj, x: &[f64]) -> Robj {
         let fields = Fields::new(&model)?;
         let basis = fields.list("basis")?;
         let constraints = fields.lists("constraints")?;
-        let model = Model {
+        let model = PolynomialSpline {
             family: read_family(&basis)?,
             knots: basis.reals("knots")?,
             degree: basis.count("degree")?,

@@ -2,7 +2,7 @@
 
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
-use mixspline_core::runtime::{require_memory, FEWER_RESULTS};
+use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS};
 use nalgebra::DMatrix;
 
 /// A named R list. `NULL` elements count as absent.

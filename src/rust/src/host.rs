@@ -5,7 +5,7 @@
 
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
-use mixspline_core::runtime::{attach, check_interrupt, Host};
+use mixspline_core::numeric::runtime::{attach, check_interrupt, Host};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::panic::{catch_unwind, set_hook, AssertUnwindSafe};

@@ -6,11 +6,11 @@ use crate::host::respond;
 use crate::mixed::with_query;
 use crate::mixed_spec::{read_design, read_method, read_parameters, with_estimates};
 use extendr_api::prelude::*;
-use mixspline_core::curve::split::Metric;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
     simulate_ratio, Bootstrap, Design, Equations, KenwardRoger, Model, Replicates,
 };
+use mixspline_core::spline::basis::Metric;
 
 fn r_adjustment(parts: &KenwardRoger) -> List {
     list!(

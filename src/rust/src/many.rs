@@ -6,14 +6,15 @@ use crate::mixed::{r_fit, with_query};
 use crate::mixed_spec::{read_design, read_method, read_parameters};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
-use mixspline_core::mixed::{fit_many, posterior_many, Fit, Model, Parameters};
-use mixspline_core::runtime::{require_memory, FEWER_RESULTS};
+use mixspline_core::mixed::{fit_many, posterior_many, MixedFit, Model, Parameters};
+use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS};
 use nalgebra::DMatrix;
 
 /// A column of values for each fit, NaN for those that failed. `first` gives their number.
-fn gather(fits: &[Result<Fit>], first: &Fit, values: fn(&Fit) -> Vec<f64>) -> Robj {
+fn gather(fits: &[Result<MixedFit>], first: &MixedFit, values: fn(&MixedFit) -> Vec<f64>) -> Robj {
     let count = values(first).len();
-    let column = |fit: &Result<Fit>| fit.as_ref().map_or_else(|_| vec![f64::NAN; count], values);
+    let column =
+        |fit: &Result<MixedFit>| fit.as_ref().map_or_else(|_| vec![f64::NAN; count], values);
     r_matrix(&DMatrix::from_iterator(
         count,
         fits.len(),
@@ -21,7 +22,7 @@ fn gather(fits: &[Result<Fit>], first: &Fit, values: fn(&Fit) -> Vec<f64>) -> Ro
     ))
 }
 
-fn variances(fit: &Fit) -> impl Iterator<Item = &(f64, f64)> {
+fn variances(fit: &MixedFit) -> impl Iterator<Item = &(f64, f64)> {
     let terms = fit.terms.iter().flat_map(|term| &term.variances);
     terms.chain(&fit.residual_variances)
 }

@@ -5,7 +5,7 @@ use crate::host::respond;
 use crate::mixed_spec::{read_design, read_frame, read_method, read_piece, with_estimates};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
-use mixspline_core::mixed::{fit, Design, Fit, Layout, Parameters, Query, Rows};
+use mixspline_core::mixed::{fit, Design, Layout, MixedFit, Parameters, Query, Rows};
 
 pub fn r_parameters(parameters: &Parameters) -> List {
     let factors = parameters
@@ -19,7 +19,7 @@ pub fn r_parameters(parameters: &Parameters) -> List {
     )
 }
 
-pub fn r_fit(fit: &Fit, fitted: Robj) -> List {
+pub fn r_fit(fit: &MixedFit, fitted: Robj) -> List {
     let variances = fit
         .terms
         .iter()
@@ -158,7 +158,7 @@ fn rust_unfitted_detail(data: Robj) -> Robj {
     respond(|| {
         let data = Fields::new(&data)?;
         let weights = data.optional("weights", Fields::reals)?;
-        let bins = mixspline_core::detail::unfitted_detail(
+        let bins = mixspline_core::spline::detail::unfitted_detail(
             data.reals("x")?,
             data.reals("residuals")?,
             weights,

@@ -4,8 +4,8 @@ use crate::fields::Fields;
 use crate::host::respond;
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
-use mixspline_core::ode::structure::Structure;
-use mixspline_core::ode::Dynamics;
+use mixspline_core::process::observability::Observability;
+use mixspline_core::process::System;
 use nalgebra::{DMatrix, DVector};
 
 fn square_matrices(values: &[f64], size: usize) -> Vec<DMatrix<f64>> {
@@ -14,10 +14,10 @@ fn square_matrices(values: &[f64], size: usize) -> Vec<DMatrix<f64>> {
         .collect()
 }
 
-pub fn dynamics(system: &Fields) -> Result<Dynamics<'static>> {
+pub fn dynamics(system: &Fields) -> Result<System<'static>> {
     let size = system.count("size")?;
     if !system.has("callback") {
-        return Ok(Dynamics::Affine {
+        return Ok(System::Affine {
             constant: system.matrix("constant")?,
             slopes: square_matrices(system.reals("slopes")?, size),
         });
@@ -32,7 +32,7 @@ pub fn dynamics(system: &Fields) -> Result<Dynamics<'static>> {
             None => Err(Error::input(value.as_str().unwrap_or_default())),
         }
     };
-    Ok(Dynamics::Function {
+    Ok(System::Function {
         matrices: Box::new(matrices),
         varying: system.flag("varying")?,
     })
@@ -56,7 +56,7 @@ fn rust_ode_structure(spec: Robj) -> Robj {
     respond(|| {
         let spec = Fields::new(&spec)?;
         let dynamics = dynamics(&spec.list("system")?)?;
-        let structure = Structure::new(&dynamics, spec.reals("rates")?, range(&spec)?)?;
+        let structure = Observability::new(&dynamics, spec.reals("rates")?, range(&spec)?)?;
         let observed = columns(&spec.matrix("observed")?);
         let forcing = match spec.optional("forcing", Fields::reals)? {
             Some(given) => DVector::from_column_slice(given),

@@ -5,11 +5,11 @@ use crate::host::respond;
 use crate::ode::{columns, dynamics, flags};
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
-use mixspline_core::inference::mixture::over_lambda;
 use mixspline_core::kinetics::{
-    fit, Criterion, Curves, Data, ForcingTest, Problem, Profiler, Rate, Request,
+    fit, Curves, ForcingTest, Marginal, Observations, Problem, Profiler, Rate, Request,
 };
-use mixspline_core::runtime::{require_memory, FEWER_RESULTS, FEWER_ROWS};
+use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS, FEWER_ROWS};
+use mixspline_core::search::quadrature::over_lambda;
 use mixspline_core::smoother::{Series, Spread};
 use nalgebra::{DMatrix, DVector};
 
@@ -22,7 +22,7 @@ fn positions(fields: &Fields, name: &str) -> Result<Vec<usize>> {
         .collect())
 }
 
-fn data(model: &Fields, varying: bool) -> Result<Data> {
+fn data(model: &Fields, varying: bool) -> Result<Observations> {
     let (times, weights) = (model.reals("times")?, model.reals("weights")?);
     require_memory(&[(times.len(), 200)], FEWER_ROWS)?;
     let (response, observed) = (model.reals("response")?, positions(model, "observed")?);
@@ -44,14 +44,14 @@ fn data(model: &Fields, varying: bool) -> Result<Data> {
                     .collect(),
             }
         });
-    Ok(Data::new(
+    Ok(Observations::new(
         &rows.collect::<Vec<_>>(),
         series.collect(),
         varying,
     ))
 }
 
-fn rates(model: &Fields, data: &Data) -> Result<Vec<Rate>> {
+fn rates(model: &Fields, data: &Observations) -> Result<Vec<Rate>> {
     let (scales, start) = (data.time_scales(), model.optional("start", Fields::reals)?);
     let signed = flags(model, "signed")?;
     let rate = |(j, &fixed): (usize, &f64)| match start {
@@ -66,7 +66,7 @@ fn rates(model: &Fields, data: &Data) -> Result<Vec<Rate>> {
 fn with_problem<T: Into<Robj>>(
     system: Robj,
     model: Robj,
-    work: impl FnOnce(&Problem, &Data, &Fields) -> Result<T>,
+    work: impl FnOnce(&Problem, &Observations, &Fields) -> Result<T>,
 ) -> Robj {
     respond(|| {
         let (dynamics, model) = (dynamics(&Fields::new(&system)?)?, Fields::new(&model)?);
@@ -175,7 +175,7 @@ fn rust_ode_curves(system: Robj, model: Robj, request: Robj) -> Robj {
 #[extendr]
 fn rust_ode_intervals(system: Robj, model: Robj, rates: &[i32], limit: f64, open: bool) -> Robj {
     with_problem(system, model, |problem, data, model| {
-        let profiler = Profiler::new(Criterion::new(problem, data)?, points(model)?)?;
+        let profiler = Profiler::new(Marginal::new(problem, data)?, points(model)?)?;
         let rates = rates.iter().map(|&rate| rate as usize - 1);
         Ok(if open {
             let open = rates.map(|rate| profiler.is_unbounded(rate, limit));
@@ -190,7 +190,7 @@ fn rust_ode_intervals(system: Robj, model: Robj, rates: &[i32], limit: f64, open
 #[extendr]
 fn rust_ode_profile(system: Robj, model: Robj, rate: i32, values: &[f64]) -> Robj {
     with_problem(system, model, |problem, data, model| {
-        let profiler = Profiler::new(Criterion::new(problem, data)?, points(model)?)?;
+        let profiler = Profiler::new(Marginal::new(problem, data)?, points(model)?)?;
         profiler.curve(rate as usize - 1, values)
     })
 }

@@ -4,13 +4,14 @@ use crate::basis::read_operator;
 use crate::fields::{filled, r_matrix, Fields};
 use crate::host::respond;
 use extendr_api::prelude::*;
-use mixspline_core::basis::{Bridge, Operator};
 use mixspline_core::error::{Error, Result};
-use mixspline_core::runtime::{require_memory, FEWER_RESULTS};
-use mixspline_core::smoother::spline::{
-    interpolation_variance, Choice, Design, Fit, Problem, Request,
+use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS};
+use mixspline_core::process::Operator;
+use mixspline_core::smoother::scatter::{
+    interpolation_variance, Choice, CurveQuery, Scatter, ScatterFit, SortedScatter,
 };
 use mixspline_core::smoother::{Posterior, Spread};
+use mixspline_core::spline::basis::Bridge;
 
 pub fn operator(fields: &Fields) -> Result<Option<Operator>> {
     fields.optional("operator", |fields, name| {
@@ -18,8 +19,8 @@ pub fn operator(fields: &Fields) -> Result<Option<Operator>> {
     })
 }
 
-pub fn problem<'a>(fields: &'a Fields, operator: &'a Option<Operator>) -> Result<Problem<'a>> {
-    Ok(Problem {
+pub fn problem<'a>(fields: &'a Fields, operator: &'a Option<Operator>) -> Result<Scatter<'a>> {
+    Ok(Scatter {
         x: fields.reals("x")?,
         weights: fields.optional("weights", Fields::reals)?,
         covariates: fields.optional("covariates", Fields::reals)?.unwrap_or(&[]),
@@ -42,8 +43,8 @@ fn choice(fields: &Fields) -> Result<Choice> {
     })
 }
 
-fn request(fields: &Fields) -> Result<Request<'_>> {
-    Ok(Request {
+fn request(fields: &Fields) -> Result<CurveQuery<'_>> {
+    Ok(CurveQuery {
         x: fields.reals("x")?,
         deriv: fields.optional("deriv", Fields::count)?.unwrap_or(0),
         covariates: fields.optional("covariates", Fields::reals)?.unwrap_or(&[]),
@@ -66,8 +67,8 @@ fn shaped(values: impl Into<Robj>, rows: usize, columns: usize) -> Result<Robj> 
 }
 
 /// The figures that are one number for each fit, with NaN for those that failed.
-fn figures(fits: &[Result<Fit>]) -> Vec<(&'static str, Robj)> {
-    let each = |figure: fn(&Fit) -> f64| {
+fn figures(fits: &[Result<ScatterFit>]) -> Vec<(&'static str, Robj)> {
+    let each = |figure: fn(&ScatterFit) -> f64| {
         let values = fits.iter().map(|fit| fit.as_ref().map_or(f64::NAN, figure));
         Robj::from(Doubles::from_values(values))
     };
@@ -84,7 +85,7 @@ fn figures(fits: &[Result<Fit>]) -> Vec<(&'static str, Robj)> {
     ]
 }
 
-fn fit_one(design: &Design, y: &[f64], choice: Choice) -> Result<List> {
+fn fit_one(design: &SortedScatter, y: &[f64], choice: Choice) -> Result<List> {
     let (fitted, fit) = filled(y.len(), |fitted| design.fit(y, choice, true, fitted))?;
     let rest = [
         ("fitted", fitted),
@@ -100,8 +101,8 @@ fn fit_one(design: &Design, y: &[f64], choice: Choice) -> Result<List> {
     Ok(List::from_pairs(elements))
 }
 
-fn fit_many(problem: Problem, y: &[f64], choice: Choice) -> Result<List> {
-    let design = Design::new(problem)?;
+fn fit_many(problem: Scatter, y: &[f64], choice: Choice) -> Result<List> {
+    let design = SortedScatter::new(problem)?;
     require_memory(
         &[(y.len(), 8), (y.len() / problem.x.len(), 800)],
         FEWER_RESULTS,
@@ -121,7 +122,7 @@ fn fit_many(problem: Problem, y: &[f64], choice: Choice) -> Result<List> {
             Err(error) => failure.set_elt(index, error.to_string().into()),
         }
     }
-    let errors = |fit: &Result<Fit>| {
+    let errors = |fit: &Result<ScatterFit>| {
         fit.as_ref()
             .map_or([f64::NAN; 2], |fit| fit.variance_errors)
     };
@@ -145,7 +146,7 @@ fn rust_smoother_fit(problem: Robj) -> Robj {
         if fields.is_matrix("y") {
             fit_many(problem, y, choice(&fields)?)
         } else {
-            fit_one(&Design::new(problem)?, y, choice(&fields)?)
+            fit_one(&SortedScatter::new(problem)?, y, choice(&fields)?)
         }
     })
 }
@@ -156,19 +157,19 @@ fn rust_smoother_leverage(problem: Robj, lambda: f64) -> Robj {
         let fields = Fields::new(&problem)?;
         let operator = operator(&fields)?;
         let problem = self::problem(&fields, &operator)?;
-        let design = Design::new(problem)?;
+        let design = SortedScatter::new(problem)?;
         Ok(filled(problem.x.len(), |values| design.leverages(lambda, values))?.0)
     })
 }
 
-fn r_spread(values: Vec<f64>, request: &Request) -> Result<Robj> {
+fn r_spread(values: Vec<f64>, request: &CurveQuery) -> Result<Robj> {
     match request.spread {
         Spread::Covariance => shaped(values, request.x.len(), request.x.len()),
         _ => Ok(values.into()),
     }
 }
 
-fn r_posterior(posterior: Posterior, request: &Request) -> Result<List> {
+fn r_posterior(posterior: Posterior, request: &CurveQuery) -> Result<List> {
     let (mean, spread) = (posterior.mean, r_spread(posterior.spread, request)?);
     Ok(match request.spread {
         Spread::None => list!(mean = mean),
@@ -178,7 +179,12 @@ fn r_posterior(posterior: Posterior, request: &Request) -> Result<List> {
 }
 
 /// Each column at its own lambda. One that was not fitted has a lambda of NaN, and gives NaN.
-fn posterior_many(design: &Design, y: &[f64], lambdas: &[f64], request: &Request) -> Result<List> {
+fn posterior_many(
+    design: &SortedScatter,
+    y: &[f64],
+    lambdas: &[f64],
+    request: &CurveQuery,
+) -> Result<List> {
     let count = request.x.len();
     let copies = if request.spread == Spread::Variance {
         5
@@ -216,7 +222,7 @@ fn rust_smoother_posterior(problem: Robj, lambdas: &[f64], query: Robj) -> Robj 
         let (fields, query) = (Fields::new(&problem)?, Fields::new(&query)?);
         let operator = operator(&fields)?;
         let (design, y) = (
-            Design::new(self::problem(&fields, &operator)?)?,
+            SortedScatter::new(self::problem(&fields, &operator)?)?,
             fields.reals("y")?,
         );
         let request = request(&query)?;

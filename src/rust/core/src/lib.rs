@@ -1,34 +1,23 @@
 //! The mathematics of mixspline, with no dependency on R.
-
-pub mod basis;
-pub mod brent;
-
-pub mod curve;
-
-pub mod detail;
+//!
+//! A folder uses only those that come before it here.
 
 pub mod error;
 
-pub mod inference;
-pub mod kinetics;
+pub mod numeric;
 
-pub mod ode;
+pub mod linalg;
 
-pub mod mixed;
-pub mod penalty;
+pub mod process;
 
-pub mod qr;
-
-pub mod random;
-
-pub mod runtime;
-
-pub mod simd;
-
-pub mod sparse;
-
-pub mod smoother;
+pub mod spline;
 
 pub mod search;
 
-pub mod sort;
+pub mod smoother;
+
+pub mod mixed;
+
+pub mod kinetics;
+
+pub mod inference;

@@ -1,12 +1,12 @@
 //! The pieces of a curve against calculus.
 
 use approx::assert_relative_eq;
-use mixspline_core::basis::{
-    design, distinct, BSplines, Basis, Beyond, Bridge, Family, Operator, Padding,
+use mixspline_core::linalg::sparse_algebra::dot;
+use mixspline_core::process::Operator;
+use mixspline_core::spline::basis::{
+    design, distinct, BSplines, Basis, BasisKind, Beyond, Bridge, LocalBasis, Padding,
 };
-use mixspline_core::curve::algebra::dot;
-use mixspline_core::curve::LocalBasis;
-use mixspline_core::penalty::Penalty;
+use mixspline_core::spline::penalty::Penalty;
 
 const KNOTS: [f64; 7] = [0.0, 1e-9, 0.3, 0.31, 1.0, 1.7, 2.0];
 
@@ -42,7 +42,7 @@ fn distinct_values_are_sorted_whether_few_or_many() {
 #[test]
 fn the_root_gives_a_polynomial_the_integral_of_its_squared_derivative() {
     for padding in [Padding::Repeated, Padding::Spaced] {
-        let basis = Basis::new(Family::BSpline, &KNOTS, 5, padding).unwrap();
+        let basis = Basis::new(BasisKind::BSpline, &KNOTS, 5, padding).unwrap();
         let quintic = basis.splines.monomial(0.0, 1.0, 5);
         let slope = design(&basis.splines, &[1.5], 1).times(&quintic)[0];
         assert_relative_eq!(slope, 5.0 * 1.5_f64.powi(4), max_relative = 1e-12);

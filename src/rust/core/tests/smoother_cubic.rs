@@ -1,7 +1,7 @@
 //! The cubic spline's own filter against the general one, over several blocks of rows.
 
 use approx::assert_relative_eq;
-use mixspline_core::smoother::spline::{Choice, Design, Problem};
+use mixspline_core::smoother::scatter::{Choice, Scatter, SortedScatter};
 
 #[test]
 fn agrees_with_the_general_filter() {
@@ -16,7 +16,7 @@ fn agrees_with_the_general_filter() {
         .collect();
     let weights: Vec<f64> = rows().map(|i| 1.0 + i % 5.0).collect();
     let fit = |weights: &[f64]| {
-        let problem = Problem {
+        let problem = Scatter {
             x: &x,
             weights: Some(weights),
             covariates: &[],
@@ -24,7 +24,7 @@ fn agrees_with_the_general_filter() {
             operator: None,
         };
         let mut fitted = vec![0.0; x.len()];
-        let design = Design::new(problem).unwrap();
+        let design = SortedScatter::new(problem).unwrap();
         (
             design
                 .fit(&y, Choice::Lambda(1e11), true, &mut fitted)

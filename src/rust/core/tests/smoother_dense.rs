@@ -2,7 +2,7 @@
 //! observed species, ties, a weight of zero and a covariate.
 
 use approx::assert_relative_eq;
-use mixspline_core::ode::transition;
+use mixspline_core::process::{transition, Step};
 use mixspline_core::smoother::*;
 use nalgebra::{DMatrix, DVector};
 use std::f64::consts::TAU;
@@ -113,7 +113,7 @@ fn agrees_with_dense_kriging() {
         .map(|(matrix, noise)| Step::new(&matrix, &noise))
         .collect();
     let covariates = [covariate.as_slice()];
-    let smoother = Smoother::new(Model {
+    let smoother = Smoother::new(StateSpace {
         times: &times,
         weights: &weights,
         response: &response,
@@ -168,13 +168,13 @@ fn agrees_with_dense_kriging() {
         g: pair(time, 1.0),
         covariate: 0.5,
     });
-    let query = |index: usize| Query {
+    let query = |index: usize| StateQuery {
         series: new[index].series,
         time: new[index].time,
         target: Target::State(new[index].g.as_slice()),
         covariates: &[0.5],
     };
-    let predict = |queries: &[Query], spread| {
+    let predict = |queries: &[StateQuery], spread| {
         let results = smoother.posterior(&[1.0, LAMBDA], queries, spread, &|from, to| {
             Ok(flow(from, to))
         });
@@ -198,7 +198,7 @@ fn agrees_with_dense_kriging() {
     );
 
     // The forcing is the sum of the later scores, each carried back to the time.
-    let forcing = Query {
+    let forcing = StateQuery {
         series: 0,
         time: 1.0,
         target: Target::Costate(&[1.0, 0.2]),

@@ -1,9 +1,9 @@
 //! The smoother against answers computed in 100-digit arithmetic.
 
-use mixspline_core::ode::transition;
+use mixspline_core::numeric::sort::sort;
+use mixspline_core::process::{transition, Step};
 use mixspline_core::search::{choose, Criterion, Local};
 use mixspline_core::smoother::*;
-use mixspline_core::sort::sort;
 use nalgebra::{DMatrix, DVector};
 use serde_json::Value;
 
@@ -61,7 +61,7 @@ fn errors(case: &Value, closed_form: bool, tolerance: f64) -> Vec<(&'static str,
         observed: &[],
     };
     let polynomial = Polynomial::new(h.len(), 1.0);
-    let smoother = Smoother::new(Model {
+    let smoother = Smoother::new(StateSpace {
         times,
         weights: &weights,
         response: &response,
@@ -85,7 +85,7 @@ fn errors(case: &Value, closed_form: bool, tolerance: f64) -> Vec<(&'static str,
     );
     let new_times = numbers(&case["new_t"]);
     let predict = |g: &DVector<f64>| {
-        let query = |&time| Query {
+        let query = |&time| StateQuery {
             series: 0,
             time,
             target: Target::State(g.as_slice()),

@@ -1,5 +1,3 @@
 //! Inference from a fit.
 
-pub mod mixture;
-
 pub mod turning;

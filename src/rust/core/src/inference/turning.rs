@@ -4,7 +4,7 @@
 //! if the curve is lower somewhere on each side, and its location is the highest point between.
 
 use crate::error::{Error, Result};
-use crate::random::Generator;
+use crate::numeric::random::Generator;
 use nalgebra::{DMatrix, DVector};
 
 const DRAWS: usize = 4000;

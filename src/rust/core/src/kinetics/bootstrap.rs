@@ -4,13 +4,13 @@
 //! estimated on both sides. Its null distribution comes from refitting data drawn about the least
 //! squares fit. Many rows are first averaged in bins, as residuals, so a draw has a bounded cost.
 
-use super::criterion::{Criterion, Problem};
-use super::data::{Data, Row};
 use super::fit::fit;
+use super::marginal::{Marginal, Problem};
 use super::newton::Point;
-use super::search::{with_last, SPACING};
+use super::observations::{Observations, Row};
+use super::starts::{with_last, SPACING};
 use crate::error::{Error, Result};
-use crate::runtime::report_progress;
+use crate::numeric::runtime::report_progress;
 use crate::smoother::Series;
 
 /// More rows than twice this are averaged in about this many bins.
@@ -20,7 +20,7 @@ const NEGLIGIBLE: f64 = 1e-4;
 
 pub struct ForcingTest<'a> {
     problem: Problem<'a>,
-    pub data: Data,
+    pub data: Observations,
     pub binned: bool,
     null: Point,
     mean: Vec<f64>,
@@ -29,7 +29,7 @@ pub struct ForcingTest<'a> {
 
 /// Leaves out rows that only restate a known initial value. They are not measurements, and they
 /// make the likelihood unbounded.
-fn measured(problem: &Problem, data: &Data) -> Data {
+fn measured(problem: &Problem, data: &Observations) -> Observations {
     let (mut rows, mut series) = (Vec::<Row>::new(), Vec::new());
     for run in &data.series {
         let first = rows.len();
@@ -53,11 +53,11 @@ fn measured(problem: &Problem, data: &Data) -> Data {
             ..run.clone()
         }));
     }
-    Data::new(&rows, series, problem.dynamics.is_varying())
+    Observations::new(&rows, series, problem.dynamics.is_varying())
 }
 
 impl<'a> ForcingTest<'a> {
-    pub fn new(problem: &Problem<'a>, data: &Data) -> Result<Self> {
+    pub fn new(problem: &Problem<'a>, data: &Observations) -> Result<Self> {
         let mut problem = Problem {
             lambda: Some(f64::INFINITY),
             ..problem.clone()
@@ -114,8 +114,8 @@ impl<'a> ForcingTest<'a> {
 
     /// The statistic for these data. The search with forcing starts from the rates without, and
     /// from any in `also`.
-    pub fn statistic(&self, data: &Data, also: Option<&[f64]>) -> Result<f64> {
-        let criterion = Criterion::new(&self.problem, data)?;
+    pub fn statistic(&self, data: &Observations, also: Option<&[f64]>) -> Result<f64> {
+        let criterion = Marginal::new(&self.problem, data)?;
         let descend = |start: Point| {
             let bounds = criterion.bounds(&start);
             criterion.descend(start, &bounds, NEGLIGIBLE, &[])

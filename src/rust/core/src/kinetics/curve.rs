@@ -9,13 +9,13 @@
 //! which is equation (10) of Prvan and Osborne, so any derivative of `g'x` is linear in the two.
 //! One that involves `r` has a mean but no finite variance.
 
-use super::criterion::Problem;
-use super::data::Data;
 use super::fit::linearised;
+use super::marginal::Problem;
 use super::newton::{moved, DIFFERENCE};
+use super::observations::Observations;
 use crate::error::Result;
-use crate::ode::structure::next_row;
-use crate::smoother::{Posterior, Query, Spread, Target};
+use crate::process::observability::next_row;
+use crate::smoother::{Posterior, Spread, StateQuery, Target};
 use nalgebra::{DMatrix, DVector};
 
 /// The quantities wanted: the `deriv`-th derivative of `vectors[target]'x` in a series at a time.
@@ -31,7 +31,7 @@ pub struct Request<'a> {
 
 pub struct Curves<'a> {
     pub problem: &'a Problem<'a>,
-    pub data: &'a Data,
+    pub data: &'a Observations,
     pub point: &'a [f64],
 }
 
@@ -91,7 +91,7 @@ impl Curves<'_> {
         });
         let rows = rows.collect::<Result<Vec<_>>>()?;
         let row = |k: usize| rows[if shared { request.targets[k] } else { k }].as_slice();
-        let query = |k: usize, target| Query {
+        let query = |k: usize, target| StateQuery {
             series: request.series[k],
             time: request.times[k],
             target,
@@ -104,7 +104,7 @@ impl Curves<'_> {
             .with_smoother(self.data, self.point, |smoother, propagator| {
                 let transitions =
                     |from, to| propagator.transition(from, to).map(|t| (t.matrix, t.noise));
-                let states: Vec<Query> = states.collect();
+                let states: Vec<StateQuery> = states.collect();
                 let mut results =
                     smoother.unit_posterior(lambdas, &states, spread, &transitions)?;
                 if rough.is_empty() {
@@ -113,7 +113,7 @@ impl Curves<'_> {
                 let costates = rough
                     .iter()
                     .map(|&k| query(k, Target::Costate(&row(k)[size..])));
-                let costates: Vec<Query> = costates.collect();
+                let costates: Vec<StateQuery> = costates.collect();
                 let pulls =
                     smoother.unit_posterior(lambdas, &costates, Spread::None, &transitions)?;
                 for (result, pull) in results.iter_mut().zip(pulls) {

@@ -1,24 +1,25 @@
 //! From the data to the estimates, their covariance, and what the data leave open.
 
-use super::criterion::{Criterion, Problem};
-use super::data::Data;
+use super::marginal::{Marginal, Problem};
 use super::newton::{derivatives, Minimum, Point};
-
+use super::observations::Observations;
 use crate::error::{Error, Result};
-use crate::search::{self, best_positive, choose, Local};
-use crate::smoother::{Evaluation, Fitted, Smoother};
+use crate::search;
+use crate::search::{best_positive, choose, AtLambda, Local};
+use crate::smoother::{Fitted, Smoother};
+
 use nalgebra::DMatrix;
 use std::borrow::Cow;
 
 /// The standard deviation of a coordinate about which the data say nothing.
 const FLAT: f64 = 100.0;
 
-pub struct Fit {
+pub struct KineticFit {
     /// The estimate, and then other local maxima of the likelihood.
     pub points: Vec<Point>,
     pub converged: bool,
     pub lambda: f64,
-    pub evaluation: Evaluation,
+    pub evaluation: AtLambda,
     pub marginal: f64,
     /// The standard errors of the forcing and residual variances, given the rates.
     pub variance_errors: [f64; 2],
@@ -31,8 +32,8 @@ pub struct Fit {
     pub interpolation_gain: f64,
 }
 
-pub fn fit(problem: &Problem, data: &Data, gcv: bool) -> Result<Fit> {
-    let criterion = Criterion::new(problem, data)?;
+pub fn fit(problem: &Problem, data: &Observations, gcv: bool) -> Result<KineticFit> {
+    let criterion = Marginal::new(problem, data)?;
     if criterion.freedom() < 1.0 {
         let unknowns = data.times.len() as f64 - criterion.freedom();
         return Err(Error::Input(format!(
@@ -60,7 +61,7 @@ pub fn fit(problem: &Problem, data: &Data, gcv: bool) -> Result<Fit> {
 /// Lambda at the rates of `point`. With no rate to estimate and the whole initial state unknown
 /// this is an ordinary spline, which may interpolate.
 fn choose_lambda(
-    criterion: &Criterion,
+    criterion: &Marginal,
     smoother: &Smoother,
     point: &[f64],
     gcv: bool,
@@ -79,7 +80,7 @@ fn choose_lambda(
 }
 
 /// Finds the pairs of rates that can be swapped, and puts each in the order of its guesses.
-fn order_swaps(criterion: &Criterion, best: &mut Minimum) -> Result<Vec<[usize; 2]>> {
+fn order_swaps(criterion: &Marginal, best: &mut Minimum) -> Result<Vec<[usize; 2]>> {
     let (rates, free) = (&criterion.problem.rates, criterion.problem.free());
     let swapped = |point: &Point, [i, j]: [usize; 2]| {
         let mut other = point.clone();
@@ -120,10 +121,10 @@ fn order_swaps(criterion: &Criterion, best: &mut Minimum) -> Result<Vec<[usize; 
 /// expected information, as in nonlinear least squares.
 pub(super) fn linearised<'a>(
     problem: &Problem,
-    data: &'a Data,
+    data: &'a Observations,
     point: &[f64],
     lambda: f64,
-) -> Result<Cow<'a, Data>> {
+) -> Result<Cow<'a, Observations>> {
     Ok(match lambda.is_infinite() && !problem.free().is_empty() {
         true => Cow::Owned(data.with_response(problem.unforced(data, point)?)),
         false => Cow::Borrowed(data),
@@ -131,14 +132,14 @@ pub(super) fn linearised<'a>(
 }
 
 /// The inverse of the information, with lambda profiled out, for the free rates.
-fn covariance(criterion: &Criterion, best: &Minimum, data: &Data) -> Result<DMatrix<f64>> {
+fn covariance(criterion: &Marginal, best: &Minimum, data: &Observations) -> Result<DMatrix<f64>> {
     let mut free = criterion.problem.free();
     let (count, last) = (free.len(), best.point.len() - 1);
     if count == 0 {
         return Ok(DMatrix::zeros(0, 0));
     }
     free.extend(best.point[last].is_finite().then_some(last));
-    let local = Criterion { data, ..*criterion };
+    let local = Marginal { data, ..*criterion };
     let (_, mut hessian) = derivatives(&|points| local.values(points), &best.point, None, &free)?;
     hessian.apply(|v| {
         *v = if v.is_finite() {
@@ -162,11 +163,11 @@ fn covariance(criterion: &Criterion, best: &Minimum, data: &Data) -> Result<DMat
 }
 
 fn summarise(
-    criterion: &Criterion,
+    criterion: &Marginal,
     minima: Vec<Minimum>,
     swaps: Vec<[usize; 2]>,
     gcv: bool,
-) -> Result<Fit> {
+) -> Result<KineticFit> {
     let estimated = criterion.problem.lambda.is_none() && !gcv;
     let (problem, data, best) = (criterion.problem, criterion.data, &minima[0]);
     let (lambda, passes, fitted, variance_errors) =
@@ -200,7 +201,7 @@ fn summarise(
     // GCV changes lambda, but not the likelihood that gave the rates.
     let likeliest = problem.lambda.unwrap_or(best.point[problem.rates.len()]);
     let linear = linearised(problem, data, &best.point, likeliest)?;
-    Ok(Fit {
+    Ok(KineticFit {
         covariance: covariance(criterion, best, &linear)?,
         converged: best.converged,
         points: minima.into_iter().map(|minimum| minimum.point).collect(),

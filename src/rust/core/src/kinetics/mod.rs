@@ -1,23 +1,23 @@
 //! Generalised smoothing splines (Prvan and Osborne 2004) whose system has rates to estimate.
 //!
 //! A point of the search holds a coordinate for each rate (`rates.rs`) and then one for lambda
-//! (`criterion.rs`).
+//! (`marginal.rs`).
 
 mod bootstrap;
-mod criterion;
 mod curve;
-mod data;
 mod fit;
+mod marginal;
 mod newton;
+mod observations;
 mod paths;
 mod profile;
 mod rates;
-mod search;
+mod starts;
 
 pub use bootstrap::ForcingTest;
-pub use criterion::{Criterion, Problem};
 pub use curve::{Curves, Request};
-pub use data::Data;
-pub use fit::{fit, Fit};
+pub use fit::{fit, KineticFit};
+pub use marginal::{Marginal, Problem};
+pub use observations::Observations;
 pub use profile::Profiler;
 pub use rates::Rate;

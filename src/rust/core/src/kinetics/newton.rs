@@ -15,7 +15,7 @@ const MOST_ITERATIONS: usize = 200;
 
 pub type Point = Vec<f64>;
 /// The value at each point: positive, and infinite where there is none.
-pub type Objective<'a> = dyn Fn(&[Point]) -> Result<Vec<f64>> + 'a;
+pub type PointValues<'a> = dyn Fn(&[Point]) -> Result<Vec<f64>> + 'a;
 
 #[derive(Debug, Clone)]
 pub struct Minimum {
@@ -32,7 +32,7 @@ pub fn moved(point: &[f64], along: usize, by: f64) -> Point {
 
 /// The gradient and Hessian in the `free` coordinates, at a point whose `value` may be known.
 pub fn derivatives(
-    objective: &Objective,
+    objective: &PointValues,
     point: &[f64],
     value: Option<f64>,
     free: &[usize],
@@ -63,7 +63,7 @@ pub fn derivatives(
 }
 
 pub struct Descent<'a> {
-    pub objective: &'a Objective<'a>,
+    pub objective: &'a PointValues<'a>,
     /// A coordinate whose two bounds are equal stays where it starts.
     pub bounds: &'a [[f64; 2]],
     /// The relative gain below which the next step is the last.

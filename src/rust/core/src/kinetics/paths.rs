@@ -3,7 +3,7 @@
 
 use super::curve::{Curves, Request};
 use crate::error::Result;
-use crate::runtime::{check_interrupt, require_memory, FEWER_RESULTS};
+use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_RESULTS};
 use crate::smoother::Spread;
 use nalgebra::{DMatrix, DVector};
 

@@ -9,9 +9,9 @@
 //! where `D(rate)` is minimised over the other rates and lambda. Without forcing this is the
 //! profile t statistic of nonlinear least squares (Bates and Watts 1988).
 
-use super::criterion::Criterion;
+use super::marginal::Marginal;
 use super::newton::{moved, Minimum, Point};
-use super::search::{with_last, FINE, SPACING};
+use super::starts::{with_last, FINE, SPACING};
 use crate::error::Result;
 
 /// How far log(lambda) may fall from one point of a profile's start, which keeps it from sliding
@@ -19,14 +19,14 @@ use crate::error::Result;
 const LEEWAY: f64 = 4.0;
 
 pub struct Profiler<'a> {
-    criterion: Criterion<'a>,
+    criterion: Marginal<'a>,
     /// Local minima, best first.
     minima: Vec<Minimum>,
 }
 
 impl<'a> Profiler<'a> {
     /// `points` are the estimate and then any other local minima.
-    pub fn new(criterion: Criterion<'a>, points: Vec<Point>) -> Result<Self> {
+    pub fn new(criterion: Marginal<'a>, points: Vec<Point>) -> Result<Self> {
         let values = criterion.values(&points)?;
         let minima = points
             .into_iter()

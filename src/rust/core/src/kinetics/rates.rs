@@ -4,7 +4,7 @@
 const DECADES: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug)]
-enum Scale {
+enum RateScale {
     Fixed,
     /// `unit * exp(z)`
     Logarithmic,
@@ -14,7 +14,7 @@ enum Scale {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rate {
-    scale: Scale,
+    scale: RateScale,
     unit: f64,
     /// A coordinate that is plausible, and unlike those of the other rates.
     pub guess: f64,
@@ -27,7 +27,7 @@ pub struct Rate {
 impl Rate {
     pub fn fixed(value: f64) -> Self {
         Self {
-            scale: Scale::Fixed,
+            scale: RateScale::Fixed,
             unit: value,
             guess: 0.0,
             likely: [0.0; 2],
@@ -39,7 +39,7 @@ impl Rate {
     pub fn reaction(index: usize, [shortest, longest]: [f64; 2]) -> Self {
         let fastest = (longest / shortest).clamp(10.0, 1e8).ln();
         Self {
-            scale: Scale::Logarithmic,
+            scale: RateScale::Logarithmic,
             unit: 1.0 / longest,
             guess: 2.5 - 1.3 * (1.0 + index as f64).ln(),
             likely: [-1.5, fastest + 1.0],
@@ -52,8 +52,8 @@ impl Rate {
         let far = DECADES * 10f64.ln();
         let size = if start == 0.0 { 1.0 / longest } else { start };
         let (scale, unit, reach) = match signed || start == 0.0 {
-            true => (Scale::Signed, 0.1 * size.abs(), 6.0),
-            false => (Scale::Logarithmic, start, 4.0),
+            true => (RateScale::Signed, 0.1 * size.abs(), 6.0),
+            false => (RateScale::Logarithmic, start, 4.0),
         };
         let mut rate = Self {
             scale,
@@ -67,32 +67,32 @@ impl Rate {
     }
 
     pub fn is_free(&self) -> bool {
-        !matches!(self.scale, Scale::Fixed)
+        !matches!(self.scale, RateScale::Fixed)
     }
 
     pub fn value(&self, z: f64) -> f64 {
         match self.scale {
-            Scale::Fixed => self.unit,
-            Scale::Logarithmic => self.unit * z.exp(),
-            Scale::Signed => self.unit * z.sinh(),
+            RateScale::Fixed => self.unit,
+            RateScale::Logarithmic => self.unit * z.exp(),
+            RateScale::Signed => self.unit * z.sinh(),
         }
     }
 
     /// The derivative of the value.
     pub fn slope(&self, z: f64) -> f64 {
         match self.scale {
-            Scale::Fixed => 0.0,
-            Scale::Logarithmic => self.value(z),
-            Scale::Signed => self.unit * z.cosh(),
+            RateScale::Fixed => 0.0,
+            RateScale::Logarithmic => self.value(z),
+            RateScale::Signed => self.unit * z.cosh(),
         }
     }
 
     /// NaN for a value of the wrong sign.
     pub fn coordinate(&self, value: f64) -> f64 {
         match self.scale {
-            Scale::Fixed => 0.0,
-            Scale::Logarithmic => (value / self.unit).ln(),
-            Scale::Signed => (value / self.unit).asinh(),
+            RateScale::Fixed => 0.0,
+            RateScale::Logarithmic => (value / self.unit).ln(),
+            RateScale::Signed => (value / self.unit).asinh(),
         }
     }
 }

@@ -6,53 +6,37 @@
 //!
 //! `D` stacks the roots of the penalties, and `Lambda` holds the relative standard deviations
 //! (`1 / sqrt(lambda)` for a curve), so a zero variance is an ordinary value. The data pass
-//! through these stages, and only the first three depend on n:
+//! through these stages, and each uses only those before it:
 //!
-//! `spec` -> `design` (raw columns) -> `rows`, `layout` -> `compress` -> `fixed`, `model` ->
-//! `equations` (one QR for each value of the parameters) -> `derivatives` -> `newton`, `search` ->
-//! `fit`, `coefficients`, `posterior`, `simulate`. `many` and `spectral` share this work among responses.
+//! `design` (rows, and their compression) -> `model` (columns and priors) -> `likelihood` (one
+//! factor for each value of the parameters) -> `optimise` -> `report` -> `hypothesis`, `many`.
 
-mod bootstrap;
-mod chunk;
-mod coefficients;
-mod components;
-mod compress;
-mod derivatives;
 mod design;
-mod equations;
-mod fit;
-mod fixed;
-mod forms;
-mod information;
-mod kenward_roger;
-mod layout;
-mod many;
-mod mixture;
-mod model;
-mod newton;
-mod posterior;
-mod ratio;
-mod ratio_spectrum;
-mod residual;
-mod residual_information;
-mod rows;
-mod scan;
-mod search;
-mod simulate;
-mod spec;
-mod spectral;
-mod traces;
 
-pub use bootstrap::{Bootstrap, Replicates};
-pub use design::Design;
-pub use equations::{Equations, Evaluation, Parameters};
-pub use fit::{fit, Fit};
-pub use kenward_roger::KenwardRoger;
-pub use layout::Layout;
+mod model;
+
+mod likelihood;
+
+mod optimise;
+
+mod report;
+
+mod hypothesis;
+
+mod many;
+
+pub use design::columns::Design;
+pub use design::layout::Layout;
+pub use design::rows::{Moving, Piece, Rows};
+pub use design::spec::{
+    Autoregression, CurveTerm, FixedColumn, Frame, Smoothness, Spec, Symbol, Term,
+};
+pub use hypothesis::bootstrap::{Bootstrap, Replicates};
+pub use hypothesis::kenward_roger::KenwardRoger;
+pub use hypothesis::ratio::simulate_ratio;
+pub use likelihood::equations::{Equations, Evaluation, Parameters};
 pub use many::{fit_many, posterior_many};
 pub use model::Model;
-pub use posterior::Query;
-pub use ratio::simulate_ratio;
-pub use rows::{Moving, Piece, Rows};
-pub use search::Method;
-pub use spec::{Autoregression, CurveTerm, FixedColumn, Frame, Smoothness, Spec, Symbol, Term};
+pub use optimise::restarts::Method;
+pub use report::fit::{fit, MixedFit};
+pub use report::posterior::Query;

@@ -7,7 +7,7 @@
 
 use super::Guide;
 use crate::error::Result;
-use crate::runtime::check_interrupt;
+use crate::numeric::runtime::check_interrupt;
 
 /// Both functions are sums of terms that change over several units of t.
 const RESOLUTION: f64 = 1.5;
@@ -43,7 +43,7 @@ impl Sample {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Minimum {
+pub struct Dip {
     lambda: f64,
     value: f64,
 }
@@ -169,7 +169,7 @@ impl<'a> Search<'a> {
     }
 
     /// Walks downhill from `centre` to a minimum, unless that leads out of the range.
-    fn descend(&self, mut centre: f64) -> Result<Option<Minimum>> {
+    fn descend(&self, mut centre: f64) -> Result<Option<Dip>> {
         for _ in 0..20 {
             let samples = (self.function)(&stencil(centre, WIDE).collect::<Vec<_>>())?;
             let (first, last) = (samples[0], samples[WIDE.0 - 1]);
@@ -177,7 +177,7 @@ impl<'a> Search<'a> {
                 centre = first.position + offset * WIDE.1;
                 if (offset - 3.5).abs() < 2.5 {
                     let lambda = centre.exp();
-                    return Ok(Some(Minimum { lambda, value }));
+                    return Ok(Some(Dip { lambda, value }));
                 }
             } else {
                 centre += (first.value() - last.value()).signum() * 5.0 * WIDE.1;
@@ -190,7 +190,7 @@ impl<'a> Search<'a> {
     }
 
     /// Locates the dips that could be best, and returns them with the best first.
-    fn polish(&self, allow_zero: bool) -> Result<Vec<Minimum>> {
+    fn polish(&self, allow_zero: bool) -> Result<Vec<Dip>> {
         let (best, mut minima) = (self.best(allow_zero), Vec::new());
         for dip in self.dips(allow_zero) {
             let here = self.samples[dip];
@@ -202,10 +202,10 @@ impl<'a> Search<'a> {
                     (f64::INFINITY, 2.0)
                 };
                 let value = here.value() - margin * here.noise();
-                minima.push(Minimum { lambda, value });
+                minima.push(Dip { lambda, value });
                 continue;
             }
-            let sampled = Minimum {
+            let sampled = Dip {
                 lambda: here.position.exp(),
                 value: here.value(),
             };
@@ -235,7 +235,7 @@ impl<'a> Search<'a> {
         Ok(minima)
     }
 
-    pub fn minima(mut self, allow_zero: bool) -> Result<Vec<Minimum>> {
+    pub fn minima(mut self, allow_zero: bool) -> Result<Vec<Dip>> {
         check_interrupt()?;
         let spacing = (self.range.1 - self.range.0) / (FIRST_POINTS - 1) as f64;
         let grid = stencil(0.5 * (self.range.0 + self.range.1), (FIRST_POINTS, spacing));
@@ -262,7 +262,7 @@ impl<'a> Search<'a> {
 
     /// The same, given the minima of a guide. If it has a clear winner where it can be trusted,
     /// one batch usually locates the minimum and rules out everything rougher.
-    pub fn follow(mut self, guessed: &[Minimum], guide: &Guide) -> Result<f64> {
+    pub fn follow(mut self, guessed: &[Dip], guide: &Guide) -> Result<f64> {
         let clear = guessed.first().filter(|best| {
             best.lambda > guide.trusted
                 && guessed
@@ -281,7 +281,7 @@ impl<'a> Search<'a> {
         let samples = (self.function)(&lambdas)?;
         let found = match interpolated_minimum(&samples[..near]) {
             _ if guess.lambda.is_infinite() => None,
-            Some((offset, value)) => Some(Minimum {
+            Some((offset, value)) => Some(Dip {
                 lambda: (samples[0].position + offset * NARROW.1).exp(),
                 value,
             }),

@@ -4,15 +4,14 @@
 //! and the slope of rss is the penalty. Both parts are analytic within pi of the real line, so four
 //! close values, which share one pass of the filter, give slopes to about ten digits.
 
-use super::Objective;
+use super::{AtLambda, Objective};
 use crate::error::Result;
-use crate::smoother::Evaluation;
 
 const STEP: f64 = 1.0 / 512.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Local {
-    pub evaluation: Evaluation,
+    pub evaluation: AtLambda,
     /// sum s: the effective degrees of freedom beyond the fixed effects.
     pub penalised_edf: f64,
     curvature: f64,
@@ -26,8 +25,8 @@ impl Local {
         [0.0, -STEP, STEP, 2.0 * STEP].map(|step| lambda * step.exp())
     }
 
-    pub fn new(stencil: &[Evaluation]) -> Self {
-        let changes = |part: fn(&Evaluation) -> f64| {
+    pub fn new(stencil: &[AtLambda]) -> Self {
+        let changes = |part: fn(&AtLambda) -> f64| {
             [1, 2, 3].map(|index| part(&stencil[index]) - part(&stencil[0]))
         };
         let slope = |[down, up, far]: [f64; 3]| (6.0 * up - 2.0 * down - far) / (6.0 * STEP);

@@ -4,18 +4,20 @@
 //! part and rotated responses z, they are rss = sum z^2 / (1 + mu / lambda) and, up to a constant,
 //! the log determinant sum log(1 + mu / lambda).
 
+mod at_lambda;
 mod global;
 mod local;
+pub mod quadrature;
 
+pub use at_lambda::AtLambda;
 pub use local::Local;
 
 use crate::error::Result;
-use crate::smoother::Evaluation;
 use global::{Sample, Search};
 
 pub trait Objective {
     /// Zero and infinity are allowed.
-    fn evaluate(&self, lambdas: &[f64]) -> Result<Vec<Evaluation>>;
+    fn evaluate(&self, lambdas: &[f64]) -> Result<Vec<AtLambda>>;
     /// Outside this range the fit is close to its limit at zero or infinity.
     fn lambda_range(&self) -> (f64, f64);
 }
@@ -40,7 +42,7 @@ pub struct Guide<'a> {
 
 /// Minus twice the restricted likelihood, up to a constant.
 fn reml(objective: &dyn Objective, lambdas: &[f64]) -> Result<Vec<Sample>> {
-    let sample = |(evaluation, lambda): (Evaluation, &f64)| Sample {
+    let sample = |(evaluation, lambda): (AtLambda, &f64)| Sample {
         position: if *lambda > 0.0 {
             *lambda
         } else {

@@ -7,7 +7,7 @@
 //! is O(m^3 + m^2 p + p^2) for m states and p covariates.
 
 use super::lanes::{active, each, Lanes, LogProduct};
-use super::model::{Dynamics, Model, Series};
+use super::model::{Dynamics, Series, StateSpace};
 use super::rotation::{Rotation, Triangle, EMPTY};
 use super::Smoother;
 use nalgebra::DMatrix;
@@ -16,12 +16,12 @@ pub type Square<L, const M: usize> = [[L; M]; M];
 
 /// U above its diagonal, and d.
 #[derive(Clone, Copy)]
-pub struct Information<L, const M: usize> {
+pub struct StateInformation<L, const M: usize> {
     pub unit: Square<L, M>,
     pub weights: [L; M],
 }
 
-impl<L: Lanes, const M: usize> Information<L, M> {
+impl<L: Lanes, const M: usize> StateInformation<L, M> {
     #[inline(always)]
     fn empty(zero: L) -> Self {
         Self {
@@ -41,12 +41,12 @@ pub struct Link<L, const M: usize> {
 }
 
 pub struct Filter<'a, L, const M: usize> {
-    model: &'a Model<'a>,
+    model: &'a StateSpace<'a>,
     size: usize,
     zero: L,
     /// 1 / lambda
     ratio: L,
-    pub information: Information<L, M>,
+    pub information: StateInformation<L, M>,
     /// z, for each column.
     pub targets: Vec<[L; M]>,
     /// The right-hand sides of the last link, for each column.
@@ -78,7 +78,7 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
             size: model.size(),
             zero,
             ratio: one / lambda,
-            information: Information::empty(zero),
+            information: StateInformation::empty(zero),
             targets: vec![[zero; M]; columns],
             offsets: vec![[zero; M]; columns],
             regression: Some(regression),
@@ -106,7 +106,7 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
     #[inline(always)]
     fn absorb(&mut self, mut row: [L; M], mut weight: L) {
         let m = active::<M>(self.size);
-        let Information { unit, weights } = &mut self.information;
+        let StateInformation { unit, weights } = &mut self.information;
         let mut rotations = [Rotation::unset(self.zero); M];
         for j in 0..m {
             rotations[j] = Rotation::by_weight(&mut weights[j], &mut weight, row[j]);

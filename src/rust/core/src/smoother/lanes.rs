@@ -3,6 +3,7 @@
 //! A filter is bound by latency, so the extra lanes are nearly free. Every operation acts on each
 //! lane alone: a result does not depend on its neighbours or on the width of the machine.
 
+use crate::process::MAX_STATES;
 use pulp::Simd;
 use std::ops::{Add, Div, Mul, Sub};
 
@@ -123,14 +124,13 @@ impl<L: Lanes> LogProduct<L> {
 }
 
 /// Work on a state that fits in arrays of length `M`.
-pub trait Kernel {
+pub trait LaneWork {
     type Output;
     fn run<L: Lanes, const M: usize>(self, zero: L) -> Self::Output;
 }
 
 /// Up to this size the state fills its arrays, so that every loop unrolls.
 const UNROLLED: usize = 5;
-pub const MAX_STATES: usize = 16;
 
 /// The number of states, as a constant wherever it can be.
 #[inline(always)]
@@ -182,7 +182,7 @@ pub fn each<const M: usize>(size: usize, mut body: impl FnMut(usize)) {
 
 struct Sized<K, const M: usize>(K);
 
-impl<K: Kernel, const M: usize> pulp::WithSimd for Sized<K, M> {
+impl<K: LaneWork, const M: usize> pulp::WithSimd for Sized<K, M> {
     type Output = K::Output;
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> K::Output {
@@ -191,7 +191,7 @@ impl<K: Kernel, const M: usize> pulp::WithSimd for Sized<K, M> {
 }
 
 /// Runs the kernel with the best instructions of this machine.
-pub fn dispatch<K: Kernel>(size: usize, kernel: K) -> K::Output {
+pub fn dispatch<K: LaneWork>(size: usize, kernel: K) -> K::Output {
     let arch = pulp::Arch::new();
     match size {
         1 => arch.dispatch(Sized::<K, 1>(kernel)),

@@ -10,18 +10,19 @@ mod polynomial;
 mod posterior;
 mod range;
 mod rotation;
-pub mod spline;
+pub mod scatter;
 mod start;
 mod sweep;
 
-pub use lanes::MAX_STATES;
-pub use likelihood::Evaluation;
-pub use model::{Dynamics, Model, Schedule, Series, Step};
+pub use model::{Dynamics, Schedule, Series, StateSpace};
 pub use polynomial::{Polynomial, MAX_ORDER};
-pub use posterior::{Posterior, Query, Spread, Target, Transitions};
+pub use posterior::{Posterior, Spread, StateQuery, Target, Transitions};
 
 use crate::error::{Error, Result};
-use crate::runtime::{self, check_interrupt, require_memory, FEWER_ROWS};
+use crate::numeric::runtime;
+use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_ROWS};
+use crate::process::MAX_STATES;
+use crate::search::AtLambda;
 use crate::search::Objective;
 use lanes::dispatch;
 use nalgebra::DMatrix;
@@ -52,7 +53,7 @@ pub struct Fitted {
 }
 
 pub struct Smoother<'a> {
-    model: Model<'a>,
+    model: StateSpace<'a>,
     starts: Vec<Start>,
     nobs: usize,
     log_weights: f64,
@@ -63,7 +64,7 @@ pub struct Smoother<'a> {
 }
 
 /// The mean of each row.
-impl Probes for Model<'_> {
+impl Probes for StateSpace<'_> {
     fn count(&self) -> usize {
         self.times.len()
     }
@@ -82,7 +83,7 @@ impl Probes for Model<'_> {
 }
 
 impl<'a> Smoother<'a> {
-    pub fn new(model: Model<'a>) -> Result<Self> {
+    pub fn new(model: StateSpace<'a>) -> Result<Self> {
         if model.size() > MAX_STATES {
             return Err(Error::Limit(format!(
                 "The system has {} states, and the limit is {MAX_STATES}.",
@@ -125,11 +126,14 @@ impl<'a> Smoother<'a> {
         positive(lambda, self.range)
     }
 
-    pub fn evaluate(&self, lambdas: &[f64]) -> Result<Vec<Evaluation>> {
+    pub fn evaluate(&self, lambdas: &[f64]) -> Result<Vec<AtLambda>> {
         let lambdas: Vec<f64> = lambdas.iter().map(|&value| self.positive(value)).collect();
         in_groups(self.model.times.len(), &lambdas, |lambdas| {
             let smoother = self;
-            dispatch(self.model.size(), likelihood::Pass { smoother, lambdas })
+            dispatch(
+                self.model.size(),
+                likelihood::LikelihoodPass { smoother, lambdas },
+            )
         })
     }
 
@@ -180,7 +184,7 @@ impl<'a> Smoother<'a> {
 }
 
 impl Objective for Smoother<'_> {
-    fn evaluate(&self, lambdas: &[f64]) -> Result<Vec<Evaluation>> {
+    fn evaluate(&self, lambdas: &[f64]) -> Result<Vec<AtLambda>> {
         Smoother::evaluate(self, lambdas)
     }
 

@@ -3,12 +3,13 @@
 //! A query becomes a row of weight zero. One before the origin is the state at the origin carried
 //! backwards, plus noise that no observation has seen.
 
-use super::model::{Dynamics, Model, Schedule, Series, Step};
+use super::model::{Dynamics, Schedule, Series, StateSpace};
 use super::sweep::Probes;
 use super::Smoother;
 use crate::error::Result;
-use crate::runtime::{check_interrupt, require_memory, FEWER_RESULTS};
-use crate::sort::sort;
+use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_RESULTS};
+use crate::numeric::sort::sort;
+use crate::process::Step;
 use nalgebra::{DMatrix, DVector};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,7 +48,7 @@ impl<'a> Target<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Query<'a> {
+pub struct StateQuery<'a> {
     pub series: usize,
     pub time: f64,
     pub target: Target<'a>,
@@ -84,7 +85,7 @@ struct Early {
 /// The data with the queries among them.
 #[derive(Default)]
 struct Merged<'a> {
-    queries: &'a [Query<'a>],
+    queries: &'a [StateQuery<'a>],
     /// The query and the row of each probe.
     order: Vec<usize>,
     rows: Vec<usize>,
@@ -119,7 +120,7 @@ impl Probes for Merged<'_> {
 
 /// T and Q of the process run from `to` back to `from`.
 fn reversed(
-    model: &Model,
+    model: &StateSpace,
     transitions: &Transitions,
     (from, to): (f64, f64),
 ) -> Result<(DMatrix<f64>, DMatrix<f64>)> {
@@ -134,7 +135,11 @@ fn reversed(
 }
 
 impl<'a> Merged<'a> {
-    fn new(model: &Model, queries: &'a [Query], transitions: &Transitions) -> Result<Self> {
+    fn new(
+        model: &StateSpace,
+        queries: &'a [StateQuery],
+        transitions: &Transitions,
+    ) -> Result<Self> {
         let times: Vec<f64> = queries.iter().map(|query| query.time).collect();
         let mut order: Vec<usize> = sort(&times)?.order.iter().map(|&i| i as usize).collect();
         if model.series.len() > 1 {
@@ -196,7 +201,13 @@ impl<'a> Merged<'a> {
     }
 
     /// The covariance of the unseen noise in two probes, the earlier first, per unit q.
-    fn unseen(&self, model: &Model, transitions: &Transitions, a: usize, b: usize) -> Result<f64> {
+    fn unseen(
+        &self,
+        model: &StateSpace,
+        transitions: &Transitions,
+        a: usize,
+        b: usize,
+    ) -> Result<f64> {
         let (first, second) = (&self.queries[self.order[a]], &self.queries[self.order[b]]);
         let (Some(late), Target::State(g)) = (&self.early[b], first.target) else {
             return Ok(0.0);
@@ -243,7 +254,7 @@ impl Smoother<'_> {
     pub fn posterior(
         &self,
         lambdas: &[f64],
-        queries: &[Query],
+        queries: &[StateQuery],
         spread: Spread,
         transitions: &Transitions,
     ) -> Result<Vec<Posterior>> {
@@ -259,7 +270,7 @@ impl Smoother<'_> {
     pub(crate) fn unit_posterior(
         &self,
         lambdas: &[f64],
-        queries: &[Query],
+        queries: &[StateQuery],
         spread: Spread,
         transitions: &Transitions,
     ) -> Result<Vec<Posterior>> {
@@ -300,7 +311,7 @@ impl Smoother<'_> {
             };
         }
         let smoother = Smoother {
-            model: Model {
+            model: StateSpace {
                 times: &merged.times,
                 weights: &merged.spread_out(self.model.weights),
                 response: &merged.spread_out(self.model.response),

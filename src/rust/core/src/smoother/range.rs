@@ -3,9 +3,9 @@
 //! They bracket, with a wide margin, the variances per unit q that the process noise puts into
 //! contrasts of the weighted rows.
 
-use super::model::{Dynamics, Model};
+use super::model::{Dynamics, StateSpace};
 use super::polynomial::Polynomial;
-use crate::sort::extremes;
+use crate::numeric::sort::extremes;
 
 fn with_margin(least: f64, greatest: f64) -> (f64, f64) {
     if least <= greatest {
@@ -45,7 +45,7 @@ pub fn polynomial_range(polynomial: &Polynomial, times: &[f64], weights: &[f64])
     with_margin(variance(shortest) * lightest, variance(span) * total)
 }
 
-pub fn lambda_range(model: &Model) -> (f64, f64) {
+pub fn lambda_range(model: &StateSpace) -> (f64, f64) {
     if let Dynamics::Polynomial(polynomial) = model.dynamics {
         return polynomial_range(polynomial, model.times, model.weights);
     }

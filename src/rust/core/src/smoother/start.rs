@@ -3,11 +3,11 @@
 //! They span the row space of T, whose rows are h'X(t, origin) over the unknown states. The
 //! likelihood uses an orthonormal basis of that space, so its determinants are pseudo-determinants.
 
-use super::lanes::{active, dispatch, Kernel, Lanes};
-use super::model::{Dynamics, Model, Series};
+use super::lanes::{active, dispatch, LaneWork, Lanes};
+use super::model::{Dynamics, Series, StateSpace};
 use super::rotation::Triangle;
 use crate::error::{Error, Result};
-use crate::runtime::{check_interrupt, interrupted_at};
+use crate::numeric::runtime::{check_interrupt, interrupted_at};
 use nalgebra::{DMatrix, DVector};
 
 /// Relative sizes below this are rounding error.
@@ -24,9 +24,9 @@ pub struct Start {
 }
 
 /// Finds R with R'R = T'T, for all the states.
-struct Design<'a>(&'a Model<'a>, &'a Series);
+struct InitialRoot<'a>(&'a StateSpace<'a>, &'a Series);
 
-impl Kernel for Design<'_> {
+impl LaneWork for InitialRoot<'_> {
     type Output = DMatrix<f64>;
 
     #[inline(always)]
@@ -61,7 +61,7 @@ impl Kernel for Design<'_> {
 
 /// For each state, the length that its column of T has if it is seen at all well. The process
 /// noise relates the units of the states; a state without noise gets zero.
-fn natural_lengths(model: &Model, series: &Series) -> DVector<f64> {
+fn natural_lengths(model: &StateSpace, series: &Series) -> DVector<f64> {
     let m = model.size();
     let (mut noise, mut seen) = (DVector::zeros(m), DVector::<f64>::zeros(m));
     for row in series.rows.clone() {
@@ -91,7 +91,7 @@ impl Start {
         }
     }
 
-    pub fn new(model: &Model, series: &Series) -> Result<Self> {
+    pub fn new(model: &StateSpace, series: &Series) -> Result<Self> {
         let m = model.size();
         let free: Vec<usize> = (0..m).filter(|&j| series.known[j].is_none()).collect();
         let mut start = Self::free(m);
@@ -100,7 +100,7 @@ impl Start {
         if free.is_empty() || matches!(model.dynamics, Dynamics::Polynomial(_)) {
             return Ok(start);
         }
-        let root = dispatch(m, Design(model, series)).select_columns(&free);
+        let root = dispatch(m, InitialRoot(model, series)).select_columns(&free);
         check_interrupt()?;
         if !root.norm().is_finite() {
             return Err(Error::Numerical(

@@ -4,12 +4,12 @@
 //! rerun from there, so the memory does not grow with the rows.
 
 use super::chain::{dot, Chain};
-use super::filter::{Filter, Information};
-use super::lanes::{active, add_scaled, Kernel, Lanes};
+use super::filter::{Filter, StateInformation};
+use super::lanes::{active, add_scaled, LaneWork, Lanes};
 use super::posterior::{Posterior, Spread, Target};
 use super::rotation::Triangle;
 use super::Smoother;
-use crate::runtime::interrupted_at;
+use crate::numeric::runtime::interrupted_at;
 use nalgebra::DMatrix;
 
 pub(super) const BLOCK: usize = 128;
@@ -33,7 +33,7 @@ pub trait Probes: Sync {
 /// g'U'D(z - U x): lambda times the costate, whose product with b is the estimated forcing.
 #[inline(always)]
 fn costate<L: Lanes, const M: usize>(
-    information: &Information<L, M>,
+    information: &StateInformation<L, M>,
     target: &[L; M],
     mean: &[L; M],
     g: &[L],
@@ -103,7 +103,7 @@ impl<L: Lanes> Report<'_, L> {
         &mut self,
         probe: usize,
         chain: &mut Chain<L, M>,
-        informations: &mut Vec<(Information<L, M>, Vec<[L; M]>)>,
+        informations: &mut Vec<(StateInformation<L, M>, Vec<[L; M]>)>,
     ) {
         let (m, zero) = (active::<M>(chain.size), chain.zero);
         let (target, mut g) = (self.probes.target(probe), [zero; M]);
@@ -267,7 +267,7 @@ impl Sweep<'_> {
     }
 }
 
-impl Kernel for Sweep<'_> {
+impl LaneWork for Sweep<'_> {
     type Output = Vec<Posterior>;
 
     #[inline(always)]

@@ -240,14 +240,14 @@ impl WithSimd for Smoothing<'_> {
 }
 
 /// The forward pass over one half.
-pub struct Pass<'a> {
+pub struct HalfPass<'a> {
     pub half: Half<'a>,
     pub response: &'a [f64],
     pub lanes: &'a [Lane],
     pub smooth: bool,
 }
 
-impl WithSimd for Pass<'_> {
+impl WithSimd for HalfPass<'_> {
     type Output = (Vec<State<f64>>, Trail);
 
     #[inline(always)]

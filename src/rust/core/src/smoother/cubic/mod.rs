@@ -9,8 +9,8 @@ mod state;
 pub use state::Meeting;
 
 use crate::error::Result;
-use crate::runtime;
-use half::{Half, Pass, Smoothing, Trail};
+use crate::numeric::runtime;
+use half::{Half, HalfPass, Smoothing, Trail};
 use state::meet;
 
 const THREADED_ROWS: usize = 30_000;
@@ -101,7 +101,7 @@ impl Cubic<'_> {
         smooth: bool,
     ) -> Result<(Vec<Meeting>, [Trail; 2])> {
         let mut halves = self.on_halves([(), ()], |half, ()| {
-            pulp::Arch::new().dispatch(Pass {
+            pulp::Arch::new().dispatch(HalfPass {
                 half,
                 response,
                 lanes,

@@ -1,0 +1,228 @@
+#' Differences between the curves of groups
+#'
+#' The difference of the whole mean between two levels, so that it includes their intercepts and
+#' slopes as well as their splines, with a band that shows where the two differ.
+#'
+#' Each difference spans the values of x at which both levels have data. It is taken within each
+#' level of any other factor that changes the curve's shape, and other variables are held at typical
+#' values, as in [plot.mixspline()]. The intervals are those of [predict.mixspline()]. A
+#' simultaneous band holds for all the rows of the result at once, so it allows for the number of
+#' pairs.
+#'
+#' @param fit A fit from [mixspline()].
+#' @param between The name of a factor, for all pairs of its levels; two or more of its levels; or
+#'   both, as in `list(g = c("a", "b"))`. The factor may be the grouping of a random term. By
+#'   default, the only factor that changes the curve's shape.
+#' @param deriv The order of the derivative: 1 compares slopes.
+#' @param interval `"simultaneous"` or `"confidence"`, which is pointwise.
+#' @param level Its coverage.
+#' @param wrt The variable along which to compare, if the model has curves in several. By default,
+#'   the first whose curve depends on the factor.
+#' @param at A list of values for x, or at which to hold other variables.
+#' @param x The result of `curve_difference()`.
+#' @param ... For `plot()`, graphical arguments. Otherwise it must be empty.
+#' @return A data frame with the `contrast`, such as `"a - b"`, the value of x under its own name,
+#'   the `estimate`, its `std.error` given the smoothing parameters, `lower` and `upper`, and any
+#'   other factors. `plot()` draws it.
+#' @examples
+#' fit <- mixspline(weight ~ Diet * spl(Time) + (Time | Chick), ChickWeight)
+#' gain <- curve_difference(fit, list(Diet = c(3, 1)))
+#' head(gain)
+#' plot(gain)
+#' plot(curve_difference(fit, "Diet", deriv = 1))
+#' @export
+curve_difference <- function(fit, between = NULL, deriv = 0,
+                             interval = c("simultaneous", "confidence"), level = 0.95,
+                             wrt = NULL, at = NULL, ...) {
+  check_dots_empty("curve_difference()", ...)
+  if (inherits(check_fit(fit), "odespline")) {
+    abort("`curve_difference()` compares groups in `mixspline()`, not differential equations.")
+  }
+  deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
+  interval <- check_choice(interval, "interval", c("simultaneous", "confidence"))
+  check_level(level)
+  fit <- with_free_columns(fit)
+  at <- check_held(at, model_inputs(fit$design))
+  axes <- curve_axes(fit, wrt)
+  between <- compared_levels(fit, between, axes)
+  shaped <- vapply(axes, function(axis) between$name %in% moderators(fit$design, axis), NA)
+  axis <- axes[[which.max(shaped)]]
+  groups <- union(between$name, setdiff(default_groups(fit, axis, FALSE), names(at)))
+  scene <- curve_scene(fit, axis, groups, at[names(at) != between$name], deriv)
+  pairs <- compared_cells(scene, between)
+  pieces <- shared_grids(scene, pairs, at[[axis]])
+  frames <- lapply(pairs[c("first", "second")], function(cells) {
+    rows_along(scene, frame_rows(scene$cells, cells), pieces)
+  })
+  sides <- lapply(frames, query_rows, fit = fit, deriv, if (deriv > 0L) axis, scene$re_form)
+  sources <- list(new_source(fit, subtracted_rows(sides$first, sides$second)))
+  result <- checked_posterior(sources, "variance")
+  band <- with_limits(result, sources, interval, level)
+  values <- list(
+    estimate = result$mean, std.error = sqrt(result$variance),
+    lower = unname(band[, "lwr"]), upper = unname(band[, "upr"])
+  )
+  place <- match(seq_along(sides$first$names), sides$first$complete)
+  contrast <- rep(factor(pairs$label, unique(pairs$label)), lengths(pieces))
+  table <- c(
+    list(contrast = contrast), frames$first[axis], lapply(values, `[`, place),
+    frames$first[pairs$within]
+  )
+  # The user's names give way to ours.
+  ours <- c(1L, 2L + seq_along(values))
+  names(table)[-ours] <- make.unique(c(names(table)[ours], names(table)[-ours]))[-seq_along(ours)]
+  structure(
+    list2DF(table),
+    label = derivative_label(fit$design$response, deriv),
+    class = c("mixspline_difference", "data.frame")
+  )
+}
+
+# The variables along which a fit has a curve, or the one that `wrt` names.
+curve_axes <- function(fit, wrt) {
+  axes <- axis_variables(fit)
+  if (length(axes) == 0L) {
+    abort("The model has no curve or numeric variable.")
+  }
+  if (!is.null(wrt) && !(is.character(wrt) && length(wrt) == 1L && wrt %in% axes)) {
+    abort("`wrt` must name one variable of a curve: ", code(axes), ".")
+  }
+  wrt %||% axes
+}
+
+# A scene of R/predict-scene.R, with a cell for each curve and the `ranges` of its data.
+curve_scene <- function(fit, axis, by, at, deriv) {
+  known <- model_inputs(fit$design)
+  scene <- new_scene(fit, axis, list(
+    by = check_names(by, "by", known), at = check_held(at, known), panels = FALSE, deriv = deriv,
+    included = included_terms(fit$design, NULL), alone = FALSE, interval = "none"
+  ))
+  x <- as.double(scene$frame[[axis]])
+  scene$ranges <- if (length(scene$groups) > 0L) {
+    unname(lapply(split(x, scene$cell), range))
+  } else {
+    list(range(x))
+  }
+  scene
+}
+
+# The `name` of the factor, and the `levels` to compare, as text.
+compared_levels <- function(fit, between, axes) {
+  factors <- Filter(
+    function(input) is_grouping_input(fit, input), setdiff(model_inputs(fit$design), axes)
+  )
+  if (length(factors) == 0L) {
+    abort("The model has no groups to compare. Write them as in `y ~ g * spl(x)`.")
+  }
+  seen <- lapply(active_frame(fit$model)[factors], function(column) {
+    as.character(sort(unique(column)))
+  })
+  shaping <- intersect(factors, unlist(lapply(axes, moderators, design = fit$design)))
+  asked <- read_between(between, seen)
+  name <- if (length(asked$name) > 1L) intersect(asked$name, shaping) else asked$name
+  if (length(name) != 1L) {
+    abort(
+      "`between` must name one factor of the model (", code(factors), "), or levels of one, as in ",
+      "`list(", factors[[1L]], " = c(\"a\", \"b\"))`."
+    )
+  }
+  levels <- unique(asked$levels %||% seen[[name]])
+  if (length(levels) < 2L || !all(levels %in% seen[[name]])) {
+    abort(
+      "`between` needs two or more of the levels of ", code(name), ": ", code(seen[[name]]), "."
+    )
+  }
+  list(name = name, levels = levels)
+}
+
+# The factors that `between` could mean, of those whose levels are `seen`, and any `levels` given.
+read_between <- function(between, seen) {
+  if (inherits(between, "formula")) between <- all.vars(between)
+  if (is.list(between)) {
+    name <- if (length(between) == 1L) intersect(names(between), names(seen))
+    return(list(name = name, levels = as.character(unlist(lapply(between, as.character)))))
+  }
+  if (is.atomic(between) && length(between) > 1L) {
+    levels <- as.character(between)
+    return(list(name = names(Filter(function(own) all(levels %in% own), seen)), levels = levels))
+  }
+  if (is.null(between)) between <- names(seen)
+  list(name = if (is.character(between)) intersect(between, names(seen)))
+}
+
+max_differences <- 2000L
+
+# The `first` and `second` cell and the `label` of each difference, and the factors that they are
+# taken `within`. A factor in which the compared one is nested changes along with it.
+compared_cells <- function(scene, between) {
+  cells <- scene$cells
+  count <- function(names) max(combinations(cells[names]))
+  within <- Filter(function(name) count(c(name, between$name)) > count(between$name), scene$groups)
+  level <- match(as.character(cells[[between$name]]), between$levels)
+  kept <- order(level, na.last = NA)
+  strata <- Filter(
+    function(stratum) length(stratum) > 1L, split(kept, combinations(cells[within])[kept])
+  )
+  total <- sum(choose(lengths(strata), 2L))
+  if (total == 0) {
+    abort("These levels of ", code(between$name), " never occur with the same ", code(within), ".")
+  }
+  if (total > max_differences) {
+    abort(
+      code(between$name), " has ", total, " pairs of curves, but the limit is ", max_differences,
+      ". Name some levels in `between`.",
+      class = "limit"
+    )
+  }
+  pairs <- do.call(cbind, lapply(strata, utils::combn, 2L))
+  names <- between$levels[level]
+  list(
+    first = pairs[1L, ], second = pairs[2L, ], within = within,
+    label = paste(names[pairs[1L, ]], "-", names[pairs[2L, ]])
+  )
+}
+
+# For each pair, the `given` values of x, or a grid where both have data, or else where either has.
+shared_grids <- function(scene, pairs, given) {
+  if (!is.null(given)) {
+    given <- like_fitted(given, scene$frame[[scene$axis]], scene$axis)
+    return(rep(list(check_variable(given, scene$axis)), length(pairs$first)))
+  }
+  count <- min(max(100, ceiling(6 * scene$fit$edf / nrow(scene$cells))), 1000)
+  Map(function(a, b) {
+    ends <- c(max(a[[1L]], b[[1L]]), min(a[[2L]], b[[2L]]))
+    if (ends[[1L]] >= ends[[2L]]) ends <- range(a, b)
+    seq(ends[[1L]], ends[[2L]], length.out = count)
+  }, scene$ranges[pairs$first], scene$ranges[pairs$second])
+}
+
+# The query for the first rows less the second.
+subtracted_rows <- function(first, second) {
+  first$pieces <- c(first$pieces, lapply(second$pieces, function(piece) {
+    piece$scale <- -(piece$scale %||% rep(1, piece$nrows))
+    piece
+  }))
+  if (!is.null(first[["offset"]])) first$offset <- first$offset - second$offset
+  first
+}
+
+#' @rdname curve_difference
+#' @export
+plot.mixspline_difference <- function(x, ...) {
+  draw_views(difference_views(x), ...)
+}
+
+difference_views <- function(table) {
+  if (!all(c("contrast", "estimate", "lower", "upper") %in% names(table)) || ncol(table) < 6L) {
+    abort("This table has lost columns. Plot the result of `curve_difference()` itself.")
+  }
+  panel <- do.call(paste, c(unname(table[-(2:6)]), sep = ", "))
+  list(difference = list(
+    curve = data.frame(
+      x = table[[2L]], fit = table$estimate, lwr = table$lower, upr = table$upper,
+      panel = factor(panel, unique(panel))
+    ),
+    xlab = names(table)[[2L]], ylab = paste(c("Difference", attr(table, "label")), collapse = ": "),
+    reference = 0
+  ))
+}

@@ -1,0 +1,96 @@
+//! The selected inverse of `R1'R1`, in square-root form.
+//!
+//! On the columns of a front the inverse is `F F'`. Going from the root to the leaves,
+//!
+//! ```text
+//! F = [ R11^-1   -R11^-1 R12 G ]
+//!     [   0            G       ]
+//! ```
+//!
+//! where `G` is the separator's rows of the parent's `F`. This is Takahashi's recurrence without
+//! the squaring that ruins it for high-order penalties. It costs about one factorisation.
+
+use super::front::Accumulator;
+use super::panel::Panel;
+use super::structure::Structure;
+use super::triangular::Triangular;
+use crate::error::Result;
+use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
+
+impl Triangular {
+    /// Calls `visit` with each front and its `F`. The row of the last column, `y`, is zero.
+    pub fn visit_inverse(
+        &self,
+        structure: &Structure,
+        mut visit: impl FnMut(usize, &Panel),
+    ) -> Result<()> {
+        require_memory(&[(1, structure.bytes(0))], FEWER_EFFECTS)?;
+        let fronts = &structure.fronts;
+        let mut children = vec![0_usize; fronts.len()];
+        fronts
+            .iter()
+            .filter_map(|front| front.parent)
+            .for_each(|parent| children[parent] += 1);
+        let mut roots: Vec<Option<Panel>> = vec![None; fronts.len()];
+        let (mut spare, mut known) = (Vec::<Panel>::new(), Vec::new());
+        let (mut narrowed, orphan) = (Accumulator::default(), Panel::new(0));
+        for (index, front) in fronts.iter().enumerate().rev() {
+            if index % 256 == 255 || front.columns.len() > 100 {
+                check_interrupt()?;
+            }
+            let (pivots, separator) = (front.pivots, front.in_parent.len());
+            let above = front.parent.and_then(|parent| roots[parent].as_ref());
+            let above = above.unwrap_or(&orphan);
+            let mut root = spare.pop().unwrap_or_default();
+            if above.width() > 2 * separator + 4 {
+                // Only G G' matters, so replace G by a square matrix.
+                narrowed.reset(separator);
+                for column in 0..above.width() {
+                    for (value, &row) in narrowed.push(0).iter_mut().zip(&front.in_parent) {
+                        *value = above.row(row)[column];
+                    }
+                }
+                let transposed = narrowed.finish();
+                transposed.triangularise();
+                root.reset(pivots + transposed.nrows());
+                root.grow(pivots + separator);
+                for row in 0..separator {
+                    let target = &mut root.row_mut(pivots + row)[pivots..];
+                    (0..target.len()).for_each(|j| target[j] = transposed.row(j)[row]);
+                }
+            } else {
+                root.reset(pivots + above.width());
+                root.grow(pivots + separator);
+                for (row, &source) in front.in_parent.iter().enumerate() {
+                    root.row_mut(pivots + row)[pivots..].copy_from_slice(above.row(source));
+                }
+            }
+            for (i, row) in self.rows(structure, index).enumerate().rev() {
+                if i % 64 == 63 {
+                    check_interrupt()?;
+                }
+                if front.columns[i] + 1 < structure.ncols() {
+                    root.combine(i + 1, &row[i + 1..], &mut known);
+                    known[i] = -1.0;
+                    let scale = -1.0 / row[i];
+                    for (target, value) in root.row_mut(i).iter_mut().zip(&known) {
+                        *target = scale * value;
+                    }
+                }
+            }
+            visit(index, &root);
+            if children[index] > 0 {
+                roots[index] = Some(root);
+            } else {
+                spare.push(root);
+            }
+            if let Some(parent) = front.parent {
+                children[parent] -= 1;
+                if children[parent] == 0 {
+                    spare.extend(roots[parent].take());
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,358 @@
+//! The symbolic phase: an order for the columns, and the tree of dense fronts that it implies.
+//!
+//! Columns come in nodes, runs that stay together. The last two nodes stay last.
+
+use crate::error::{Error, Result};
+use crate::linalg::sparse::SparseRows;
+use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
+use std::ops::Range;
+
+/// Limits on a factorisation: stored entries (2 GB), and the width of one dense front.
+pub const MAX_ENTRIES: usize = 250_000_000;
+const MAX_WIDTH: usize = 8_000;
+
+/// Sets of columns, each of which some row may fill.
+#[derive(Default, Clone)]
+pub struct Cliques {
+    ends: Vec<usize>,
+    members: Vec<usize>,
+}
+
+impl Cliques {
+    pub fn push(&mut self, members: impl IntoIterator<Item = usize>) {
+        self.members.extend(members);
+        self.ends.push(self.members.len());
+    }
+
+    /// Makes room for `count` more cliques of `size` members.
+    pub fn reserve(&mut self, count: usize, size: usize) -> Result<()> {
+        let held = self.members.len() + self.ends.len();
+        require_memory(&[(count, 8 * size + 8), (held, 8)], FEWER_EFFECTS)?;
+        self.members.reserve_exact(count * size);
+        self.ends.reserve_exact(count);
+        Ok(())
+    }
+
+    fn get(&self, clique: usize) -> &[usize] {
+        let start = clique.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.members[start..self.ends[clique]]
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &[usize]> {
+        (0..self.ends.len()).map(|clique| self.get(clique))
+    }
+
+    /// For each of `count` keys, the indices that `entries` pairs with it.
+    fn grouped(count: usize, entries: impl Iterator<Item = (usize, usize)> + Clone) -> Self {
+        let mut ends = vec![0; count];
+        entries.clone().for_each(|(key, _)| ends[key] += 1);
+        let mut total = 0;
+        for end in &mut ends {
+            total += std::mem::replace(end, total);
+        }
+        let mut members = vec![0; total];
+        for (key, index) in entries {
+            members[ends[key]] = index;
+            ends[key] += 1;
+        }
+        Self { ends, members }
+    }
+}
+
+pub struct Front {
+    /// In order of elimination: the pivots, then the separator.
+    pub columns: Vec<usize>,
+    pub pivots: usize,
+    pub parent: Option<usize>,
+    /// Where the separator stands among the parent's columns.
+    pub in_parent: Vec<usize>,
+}
+
+pub struct Structure {
+    /// Children come before their parents.
+    pub fronts: Vec<Front>,
+    /// Runs of fronts, from the first on, that meet only in the fronts after the last run.
+    pub branches: Vec<Range<usize>>,
+    /// For each column, its place in the order of elimination and the front that eliminates it.
+    pub position: Vec<usize>,
+    pub front_of: Vec<usize>,
+}
+
+pub fn too_large() -> Error {
+    Error::Limit(
+        "The model is too large: its equations would need over 2 GB, or a dense block of over \
+         8,000 effects. Give the curves fewer `knots`, or use fewer levels in crossed terms."
+            .into(),
+    )
+}
+
+/// Approximate minimum degree on all nodes but the last two.
+fn minimum_degree(count: usize, cliques: &Cliques) -> Result<Vec<usize>> {
+    let free = count - 2;
+    let memberships = (0..cliques.ends.len())
+        .flat_map(|clique| cliques.get(clique).iter().map(move |&node| (node, clique)));
+    let cliques_of = Cliques::grouped(count, memberships);
+    let (mut starts, mut neighbours) = (vec![0], Vec::new());
+    let mut seen = vec![usize::MAX; count];
+    for node in 0..free {
+        // The ordering takes the pattern of A + A', so one triangle is enough.
+        seen[node] = node;
+        neighbours.push(node);
+        for &clique in cliques_of.get(node) {
+            for &other in cliques.get(clique) {
+                if other > node && other < free && seen[other] != node {
+                    seen[other] = node;
+                    neighbours.push(other);
+                }
+            }
+        }
+        neighbours[starts[node]..].sort_unstable();
+        starts.push(neighbours.len());
+        if neighbours.len() > MAX_ENTRIES / 8 {
+            return Err(too_large());
+        }
+        if neighbours.len() + count > neighbours.capacity() {
+            check_interrupt()?;
+            require_memory(&[(neighbours.len() + count, 16)], FEWER_EFFECTS)?;
+            neighbours.reserve(count);
+        }
+    }
+    require_memory(&[(neighbours.len(), 32), (count, 120)], FEWER_EFFECTS)?;
+    let (mut order, _, _) = amd::order(free, &starts, &neighbours, &amd::Control::default())
+        .map_err(|_| too_large())?;
+    order.extend(free..count);
+    Ok(order)
+}
+
+/// A front in the making, in places of nodes: pivots `first..end`.
+struct Supernode {
+    first: usize,
+    end: usize,
+    separator: Vec<usize>,
+    pivot_columns: usize,
+    separator_columns: usize,
+    zeros: usize,
+}
+
+/// Symbolic elimination. A node joins the front before it if that stores few extra zeros.
+fn supernodes(sizes: &[usize], cliques: &Cliques) -> Result<Vec<Supernode>> {
+    let count = sizes.len();
+    let starts = (0..cliques.ends.len())
+        .filter_map(|clique| Some((*cliques.get(clique).iter().min()?, clique)));
+    let starting_at = Cliques::grouped(count, starts);
+    let mut children: Vec<Vec<usize>> = vec![Vec::new(); count];
+    let (mut fronts, mut seen) = (Vec::<Supernode>::new(), vec![usize::MAX; count]);
+    let (mut entries, mut covered) = (0, 0);
+    for place in 0..count {
+        let waiting = std::mem::take(&mut children[place]);
+        let inherited = waiting.iter().map(|&child| &fronts[child].separator[..]);
+        let own = starting_at.get(place).iter().map(|&c| cliques.get(c));
+        let mut separator = Vec::new();
+        for &other in inherited.chain(own).flatten() {
+            if other > place && std::mem::replace(&mut seen[other], place) != place {
+                separator.push(other);
+            }
+        }
+        separator.sort_unstable();
+        let separator_columns: usize = separator.iter().map(|&other| sizes[other]).sum();
+        let width = sizes[place] + separator_columns;
+        entries += sizes[place] * width;
+        if entries > MAX_ENTRIES || width > MAX_WIDTH {
+            return Err(too_large());
+        }
+        let mut front = Supernode {
+            first: place,
+            end: place + 1,
+            separator,
+            pivot_columns: sizes[place],
+            separator_columns,
+            zeros: 0,
+        };
+        if let Some(last) = fronts
+            .last()
+            .filter(|_| waiting.contains(&(fronts.len() - 1)))
+        {
+            let zeros = last.zeros + last.pivot_columns * (width - last.separator_columns);
+            if zeros <= 48 + last.pivot_columns * width / 4 {
+                front.first = last.first;
+                front.pivot_columns += last.pivot_columns;
+                front.zeros = zeros;
+                fronts.pop();
+            }
+        }
+        if let Some(&next) = front.separator.first() {
+            children[next].push(fronts.len());
+        }
+        fronts.push(front);
+        if place % 1024 == 1023 {
+            check_interrupt()?;
+        }
+        // The separators, and the lists of columns that are made from them.
+        if entries > covered {
+            require_memory(&[(entries, 16)], FEWER_EFFECTS)?;
+            covered = entries + entries / 4;
+        }
+    }
+    Ok(fronts)
+}
+
+impl Structure {
+    /// `sizes` gives the columns of each node. Without `reorder` their order is kept.
+    pub fn analyse(sizes: &[usize], cliques: &Cliques, reorder: bool) -> Result<Self> {
+        let needs = [(cliques.members.len(), 24), (sizes.len(), 400)];
+        require_memory(&needs, FEWER_EFFECTS)?;
+        let (mut node_of, mut starts) = (Vec::new(), Vec::new());
+        for (node, &size) in sizes.iter().enumerate() {
+            starts.push(node_of.len());
+            node_of.resize(node_of.len() + size, node);
+        }
+        let (mut nodes, mut seen) = (Cliques::default(), vec![usize::MAX; sizes.len()]);
+        for (index, clique) in cliques.iter().enumerate() {
+            let members = clique.iter().map(|&column| node_of[column]);
+            nodes.push(members.filter(|&node| std::mem::replace(&mut seen[node], index) != index));
+        }
+        let mut order: Vec<usize> = (0..sizes.len()).collect();
+        if reorder && sizes.len() > 3 {
+            order = minimum_degree(sizes.len(), &nodes)?;
+            (0..order.len()).for_each(|place| seen[order[place]] = place);
+            nodes
+                .members
+                .iter_mut()
+                .for_each(|node| *node = seen[*node]);
+        }
+        let ordered_sizes: Vec<usize> = order.iter().map(|&node| sizes[node]).collect();
+        let columns_at =
+            |place: usize| starts[order[place]]..starts[order[place]] + ordered_sizes[place];
+
+        let mut structure = Self {
+            fronts: Vec::new(),
+            branches: Vec::new(),
+            position: vec![0; node_of.len()],
+            front_of: vec![0; node_of.len()],
+        };
+        let mut position = 0;
+        for (index, supernode) in supernodes(&ordered_sizes, &nodes)?.into_iter().enumerate() {
+            let places = (supernode.first..supernode.end).chain(supernode.separator);
+            let mut columns =
+                Vec::with_capacity(supernode.pivot_columns + supernode.separator_columns);
+            columns.extend(places.flat_map(columns_at));
+            for &column in &columns[..supernode.pivot_columns] {
+                (structure.position[column], structure.front_of[column]) = (position, index);
+                position += 1;
+            }
+            structure.fronts.push(Front {
+                columns,
+                pivots: supernode.pivot_columns,
+                parent: None,
+                in_parent: Vec::new(),
+            });
+        }
+        for index in 0..structure.fronts.len() {
+            let front = &structure.fronts[index];
+            let separator = &front.columns[front.pivots..];
+            if let Some(parent) = structure.front_for(separator) {
+                let in_parent = separator
+                    .iter()
+                    .map(|&j| structure.place_in(parent, j))
+                    .collect();
+                structure.fronts[index].parent = Some(parent);
+                structure.fronts[index].in_parent = in_parent;
+            }
+        }
+        structure.branches = structure.branch_out();
+        Ok(structure)
+    }
+
+    /// Splits what comes before the first front with many children, if that is worth threads.
+    fn branch_out(&self) -> Vec<Range<usize>> {
+        let mut children = vec![0; self.fronts.len()];
+        self.fronts
+            .iter()
+            .filter_map(|front| front.parent)
+            .for_each(|parent| children[parent] += 1);
+        let trunk = children.iter().position(|&count| count >= 100).unwrap_or(0);
+        let costs: Vec<f64> = self.fronts[..trunk]
+            .iter()
+            .map(|front| self.cost_of(front))
+            .collect();
+        let share = (costs.iter().sum::<f64>() / 6.0).max(1e6);
+        let (mut branches, mut start, mut load, mut reach) = (Vec::new(), 0, 0.0, 0);
+        for (index, (front, cost)) in self.fronts.iter().zip(costs).enumerate() {
+            reach = reach.max(front.parent.filter(|&parent| parent < trunk).unwrap_or(0));
+            load += cost;
+            if reach <= index && (load >= share || index + 1 == trunk) {
+                branches.push(start..index + 1);
+                (start, load) = (index + 1, 0.0);
+            }
+        }
+        // Each branch fills a front of the trunk of its own, which must be cheap to merge.
+        let narrow = self.fronts[trunk..]
+            .iter()
+            .all(|front| front.columns.len() <= 200);
+        branches.truncate(if narrow && branches.len() > 1 {
+            usize::MAX
+        } else {
+            0
+        });
+        branches
+    }
+
+    /// The front that takes a row on the columns of a clique.
+    pub fn front_for(&self, columns: &[usize]) -> Option<usize> {
+        let first = columns
+            .iter()
+            .min_by_key(|&&column| self.position[column])?;
+        Some(self.front_of[*first])
+    }
+
+    fn place_in(&self, front: usize, column: usize) -> usize {
+        let order = &self.fronts[front].columns;
+        order.partition_point(|&other| self.position[other] < self.position[column])
+    }
+
+    /// For each front, the rows that it takes, in its own columns.
+    pub fn distribute(&self, rows: &SparseRows) -> Vec<SparseRows> {
+        let mut local: Vec<_> = self
+            .fronts
+            .iter()
+            .map(|f| SparseRows::new(f.columns.len()))
+            .collect();
+        let mut entries = Vec::new();
+        for row in 0..rows.nrows() {
+            if let Some(front) = self.front_for(rows.columns(row)) {
+                entries.extend(
+                    rows.row(row)
+                        .map(|(j, value)| (self.place_in(front, j), value)),
+                );
+                entries.sort_unstable_by_key(|entry| entry.0);
+                local[front].push_row(entries.drain(..));
+            }
+        }
+        local
+    }
+
+    pub fn ncols(&self) -> usize {
+        self.position.len()
+    }
+
+    /// The bytes in `count` factors, and in the dense blocks that make or invert one.
+    pub fn bytes(&self, count: usize) -> usize {
+        let widths = self.fronts.iter().map(|front| front.columns.len());
+        let entries = self.fronts.iter().zip(widths.clone());
+        let entries: usize = entries.map(|(front, width)| front.pivots * width).sum();
+        8 * count * entries + 48 * widths.max().unwrap_or(0).pow(2)
+    }
+
+    /// Roughly the multiplications in one factorisation.
+    pub fn cost(&self) -> f64 {
+        self.fronts.iter().map(|front| self.cost_of(front)).sum()
+    }
+
+    fn cost_of(&self, front: &Front) -> f64 {
+        let parent = front
+            .parent
+            .map_or(0, |parent| self.fronts[parent].columns.len());
+        let width = front.columns.len().max(parent.min(100)) as f64;
+        2.0 * front.pivots as f64 * width * width + 500.0
+    }
+}

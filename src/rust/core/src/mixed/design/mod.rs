@@ -1,0 +1,10 @@
+//! The rows of the model in raw columns, and their compression. Only this stage depends on n.
+
+pub mod chunk;
+pub mod columns;
+pub mod compress;
+pub mod forms;
+pub mod layout;
+pub mod residual;
+pub mod rows;
+pub mod spec;

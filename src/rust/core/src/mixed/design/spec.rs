@@ -1,0 +1,110 @@
+//! A mixed model as the formula describes it. Indices count from zero, except in `Frame::groups`.
+
+use crate::spline::curve::Curve;
+
+/// The numeric variables and grouping factors of some rows.
+#[derive(Clone)]
+pub struct Frame<'a> {
+    pub nrows: usize,
+    pub variables: Vec<&'a [f64]>,
+    /// Levels counted from one, as R stores a factor.
+    pub groups: Vec<&'a [i32]>,
+}
+
+/// One factor in a product that makes a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Symbol {
+    Variable(usize),
+    /// One of the unpenalised functions of a curve.
+    Unpenalised {
+        curve: usize,
+        index: usize,
+    },
+}
+
+/// A column of `X`: the product of `symbols` and a contrast among the levels of `group`.
+pub struct FixedColumn {
+    pub group: Option<usize>,
+    /// (level, value) where the contrast is non-zero; `[(0, 1.0)]` without a group.
+    pub contrast: Vec<(usize, f64)>,
+    pub symbols: Vec<Symbol>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Smoothness {
+    Estimated,
+    /// Zero makes the penalised coefficients fixed effects.
+    Lambda(f64),
+    /// Effective degrees of freedom of each curve, its unpenalised part included.
+    Df(f64),
+}
+
+/// The penalised part of a curve, or of one curve for each level of `group`.
+pub struct CurveTerm {
+    pub label: String,
+    pub curve: usize,
+    pub group: Option<usize>,
+    /// A variable that multiplies the curve.
+    pub by: Option<usize>,
+    /// One value for all levels, which then share a variance, or one for each.
+    pub smoothness: Vec<Smoothness>,
+    /// Whether the unpenalised part is random. Otherwise the fixed effects must hold it.
+    pub random: bool,
+}
+
+pub enum Term {
+    Curve(CurveTerm),
+    /// Effects for each level of `group` with unstructured covariance; each column is a product.
+    Effects {
+        group: usize,
+        columns: Vec<Vec<Symbol>>,
+    },
+}
+
+/// First-order autoregression: the correlation of a row with the one before it is `phi^lag`.
+pub struct Autoregression<'a> {
+    /// The rows, series by series, in order of time.
+    pub order: Vec<u32>,
+    /// The row before each in its series; the first row of a series names itself.
+    pub previous: Vec<u32>,
+    /// For each row, the time since the one before; zero starts a series.
+    pub lag: &'a [f64],
+    /// Whether lags are whole numbers, so that `phi` may be negative.
+    pub regular: bool,
+}
+
+impl<'a> Autoregression<'a> {
+    pub fn new(order: Vec<u32>, lag: &'a [f64], regular: bool) -> Self {
+        let mut previous: Vec<u32> = (0..order.len() as u32).collect();
+        for pair in order.windows(2).filter(|pair| lag[pair[1] as usize] > 0.0) {
+            previous[pair[1] as usize] = pair[0];
+        }
+        Self {
+            order,
+            previous,
+            lag,
+            regular,
+        }
+    }
+}
+
+pub struct Spec<'a> {
+    pub frame: Frame<'a>,
+    /// The number of levels of each group. Levels need not have data.
+    pub levels: Vec<usize>,
+    /// Each curve with the variable that is its argument.
+    pub curves: Vec<(Curve, usize)>,
+    pub fixed: Vec<FixedColumn>,
+    pub terms: Vec<Term>,
+    /// Positive precisions.
+    pub weights: Option<&'a [f64]>,
+    pub autoregression: Option<Autoregression<'a>>,
+    /// The group whose levels each have a residual variance.
+    pub variance_group: Option<usize>,
+}
+
+impl Spec<'_> {
+    pub fn levels_of(&self, group: Option<usize>) -> usize {
+        group.map_or(1, |group| self.levels[group])
+    }
+}

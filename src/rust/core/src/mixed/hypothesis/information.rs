@@ -1,0 +1,185 @@
+//! The expected information of the variance parameters, as `tr(P V_i P V_j)` with `V_i = dV`.
+//!
+//! `V` is linear in the variances of random effects, so this is minus the derivative along `V_j`
+//! of `tr(P V_i)`, which a selected inverse gives exactly. Each parameter thus costs two
+//! factorisations. The differences are one-sided, which serves a zero variance too, and good to
+//! about seven digits.
+
+use crate::error::{Error, Result};
+use crate::mixed::design::spec::Smoothness;
+use crate::mixed::likelihood::derivatives::lower_triangle;
+use crate::mixed::likelihood::equations::{Equations, Evaluation, Parameters};
+use nalgebra::{DMatrix, DVector};
+
+/// The relative change of `V` in a step.
+const STEP: f64 = 2e-4;
+/// (steps, weight) of the second-order forward difference.
+const STENCIL: [(f64, f64); 3] = [(0.0, -1.5), (1.0, 2.0), (2.0, -0.5)];
+/// Stand-ins for a zero standard deviation, relative to its balance, that leave `V` as it is.
+const NEGLIGIBLE_SCALE: f64 = 1e-40;
+const NEGLIGIBLE_FACTOR: f64 = 1e-4;
+/// A variance that can reach no more degrees of freedom than this is aliased with fixed effects.
+const ALIASED: f64 = 1e-9;
+
+/// A way in which `V` can change, of the size that makes the change about as large as `V`.
+pub enum Direction {
+    /// Adds to the square of a scale.
+    Scale { index: usize, size: f64 },
+    /// Adds `v v'` to the covariance of an unstructured term.
+    Factor { index: usize, v: DVector<f64> },
+    /// Adds one to a residual parameter.
+    Residual(usize),
+}
+
+/// The lower-triangular root of `factor factor' + extra extra'`.
+fn widened(factor: &DMatrix<f64>, extra: &DMatrix<f64>) -> DMatrix<f64> {
+    let size = factor.nrows();
+    let mut stacked = factor.transpose().insert_rows(size, extra.ncols(), 0.0);
+    stacked.rows_mut(size, extra.ncols()).tr_copy_from(extra);
+    stacked.qr().r().transpose()
+}
+
+impl Direction {
+    fn moved(&self, from: &Parameters, step: f64) -> Parameters {
+        let mut to = from.clone();
+        match self {
+            Self::Scale { index, size } => {
+                to.scales[*index] = from.scales[*index].hypot((step * size).sqrt());
+            }
+            Self::Factor { index, v } => {
+                let extra = DMatrix::from_column_slice(v.len(), 1, v.as_slice()) * step.sqrt();
+                to.factors[*index] = widened(&from.factors[*index], &extra);
+            }
+            Self::Residual(index) => to.residual[*index] += step,
+        }
+        to
+    }
+}
+
+/// `tr(P Z G Z')` for each scale, and the sum of `Z' P Z` over the levels of each factor.
+struct Scores {
+    scales: Vec<f64>,
+    factors: Vec<DMatrix<f64>>,
+}
+
+impl Scores {
+    fn along(&self, directions: &[Direction]) -> DVector<f64> {
+        let one = |direction: &Direction| match direction {
+            Direction::Scale { index, size } => size * self.scales[*index],
+            Direction::Factor { index, v } => v.dot(&(&self.factors[*index] * v)),
+            Direction::Residual(_) => 0.0,
+        };
+        DVector::from_iterator(directions.len(), directions.iter().map(one))
+    }
+}
+
+pub struct ExpectedInformation {
+    /// The estimates, with every zero variance made positive but negligible.
+    pub at: Evaluation,
+    /// The random effects' first. A given smoothness is known, and has none.
+    pub directions: Vec<Direction>,
+    /// With one more coordinate, the first, along `V` itself.
+    pub matrix: DMatrix<f64>,
+}
+
+impl Equations<'_> {
+    fn scores(&self, at: &Evaluation) -> Result<Scores> {
+        let (traces, parameters) = (self.traces(at)?, &at.parameters);
+        let scales = traces.edf.iter().zip(&parameters.scales);
+        let factors = traces.unstructured.iter().zip(&parameters.factors);
+        let factors: Option<Vec<_>> = factors
+            .map(|(trace, factor)| factor.tr_solve_lower_triangular(&trace.transpose()))
+            .collect();
+        Ok(Scores {
+            scales: scales.map(|(edf, scale)| edf / scale / scale).collect(),
+            factors: factors.ok_or(Error::Numerical("A covariance is singular.".into()))?,
+        })
+    }
+
+    fn off_boundary(&self, parameters: &Parameters) -> Result<Evaluation> {
+        let mut inside = parameters.clone();
+        for (scale, balance) in inside.scales.iter_mut().zip(&self.balance) {
+            *scale = scale.max(NEGLIGIBLE_SCALE * balance);
+        }
+        for (factor, unit) in inside.factors.iter_mut().zip(self.factor_units()) {
+            let identity = DMatrix::identity(factor.nrows(), factor.nrows());
+            *factor = widened(factor, &(identity * NEGLIGIBLE_FACTOR * unit));
+        }
+        self.evaluate(inside)
+    }
+
+    fn directions(&self, parameters: &Parameters, scores: &Scores) -> Vec<Direction> {
+        let mut directions = Vec::new();
+        for (index, scale) in self.model.scales.iter().enumerate() {
+            let (variance, score) = (parameters.scales[index].powi(2), scores.scales[index]);
+            let reach = score * variance.max(self.balance[index].powi(2));
+            if scale.smoothness == Smoothness::Estimated && reach > ALIASED {
+                let size = variance.max((scale.levels as f64).sqrt() / score);
+                directions.push(Direction::Scale { index, size });
+            }
+        }
+        let terms = self
+            .model
+            .unstructured_components()
+            .zip(self.factor_units());
+        for (index, (component, unit)) in terms.enumerate() {
+            let eigen = scores.factors[index].clone().symmetric_eigen();
+            let spread = parameters.factors[index].norm_squared().max(unit * unit);
+            let levels = (component.levels as f64).sqrt();
+            let axes = eigen.eigenvectors.column_iter().zip(&eigen.eigenvalues);
+            let axes: Vec<DVector<f64>> = axes
+                .filter(|axis| axis.1 * spread > ALIASED)
+                .map(|(axis, score)| axis * (levels / score).sqrt())
+                .collect();
+            directions.extend(lower_triangle(axes.len()).map(|(i, j)| Direction::Factor {
+                index,
+                v: (&axes[i] + &axes[j]) / 2.0,
+            }));
+        }
+        let residual = parameters.residual.iter().enumerate();
+        directions
+            .extend(residual.filter_map(|(i, x)| x.is_finite().then_some(Direction::Residual(i))));
+        directions
+    }
+
+    pub fn expected_information(&self, estimates: &Parameters) -> Result<ExpectedInformation> {
+        let at = self.off_boundary(estimates)?;
+        let scores = self.scores(&at)?;
+        let directions = self.directions(&at.parameters, &scores);
+        let (count, base) = (directions.len(), scores.along(&directions));
+        let residual = self.residual_information(&at, &directions)?;
+        let random = count - residual.scores.len();
+
+        // Column j holds the change along direction j.
+        let mut inner = DMatrix::zeros(count, count);
+        for (j, direction) in directions.iter().enumerate() {
+            for (steps, weight) in STENCIL {
+                let moved = (steps > 0.0)
+                    .then(|| self.evaluate(direction.moved(&at.parameters, steps * STEP)))
+                    .transpose()?;
+                let mut column = match &moved {
+                    Some(moved) if random > 0 => self.scores(moved)?.along(&directions),
+                    _ => base.clone(),
+                };
+                if j >= random {
+                    let traces = residual.hat_traces(self, moved.as_ref().unwrap_or(&at))?;
+                    column.rows_mut(random, count - random).copy_from(&traces);
+                }
+                inner.column_mut(j).axpy(-weight / STEP, &column, 1.0);
+            }
+        }
+        inner.fill_lower_triangle_with_upper_triangle();
+        residual.complete(&mut inner);
+
+        let mut matrix = inner.insert_row(0, 0.0).insert_column(0, 0.0);
+        let first = base.iter().take(random).chain(&residual.scores);
+        for (j, &score) in std::iter::once(&self.contrasts).chain(first).enumerate() {
+            (matrix[(0, j)], matrix[(j, 0)]) = (score, score);
+        }
+        Ok(ExpectedInformation {
+            at,
+            directions,
+            matrix,
+        })
+    }
+}

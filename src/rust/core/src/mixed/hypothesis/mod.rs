@@ -1,0 +1,8 @@
+//! Tests of fixed effects and of variances.
+
+pub mod bootstrap;
+pub mod information;
+pub mod kenward_roger;
+pub mod ratio;
+pub mod ratio_spectrum;
+pub mod residual_information;

@@ -1,0 +1,184 @@
+//! The eigenvalues of `G^1/2 Z' P Z G^1/2` for one variance, with `P` that of the null model.
+//!
+//! They are squared singular values, which keeps the small ones of a high-order penalty. A large
+//! term gets its leading ones by subspace iteration, and the density of the rest by Lanczos
+//! quadrature, so that the cost is a few hundred solves whatever its size.
+
+use crate::error::{Error, Result};
+use crate::linalg::multifrontal::{Panel, Structure, Triangular};
+use crate::linalg::vector::dot;
+use crate::mixed::likelihood::equations::{Equations, Evaluation};
+use crate::numeric::random::Generator;
+use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
+use nalgebra::{DMatrix, DVector};
+use std::ops::Range;
+
+/// Up to this many effects, every eigenvalue is computed.
+const DENSE: usize = 256;
+const LEADING: usize = 48;
+const ITERATIONS: usize = 3;
+const PROBES: usize = 4;
+const LANCZOS_STEPS: usize = 20;
+/// Eigenvalues below this share of the largest are rounding error.
+const ROUNDING: f64 = 1e-26;
+
+pub const BEYOND_PRECISION: &str =
+    "The test is beyond double precision in these units. Rescale the variables or the weights.";
+
+/// `B`, from independent effects to what the null model leaves of them. `P` enters as `B'B`.
+struct Remainder<'a> {
+    equations: &'a Equations<'a>,
+    at: &'a Evaluation,
+    columns: Range<usize>,
+    /// The factor of one level's penalty.
+    root: (Structure, Triangular),
+}
+
+impl Remainder<'_> {
+    fn by_level(&self, vector: &mut [f64], solve: fn(&Triangular, &Structure, &mut [f64])) {
+        let size = self.root.0.ncols() - 1;
+        let mut padded = vec![0.0; size + 1];
+        for level in vector.chunks_mut(size) {
+            padded[..size].copy_from_slice(level);
+            solve(&self.root.1, &self.root.0, &mut padded);
+            level.copy_from_slice(&padded[..size]);
+        }
+    }
+
+    fn times(&self, vector: &[f64]) -> Result<Vec<f64>> {
+        check_interrupt()?;
+        let mut effects = vec![0.0; self.equations.model.ncols()];
+        effects[self.columns.clone()].copy_from_slice(vector);
+        self.by_level(&mut effects[self.columns.clone()], Triangular::solve);
+        let mut working = self.equations.working(self.at, &[(0, effects)])?;
+        Ok(working.swap_remove(0).residuals)
+    }
+
+    fn squared_times(&self, vector: &[f64]) -> Result<DVector<f64>> {
+        let (structure, rows) = (&self.equations.model.structure, &self.at.data.rows);
+        let mut image = rows.transpose_times(structure, &self.times(vector)?);
+        let own = &mut image[self.columns.clone()];
+        self.by_level(own, Triangular::solve_transposed);
+        Ok(DVector::from_column_slice(own))
+    }
+
+    /// The eigenvalues on the span of orthonormal vectors.
+    fn eigenvalues(&self, basis: &[DVector<f64>]) -> Result<Vec<f64>> {
+        let images = basis.iter().map(|vector| self.times(vector.as_slice()));
+        let (images, mut panel) = (images.collect::<Result<Vec<_>>>()?, Panel::new(basis.len()));
+        for row in 0..images.first().map_or(0, Vec::len) {
+            let entries = panel.push(0).iter_mut().zip(&images);
+            entries.for_each(|(entry, image)| *entry = image[row]);
+            if panel.nrows() > 2 * DENSE {
+                panel.triangularise();
+            }
+        }
+        panel.triangularise();
+        if panel.nrows() == 0 {
+            return Ok(Vec::new());
+        }
+        let triangle = DMatrix::from_fn(panel.width(), panel.nrows(), |j, i| panel.row(i)[j]);
+        // The decomposition would never end on a NaN.
+        if triangle.iter().any(|value| !value.is_finite()) {
+            return Err(Error::Numerical(BEYOND_PRECISION.into()));
+        }
+        let values = triangle.singular_values_unordered();
+        Ok(values.iter().map(|value| value * value).collect())
+    }
+}
+
+/// Appends what `basis` leaves of `vector`, normalised, and returns its length; zero if nothing.
+fn extend(basis: &mut Vec<DVector<f64>>, mut vector: DVector<f64>) -> f64 {
+    let before = vector.norm();
+    for unit in basis.iter().chain(basis.iter()) {
+        vector.axpy(-dot(unit.as_slice(), vector.as_slice()), unit, 1.0);
+    }
+    let length = vector.norm();
+    if length <= 1e-13 * before {
+        return 0.0;
+    }
+    basis.push(vector / length);
+    length
+}
+
+/// (eigenvalue, share) of the operator on the complement of `basis`, as seen from `start`.
+fn quadrature(
+    operator: &Remainder,
+    basis: &mut Vec<DVector<f64>>,
+    start: DVector<f64>,
+) -> Result<Vec<(f64, f64)>> {
+    let (first, mut jacobi) = (basis.len(), DMatrix::zeros(LANCZOS_STEPS, LANCZOS_STEPS));
+    extend(basis, start);
+    for step in 0..LANCZOS_STEPS {
+        let Some(vector) = basis.get(first + step) else {
+            break;
+        };
+        let image = operator.squared_times(vector.as_slice())?;
+        jacobi[(step, step)] = image.dot(vector);
+        if step + 1 < LANCZOS_STEPS {
+            jacobi[(step + 1, step)] = extend(basis, image);
+        }
+    }
+    basis.truncate(first);
+    let eigen = jacobi.symmetric_eigen();
+    let nodes = eigen
+        .eigenvalues
+        .iter()
+        .zip(eigen.eigenvectors.column_iter());
+    Ok(nodes
+        .map(|(&node, vector)| (node, vector[0].powi(2)))
+        .collect())
+}
+
+impl Equations<'_> {
+    /// (eigenvalue, multiplicity), largest first, for the scale `index`. Other estimated
+    /// variances are taken as zero, and the residual parameters as `residual`.
+    pub fn spectrum(&self, index: usize, residual: &[f64]) -> Result<Vec<(f64, f64)>> {
+        let (model, mut null) = (self.model, self.start());
+        for (value, scale) in null.scales.iter_mut().zip(&model.scales) {
+            *value *= f64::from(scale.smoothness != crate::mixed::Smoothness::Estimated);
+        }
+        null.factors.iter_mut().for_each(|factor| factor.fill(0.0));
+        null.residual = residual.to_vec();
+        let (scale, at) = (&model.scales[index], self.evaluate(null)?);
+        let operator = Remainder {
+            equations: self,
+            at: &at,
+            columns: scale.columns.clone(),
+            root: model.components[scale.component].factor_root()?,
+        };
+
+        require_memory(
+            &[(model.ncols(), 32 * (LEADING + LANCZOS_STEPS))],
+            FEWER_EFFECTS,
+        )?;
+        let (size, mut generator) = (scale.columns.len(), Generator::new(0));
+        let mut noise = || DVector::from_fn(size, |_, _| (generator.uniform() - 0.5).signum());
+        let (mut basis, mut spectrum) = (Vec::new(), Vec::new());
+        if size <= DENSE {
+            basis.extend((0..size).map(|j| DVector::from_fn(size, |i, _| f64::from(i == j))));
+        } else {
+            basis.resize_with(LEADING, &mut noise);
+            for _ in 0..ITERATIONS {
+                for vector in std::mem::take(&mut basis) {
+                    extend(&mut basis, operator.squared_times(vector.as_slice())?);
+                }
+            }
+            let each = (size - basis.len()) as f64 / PROBES as f64;
+            for _ in 0..PROBES {
+                let nodes = quadrature(&operator, &mut basis, noise())?;
+                spectrum.extend(nodes.iter().map(|&(node, share)| (node, share * each)));
+            }
+        }
+        spectrum.extend(
+            operator
+                .eigenvalues(&basis)?
+                .iter()
+                .map(|&value| (value, 1.0)),
+        );
+        spectrum.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let floor = spectrum.first().map_or(0.0, |largest| ROUNDING * largest.0);
+        spectrum.retain(|entry| entry.0 > floor);
+        Ok(spectrum)
+    }
+}

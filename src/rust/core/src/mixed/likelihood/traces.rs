@@ -1,0 +1,171 @@
+//! The traces in the gradient, which are effective degrees of freedom, from the selected inverse.
+//!
+//! For the columns of one term, `edf = tr(A'A C^-1) = size - tr(D'D C^-1)`, with `A` the rows of
+//! data. The second form is far cheaper, and exact for a term that is hardly shrunk. The first
+//! keeps its digits for a term that is nearly zero, or whose penalty has very heavy rows.
+
+use super::equations::{Equations, Evaluation, Parameters};
+use crate::error::Result;
+use crate::linalg::vector::dot;
+use nalgebra::DMatrix;
+
+/// The relative rounding error that a trace may have.
+const ACCURATE: f64 = 1e-8;
+
+pub struct Traces {
+    /// The effective degrees of freedom of each scale's columns, and of the whole model.
+    pub edf: Vec<f64>,
+    pub total_edf: f64,
+    /// For each factor, `sum Z' P Z Lambda` over its levels.
+    pub unstructured: Vec<DMatrix<f64>>,
+}
+
+impl Traces {
+    fn zero(parameters: &Parameters) -> Self {
+        Self {
+            edf: vec![0.0; parameters.scales.len()],
+            total_edf: 0.0,
+            unstructured: parameters
+                .factors
+                .iter()
+                .map(|factor| factor * 0.0)
+                .collect(),
+        }
+    }
+}
+
+impl Equations<'_> {
+    pub fn traces(&self, at: &Evaluation) -> Result<Traces> {
+        let (model, parameters) = (self.model, &at.parameters);
+        let (mut traces, errors) = self.traces_from_prior(at)?;
+        let mut doubtful = vec![false; errors.len()];
+        for (k, edf) in traces.edf.iter_mut().enumerate() {
+            if parameters.scales[k] == 0.0 {
+                *edf = 0.0;
+            } else {
+                doubtful[k] = errors[k] > ACCURATE * *edf;
+            }
+        }
+        // From I - var(u), which is Lambda' Z' P Z Lambda, unless it is nearly singular.
+        let mut singular = false;
+        let levels = model
+            .unstructured_components()
+            .map(|component| component.levels as f64);
+        for ((trace, factor), levels) in traces
+            .unstructured
+            .iter_mut()
+            .zip(&parameters.factors)
+            .zip(levels)
+        {
+            let floor = DMatrix::identity(trace.nrows(), trace.ncols()) * (1e-6 * levels);
+            singular |= (&*trace - floor).cholesky().is_none()
+                || !factor.tr_solve_lower_triangular_mut(trace);
+        }
+        if singular || doubtful.contains(&true) {
+            let from_data = self.traces_from_data(at)?;
+            (0..errors.len())
+                .filter(|&k| doubtful[k])
+                .for_each(|k| traces.edf[k] = from_data.edf[k]);
+            return Ok(Traces {
+                edf: traces.edf,
+                unstructured: if singular {
+                    from_data.unstructured
+                } else {
+                    traces.unstructured
+                },
+                total_edf: from_data.total_edf,
+            });
+        }
+        let factors = traces.unstructured.iter().zip(&parameters.factors);
+        let random = factors
+            .map(|(trace, factor)| trace.dot(factor))
+            .chain(traces.edf.iter().copied());
+        traces.total_edf = model.fixed.rank() as f64 + random.sum::<f64>();
+        Ok(traces)
+    }
+
+    /// With a bound on each scale's rounding error. For a factor this gives `sum (I - var(u))`.
+    fn traces_from_prior(&self, at: &Evaluation) -> Result<(Traces, Vec<f64>)> {
+        let model = self.model;
+        let (mut traces, mut errors) =
+            (Traces::zero(&at.parameters), vec![0.0; model.scales.len()]);
+        let (mut image, mut sizes) = (Vec::new(), Vec::new());
+        at.factor.visit_inverse(&model.structure, |index, root| {
+            let (front, prior) = (&model.structure.fronts[index], &model.prior_by_front[index]);
+            for &column in &front.columns[..front.pivots] {
+                model.scale_of[column].inspect(|&scale| traces.edf[scale] += 1.0);
+            }
+            sizes.clear();
+            for row in 0..prior.nrows() {
+                let Some(scale) = model.scale_of[front.columns[prior.columns(row)[0]]] else {
+                    continue;
+                };
+                image.clear();
+                image.resize(root.width(), 0.0);
+                let mut size = 0.0;
+                for (j, value) in prior.row(row) {
+                    while sizes.len() <= j {
+                        sizes.push(dot(root.row(sizes.len()), root.row(sizes.len())).sqrt());
+                    }
+                    size += value.abs() * sizes[j];
+                    image
+                        .iter_mut()
+                        .zip(root.row(j))
+                        .for_each(|(sum, entry)| *sum += value * entry);
+                }
+                traces.edf[scale] -= dot(&image, &image);
+                errors[scale] += f64::EPSILON * (size + 1.0);
+            }
+            for &(start, factor) in model.unstructured[index]
+                .iter()
+                .filter(|run| run.0 < front.pivots)
+            {
+                let trace = &mut traces.unstructured[factor];
+                for j in 0..trace.ncols() {
+                    for i in 0..trace.nrows() {
+                        trace[(i, j)] +=
+                            f64::from(i == j) - dot(root.row(start + i), root.row(start + j));
+                    }
+                }
+            }
+        })?;
+        Ok((traces, errors))
+    }
+
+    fn traces_from_data(&self, at: &Evaluation) -> Result<Traces> {
+        let (model, parameters) = (self.model, &at.parameters);
+        let mut traces = Traces::zero(parameters);
+        let (mut multipliers, mut scaled, mut half) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut solved, mut sums) = (Vec::new(), Vec::new());
+        at.factor.visit_inverse(&model.structure, |front, root| {
+            let columns = &model.structure.fronts[front].columns;
+            parameters.multipliers(model, front, &mut multipliers);
+            scaled.resize(columns.len(), 0.0);
+            solved.resize(columns.len(), 0.0);
+            sums.clear();
+            sums.resize(columns.len(), 0.0);
+            for row in at.data.rows.rows(&model.structure, front) {
+                parameters.scale_row(model, front, &multipliers, row, &mut scaled);
+                let first = scaled.iter().position(|&value| value != 0.0).unwrap_or(0);
+                root.combine(first, &scaled[first..], &mut half);
+                root.times(&half, &mut solved);
+                traces.total_edf += dot(&half, &half);
+                sums.iter_mut()
+                    .zip(&scaled)
+                    .zip(&solved)
+                    .for_each(|((sum, a), b)| *sum += a * b);
+                for &(start, factor) in &model.unstructured[front] {
+                    let trace = &mut traces.unstructured[factor];
+                    for j in 0..trace.ncols() {
+                        (0..trace.nrows())
+                            .for_each(|i| trace[(i, j)] += row[start + i] * solved[start + j]);
+                    }
+                }
+            }
+            for (&column, sum) in columns.iter().zip(&sums) {
+                model.scale_of[column].inspect(|&scale| traces.edf[scale] += sum);
+            }
+        })?;
+        Ok(traces)
+    }
+}

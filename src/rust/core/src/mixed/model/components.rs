@@ -1,0 +1,181 @@
+//! The random terms as columns of the model, with their priors and variance parameters.
+
+use crate::error::{Error, Result};
+use crate::linalg::multifrontal::{Cliques, Structure, Triangular};
+use crate::linalg::sparse::SparseRows;
+use crate::mixed::design::columns::{Design, SMALL_BLOCK};
+use crate::mixed::design::spec::{CurveTerm, Smoothness, Symbol, Term};
+use nalgebra::DMatrix;
+use std::ops::Range;
+
+/// The variance parameters of a component.
+pub enum Variance {
+    /// Relative standard deviations: one for all levels, or one for each.
+    Scales(Range<usize>),
+    /// The index of a lower-triangular relative covariance factor.
+    Factor(usize),
+}
+
+/// `levels * size` consecutive columns of the model, level by level: one for each term.
+pub struct Component {
+    pub start: usize,
+    pub levels: usize,
+    pub size: usize,
+    pub variance: Variance,
+    /// The first raw column of level zero, and a level's raw coefficients by its columns.
+    pub raw_start: usize,
+    pub map: SparseRows,
+    /// The root of the prior precision of one level.
+    pub root: SparseRows,
+    /// From a level's columns to the effects that users named; empty for a curve.
+    pub to_reported: DMatrix<f64>,
+    /// Whether a level is a dense block rather than a band.
+    pub dense: bool,
+}
+
+/// A relative standard deviation, and the columns that it scales.
+pub struct Scale {
+    pub component: usize,
+    pub columns: Range<usize>,
+    pub levels: usize,
+    pub smoothness: Smoothness,
+}
+
+impl Component {
+    pub fn columns(&self) -> Range<usize> {
+        self.start..self.start + self.levels * self.size
+    }
+
+    /// The triangular factor of `root`, with a column of zeros as its response.
+    pub fn factor_root(&self) -> Result<(Structure, Triangular)> {
+        let rows = 0..self.root.nrows();
+        let mut cliques = Cliques::default();
+        rows.clone()
+            .for_each(|row| cliques.push(self.root.columns(row).iter().copied()));
+        let structure = Structure::analyse(&vec![1; self.size + 1], &cliques, false)?;
+        let local = structure.distribute(&self.root);
+        let factor = Triangular::factor(
+            &structure,
+            |_| false,
+            |front, target| target.push_rows(&local[front]),
+        )?;
+        Ok((structure, factor))
+    }
+
+    /// `log det(D'D)` over all levels.
+    pub fn log_prior_precision(&self) -> Result<f64> {
+        let (structure, factor) = self.factor_root()?;
+        let singular = || Error::Numerical("A penalty is singular on its penalised part.".into());
+        let (log_determinant, _) = factor
+            .determinant_and_residual(&structure)
+            .ok_or_else(singular)?;
+        Ok(self.levels as f64 * log_determinant)
+    }
+}
+
+fn curve_component(
+    design: &Design,
+    block: usize,
+    term: &CurveTerm,
+    first_scale: usize,
+) -> Component {
+    let (curve, block) = (&design.spec.curves[term.curve].0, &design.blocks[block]);
+    // Beside fixed effects any complement of the unpenalised part gives the same fit, so the
+    // sparse one serves. Beside random ones it has to be the orthogonal complement.
+    let map = if term.random {
+        SparseRows::from_dense(&(curve.map.to_dense() - &curve.null * &curve.centring))
+    } else {
+        curve.map.clone()
+    };
+    Component {
+        start: 0,
+        levels: block.levels,
+        size: map.ncols(),
+        variance: Variance::Scales(first_scale..first_scale + term.smoothness.len()),
+        raw_start: block.start,
+        dense: term.random || map.ncols() <= SMALL_BLOCK,
+        map,
+        root: curve.root.clone(),
+        to_reported: DMatrix::zeros(0, 0),
+    }
+}
+
+/// Unstructured effects may take any basis, so they take an orthonormal one in the features.
+fn effects_component(
+    design: &Design,
+    group: usize,
+    columns: &[Vec<Symbol>],
+    variance: Variance,
+) -> Result<Component> {
+    let (block, _) = design.expand(Some(group), &[]);
+    let mut reported = DMatrix::zeros(block.size, columns.len());
+    for (j, symbols) in columns.iter().enumerate() {
+        let (_, pieces) = design.expand(Some(group), symbols);
+        pieces
+            .into_iter()
+            .for_each(|(feature, value)| reported[(feature, j)] += value);
+    }
+    let (basis, triangle) = reported.qr().unpack();
+    let to_reported = triangle
+        .is_square()
+        .then(|| triangle.try_inverse())
+        .flatten();
+    Ok(Component {
+        start: 0,
+        levels: block.levels,
+        size: columns.len(),
+        variance,
+        raw_start: block.start,
+        map: SparseRows::from_dense(&basis),
+        root: SparseRows::from_dense(&DMatrix::identity(columns.len(), columns.len())),
+        to_reported: to_reported.ok_or(Error::input("A random term repeats a column."))?,
+        dense: true,
+    })
+}
+
+pub fn components(design: &Design) -> Result<(Vec<Component>, Vec<Scale>)> {
+    let (mut components, mut scales) = (Vec::new(), Vec::new());
+    let (mut start, mut curves, mut factors) = (0, 0, 0);
+    for term in &design.spec.terms {
+        let (mut component, smoothness) = match term {
+            Term::Curve(term) => {
+                curves += 1;
+                (
+                    curve_component(design, curves - 1, term, scales.len()),
+                    &term.smoothness[..],
+                )
+            }
+            Term::Effects { group, columns } if columns.len() == 1 => {
+                let variance = Variance::Scales(scales.len()..scales.len() + 1);
+                (
+                    effects_component(design, *group, columns, variance)?,
+                    &[Smoothness::Estimated][..],
+                )
+            }
+            Term::Effects { group, columns } => {
+                factors += 1;
+                (
+                    effects_component(design, *group, columns, Variance::Factor(factors - 1))?,
+                    &[][..],
+                )
+            }
+        };
+        component.start = start;
+        for (index, &smoothness) in smoothness.iter().enumerate() {
+            let Variance::Scales(all) = &component.variance else {
+                continue;
+            };
+            let levels = component.levels / all.len();
+            let first = start + index * levels * component.size;
+            scales.push(Scale {
+                component: components.len(),
+                columns: first..first + levels * component.size,
+                levels,
+                smoothness,
+            });
+        }
+        start = component.columns().end;
+        components.push(component);
+    }
+    Ok((components, scales))
+}

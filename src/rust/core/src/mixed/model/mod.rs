@@ -1,0 +1,302 @@
+//! Everything about the equations that depends on neither the response nor the parameters.
+//!
+//! The columns of the model are the components', then the fixed effects, then the response.
+
+pub mod components;
+pub mod fixed;
+
+use super::design::columns::{Design, Scaling};
+use super::design::layout::Layout;
+use super::design::residual::Whitening;
+use super::design::spec::Term;
+use super::model::components::{components, Component, Scale, Variance};
+use super::model::fixed::Fixed;
+use crate::error::{Error, Result};
+use crate::linalg::multifrontal::{
+    too_large, Accumulator, Cliques, Structure, Triangular, MAX_ENTRIES,
+};
+use crate::linalg::sparse::SparseRows;
+use crate::numeric::runtime::{require_memory, FEWER_EFFECTS, FEWER_ROWS};
+
+/// Compression is all by reflections up to this many multiplications, and can be up to the next.
+const CHEAP_ORTHOGONAL: f64 = 3e6;
+const FEASIBLE_ORTHOGONAL: f64 = 5e10;
+
+/// Each step of the search costs the square of this times the number of effects.
+const MAX_VARIANCES: usize = 1000;
+
+pub struct Model<'a> {
+    pub design: &'a Design<'a>,
+    pub layout: Layout,
+    pub fixed: Fixed,
+    pub components: Vec<Component>,
+    pub scales: Vec<Scale>,
+    /// A row for each raw column, giving its coefficient from the model's.
+    pub map: SparseRows,
+    pub structure: Structure,
+    /// `D`, and its rows by front.
+    pub prior: SparseRows,
+    pub prior_by_front: Vec<SparseRows>,
+    pub log_prior_precision: f64,
+    /// For each column, its entry in `scales`, if any.
+    pub scale_of: Vec<Option<usize>>,
+    /// For each front, where the levels of unstructured terms start, and their factor.
+    pub unstructured: Vec<Vec<(usize, usize)>>,
+    /// The raw fronts that each front takes.
+    pub raw_fronts: Vec<Vec<usize>>,
+    /// Whether a front's subtree holds no band, so that what it leaves over is like data.
+    pub light: Vec<bool>,
+    /// Whether to avoid cross-products of the data.
+    pub orthogonal: bool,
+    /// The compressed rows in which the fixed effects were analysed.
+    pub reference: Triangular,
+    /// The response and scaling for which `reference` is also the whitened data, if any.
+    pub reference_for: Option<(&'a [f64], Scaling)>,
+}
+
+/// The columns of the model that each raw front reaches, with the response.
+fn reach(map: &SparseRows, layout: &Layout) -> Vec<Vec<usize>> {
+    let mut seen = vec![usize::MAX; map.ncols()];
+    let fronts = layout.structure.fronts.iter().enumerate();
+    fronts
+        .map(|(index, front)| {
+            let reached = front.columns.iter().flat_map(|&raw| map.columns(raw));
+            let new = |&column: &usize| std::mem::replace(&mut seen[column], index) != index;
+            reached
+                .copied()
+                .filter(new)
+                .chain([map.ncols() - 1])
+                .collect()
+        })
+        .collect()
+}
+
+fn assign(structure: &Structure, reach: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    let mut assigned = vec![Vec::new(); structure.fronts.len()];
+    for (raw_front, columns) in reach.iter().enumerate() {
+        structure
+            .front_for(columns)
+            .inspect(|&front| assigned[front].push(raw_front));
+    }
+    assigned
+}
+
+/// Refuses a model whose rows, maps or working vectors would not fit, before any is made.
+fn require_room(design: &Design) -> Result<()> {
+    let spec = &design.spec;
+    let (residual, mut parameters, mut entries) = (spec.residual_start().len(), 0, 0_usize);
+    require_memory(&[(spec.frame.nrows, 48 + 32 * residual)], FEWER_ROWS)?;
+    for term in &spec.terms {
+        let (group, each) = match term {
+            Term::Curve(term) => {
+                parameters += term.smoothness.len();
+                let (map, root) = (
+                    &spec.curves[term.curve].0.map,
+                    &spec.curves[term.curve].0.root,
+                );
+                let own = if term.random {
+                    map.nrows() * map.ncols()
+                } else {
+                    map.entry_count()
+                };
+                (term.group, own + root.entry_count())
+            }
+            Term::Effects { group, columns } => {
+                parameters += columns.len() * (columns.len() + 1) / 2;
+                (Some(*group), columns.len().pow(2))
+            }
+        };
+        entries = entries.saturating_add(each.saturating_mul(spec.levels_of(group)));
+    }
+    if entries > MAX_ENTRIES {
+        return Err(too_large());
+    }
+    if parameters > MAX_VARIANCES {
+        return Err(Error::Limit(format!(
+            "The model has {parameters} variances, but the limit is {MAX_VARIANCES}. Let the levels \
+             share one, as in `g * spl(x)` or `(spl(x) | g)`."
+        )));
+    }
+    let column = 300 + 32 * (parameters + residual);
+    require_memory(&[(entries, 64), (design.ncols(), column)], FEWER_EFFECTS)
+}
+
+impl<'a> Model<'a> {
+    /// `query` makes room for the variances of its rows. `orthogonal` asks for no cross-products.
+    pub fn new(
+        design: &'a Design<'a>,
+        y: &'a [f64],
+        orthogonal: bool,
+        query: Option<&Layout>,
+    ) -> Result<Self> {
+        let spec = &design.spec;
+        require_room(design)?;
+        let response = (y, Scaling::of(y));
+        let residual = spec.residual_start();
+        let whitening = Whitening::new(spec, &residual);
+        let layout = Layout::new(&whitening.rows(design, response))?;
+        let limit = if orthogonal {
+            FEASIBLE_ORTHOGONAL
+        } else {
+            CHEAP_ORTHOGONAL
+        };
+        let orthogonal = layout.orthogonal_cost() <= limit;
+
+        // Aliasing does not depend on the weights, and very uneven ones would disguise it.
+        let range = whitening
+            .own
+            .iter()
+            .fold((f64::MAX, 0.0), |(low, high), &w| (w.min(low), w.max(high)));
+        let usable = residual.is_empty() && range.1 <= 100.0 * range.0;
+        let whitening = if usable {
+            whitening
+        } else {
+            Whitening::default()
+        };
+        let reference = layout.compress(&whitening.rows(design, response), orthogonal)?;
+        let fixed = Fixed::new(design, &layout.structure, &reference)?;
+
+        let (components, scales) = components(design)?;
+        let random = components.last().map_or(0, |last| last.columns().end);
+        let ncols = random + fixed.rank() + 1;
+        let (mut entries, mut prior, mut nodes) = (Vec::new(), SparseRows::new(ncols), Vec::new());
+        let (mut cliques, mut log_prior_precision) = (Cliques::default(), 0.0);
+        for component in components.iter().filter(|component| component.size > 0) {
+            let Component {
+                map, root, size, ..
+            } = component;
+            for (level, first) in component.columns().step_by(*size).enumerate() {
+                for row in 0..map.nrows() {
+                    let raw = component.raw_start + level * map.nrows() + row;
+                    entries.extend(map.row(row).map(|(j, value)| (raw, first + j, value)));
+                }
+                for row in 0..root.nrows() {
+                    prior.push_row(root.row(row).map(|(j, value)| (first + j, value)));
+                    if !component.dense {
+                        cliques.push(root.columns(row).iter().map(|j| first + j));
+                    }
+                }
+            }
+            let node = if component.dense { *size } else { 1 };
+            nodes.resize(nodes.len() + component.columns().len() / node, node);
+            log_prior_precision += component.log_prior_precision()?;
+        }
+        nodes.resize(nodes.len() + fixed.rank() + 1, 1);
+        for raw in 0..design.ncols() {
+            entries.extend(
+                fixed
+                    .by_raw
+                    .row(raw)
+                    .map(|(j, value)| (raw, random + j, value)),
+            );
+        }
+        let map = SparseRows::from_entries(design.ncols(), ncols, entries);
+
+        require_memory(&[(1, layout.structure.bytes(3))], FEWER_EFFECTS)?;
+        let reached = reach(&map, &layout);
+        let queried = query.map_or(Vec::new(), |query| reach(&map, query));
+        reached
+            .iter()
+            .chain(&queried)
+            .for_each(|columns| cliques.push(columns.iter().copied()));
+        let structure = Structure::analyse(&nodes, &cliques, design.needs_ordering())?;
+
+        require_memory(
+            &[(1, structure.bytes(4)), (prior.entry_count(), 32)],
+            FEWER_EFFECTS,
+        )?;
+        let (mut scale_of, mut factor_at) = (vec![None; ncols], vec![None; ncols]);
+        let mut banded = vec![false; ncols];
+        for (index, scale) in scales.iter().enumerate() {
+            scale_of[scale.columns.clone()].fill(Some(index));
+        }
+        for component in &components {
+            banded[component.columns()].fill(!component.dense);
+            if let Variance::Factor(factor) = component.variance {
+                component
+                    .columns()
+                    .step_by(component.size)
+                    .for_each(|j| factor_at[j] = Some(factor));
+            }
+        }
+        let (mut light, mut unstructured) = (vec![true; structure.fronts.len()], Vec::new());
+        for (index, front) in structure.fronts.iter().enumerate() {
+            let starts = front.columns.iter().enumerate();
+            unstructured.push(
+                starts
+                    .filter_map(|(at, &j)| Some((at, factor_at[j]?)))
+                    .collect(),
+            );
+            light[index] &= !front.columns[..front.pivots].iter().any(|&j| banded[j]);
+            front
+                .parent
+                .inspect(|&parent| light[parent] &= light[index]);
+        }
+        Ok(Self {
+            design,
+            layout,
+            fixed,
+            components,
+            scales,
+            map,
+            prior_by_front: structure.distribute(&prior),
+            prior,
+            log_prior_precision,
+            scale_of,
+            unstructured,
+            raw_fronts: assign(&structure, &reached),
+            light,
+            structure,
+            orthogonal,
+            reference,
+            reference_for: usable.then_some(response),
+        })
+    }
+
+    pub fn ncols(&self) -> usize {
+        self.map.ncols()
+    }
+
+    /// The first fixed effect's column.
+    pub fn first_fixed(&self) -> usize {
+        self.ncols() - 1 - self.fixed.rank()
+    }
+
+    /// The terms with an unstructured covariance, in the order of their factors.
+    pub fn unstructured_components(&self) -> impl Iterator<Item = &Component> {
+        self.components
+            .iter()
+            .filter(|c| matches!(c.variance, Variance::Factor(_)))
+    }
+
+    /// The raw fronts of `layout` that each front holds.
+    pub fn assign(&self, layout: &Layout) -> Vec<Vec<usize>> {
+        assign(&self.structure, &reach(&self.map, layout))
+    }
+
+    /// Compressed rows carried into the model's columns and made triangular there.
+    /// `response` gives the last column in terms of the raw ones.
+    pub fn carry(&self, compressed: &Triangular, response: &[f64]) -> Result<Triangular> {
+        let raw = &self.layout.structure;
+        let supplier = || {
+            let mut place = vec![0; self.ncols()];
+            move |front: usize, target: &mut Accumulator| {
+                let columns = self.structure.fronts[front].columns.iter().enumerate();
+                columns.for_each(|(at, &column)| place[column] = at);
+                for &raw_front in &self.raw_fronts[front] {
+                    for row in compressed.rows(raw, raw_front) {
+                        let out = target.push(0);
+                        let entries = raw.fronts[raw_front].columns.iter().zip(row);
+                        for (&column, &value) in entries.filter(|entry| *entry.1 != 0.0) {
+                            self.map
+                                .row(column)
+                                .for_each(|(j, m)| out[place[j]] += value * m);
+                            out[out.len() - 1] += value * response[column];
+                        }
+                    }
+                }
+            }
+        };
+        Triangular::factor_branches(&self.structure, |_| !self.orthogonal, supplier)
+    }
+}

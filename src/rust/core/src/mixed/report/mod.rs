@@ -1,0 +1,7 @@
+//! What users read from a fit: estimates, predictions and simulated responses.
+
+pub mod coefficients;
+pub mod fit;
+pub mod mixture;
+pub mod posterior;
+pub mod simulate;
