@@ -45,4 +45,4 @@ rust_ode_curves <- function(system, model, request) .Call(wrap__rust_ode_curves,
 rust_ode_intervals <- function(system, model, rates, limit, open) .Call(wrap__rust_ode_intervals, system, model, rates, limit, open)
 rust_ode_profile <- function(system, model, rate, values) .Call(wrap__rust_ode_profile, system, model, rate, values)
 rust_ode_paths <- function(system, model, nsim, normals) .Call(wrap__rust_ode_paths, system, model, nsim, normals)
-rust_ode_test <- function(system, model, nsim, normals) .Call(wrap__rust_ode_test, system, model, nsim, normals)
+rust_ode_test <- function(system, model, nsim, seed) .Call(wrap__rust_ode_test, system, model, nsim, seed)

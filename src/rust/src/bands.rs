@@ -7,7 +7,7 @@ use crate::mixed_spec::{read_design, read_parameters, with_estimates};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::inference::turning::{certainty, fixed_normals, summit, turns};
-use mixspline_core::mixed::{Equations, Evaluation, Layout, Model, Query};
+use mixspline_core::mixed::{mixture, posterior, Evaluation, Layout, Likelihood, Model, Query};
 use mixspline_core::smoother::scatter;
 
 pub fn r_lambdas(nodes: Vec<(f64, f64)>) -> List {
@@ -29,8 +29,9 @@ fn rust_smoother_mixture(problem: Robj, lambda: f64) -> Robj {
 fn rust_mixed_mixture(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
-        with_estimates(&problem, &read_design(&problem)?, None, |equations, at| {
-            let (weights, members): (Vec<f64>, Vec<_>) = equations.mixture(at)?.into_iter().unzip();
+        with_estimates(&problem, &read_design(&problem)?, None, |likelihood, at| {
+            let (weights, members): (Vec<f64>, Vec<_>) =
+                mixture(likelihood, at)?.into_iter().unzip();
             let members = List::from_values(members.iter().map(r_parameters));
             Ok(list!(members = members, weights = weights))
         })
@@ -45,30 +46,30 @@ fn rust_mixed_posterior(problem: Robj, query: Robj) -> Robj {
         let (problem, asked) = (Fields::new(&problem)?, Fields::new(&query)?);
         let design = read_design(&problem)?;
         with_query(&design, &asked, |query, layout| {
-            with_estimates(&problem, &design, layout, |equations, at| {
-                posterior(equations, at, (query, layout), &asked)
+            with_estimates(&problem, &design, layout, |likelihood, at| {
+                r_posterior(likelihood, at, (query, layout), &asked)
             })
         })
     })
 }
 
-fn posterior(
-    equations: &Equations,
-    at: &Evaluation,
+fn r_posterior<'a>(
+    likelihood: &Likelihood<'a>,
+    at: &Evaluation<'a>,
     (query, layout): (&Query, Option<&Layout>),
     asked: &Fields,
 ) -> Result<List> {
     let mut diagonals = Vec::new();
-    let mut spread_over = |mixture: &mut dyn Iterator<Item = Result<(f64, Evaluation)>>| {
+    let mut spread_over = |mixture: &mut dyn Iterator<Item = Result<(f64, Evaluation<'a>)>>| {
         let Some(layout) = layout else {
             diagonals.clear();
-            let covariance = equations.covariance(at, mixture, query, &mut diagonals)?;
+            let covariance = posterior::covariance(at, mixture, query, &mut diagonals)?;
             return Ok(r_matrix(&covariance));
         };
-        let fill = |out: &mut [f64]| equations.variance(at, mixture, (query, layout), out);
+        let fill = |out: &mut [f64]| posterior::variance(at, mixture, (query, layout), out);
         filled(query.rows.len, fill).map(|filled| filled.0)
     };
-    let (mean, ()) = filled(query.rows.len, |out| equations.mean(at, query, out))?;
+    let (mean, ()) = filled(query.rows.len, |out| posterior::mean(at, query, out))?;
     let (mut result, spread) = (vec![("mean", mean)], asked.text("spread")?);
     if spread != "none" {
         result.push((
@@ -80,8 +81,8 @@ fn posterior(
         let mut sigmas = Vec::new();
         let weighted = members.iter().zip(asked.reals("weights")?);
         let averaged = spread_over(&mut weighted.map(|(member, &weight)| {
-            let member = equations.evaluate(read_parameters(member)?)?;
-            sigmas.push(equations.sigma(&member));
+            let member = likelihood.evaluate(read_parameters(member)?)?;
+            sigmas.push(member.sigma());
             Ok((weight, member))
         }))?;
         result.extend([

@@ -106,6 +106,7 @@ pub fn read_curve(spec: &Fields) -> Result<Curve> {
         reported: spec.matrix("reported")?,
         map: read_sparse(&spec.list("map")?)?,
         root: read_sparse(&spec.list("root")?)?,
+        blocks: Vec::new(),
         centring: spec.matrix("centring")?,
     };
     if curve.map.nrows() != curve.basis.size() {

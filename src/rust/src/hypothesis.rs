@@ -7,9 +7,13 @@ use crate::mixed::with_query;
 use crate::mixed_spec::{read_design, read_method, read_parameters, with_estimates};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
+use mixspline_core::mixed::coefficients::{coefficient_functionals, require_functionals};
+use mixspline_core::mixed::posterior::query_functionals;
 use mixspline_core::mixed::{
-    simulate_ratio, Bootstrap, Design, Equations, KenwardRoger, Model, Replicates,
+    conditioned_estimates, kenward_roger, simulate_ratio, spectrum, Bootstrap, Design,
+    KenwardRoger, Likelihood, Model, Replicates,
 };
+use mixspline_core::numeric::random::Replication;
 use mixspline_core::spline::basis::Metric;
 
 fn r_adjustment(parts: &KenwardRoger) -> List {
@@ -25,13 +29,13 @@ fn r_adjustment(parts: &KenwardRoger) -> List {
 fn rust_adjust_coefficients(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
-        with_estimates(&problem, &read_design(&problem)?, None, |equations, at| {
-            equations.require_functionals(equations.model.fixed.rank(), 4)?;
-            let functionals = equations.coefficient_functionals(false);
+        with_estimates(&problem, &read_design(&problem)?, None, |likelihood, at| {
+            require_functionals(at.model, at.model.fixed.rank(), 4)?;
+            let functionals = coefficient_functionals(at.model, false);
             Ok(list!(
-                estimates = equations.conditioned_estimates(at, &functionals),
-                to_reported = r_matrix(&equations.model.to_reported()),
-                adjustment = r_adjustment(&equations.kenward_roger(at, functionals)?)
+                estimates = conditioned_estimates(at, &functionals),
+                to_reported = r_matrix(&at.model.to_reported()),
+                adjustment = r_adjustment(&kenward_roger(likelihood, at, functionals)?)
             ))
         })
     })
@@ -43,10 +47,10 @@ fn rust_adjust_rows(problem: Robj, query: Robj) -> Robj {
         let (problem, asked) = (Fields::new(&problem)?, Fields::new(&query)?);
         let design = read_design(&problem)?;
         with_query(&design, &asked, |query, _| {
-            with_estimates(&problem, &design, None, |equations, at| {
-                equations.require_functionals(query.rows.len, 8)?;
-                let functionals = equations.query_functionals(query).to_dense().transpose();
-                Ok(r_adjustment(&equations.kenward_roger(at, functionals)?))
+            with_estimates(&problem, &design, None, |likelihood, at| {
+                require_functionals(at.model, query.rows.len, 8)?;
+                let functionals = query_functionals(at.model, query).to_dense().transpose();
+                Ok(r_adjustment(&kenward_roger(likelihood, at, functionals)?))
             })
         })
     })
@@ -96,10 +100,20 @@ fn rust_simulate_ratio(problem: Robj, test: Robj) -> Robj {
         let (problem, test) = (Fields::new(&problem)?, Fields::new(&test)?);
         let design = read_design(&problem)?;
         let model = read_model(&problem, &design)?;
-        let equations = Equations::new(&model, problem.reals("y")?)?;
-        let spectrum = equations.spectrum(test.count("scale")? - 1, test.reals("residual")?)?;
-        let (count, seed) = (test.count("nsim")?, test.real("seed")? as u64);
-        simulate_ratio(&spectrum, equations.contrasts, count, seed)
+        let likelihood = Likelihood::new(&model)?;
+        let spectrum = spectrum(
+            &likelihood,
+            test.count("scale")? - 1,
+            test.reals("residual")?,
+        )?;
+        simulate_ratio(&spectrum, likelihood.contrasts, read_replication(&test)?)
+    })
+}
+
+fn read_replication(test: &Fields) -> Result<Replication> {
+    Ok(Replication {
+        count: test.count("nsim")?,
+        seed: test.real("seed")? as u64,
     })
 }
 
@@ -133,10 +147,8 @@ fn rust_bootstrap(problem: Robj, test: Robj) -> Robj {
         let design = read_design(&problem)?;
         let bootstrap = Bootstrap {
             model: &read_model(&problem, &design)?,
-            y: problem.reals("y")?,
             parameters: read_parameters(&problem.list("parameters")?)?,
-            count: test.count("nsim")?,
-            seed: test.real("seed")? as u64,
+            replication: read_replication(&test)?,
         };
         let Some(large) = test.optional("large", Fields::list)? else {
             let replicates = test.list("replicates")?;

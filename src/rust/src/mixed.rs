@@ -5,7 +5,9 @@ use crate::host::respond;
 use crate::mixed_spec::{read_design, read_frame, read_method, read_piece, with_estimates};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
-use mixspline_core::mixed::{fit, Design, Layout, MixedFit, Parameters, Query, Rows};
+use mixspline_core::mixed::{
+    coefficients, fit, posterior, simulate, Design, Layout, MixedFit, Parameters, Query, Rows,
+};
 
 pub fn r_parameters(parameters: &Parameters) -> List {
     let factors = parameters
@@ -112,8 +114,8 @@ pub fn with_query<T>(
 fn rust_mixed_leverage(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
-        with_estimates(&problem, &read_design(&problem)?, None, |equations, at| {
-            equations.leverages(at)
+        with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
+            posterior::leverages(at)
         })
     })
 }
@@ -122,8 +124,8 @@ fn rust_mixed_leverage(problem: Robj) -> Robj {
 fn rust_mixed_covariance(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem)?;
-        with_estimates(&problem, &read_design(&problem)?, None, |equations, at| {
-            Ok(r_matrix(&equations.coefficient_covariance(at)?))
+        with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
+            Ok(r_matrix(&coefficients::coefficient_covariance(at)?))
         })
     })
 }
@@ -137,10 +139,10 @@ fn rust_mixed_simulate(problem: Robj, normals: Robj) -> Robj {
             normals.reals("noise")?,
             normals.optional("draws", Fields::reals)?,
         );
-        with_estimates(&problem, &read_design(&problem)?, None, |equations, at| {
+        with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
             let simulated = filled(noise.len(), |out| {
                 out.copy_from_slice(noise);
-                equations.simulate(at, out, draws)
+                simulate(at, out, draws)
             });
             Ok(simulated?.0)
         })

@@ -5,9 +5,10 @@ use crate::fields::Fields;
 use extendr_api::AsTypedSlice;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::mixed::{
-    Autoregression, CurveTerm, Design, Equations, Evaluation, FixedColumn, Frame, Layout, Method,
-    Model, Moving, Parameters, Piece, Smoothness, Spec, Symbol, Term,
+    Autoregression, CurveTerm, Design, Evaluation, FixedColumn, Frame, Layout, Likelihood, Method,
+    Model, Moving, Parameters, Piece, Residual, Smoothness, Spec, Strata, Symbol, Term,
 };
+use mixspline_core::search::Dispersion;
 
 fn index(fields: &Fields, name: &str) -> Result<usize> {
     Ok(fields.count(name)? - 1)
@@ -103,13 +104,16 @@ pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
             .collect();
         Ok(Autoregression::new(order, lag, problem.flag("regular")?))
     });
+    let (frame, levels) = (read_frame(problem)?, problem.integers("levels")?);
+    let strata = problem
+        .optional("variance_group", index)?
+        .map(|group| Strata {
+            levels: frame.groups[group],
+            count: levels[group] as usize,
+        });
     Ok(Design::new(Spec {
-        frame: read_frame(problem)?,
-        levels: problem
-            .integers("levels")?
-            .iter()
-            .map(|&count| count as usize)
-            .collect(),
+        frame,
+        levels: levels.iter().map(|&count| count as usize).collect(),
         curves: problem
             .lists("curves")?
             .iter()
@@ -126,8 +130,8 @@ pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
             .map(read_term)
             .collect::<Result<_>>()?,
         weights: problem.optional("weights", Fields::reals)?,
-        autoregression: autoregression.transpose()?,
-        variance_group: problem.optional("variance_group", index)?,
+        residual: Residual::new(autoregression.transpose()?, strata),
+        dispersion: Dispersion::Profiled,
     }))
 }
 
@@ -147,6 +151,7 @@ pub fn read_parameters(parameters: &Fields) -> Result<Parameters> {
             .iter()
             .map(|factor| factor.matrix("factor"))
             .collect::<Result<_>>()?,
+        blocks: Vec::new(),
         residual: parameters.reals("residual")?.to_vec(),
     })
 }
@@ -171,13 +176,13 @@ pub fn with_estimates<T>(
     problem: &Fields,
     design: &Design,
     query: Option<&Layout>,
-    body: impl FnOnce(&Equations, &Evaluation) -> Result<T>,
+    body: impl for<'a> FnOnce(&Likelihood<'a>, &Evaluation<'a>) -> Result<T>,
 ) -> Result<T> {
     let y = problem.reals("y")?;
     let model = Model::new(design, y, problem.flag("orthogonal")?, query)?;
-    let equations = Equations::new(&model, y)?;
+    let likelihood = Likelihood::new(&model)?;
     body(
-        &equations,
-        &equations.evaluate(read_parameters(&problem.list("parameters")?)?)?,
+        &likelihood,
+        &likelihood.evaluate(read_parameters(&problem.list("parameters")?)?)?,
     )
 }

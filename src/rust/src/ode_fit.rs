@@ -8,6 +8,7 @@ use mixspline_core::error::{Error, Result};
 use mixspline_core::kinetics::{
     fit, Curves, ForcingTest, Marginal, Observations, Problem, Profiler, Rate, Request,
 };
+use mixspline_core::numeric::random::Replication;
 use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS, FEWER_ROWS};
 use mixspline_core::search::quadrature::over_lambda;
 use mixspline_core::smoother::{Series, Spread};
@@ -219,12 +220,14 @@ fn rust_ode_paths(system: Robj, model: Robj, nsim: i32, normals: Function) -> Ro
     })
 }
 #[extendr]
-fn rust_ode_test(system: Robj, model: Robj, nsim: i32, normals: Function) -> Robj {
+fn rust_ode_test(system: Robj, model: Robj, nsim: i32, seed: f64) -> Robj {
     with_problem(system, model, |problem, data, model| {
         let test = ForcingTest::new(problem, data)?;
         let statistic = test.statistic(&test.data, Some(&points(model)?[0]))?;
-        let draws = (0..nsim).map(|_| test.simulate(&draw(&normals, test.data.times.len())?));
-        let null = draws.collect::<Result<Vec<_>>>()?;
+        let null = test.simulate(Replication {
+            count: nsim as usize,
+            seed: seed as u64,
+        })?;
         Ok(list!(
             statistic = statistic,
             null = null,

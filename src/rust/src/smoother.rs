@@ -7,6 +7,7 @@ use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS};
 use mixspline_core::process::Operator;
+use mixspline_core::search::Dispersion;
 use mixspline_core::smoother::scatter::{
     interpolation_variance, Choice, CurveQuery, Scatter, ScatterFit, SortedScatter,
 };
@@ -21,6 +22,7 @@ pub fn operator(fields: &Fields) -> Result<Option<Operator>> {
 
 pub fn problem<'a>(fields: &'a Fields, operator: &'a Option<Operator>) -> Result<Scatter<'a>> {
     Ok(Scatter {
+        dispersion: Dispersion::Profiled,
         x: fields.reals("x")?,
         weights: fields.optional("weights", Fields::reals)?,
         covariates: fields.optional("covariates", Fields::reals)?.unwrap_or(&[]),

@@ -3,8 +3,9 @@
 //! Only the curve's values are used, so its derivative need not have a posterior. A maximum exists
 //! if the curve is lower somewhere on each side, and its location is the highest point between.
 
-use crate::error::{Error, Result};
-use crate::numeric::random::Generator;
+use crate::error::Result;
+use crate::linalg::dense::Eigen;
+use crate::numeric::random::{normals, seeded};
 use nalgebra::{DMatrix, DVector};
 
 const DRAWS: usize = 4000;
@@ -73,8 +74,7 @@ pub fn summit(x: &[f64], values: &[f64]) -> f64 {
 
 /// The same standard normal values in every call: a column for each draw and its mirror image.
 pub fn fixed_normals(size: usize) -> DMatrix<f64> {
-    let mut generator = Generator::new(0);
-    DMatrix::from_fn(size, DRAWS / 2, |_, _| generator.normal())
+    DMatrix::from_vec(size, DRAWS / 2, normals(&mut seeded(0), size * DRAWS / 2))
 }
 
 pub struct Certainty {
@@ -101,14 +101,8 @@ pub fn certainty(
     let surest = |side: std::ops::Range<usize>| side.min_by(|a, b| score(a).total_cmp(&score(b)));
     let [left, right] = [0..middle, middle + 1..size].map(|side| surest(side).unwrap_or(middle));
 
-    let failed = || Error::Numerical("The covariance of the curve has no square root.".into());
-    let eigen = relative.try_symmetric_eigen(1e-14, 10_000);
-    let mut eigen = eigen.ok_or_else(failed)?;
     // The symmetric root is unique, so equal fits get equal draws.
-    eigen
-        .eigenvalues
-        .apply(|value| *value = value.max(0.0).sqrt());
-    let deviations = eigen.recompose() * normals;
+    let deviations = Eigen::of(&relative)?.map(|value| value.max(0.0).sqrt()) * normals;
     let (mut summits, mut lower_on_both) = (Vec::with_capacity(DRAWS), 0);
     let mut draw = height.clone();
     for deviation in deviations.column_iter() {

@@ -10,7 +10,7 @@ use super::newton::Point;
 use super::observations::{Observations, Row};
 use super::starts::{with_last, SPACING};
 use crate::error::{Error, Result};
-use crate::numeric::runtime::report_progress;
+use crate::numeric::random::{normals, Replication};
 use crate::smoother::Series;
 
 /// More rows than twice this are averaged in about this many bins.
@@ -115,37 +115,40 @@ impl<'a> ForcingTest<'a> {
     /// The statistic for these data. The search with forcing starts from the rates without, and
     /// from any in `also`.
     pub fn statistic(&self, data: &Observations, also: Option<&[f64]>) -> Result<f64> {
-        let criterion = Marginal::new(&self.problem, data)?;
+        let marginal = Marginal::new(&self.problem, data)?;
         let descend = |start: Point| {
-            let bounds = criterion.bounds(&start);
-            criterion.descend(start, &bounds, NEGLIGIBLE, &[])
+            let bounds = marginal.bounds(&start);
+            marginal.descend(start, &bounds, NEGLIGIBLE, &[])
         };
         let null = descend(self.null.clone())?;
         let mut least = null.value;
         for rates in [null.point.as_slice()].into_iter().chain(also) {
-            let Some(scan) = criterion.scan(rates, SPACING)? else {
+            let Some(scan) = marginal.scan(rates, SPACING)? else {
                 continue;
             };
             let mut starts: Vec<_> = scan
                 .best_dip()
                 .into_iter()
                 .chain(scan.best_forced())
+                .map(|sample| sample.position)
                 .collect();
             starts.dedup();
-            for (_, z) in starts {
+            for z in starts {
                 least = least.min(descend(with_last(rates, z))?.value);
             }
         }
-        let gain = criterion.gain(null.value, least);
-        let real = gain > 10.0 * NEGLIGIBLE && !criterion.is_noiseless(&null);
+        let gain = marginal.gain(null.value, least);
+        let real = gain > 10.0 * NEGLIGIBLE && !marginal.is_noiseless(&null);
         Ok(if real { 2.0 * gain } else { 0.0 })
     }
 
-    /// The statistic for data drawn under the null, from one standard normal number for each row.
-    pub fn simulate(&self, normals: &[f64]) -> Result<f64> {
-        report_progress("Simulating the null distribution.");
-        let rows = self.mean.iter().zip(&self.data.weights).zip(normals);
-        let response = rows.map(|((mean, weight), z)| mean + self.sigma * z / weight.sqrt());
-        self.statistic(&self.data.with_response(response.collect()), None)
+    /// The statistic for data drawn under the null.
+    pub fn simulate(&self, replication: Replication) -> Result<Vec<f64>> {
+        replication.in_turn(|generator| {
+            let noise = normals(generator, self.mean.len());
+            let rows = self.mean.iter().zip(&self.data.weights).zip(noise);
+            let response = rows.map(|((mean, weight), z)| mean + self.sigma * z / weight.sqrt());
+            self.statistic(&self.data.with_response(response.collect()), None)
+        })
     }
 }

@@ -4,6 +4,7 @@ use super::marginal::{Marginal, Problem};
 use super::newton::{derivatives, Minimum, Point};
 use super::observations::Observations;
 use crate::error::{Error, Result};
+use crate::linalg::dense::Eigen;
 use crate::search;
 use crate::search::{best_positive, choose, AtLambda, Local};
 use crate::smoother::{Fitted, Smoother};
@@ -33,9 +34,9 @@ pub struct KineticFit {
 }
 
 pub fn fit(problem: &Problem, data: &Observations, gcv: bool) -> Result<KineticFit> {
-    let criterion = Marginal::new(problem, data)?;
-    if criterion.freedom() < 1.0 {
-        let unknowns = data.times.len() as f64 - criterion.freedom();
+    let marginal = Marginal::new(problem, data)?;
+    if marginal.freedom() < 1.0 {
+        let unknowns = data.times.len() as f64 - marginal.freedom();
         return Err(Error::Input(format!(
             "There are {} observations, too few for {unknowns} unknown rates and initial amounts. \
              Give some in `fixed` or `initial`.",
@@ -44,30 +45,30 @@ pub fn fit(problem: &Problem, data: &Observations, gcv: bool) -> Result<KineticF
     }
     let mut minima = match problem.free().is_empty() {
         true => Vec::new(),
-        false => criterion.search()?,
+        false => marginal.search()?,
     };
     if minima.is_empty() {
         // With no rate to estimate, or none that works, the guess gives the answer or the error.
         minima.push(Minimum {
-            value: criterion.value(&problem.guess())?,
+            value: marginal.value(&problem.guess())?,
             point: problem.guess(),
             converged: problem.free().is_empty(),
         });
     }
-    let swaps = order_swaps(&criterion, &mut minima[0])?;
-    summarise(&criterion, minima, swaps, gcv)
+    let swaps = order_swaps(&marginal, &mut minima[0])?;
+    summarise(&marginal, minima, swaps, gcv)
 }
 
 /// Lambda at the rates of `point`. With no rate to estimate and the whole initial state unknown
 /// this is an ordinary spline, which may interpolate.
 fn choose_lambda(
-    criterion: &Marginal,
+    marginal: &Marginal,
     smoother: &Smoother,
     point: &[f64],
     gcv: bool,
 ) -> Result<f64> {
-    let problem = criterion.problem;
-    let diffuse = criterion.data.series[0].known.iter().all(Option::is_none);
+    let problem = marginal.problem;
+    let diffuse = marginal.data.series[0].known.iter().all(Option::is_none);
     match problem.lambda {
         Some(given) => Ok(given),
         None if gcv => choose(smoother, search::Criterion::Gcv),
@@ -80,8 +81,8 @@ fn choose_lambda(
 }
 
 /// Finds the pairs of rates that can be swapped, and puts each in the order of its guesses.
-fn order_swaps(criterion: &Marginal, best: &mut Minimum) -> Result<Vec<[usize; 2]>> {
-    let (rates, free) = (&criterion.problem.rates, criterion.problem.free());
+fn order_swaps(marginal: &Marginal, best: &mut Minimum) -> Result<Vec<[usize; 2]>> {
+    let (rates, free) = (&marginal.problem.rates, marginal.problem.free());
     let swapped = |point: &Point, [i, j]: [usize; 2]| {
         let mut other = point.clone();
         other[i] = rates[i].coordinate(rates[j].value(point[j]));
@@ -98,7 +99,7 @@ fn order_swaps(criterion: &Marginal, best: &mut Minimum) -> Result<Vec<[usize; 2
             if other.iter().any(|z| z.is_nan()) {
                 continue;
             }
-            let values = criterion.values(&[probe, other])?;
+            let values = marginal.values(&[probe, other])?;
             if (values[0] / values[1] - 1.0).abs() < 1e-7 {
                 swaps.push([i, j]);
             }
@@ -132,25 +133,25 @@ pub(super) fn linearised<'a>(
 }
 
 /// The inverse of the information, with lambda profiled out, for the free rates.
-fn covariance(criterion: &Marginal, best: &Minimum, data: &Observations) -> Result<DMatrix<f64>> {
-    let mut free = criterion.problem.free();
+fn covariance(marginal: &Marginal, best: &Minimum, data: &Observations) -> Result<DMatrix<f64>> {
+    let mut free = marginal.problem.free();
     let (count, last) = (free.len(), best.point.len() - 1);
     if count == 0 {
         return Ok(DMatrix::zeros(0, 0));
     }
     free.extend(best.point[last].is_finite().then_some(last));
-    let local = Marginal { data, ..*criterion };
+    let local = Marginal { data, ..*marginal };
     let (_, mut hessian) = derivatives(&|points| local.values(points), &best.point, None, &free)?;
     hessian.apply(|v| {
         *v = if v.is_finite() {
-            *v * 0.5 * criterion.freedom() / best.value
+            *v * 0.5 * marginal.freedom() / best.value
         } else {
             0.0
         }
     });
-    let mut eigen = hessian.symmetric_eigen();
+    let eigen = Eigen::of(&hessian)?;
     // Differences cannot tell a curvature this far below the largest from none.
-    let least = 1e-9 * eigen.eigenvalues.max();
+    let least = 1e-9 * eigen.values.max();
     let invert = |v: f64| {
         if v > least.max(FLAT.powi(-2)) {
             1.0 / v
@@ -158,21 +159,20 @@ fn covariance(criterion: &Marginal, best: &Minimum, data: &Observations) -> Resu
             FLAT * FLAT
         }
     };
-    eigen.eigenvalues.apply(|v| *v = invert(*v));
-    Ok(eigen.recompose().view((0, 0), (count, count)).into_owned())
+    Ok(eigen.map(invert).view((0, 0), (count, count)).into_owned())
 }
 
 fn summarise(
-    criterion: &Marginal,
+    marginal: &Marginal,
     minima: Vec<Minimum>,
     swaps: Vec<[usize; 2]>,
     gcv: bool,
 ) -> Result<KineticFit> {
-    let estimated = criterion.problem.lambda.is_none() && !gcv;
-    let (problem, data, best) = (criterion.problem, criterion.data, &minima[0]);
+    let estimated = marginal.problem.lambda.is_none() && !gcv;
+    let (problem, data, best) = (marginal.problem, marginal.data, &minima[0]);
     let (lambda, passes, fitted, variance_errors) =
         problem.with_smoother(data, &best.point, |smoother, _| {
-            let lambda = choose_lambda(criterion, smoother, &best.point, gcv)?;
+            let lambda = choose_lambda(marginal, smoother, &best.point, gcv)?;
             let passes = smoother.evaluate(&[lambda, f64::INFINITY, smoother.lambda_range().0])?;
             let errors = match estimated && lambda > 0.0 && lambda.is_finite() {
                 true => Local::at(smoother, &[lambda])?[0].variance_errors(),
@@ -194,7 +194,7 @@ fn summarise(
         .sum();
     let rank = rows - passes[0].contrasts as f64;
     let log_design = passes[1].log_determinant + log_weights - rank * mean_weight.ln();
-    let interpolation_gain = match estimated && !criterion.is_noiseless(best) {
+    let interpolation_gain = match estimated && !marginal.is_noiseless(best) {
         true => passes[2].restricted() - passes[0].restricted(),
         false => 0.0,
     };
@@ -202,7 +202,7 @@ fn summarise(
     let likeliest = problem.lambda.unwrap_or(best.point[problem.rates.len()]);
     let linear = linearised(problem, data, &best.point, likeliest)?;
     Ok(KineticFit {
-        covariance: covariance(criterion, best, &linear)?,
+        covariance: covariance(marginal, best, &linear)?,
         converged: best.converged,
         points: minima.into_iter().map(|minimum| minimum.point).collect(),
         lambda,

@@ -19,7 +19,7 @@ use super::rates::Rate;
 use crate::error::{Error, Result};
 use crate::numeric::runtime::check_interrupt;
 use crate::process::{Propagator, Step, System};
-use crate::search::AtLambda;
+use crate::search::{AtLambda, Sample, Scan};
 use crate::smoother;
 use crate::smoother::{Smoother, StateSpace};
 use nalgebra::DVector;
@@ -102,14 +102,25 @@ impl Problem<'_> {
     }
 }
 
-/// `D` over a grid of lambda's coordinate, at one set of rates.
-#[derive(Default)]
-pub struct Scan {
-    pub coordinates: Vec<f64>,
-    pub values: Vec<f64>,
-    /// The log of the ratio of determinants in `D`: about the degrees of freedom of the forcing.
-    pub roughness: Vec<f64>,
+/// `c log(D)` over a grid of lambda's coordinate, at one set of rates. Its falling part is the log of
+/// the ratio of determinants in `D`: about the degrees of freedom of the forcing.
+pub struct AlongLambda {
+    scan: Scan,
     pub unforced: f64,
+}
+
+impl AlongLambda {
+    pub fn best_dip(&self) -> Option<Sample> {
+        let proper = |&dip: &usize| !self.scan.is_end(dip) && !self.scan.is_ripple(dip);
+        self.scan.lowest(self.scan.dips().filter(proper))
+    }
+
+    /// The lowest point at which the forcing is large enough to move the rates.
+    pub fn best_forced(&self) -> Option<Sample> {
+        let samples = &self.scan.samples;
+        self.scan
+            .lowest((0..samples.len()).filter(|&k| samples[k].falling > 0.5))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -140,16 +151,14 @@ impl<'a> Marginal<'a> {
         let unknown = data.series.iter().flat_map(|run| &run.known);
         let unknown = unknown.filter(|value| value.is_none()).count();
         let squares = data.response.iter().zip(&data.weights);
-        let mut criterion = Self {
+        let mut marginal = Self {
             problem,
             data,
             contrasts: data.times.len() as f64 - unknown as f64,
             rounding: 1e-26 * squares.map(|(y, w)| w * y * y).sum::<f64>() + f64::MIN_POSITIVE,
         };
-        criterion.contrasts = criterion
-            .contrasts_at(&point)?
-            .unwrap_or(criterion.contrasts);
-        Ok(criterion)
+        marginal.contrasts = marginal.contrasts_at(&point)?.unwrap_or(marginal.contrasts);
+        Ok(marginal)
     }
 
     /// The rows less the initial amounts that they can estimate at these rates.
@@ -218,7 +227,7 @@ impl<'a> Marginal<'a> {
     }
 
     /// Covers the smoother's range of lambda, upwards, in steps of about `spacing`.
-    pub fn scan(&self, point: &[f64], spacing: f64) -> Result<Option<Scan>> {
+    pub fn scan(&self, point: &[f64], spacing: f64) -> Result<Option<AlongLambda>> {
         let scan = self.problem.with_smoother(self.data, point, |smoother, _| {
             let (low, high) = smoother.lambda_range();
             let width = (high.ln() - low.ln()).min(600.0);
@@ -227,12 +236,20 @@ impl<'a> Marginal<'a> {
             let coordinate = |k: usize| width * (k as f64 / count as f64 - 1.0);
             let coordinates: Vec<f64> = (0..count).map(coordinate).collect();
             let all = self.evaluate(smoother, &coordinates)?;
-            let (forced, unforced) = (all[..count].iter(), &all[count]);
-            let excess = |at: &AtLambda| at.log_determinant - unforced.log_determinant;
-            Ok(Scan {
-                coordinates,
-                roughness: forced.clone().map(excess).collect(),
-                values: forced.map(|at| self.deviance(at, unforced)).collect(),
+            let (mut scan, unforced) = (Scan::default(), &all[count]);
+            let sample = |(at, position): (&AtLambda, f64)| {
+                let falling = at.log_determinant - unforced.log_determinant;
+                let rising = self.contrasts * self.deviance(at, unforced).ln() - falling;
+                Sample {
+                    position,
+                    rising,
+                    falling,
+                    steepest: self.contrasts,
+                }
+            };
+            scan.add(&all.iter().zip(coordinates).map(sample).collect::<Vec<_>>());
+            Ok(AlongLambda {
+                scan,
                 unforced: self.deviance(unforced, unforced),
             })
         });

@@ -4,6 +4,7 @@
 //! iteration in `k` free coordinates takes `k^2 + k` differences and usually one trial step.
 
 use crate::error::Result;
+use crate::linalg::dense::Eigen;
 use nalgebra::{DMatrix, DVector};
 
 /// Coordinates are logarithms, so this is a relative step.
@@ -109,12 +110,12 @@ impl Descent<'_> {
             }
         }
         hessian.apply(|v| *v = if v.is_finite() { *v / best.value } else { 0.0 });
-        let eigen = hessian.symmetric_eigen();
-        let slopes = eigen.eigenvectors.tr_mul(&gradient) / best.value;
+        let eigen = Eigen::of(&hessian)?;
+        let slopes = eigen.vectors.tr_mul(&gradient) / best.value;
         let (start, before) = (best.point.clone(), best.value);
         while *radius > 1e-10 {
             // Along each principal axis, the least value of the quadratic within the radius.
-            let lengths = slopes.zip_map(&eigen.eigenvalues, |slope, bend| {
+            let lengths = slopes.zip_map(&eigen.values, |slope, bend| {
                 let reach = if bend < -1e-5 {
                     *radius
                 } else {
@@ -122,9 +123,9 @@ impl Descent<'_> {
                 };
                 -slope.signum() * if reach > 0.0 { reach.min(*radius) } else { 0.0 }
             });
-            let bends = lengths.component_mul(&eigen.eigenvalues);
+            let bends = lengths.component_mul(&eigen.values);
             let expected = -lengths.dot(&(&slopes + bends * 0.5));
-            let mut step = &eigen.eigenvectors * &lengths;
+            let mut step = &eigen.vectors * &lengths;
             let accepted = self.attempt(best, &start, &free, &step)?;
             // A whole Newton step leaves an error of about its square.
             let settled = accepted && expected < 1e-4 && lengths.amax() < SETTLED.min(*radius);

@@ -3,17 +3,18 @@
 
 use super::curve::{Curves, Request};
 use crate::error::Result;
+use crate::linalg::dense::Eigen;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_RESULTS};
 use crate::smoother::Spread;
 use nalgebra::{DMatrix, DVector};
 
 /// A square root of a covariance that may be singular, and whose scales may differ widely.
-fn root(noise: &DMatrix<f64>) -> DMatrix<f64> {
+fn root(noise: &DMatrix<f64>) -> Result<DMatrix<f64>> {
     let scales = noise.diagonal().map(|v| v.max(f64::MIN_POSITIVE).sqrt());
     let correlation = noise.map_with_location(|i, j, v| v / scales[i] / scales[j]);
-    let eigen = correlation.symmetric_eigen();
-    let entry = |i: usize, j: usize, v: f64| scales[i] * v * eigen.eigenvalues[j].max(0.0).sqrt();
-    eigen.eigenvectors.map_with_location(entry)
+    let eigen = Eigen::of(&correlation)?;
+    let entry = |i: usize, j: usize, v: f64| scales[i] * v * eigen.values[j].max(0.0).sqrt();
+    Ok(eigen.vectors.map_with_location(entry))
 }
 
 impl Curves<'_> {
@@ -54,7 +55,7 @@ impl Curves<'_> {
                         check_interrupt()?;
                         let step = propagator.transition(time, data.times[row])?;
                         let shocks = DMatrix::from_vec(size, draws, normals(size * draws)?);
-                        states = step.matrix * states + root(&step.noise) * shocks;
+                        states = step.matrix * states + root(&step.noise)? * shocks;
                         time = data.times[row];
                         paths.set_row(
                             row,

@@ -19,15 +19,15 @@ use crate::error::Result;
 const LEEWAY: f64 = 4.0;
 
 pub struct Profiler<'a> {
-    criterion: Marginal<'a>,
+    marginal: Marginal<'a>,
     /// Local minima, best first.
     minima: Vec<Minimum>,
 }
 
 impl<'a> Profiler<'a> {
     /// `points` are the estimate and then any other local minima.
-    pub fn new(criterion: Marginal<'a>, points: Vec<Point>) -> Result<Self> {
-        let values = criterion.values(&points)?;
+    pub fn new(marginal: Marginal<'a>, points: Vec<Point>) -> Result<Self> {
+        let values = marginal.values(&points)?;
         let minima = points
             .into_iter()
             .zip(values)
@@ -37,35 +37,35 @@ impl<'a> Profiler<'a> {
                 converged: true,
             });
         Ok(Self {
-            criterion,
+            marginal,
             minima: minima.collect(),
         })
     }
 
     fn tau(&self, at: &Minimum) -> f64 {
         let excess = (at.value / self.minima[0].value - 1.0).max(0.0);
-        (self.criterion.freedom() * excess).sqrt()
+        (self.marginal.freedom() * excess).sqrt()
     }
 
     /// The best point near `from` at which the rate has the coordinate `z`.
     fn hold(&self, rate: usize, z: f64, from: &[f64], home: &Minimum) -> Result<Minimum> {
-        let (criterion, last) = (&self.criterion, from.len() - 1);
+        let (marginal, last) = (&self.marginal, from.len() - 1);
         let descend = |mut start: Point, lowest: f64| {
             start[rate] = z;
-            let mut bounds = criterion.bounds(&start);
+            let mut bounds = marginal.bounds(&start);
             bounds[rate] = [z; 2];
             if start[last].is_finite() {
                 bounds[last][0] = lowest.min(start[last]);
             }
-            criterion.descend(start, &bounds, FINE, &[])
+            marginal.descend(start, &bounds, FINE, &[])
         };
         let lowest = home.point[last] - LEEWAY;
         let mut best = descend(from.to_vec(), lowest)?;
-        if criterion.problem.lambda.is_none() && from[last].is_infinite() {
-            let scan = criterion.scan(&best.point, SPACING)?;
-            if let Some((_, dip)) = scan.and_then(|scan| scan.best_dip()) {
+        if marginal.problem.lambda.is_none() && from[last].is_infinite() {
+            let scan = marginal.scan(&best.point, SPACING)?;
+            if let Some(dip) = scan.and_then(|scan| Some(scan.best_dip()?.position)) {
                 let forced = descend(with_last(&best.point, dip), dip - LEEWAY)?;
-                if forced.value < best.value && criterion.is_proper(&forced)? {
+                if forced.value < best.value && marginal.is_proper(&forced)? {
                     best = forced;
                 }
             }
@@ -82,7 +82,7 @@ impl<'a> Profiler<'a> {
         limit: f64,
         home: &Minimum,
     ) -> Result<Option<[Minimum; 2]>> {
-        let bounds = self.criterion.problem.rates[rate].bounds;
+        let bounds = self.marginal.problem.rates[rate].bounds;
         let (mut inside, mut step) = (home.clone(), 0.1 * (2.0 * side as f64 - 1.0));
         while inside.point[rate] != bounds[side] {
             let z = (inside.point[rate] + step).clamp(bounds[0], bounds[1]);
@@ -134,9 +134,8 @@ impl<'a> Profiler<'a> {
     /// Whether something other than the data keeps the likelihood down here: the bound of another
     /// rate, or a state that is about to decay beyond recovery before the first row.
     fn is_hemmed_in(&self, rate: usize, at: &Minimum) -> Result<bool> {
-        let problem = self.criterion.problem;
-        if self.criterion.contrasts_at(&moved(&at.point, rate, 0.1))?
-            > Some(self.criterion.contrasts)
+        let problem = self.marginal.problem;
+        if self.marginal.contrasts_at(&moved(&at.point, rate, 0.1))? > Some(self.marginal.contrasts)
         {
             return Ok(true);
         }
@@ -146,10 +145,10 @@ impl<'a> Profiler<'a> {
             Some(moved(&at.point, other, 1.0 - 2.0 * side as f64))
         };
         let points: Vec<Point> = problem.free().into_iter().filter_map(inward).collect();
-        let values = self.criterion.values(&points)?;
+        let values = self.marginal.values(&points)?;
         Ok(values
             .iter()
-            .any(|&value| self.criterion.gain(value, at.value) > 0.1))
+            .any(|&value| self.marginal.gain(value, at.value) > 0.1))
     }
 
     /// The coordinate of one end of the interval, infinite if the data set none. Unless it is
@@ -181,7 +180,7 @@ impl<'a> Profiler<'a> {
 
     /// The values of the rate between which lie all those with tau below `limit`.
     pub fn interval(&self, rate: usize, limit: f64) -> Result<[f64; 2]> {
-        let scale = &self.criterion.problem.rates[rate];
+        let scale = &self.marginal.problem.rates[rate];
         let end = |side| self.end(rate, side, limit, true).map(|z| scale.value(z));
         let (a, b) = (end(0)?, end(1)?);
         Ok([a.min(b), a.max(b)])
@@ -189,7 +188,7 @@ impl<'a> Profiler<'a> {
 
     /// The profile log-likelihood, less its maximum, at increasing or decreasing values of a rate.
     pub fn curve(&self, rate: usize, values: &[f64]) -> Result<Vec<f64>> {
-        let scale = &self.criterion.problem.rates[rate];
+        let scale = &self.marginal.problem.rates[rate];
         let zs: Vec<f64> = values.iter().map(|&v| scale.coordinate(v)).collect();
         let mut lowest = vec![f64::INFINITY; zs.len()];
         for home in &self.minima {
@@ -206,7 +205,7 @@ impl<'a> Profiler<'a> {
                 *front = next.point;
             }
         }
-        let gain = |&value: &f64| self.criterion.gain(self.minima[0].value, value);
+        let gain = |&value: &f64| self.marginal.gain(self.minima[0].value, value);
         Ok(lowest.iter().map(gain).collect())
     }
 }

@@ -7,7 +7,7 @@
 //! The likelihood can grow without limit towards interpolation, so only maxima with positive sigma
 //! count: those at a finite lambda, and the best at infinity.
 
-use super::marginal::{Marginal, Problem, Scan};
+use super::marginal::{Marginal, Problem};
 use super::newton::{Descent, Minimum, Point};
 use crate::error::Result;
 use crate::numeric::runtime::report_progress;
@@ -61,31 +61,6 @@ fn spread_out(mut points: Vec<(f64, Point)>, count: usize, rates: usize) -> Vec<
         }
     }
     chosen
-}
-
-impl Scan {
-    /// The positions of the local minima, leaving out ripples of rounding error.
-    fn dips(&self) -> impl Iterator<Item = usize> + '_ {
-        (1..self.values.len() - 1).filter(|&k| {
-            let (before, value, after) = (self.values[k - 1], self.values[k], self.values[k + 1]);
-            value <= before.min(after) && before.max(after) > value * (1.0 + 1e-9)
-        })
-    }
-
-    fn lowest(&self, among: impl Iterator<Item = usize>) -> Option<(f64, f64)> {
-        let found = among.min_by(|&a, &b| self.values[a].total_cmp(&self.values[b]));
-        found.map(|k| (self.values[k], self.coordinates[k]))
-    }
-
-    /// The value and coordinate of the lowest local minimum.
-    pub fn best_dip(&self) -> Option<(f64, f64)> {
-        self.lowest(self.dips())
-    }
-
-    /// The same for the lowest point at which the forcing is large enough to move the rates.
-    pub fn best_forced(&self) -> Option<(f64, f64)> {
-        self.lowest((0..self.values.len()).filter(|&k| self.roughness[k] > 0.5))
-    }
 }
 
 impl Marginal<'_> {
@@ -183,7 +158,7 @@ impl Marginal<'_> {
             } else if let Some(scan) = self.scan(&point, 1.5 * SPACING)? {
                 forced.extend(
                     scan.best_dip()
-                        .map(|(value, z)| (value, with_last(&point, z))),
+                        .map(|dip| (dip.value(), with_last(&point, dip.position))),
                 );
                 unforced.push((scan.unforced, point));
             }
@@ -201,7 +176,7 @@ impl Marginal<'_> {
         for point in self.contenders(&found) {
             if let Some(scan) = self.scan(&point, SPACING)? {
                 let lowest = scan.best_dip().or(scan.best_forced());
-                starts.extend(lowest.map(|(_, z)| with_last(&point, z)));
+                starts.extend(lowest.map(|dip| with_last(&point, dip.position)));
             }
         }
         for start in starts.into_iter().rev() {
@@ -288,7 +263,7 @@ impl Marginal<'_> {
             }
             if self.needs_lambda(&found) {
                 let dip = self.scan(&point, SPACING)?.and_then(|scan| scan.best_dip());
-                let forced = dip.map_or(point.clone(), |(_, z)| with_last(&point, z));
+                let forced = dip.map_or(point.clone(), |dip| with_last(&point, dip.position));
                 self.explore(forced, gain, &mut found)?;
             }
         }

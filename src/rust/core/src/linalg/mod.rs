@@ -1,6 +1,8 @@
-//! Linear algebra: vectors, sparse rows, and the multifrontal factor with its inverse.
+//! Linear algebra: vectors, dense blocks, sparse rows, and the multifrontal factor with its inverse.
 
+pub mod dense;
 pub mod multifrontal;
+pub mod panel;
 pub mod sparse;
 pub mod sparse_algebra;
 pub mod vector;

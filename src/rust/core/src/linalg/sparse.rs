@@ -73,7 +73,7 @@ impl SparseRows {
         &self.values[self.starts[row]..self.starts[row + 1]]
     }
 
-    pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + '_ {
+    pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + Clone + '_ {
         let columns = self.columns(row).iter().copied();
         columns.zip(self.values(row).iter().copied())
     }

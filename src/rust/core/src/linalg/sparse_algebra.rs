@@ -5,10 +5,6 @@ use super::vector::add_multiple;
 use crate::error::Result;
 use crate::numeric::runtime::check_interrupt;
 
-pub fn dot(left: &[f64], right: &[f64]) -> f64 {
-    left.iter().zip(right).map(|(a, b)| a * b).sum()
-}
-
 /// The given rows of the identity matrix.
 pub fn select(size: usize, rows: impl IntoIterator<Item = usize>) -> SparseRows {
     let mut selection = SparseRows::new(size);

@@ -27,16 +27,24 @@ mod many;
 
 pub use design::columns::Design;
 pub use design::layout::Layout;
+pub use design::residual::{Autoregression, Residual, Strata};
 pub use design::rows::{Moving, Piece, Rows};
-pub use design::spec::{
-    Autoregression, CurveTerm, FixedColumn, Frame, Smoothness, Spec, Symbol, Term,
-};
+pub use design::spec::{CurveTerm, FixedColumn, Frame, Smoothness, Spec, Symbol, Term};
 pub use hypothesis::bootstrap::{Bootstrap, Replicates};
-pub use hypothesis::kenward_roger::KenwardRoger;
+pub use hypothesis::kenward_roger::{conditioned_estimates, kenward_roger, KenwardRoger};
 pub use hypothesis::ratio::simulate_ratio;
-pub use likelihood::equations::{Equations, Evaluation, Parameters};
+pub use hypothesis::ratio_spectrum::spectrum;
+pub use likelihood::evaluation::Evaluation;
+pub use likelihood::Likelihood;
 pub use many::{fit_many, posterior_many};
+pub use model::parameters::Parameters;
 pub use model::Model;
-pub use optimise::restarts::Method;
+pub use optimise::Method;
+pub use report::coefficients;
 pub use report::fit::{fit, MixedFit};
-pub use report::posterior::Query;
+pub use report::mixture::mixture;
+pub use report::posterior::{self, Query};
+pub use report::simulate::simulate;
+
+#[cfg(test)]
+mod tests;

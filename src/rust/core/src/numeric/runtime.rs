@@ -138,3 +138,25 @@ pub fn map<T: Send, R: Send>(tasks: Vec<T>, work: impl Fn(T) -> R + Sync) -> Res
     let results: Option<Vec<R>> = results.into_iter().collect();
     results.ok_or(Error::Interrupted)
 }
+
+/// Applies `work` to the index of each of many responses and its equal share of `output`, with
+/// `per_task` of them to a task.
+pub fn map_responses<R: Send>(
+    (count, per_task): (usize, usize),
+    output: &mut [f64],
+    work: impl Fn(usize, &mut [f64]) -> R + Sync,
+) -> Result<Vec<R>> {
+    let (share, mut rest) = (output.len() / count.max(1), output);
+    let tasks = (0..count).step_by(per_task).map(|first| {
+        let indices = first..count.min(first + per_task);
+        let (own, later) = std::mem::take(&mut rest).split_at_mut(share * indices.len());
+        rest = later;
+        (indices, own)
+    });
+    let results = map(tasks.collect(), |(indices, output)| {
+        report_progress(&format!("Response {} of {count}", indices.start + 1));
+        let run = |(at, index)| work(index, &mut output[at * share..][..share]);
+        indices.enumerate().map(run).collect::<Vec<_>>()
+    })?;
+    Ok(results.into_iter().flatten().collect())
+}

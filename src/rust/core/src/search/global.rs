@@ -5,6 +5,7 @@
 //! functions. Each promising dip is then located on a polynomial through nearby values, and
 //! compared with the two limits. Points go to the objective in batches, to fill its SIMD lanes.
 
+use super::scan::{Sample, Scan};
 use super::Guide;
 use crate::error::Result;
 use crate::numeric::runtime::check_interrupt;
@@ -15,32 +16,6 @@ const FIRST_POINTS: usize = 14;
 /// The number and the spacing of the points that locate a minimum to about 1e-7.
 const WIDE: (usize, f64) = (8, 0.2);
 const NARROW: (usize, f64) = (4, 0.02);
-
-#[derive(Clone, Copy, Debug)]
-pub struct Sample {
-    pub position: f64,
-    pub rising: f64,
-    pub falling: f64,
-    /// Neither function has a greater slope.
-    pub steepest: f64,
-}
-
-impl Sample {
-    fn value(&self) -> f64 {
-        self.rising + self.falling
-    }
-
-    /// Differences below this are rounding error.
-    fn noise(&self) -> f64 {
-        1e-9 + 1e-14 * (self.rising.abs() + self.falling.abs() + 100.0 * self.steepest)
-    }
-
-    /// A lower bound between here and a later sample.
-    fn bound(&self, next: &Self) -> f64 {
-        let reach = self.steepest * (next.position - self.position);
-        (self.rising + next.falling).max(next.rising + self.falling - reach)
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Dip {
@@ -94,7 +69,7 @@ pub struct Search<'a> {
     function: &'a Samples<'a>,
     range: (f64, f64),
     /// In order, from the limit at zero to that at infinity.
-    samples: Vec<Sample>,
+    scan: Scan,
     /// Intervals that start here or later are not split.
     settled: f64,
     /// Whether the function has a finite limit at zero.
@@ -106,47 +81,27 @@ impl<'a> Search<'a> {
         Self {
             function,
             range: (low.ln(), high.ln()),
-            samples: Vec::with_capacity(48),
+            scan: Scan::default(),
             settled: high.ln() - 1e-6,
             levels_off: true,
         }
     }
 
-    fn add(&mut self, samples: &[Sample]) {
-        let usable = samples.iter().filter(|sample| sample.value().is_finite());
-        self.samples.extend(usable);
-        self.samples
-            .sort_by(|a, b| a.position.total_cmp(&b.position));
-        self.samples
-            .dedup_by(|later, earlier| later.position < earlier.position + 1e-9);
-    }
-
-    /// The samples that are lower than their neighbours.
     fn dips(&self, allow_zero: bool) -> impl Iterator<Item = usize> + '_ {
-        let value = |index: usize| self.samples.get(index).map_or(f64::INFINITY, Sample::value);
         let first = usize::from(!(allow_zero && self.levels_off));
-        (first..self.samples.len()).filter(move |&index| {
-            let is_limit = index == 0 || index + 1 == self.samples.len();
-            let level = value(index)
-                - if is_limit {
-                    self.samples[index].noise()
-                } else {
-                    0.0
-                };
-            level <= value(index.wrapping_sub(1)) && level <= value(index + 1)
-        })
+        self.scan.dips().filter(move |&dip| dip >= first)
     }
 
     fn best(&self, allow_zero: bool) -> f64 {
-        let values = self.dips(allow_zero).map(|dip| self.samples[dip].value());
-        values.fold(f64::INFINITY, f64::min)
+        let lowest = self.scan.lowest(self.dips(allow_zero));
+        lowest.map_or(f64::INFINITY, |sample| sample.value())
     }
 
     /// Splits intervals until none that is wide can hide a better value.
     fn branch(&mut self, allow_zero: bool) -> Result<()> {
         for _ in 0..40 {
             let (best, mut lambdas) = (self.best(allow_zero), Vec::with_capacity(24));
-            for pair in self.samples.windows(2) {
+            for pair in self.scan.samples.windows(2) {
                 let (from, to) = (pair[0].position, pair[1].position.min(self.range.1));
                 if from >= self.settled || pair[0].bound(&pair[1]) >= best - 1e-5 {
                     continue;
@@ -163,7 +118,7 @@ impl<'a> Search<'a> {
                 break;
             }
             let samples = (self.function)(&lambdas)?;
-            self.add(&samples);
+            self.scan.add(&samples);
         }
         Ok(())
     }
@@ -193,7 +148,7 @@ impl<'a> Search<'a> {
     fn polish(&self, allow_zero: bool) -> Result<Vec<Dip>> {
         let (best, mut minima) = (self.best(allow_zero), Vec::new());
         for dip in self.dips(allow_zero) {
-            let here = self.samples[dip];
+            let here = self.scan.samples[dip];
             if dip == 0 || here.position == f64::INFINITY {
                 // A limit wins a tie, and infinity before zero.
                 let (lambda, margin) = if dip == 0 {
@@ -209,24 +164,14 @@ impl<'a> Search<'a> {
                 lambda: here.position.exp(),
                 value: here.value(),
             };
-            let (before, after) = (
-                self.samples[dip - 1],
-                *self.samples.get(dip + 1).unwrap_or(&here),
-            );
-            let rises = [before.value() - here.value(), after.value() - here.value()];
-            if before.bound(&here).min(here.bound(&after)) > best
-                || rises[0].max(rises[1]) < here.noise()
+            let near = &self.scan.samples[dip - 1..];
+            if self.scan.is_end(dip)
+                || self.scan.is_ripple(dip)
+                || near[0].bound(&here).min(here.bound(&near[2])) > best
             {
                 minima.push(sampled);
             } else {
-                let (left, right) = (
-                    here.position - before.position,
-                    after.position - here.position,
-                );
-                let shift = 0.5 * (rises[0] * right * right - rises[1] * left * left)
-                    / (rises[0] * right + rises[1] * left);
-                let shift = if shift.abs() < RESOLUTION { shift } else { 0.0 };
-                let found = self.descend(here.position + shift)?;
+                let found = self.descend(self.scan.vertex(dip, RESOLUTION))?;
                 let found = found.filter(|found| found.value <= here.value() + 1e3 * here.noise());
                 minima.push(found.unwrap_or(sampled));
             }
@@ -240,9 +185,9 @@ impl<'a> Search<'a> {
         let spacing = (self.range.1 - self.range.0) / (FIRST_POINTS - 1) as f64;
         let grid = stencil(0.5 * (self.range.0 + self.range.1), (FIRST_POINTS, spacing));
         let lambdas: Vec<f64> = grid.chain([0.0, f64::INFINITY]).collect();
-        self.samples.clear();
+        self.scan.samples.clear();
         let samples = (self.function)(&lambdas)?;
-        self.add(&samples);
+        self.scan.add(&samples);
         // Each replicate takes one from the slope of the falling part at zero. The sum then
         // never levels off, and its minimum is as far down as the replicates are close.
         let (limit, lowest) = (samples[FIRST_POINTS], samples[0]);
@@ -287,18 +232,20 @@ impl<'a> Search<'a> {
             }),
             None => self.descend(guess.lambda.ln())?,
         };
-        self.add(&samples);
+        self.scan.add(&samples);
         // The bounds are weak near interpolation. A signal that rough would lower its neighbours
         // too, so none is sought between points that are worse by a share of each observation.
         let hopeless = samples[0].value() + 0.1 * samples[0].steepest;
         let skipped = self
+            .scan
             .samples
             .iter()
             .take_while(|sample| sample.value() > hopeless);
-        self.samples.drain(..skipped.count().saturating_sub(1));
+        self.scan.samples.drain(..skipped.count().saturating_sub(1));
         self.settled = guide.trusted.ln() - 1e-6;
         self.branch(true)?;
         let rough = self
+            .scan
             .samples
             .iter()
             .filter(|sample| sample.position < self.settled + 1e-3);

@@ -4,7 +4,7 @@
 //! and the slope of rss is the penalty. Both parts are analytic within pi of the real line, so four
 //! close values, which share one pass of the filter, give slopes to about ten digits.
 
-use super::{AtLambda, Objective};
+use super::{AtLambda, Dispersion, Objective};
 use crate::error::Result;
 
 const STEP: f64 = 1.0 / 512.0;
@@ -67,6 +67,9 @@ impl Local {
         let penalty = self.penalty / self.evaluation.sigma2();
         let cross = 0.5 * (penalty - self.penalty_slope / self.evaluation.sigma2());
         let curve = penalty - cross;
+        if self.evaluation.dispersion != Dispersion::Profiled {
+            return [self.evaluation.variance() * (2.0 / curve).sqrt(), f64::NAN];
+        }
         let residual = self.evaluation.contrasts as f64 - penalty - cross;
         let half_determinant = 0.5 * (curve * residual - cross * cross);
         [
@@ -76,42 +79,59 @@ impl Local {
     }
 }
 
-/// The lambda with these degrees of freedom, by Newton's method on their logarithm within a
-/// bracket. Starts from `first` if that is in range.
+/// The log of the lambda, within `limits`, at which the penalised part has `wanted` degrees of
+/// freedom, by Newton's method on their logarithm. `at` gives them and, if it can, minus their
+/// slope; otherwise secants serve.
+pub fn position_for_edf(
+    at: impl Fn(f64) -> Result<(f64, Option<f64>)>,
+    (wanted, tolerance): (f64, f64),
+    (mut low, mut high): (f64, f64),
+    mut position: f64,
+) -> Result<f64> {
+    let mut last = None;
+    for _ in 0..100 {
+        if !(low < position && position < high) {
+            position = 0.5 * (low + high);
+        }
+        let (edf, fall) = at(position)?;
+        if edf > wanted {
+            low = position;
+        } else {
+            high = position;
+        }
+        if (edf - wanted).abs() <= tolerance || high - low < 1e-9 {
+            break;
+        }
+        let secant = last
+            .replace((position, edf))
+            .map_or(0.5, |(before, old): (f64, f64)| {
+                (old / edf).ln() / (position - before)
+            });
+        let step = (edf / wanted).ln() / fall.map_or(secant, |fall| fall / edf);
+        position += step;
+        // The error after Newton's step is of the order of its square.
+        if fall.is_some() && step.abs() < 1e-5 {
+            break;
+        }
+    }
+    Ok(position)
+}
+
+/// The lambda at which the penalised part has `wanted` degrees of freedom. Starts from `first` if
+/// that is in range.
 pub(super) fn solve_edf(
     objective: &dyn Objective,
-    edf: f64,
+    wanted: f64,
     tolerance: f64,
     first: f64,
 ) -> Result<f64> {
     let range = objective.lambda_range();
     let limits = (range.0.ln() - 14.0, range.1.ln() + 14.0);
-    let (mut low, mut high) = limits;
-    let mut position = first.ln();
-    for _ in 0..100 {
-        if !(low < position && position < high) {
-            position = 0.5 * (low + high);
-        }
+    let at = |position: f64| {
         let local = Local::at(objective, &[position.exp()])?[0];
-        let wanted = edf - local.evaluation.rank as f64;
-        if wanted <= 0.0 {
-            return Ok(f64::INFINITY);
-        }
-        if local.penalised_edf > wanted {
-            low = position;
-        } else {
-            high = position;
-        }
-        let step = (local.penalised_edf / wanted).ln() * local.penalised_edf / local.curvature;
-        if (local.penalised_edf - wanted).abs() <= tolerance || high - low < 1e-9 {
-            break;
-        }
-        position += step;
-        // The error after a step is of the order of its square.
-        if step.abs() < 1e-5 {
-            break;
-        }
-    }
+        Ok((local.penalised_edf, Some(local.curvature)))
+    };
+    let position = position_for_edf(at, (wanted, tolerance), limits, first.ln())?;
     Ok(if position < limits.0 + 1e-6 {
         0.0
     } else {

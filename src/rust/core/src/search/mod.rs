@@ -8,12 +8,16 @@ mod at_lambda;
 mod global;
 mod local;
 pub mod quadrature;
+mod scan;
+mod walk;
 
-pub use at_lambda::AtLambda;
-pub use local::Local;
+pub use at_lambda::{AtLambda, Dispersion};
+pub use local::{position_for_edf, Local};
+pub use scan::{Sample, Scan};
+pub use walk::walk;
 
 use crate::error::Result;
-use global::{Sample, Search};
+pub use global::Search;
 
 pub trait Objective {
     /// Zero and infinity are allowed.
@@ -26,7 +30,7 @@ pub trait Objective {
 pub enum Criterion {
     Reml,
     Gcv,
-    /// The total effective degrees of freedom.
+    /// The effective degrees of freedom beyond the fixed effects; positive.
     Edf(f64),
 }
 
@@ -40,34 +44,21 @@ pub struct Guide<'a> {
     pub rough: Vec<f64>,
 }
 
-/// Minus twice the restricted likelihood, up to a constant.
 fn reml(objective: &dyn Objective, lambdas: &[f64]) -> Result<Vec<Sample>> {
-    let sample = |(evaluation, lambda): (AtLambda, &f64)| Sample {
-        position: if *lambda > 0.0 {
-            *lambda
-        } else {
-            evaluation.lambda
-        }
-        .ln(),
-        rising: evaluation.contrasts as f64 * evaluation.rss.ln(),
-        falling: evaluation.log_determinant,
-        steepest: evaluation.contrasts as f64,
+    let sample = |(at, &lambda): (AtLambda, &f64)| {
+        Sample::restricted(if lambda > 0.0 { lambda } else { at.lambda }.ln(), &at)
     };
     let evaluations = objective.evaluate(lambdas)?;
     Ok(evaluations.into_iter().zip(lambdas).map(sample).collect())
 }
 
-/// The logarithm of RSS / (n - edf)^2, scaled like a deviance. `lowest` stands in for zero.
+/// `lowest` stands in for zero.
 fn gcv(objective: &dyn Objective, lambdas: &[f64], lowest: f64) -> Result<Vec<Sample>> {
     let lambdas: Vec<f64> = lambdas.iter().map(|lambda| lambda.max(lowest)).collect();
     let sample = |(local, lambda): (Local, f64)| {
         let contrasts = local.evaluation.contrasts as f64;
-        Sample {
-            position: lambda.ln(),
-            rising: contrasts * local.residual_squares().ln(),
-            falling: -2.0 * contrasts * (contrasts - local.penalised_edf).ln(),
-            steepest: 2.0 * contrasts,
-        }
+        let parts = (local.residual_squares(), contrasts - local.penalised_edf);
+        Sample::cross_validation(lambda.ln(), parts, contrasts)
     };
     let locals = Local::at(objective, &lambdas)?;
     Ok(locals.into_iter().zip(lambdas).map(sample).collect())
@@ -87,8 +78,7 @@ fn with_search<R>(
     let limit = Local::at(objective, &[range.0])?[0];
     let contrasts = limit.evaluation.contrasts as f64;
     if limit.penalised_edf > 0.9999 * contrasts {
-        let edf = limit.evaluation.rank as f64 + 0.9999 * contrasts;
-        range.0 = local::solve_edf(objective, edf, 1e-5 * contrasts, range.0)?;
+        range.0 = local::solve_edf(objective, 0.9999 * contrasts, 1e-5 * contrasts, range.0)?;
     } else {
         // With replicates the minimum is as far down as they are close.
         range.0 *= 1e-10;
@@ -111,7 +101,7 @@ pub fn choose_guided(
     if let Criterion::Edf(edf) = criterion {
         let first = guide.map(|guide| choose(guide.objective, criterion));
         let first = first.transpose()?.unwrap_or(0.0);
-        return local::solve_edf(objective, edf, 1e-10 * edf, first);
+        return local::solve_edf(objective, edf, 1e-10 * (edf + 2.0), first);
     }
     let Some(guide) = guide else {
         return with_search(objective, criterion, |search| search.minimise(true));

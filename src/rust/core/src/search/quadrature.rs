@@ -8,7 +8,8 @@
 
 use super::Objective;
 use crate::error::Result;
-use nalgebra::Matrix3;
+use crate::linalg::dense::Eigen;
+use nalgebra::DMatrix;
 
 /// A posterior this narrow in t changes an interval by well under one per cent.
 const SHARP: f64 = 0.1;
@@ -145,7 +146,7 @@ fn gauss_rule(cells: &[Cell]) -> Option<[(f64, f64); 3]> {
     let mean = cells.iter().map(|c| c.mass * c.position).sum::<f64>() / total;
     let mut current: Vec<f64> = cells.iter().map(|c| (c.mass / total).sqrt()).collect();
     let (mut previous, mut link) = (vec![0.0; cells.len()], 0.0);
-    let mut jacobi = Matrix3::zeros();
+    let mut jacobi = DMatrix::zeros(3, 3);
     for degree in 0..3 {
         let centred = || cells.iter().map(|cell| cell.position - mean).zip(&current);
         let middle: f64 = centred().map(|(x, p)| x * p * p).sum();
@@ -160,14 +161,8 @@ fn gauss_rule(cells: &[Cell]) -> Option<[(f64, f64); 3]> {
             (jacobi[(degree + 1, degree)], jacobi[(degree, degree + 1)]) = (link, link);
         }
     }
-    let usable = cells.len() >= 3 && jacobi.iter().all(|entry: &f64| entry.is_finite());
-    let eigen = usable.then(|| jacobi.try_symmetric_eigen(1e-14, 1000))??;
-    Some([0, 1, 2].map(|j| {
-        (
-            mean + eigen.eigenvalues[j],
-            eigen.eigenvectors[(0, j)].powi(2),
-        )
-    }))
+    let eigen = Eigen::of(&jacobi).ok().filter(|_| cells.len() >= 3)?;
+    Some([0, 1, 2].map(|j| (mean + eigen.values[j], eigen.vectors[(0, j)].powi(2))))
 }
 
 /// Pairs of lambda and weight for a state-space model whose lambda was estimated as `lambda`.

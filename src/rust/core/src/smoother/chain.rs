@@ -10,7 +10,7 @@ use super::posterior::Spread;
 use nalgebra::DMatrix;
 
 #[inline(always)]
-pub fn dot<L: Lanes>(a: &[L], b: &[L]) -> L {
+pub fn lanewise_dot<L: Lanes>(a: &[L], b: &[L]) -> L {
     let mut sum = a[0] * b[0];
     for j in 1..a.len() {
         sum = sum.plus(a[j], b[j]);
@@ -50,7 +50,7 @@ impl<L: Lanes, const M: usize> Link<L, M> {
     #[inline(always)]
     fn carry(&self, state: &[L; M], mut offset: [L; M], m: usize) -> [L; M] {
         for (value, row) in offset.iter_mut().zip(&self.previous).take(m) {
-            *value = *value - dot(&row[..m], state);
+            *value = *value - lanewise_dot(&row[..m], state);
         }
         solve(&self.next, &mut offset, m);
         offset

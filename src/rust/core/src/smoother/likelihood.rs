@@ -46,6 +46,7 @@ impl LaneWork for LikelihoodPass<'_> {
                     rank: pivots.len(),
                     log_information,
                     log_design: smoother.log_design,
+                    dispersion: smoother.dispersion,
                 });
             }
         }

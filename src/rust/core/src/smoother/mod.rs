@@ -22,8 +22,7 @@ use crate::error::{Error, Result};
 use crate::numeric::runtime;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_ROWS};
 use crate::process::MAX_STATES;
-use crate::search::AtLambda;
-use crate::search::Objective;
+use crate::search::{AtLambda, Dispersion, Objective};
 use lanes::dispatch;
 use nalgebra::DMatrix;
 use range::{lambda_range, positive};
@@ -59,6 +58,7 @@ pub struct Smoother<'a> {
     log_weights: f64,
     log_design: f64,
     range: (f64, f64),
+    dispersion: Dispersion,
     /// If rows are means of replicates, the root of the columns' cross-products within them.
     within: Option<&'a DMatrix<f64>>,
 }
@@ -102,6 +102,7 @@ impl<'a> Smoother<'a> {
             log_design: starts.iter().map(|start| start.log_design).sum(),
             starts,
             range: lambda_range(&model),
+            dispersion: Dispersion::Profiled,
             within: None,
         })
     }

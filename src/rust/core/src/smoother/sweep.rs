@@ -3,7 +3,7 @@
 //! The filter runs backwards and the chain forwards. The filter is saved every `BLOCK` rows and
 //! rerun from there, so the memory does not grow with the rows.
 
-use super::chain::{dot, Chain};
+use super::chain::{lanewise_dot, Chain};
 use super::filter::{Filter, StateInformation};
 use super::lanes::{active, add_scaled, LaneWork, Lanes};
 use super::posterior::{Posterior, Spread, Target};
@@ -68,15 +68,15 @@ impl<L: Lanes> Report<'_, L> {
     #[inline(always)]
     fn accumulate<const M: usize>(&mut self, g: &[L], own: &[L; M], chain: &mut Chain<L, M>) {
         let (zero, columns, count) = (chain.zero, chain.means.len(), self.shares.len());
-        let half_variance = dot(g, own) * zero.splat(0.5);
+        let half_variance = lanewise_dot(g, own) * zero.splat(0.5);
         for (j, &share) in self.shares.iter().enumerate() {
             let share = zero.splat(share);
             let sums = &mut self.sums[j * (columns + count)..];
             for (sum, mean) in sums.iter_mut().zip(&chain.means) {
-                *sum = sum.plus(share, dot(g, mean));
+                *sum = sum.plus(share, lanewise_dot(g, mean));
             }
             // Half of the covariance; its transpose is added at the end.
-            let cross = dot(g, &chain.with_sums[j]).plus(share, half_variance);
+            let cross = lanewise_dot(g, &chain.with_sums[j]).plus(share, half_variance);
             for (sum, &other) in sums[columns..].iter_mut().zip(&self.shares) {
                 *sum = sum.plus(cross, zero.splat(other));
             }
@@ -117,7 +117,7 @@ impl<L: Lanes> Report<'_, L> {
         let is_costate = matches!(target, Target::Costate(_));
         for (column, mean) in chain.means.iter().enumerate() {
             let smooth = match informations.last().filter(|_| is_costate) {
-                None => dot(&g[..m], mean),
+                None => lanewise_dot(&g[..m], mean),
                 Some((information, targets)) => {
                     costate(information, &targets[column], mean, &g[..m]) / self.lambda
                 }
@@ -136,7 +136,7 @@ impl<L: Lanes> Report<'_, L> {
         }
         let mut own = [zero; M];
         for (value, row) in own.iter_mut().zip(&chain.covariance).take(m) {
-            *value = dot(&g[..m], row);
+            *value = lanewise_dot(&g[..m], row);
         }
         if !self.shares.is_empty() {
             self.probes.shares(probe, &mut self.shares);
@@ -146,7 +146,7 @@ impl<L: Lanes> Report<'_, L> {
             chain.remember(own);
         }
         for (other, loadings) in self.loadings.chunks(p + 1).enumerate() {
-            let mut covariance = dot(&g[..m], chain.earlier.get(other).unwrap_or(&own));
+            let mut covariance = lanewise_dot(&g[..m], chain.earlier.get(other).unwrap_or(&own));
             for (j, &loading) in loadings[..p].iter().enumerate() {
                 let scaled = self.loadings[first + j] / self.regression.weights[j];
                 covariance = covariance.plus(scaled, loading);

@@ -1,8 +1,9 @@
 //! Collects the rows of one front in memory that does not grow with their number.
 
 use super::gram::Gram;
-use super::panel::Panel;
+use crate::linalg::panel::Panel;
 use crate::linalg::sparse::SparseRows;
+use nalgebra::DMatrix;
 
 /// Rows taken between reductions: enough to pay for a sweep, few enough to stay in cache.
 const BATCH: usize = 64;
@@ -14,6 +15,13 @@ pub struct Accumulator {
 }
 
 impl Accumulator {
+    pub fn new(width: usize) -> Self {
+        Self {
+            panel: Panel::new(width),
+            gram: None,
+        }
+    }
+
     pub fn reset(&mut self, width: usize) {
         self.panel.reset(width);
     }
@@ -61,5 +69,13 @@ impl Accumulator {
             self.push_panel(&gram.root(&Vec::from_iter(0..self.panel.width())));
         }
         &mut self.panel
+    }
+
+    /// Those rows as a square matrix in echelon form.
+    pub fn triangle(mut self) -> DMatrix<f64> {
+        let panel = self.finish();
+        panel.triangularise();
+        panel.grow(panel.width());
+        DMatrix::from_fn(panel.width(), panel.width(), |i, j| panel.row(i)[j])
     }
 }

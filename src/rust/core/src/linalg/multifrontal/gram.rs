@@ -4,7 +4,8 @@
 //! width, but it keeps half the digits of small singular values. It is for rows of data only,
 //! never for a penalty, and a fit checks afterwards that the digits sufficed.
 
-use super::panel::Panel;
+use crate::linalg::dense::pivoted_root;
+use crate::linalg::panel::Panel;
 
 /// A pivot this far below its own diagonal entry is rounding error.
 const NOISE: f64 = 1e-14;
@@ -38,8 +39,7 @@ impl Gram {
         }
     }
 
-    /// Cholesky with diagonal pivoting, which is stable for semi-definite matrices.
-    /// Column `j` goes to `place[j]` in the result.
+    /// Rows with this cross-product. Column `j` goes to `place[j]` in the result.
     pub fn root(&self, place: &[usize]) -> Panel {
         let (width, stride, mut source) = (self.width, self.stride(), place.to_vec());
         place.iter().enumerate().for_each(|(j, &at)| source[at] = j);
@@ -47,26 +47,6 @@ impl Gram {
             self.entries[source[i] * stride + source[j]]
                 + self.entries[source[j] * stride + source[i]]
         };
-        let diagonal: Vec<f64> = (0..width).map(|i| entry(i, i)).collect();
-        let mut left: Vec<f64> = diagonal.iter().map(|&d| f64::from(d > 0.0)).collect();
-        let (mut root, mut explained) = (Panel::new(width), Vec::new());
-        while let Some(pivot) = (0..width).max_by(|&i, &j| left[i].total_cmp(&left[j])) {
-            if left[pivot] <= NOISE || root.gives_up_at(root.nrows()) {
-                break;
-            }
-            let above: Vec<f64> = (0..root.nrows()).map(|row| root.row(row)[pivot]).collect();
-            root.combine(0, &above, &mut explained);
-            let scale = (left[pivot] * diagonal[pivot]).sqrt();
-            let row = root.push(0);
-            for j in 0..width {
-                if left[j] != 0.0 {
-                    row[j] = (entry(pivot, j) - explained[j]) / scale;
-                    // Zero marks a pivot, so a column that is merely used up must avoid it.
-                    left[j] = (left[j] - row[j] * row[j] / diagonal[j]).max(f64::MIN_POSITIVE);
-                }
-            }
-            (row[pivot], left[pivot]) = (scale, 0.0);
-        }
-        root
+        pivoted_root(width, entry, NOISE).0
     }
 }

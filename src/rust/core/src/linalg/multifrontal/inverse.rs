@@ -11,10 +11,10 @@
 //! the squaring that ruins it for high-order penalties. It costs about one factorisation.
 
 use super::front::Accumulator;
-use super::panel::Panel;
 use super::structure::Structure;
 use super::triangular::Triangular;
 use crate::error::Result;
+use crate::linalg::panel::Panel;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 
 impl Triangular {

@@ -6,12 +6,10 @@
 mod front;
 mod gram;
 mod inverse;
-mod panel;
 mod structure;
 mod triangular;
 
 pub use front::Accumulator;
 pub use gram::Gram;
-pub use panel::Panel;
 pub use structure::{too_large, Cliques, Front, Structure, MAX_ENTRIES};
 pub use triangular::Triangular;

@@ -8,7 +8,7 @@ use super::compress::Placed;
 use super::layout::Layout;
 use super::rows::Rows;
 use crate::error::Result;
-use crate::linalg::multifrontal::Panel;
+use crate::linalg::panel::Panel;
 use crate::numeric::simd::{vectorised, Element};
 use std::ops::Range;
 

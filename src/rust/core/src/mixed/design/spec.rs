@@ -1,5 +1,7 @@
 //! A mixed model as the formula describes it. Indices count from zero, except in `Frame::groups`.
 
+use super::residual::Residual;
+use crate::search::Dispersion;
 use crate::spline::curve::Curve;
 
 /// The numeric variables and grouping factors of some rows.
@@ -61,33 +63,6 @@ pub enum Term {
     },
 }
 
-/// First-order autoregression: the correlation of a row with the one before it is `phi^lag`.
-pub struct Autoregression<'a> {
-    /// The rows, series by series, in order of time.
-    pub order: Vec<u32>,
-    /// The row before each in its series; the first row of a series names itself.
-    pub previous: Vec<u32>,
-    /// For each row, the time since the one before; zero starts a series.
-    pub lag: &'a [f64],
-    /// Whether lags are whole numbers, so that `phi` may be negative.
-    pub regular: bool,
-}
-
-impl<'a> Autoregression<'a> {
-    pub fn new(order: Vec<u32>, lag: &'a [f64], regular: bool) -> Self {
-        let mut previous: Vec<u32> = (0..order.len() as u32).collect();
-        for pair in order.windows(2).filter(|pair| lag[pair[1] as usize] > 0.0) {
-            previous[pair[1] as usize] = pair[0];
-        }
-        Self {
-            order,
-            previous,
-            lag,
-            regular,
-        }
-    }
-}
-
 pub struct Spec<'a> {
     pub frame: Frame<'a>,
     /// The number of levels of each group. Levels need not have data.
@@ -98,9 +73,8 @@ pub struct Spec<'a> {
     pub terms: Vec<Term>,
     /// Positive precisions.
     pub weights: Option<&'a [f64]>,
-    pub autoregression: Option<Autoregression<'a>>,
-    /// The group whose levels each have a residual variance.
-    pub variance_group: Option<usize>,
+    pub residual: Residual<'a>,
+    pub dispersion: Dispersion,
 }
 
 impl Spec<'_> {

@@ -2,19 +2,18 @@
 //! each response. A draw costs one pass over the rows and a search for each model that it fits.
 
 use crate::error::Result;
-use crate::mixed::design::rows::Rows;
-use crate::mixed::likelihood::equations::{Equations, Parameters};
+use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::Model;
-use crate::mixed::optimise::restarts::Method;
-use crate::numeric::random::in_batches;
+use crate::mixed::optimise::{estimate, Method};
+use crate::mixed::report::simulate::simulate;
+use crate::numeric::random::{normals, Generator, Replication};
 
-/// A model with its estimates for the response `y`, and how many responses to draw from it.
+/// A model with its estimates, and the responses to draw from it.
 pub struct Bootstrap<'a> {
     pub model: &'a Model<'a>,
-    pub y: &'a [f64],
     pub parameters: Parameters,
-    pub count: usize,
-    pub seed: u64,
+    pub replication: Replication,
 }
 
 /// Sets of rows with the same predictors.
@@ -57,16 +56,18 @@ impl Replicates<'_> {
 
 impl Bootstrap<'_> {
     fn run(&self, statistic: impl Fn(&[f64]) -> Result<f64> + Sync) -> Result<Vec<f64>> {
-        in_batches((self.count, 10), self.seed, |count, generator| {
-            let truth = Equations::new(self.model, self.y)?;
-            let at = truth.evaluate(self.parameters.clone())?;
-            let mut normals = |count| (0..count).map(|_| generator.normal()).collect::<Vec<_>>();
-            let draw = |_| {
-                let mut response = normals(self.y.len());
-                truth.simulate(&at, &mut response, Some(&normals(self.model.first_fixed())))?;
+        let (model, statistic) = (self.model, &statistic);
+        self.replication.in_parallel(10, || {
+            let truth = Likelihood::new(model)?.evaluate(self.parameters.clone())?;
+            Ok(move |generator: &mut Generator| {
+                let mut response = normals(generator, model.nrows());
+                simulate(
+                    &truth,
+                    &mut response,
+                    Some(&normals(generator, model.first_fixed())),
+                )?;
                 statistic(&response)
-            };
-            (0..count).map(draw).collect()
+            })
         })
     }
 
@@ -74,8 +75,8 @@ impl Bootstrap<'_> {
     pub fn likelihood_ratios(&self, large: &Model) -> Result<Vec<f64>> {
         self.run(|response| {
             let maximum = |model| -> Result<f64> {
-                let equations = Equations::new(model, response)?;
-                Ok(equations.log_likelihood(&equations.optimise(Method::Reml)?.at))
+                let likelihood = Likelihood::of_response(model, response)?;
+                Ok(estimate(&likelihood, Method::Reml)?.at.log_likelihood())
             };
             Ok(2.0 * (maximum(large)? - maximum(self.model)?))
         })
@@ -84,15 +85,14 @@ impl Bootstrap<'_> {
     /// [`Replicates::ratio`], with the variances chosen again by `method`.
     pub fn lack_of_fit(&self, replicates: &Replicates, method: Method) -> Result<Vec<f64>> {
         self.run(|response| {
-            let equations = Equations::new(self.model, response)?;
-            let (at, mut residuals) = (equations.optimise(method)?.at, response.to_vec());
-            let coefficients = equations.raw_coefficients(&equations.effects(&at));
-            Rows::plain(self.model.design).times(&coefficients, &mut residuals)?;
+            let likelihood = Likelihood::of_response(self.model, response)?;
+            let (at, mut residuals) = (estimate(&likelihood, method)?.at, response.to_vec());
+            at.write_fitted(&at.effects(), &mut residuals)?;
             residuals
                 .iter_mut()
                 .zip(response)
                 .for_each(|(fitted, y)| *fitted = y - *fitted);
-            Ok(replicates.ratio(&residuals, equations.traces(&at)?.total_edf))
+            Ok(replicates.ratio(&residuals, at.traces()?.total_edf))
         })
     }
 }

@@ -5,10 +5,14 @@
 //! factorisations. The differences are one-sided, which serves a zero variance too, and good to
 //! about seven digits.
 
+use super::residual_information::residual_information;
 use crate::error::{Error, Result};
+use crate::linalg::dense::{lower_triangle, widened, Eigen};
 use crate::mixed::design::spec::Smoothness;
-use crate::mixed::likelihood::derivatives::lower_triangle;
-use crate::mixed::likelihood::equations::{Equations, Evaluation, Parameters};
+use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::parameters::Parameters;
+use crate::search::Dispersion;
 use nalgebra::{DMatrix, DVector};
 
 /// The relative change of `V` in a step.
@@ -29,14 +33,6 @@ pub enum Direction {
     Factor { index: usize, v: DVector<f64> },
     /// Adds one to a residual parameter.
     Residual(usize),
-}
-
-/// The lower-triangular root of `factor factor' + extra extra'`.
-fn widened(factor: &DMatrix<f64>, extra: &DMatrix<f64>) -> DMatrix<f64> {
-    let size = factor.nrows();
-    let mut stacked = factor.transpose().insert_rows(size, extra.ncols(), 0.0);
-    stacked.rows_mut(size, extra.ncols()).tr_copy_from(extra);
-    stacked.qr().r().transpose()
 }
 
 impl Direction {
@@ -73,113 +69,132 @@ impl Scores {
     }
 }
 
-pub struct ExpectedInformation {
+pub struct ExpectedInformation<'a> {
     /// The estimates, with every zero variance made positive but negligible.
-    pub at: Evaluation,
+    pub at: Evaluation<'a>,
     /// The random effects' first. A given smoothness is known, and has none.
     pub directions: Vec<Direction>,
-    /// With one more coordinate, the first, along `V` itself.
+    /// With one more coordinate, the first, along `V` itself; zero if the dispersion is known.
     pub matrix: DMatrix<f64>,
 }
 
-impl Equations<'_> {
-    fn scores(&self, at: &Evaluation) -> Result<Scores> {
-        let (traces, parameters) = (self.traces(at)?, &at.parameters);
-        let scales = traces.edf.iter().zip(&parameters.scales);
-        let factors = traces.unstructured.iter().zip(&parameters.factors);
-        let factors: Option<Vec<_>> = factors
-            .map(|(trace, factor)| factor.tr_solve_lower_triangular(&trace.transpose()))
+fn scores(at: &Evaluation) -> Result<Scores> {
+    let (traces, parameters) = (at.traces()?, &at.parameters);
+    let scales = traces.edf.iter().zip(&parameters.scales);
+    let factors = traces.unstructured.iter().zip(&parameters.factors);
+    let factors: Option<Vec<_>> = factors
+        .map(|(trace, factor)| factor.tr_solve_lower_triangular(&trace.transpose()))
+        .collect();
+    Ok(Scores {
+        scales: scales.map(|(edf, scale)| edf / scale / scale).collect(),
+        factors: factors.ok_or(Error::Numerical("A covariance is singular.".into()))?,
+    })
+}
+
+fn off_boundary<'a>(
+    likelihood: &Likelihood<'a>,
+    parameters: &Parameters,
+) -> Result<Evaluation<'a>> {
+    let mut inside = parameters.clone();
+    for (scale, balance) in inside.scales.iter_mut().zip(&likelihood.balance.scales) {
+        *scale = scale.max(NEGLIGIBLE_SCALE * balance);
+    }
+    for (factor, unit) in inside
+        .factors
+        .iter_mut()
+        .zip(likelihood.balance.factors.iter().copied())
+    {
+        let identity = DMatrix::identity(factor.nrows(), factor.nrows());
+        *factor = widened(factor, &(identity * NEGLIGIBLE_FACTOR * unit));
+    }
+    likelihood.evaluate(inside)
+}
+
+fn directions(
+    likelihood: &Likelihood,
+    parameters: &Parameters,
+    scores: &Scores,
+) -> Result<Vec<Direction>> {
+    let mut directions = Vec::new();
+    for (index, scale) in likelihood.model.scales.iter().enumerate() {
+        let (variance, score) = (parameters.scales[index].powi(2), scores.scales[index]);
+        let reach = score * variance.max(likelihood.balance.scales[index].powi(2));
+        if scale.smoothness == Smoothness::Estimated && reach > ALIASED {
+            let size = variance.max((scale.levels as f64).sqrt() / score);
+            directions.push(Direction::Scale { index, size });
+        }
+    }
+    let terms = likelihood
+        .model
+        .unstructured_components()
+        .zip(likelihood.balance.factors.iter().copied());
+    for (index, (component, unit)) in terms.enumerate() {
+        let eigen = Eigen::of(&scores.factors[index])?;
+        let spread = parameters.factors[index].norm_squared().max(unit * unit);
+        let levels = (component.levels as f64).sqrt();
+        let axes = eigen.vectors.column_iter().zip(&eigen.values);
+        let axes: Vec<DVector<f64>> = axes
+            .filter(|axis| axis.1 * spread > ALIASED)
+            .map(|(axis, score)| axis * (levels / score).sqrt())
             .collect();
-        Ok(Scores {
-            scales: scales.map(|(edf, scale)| edf / scale / scale).collect(),
-            factors: factors.ok_or(Error::Numerical("A covariance is singular.".into()))?,
-        })
+        directions.extend(lower_triangle(axes.len()).map(|(i, j)| Direction::Factor {
+            index,
+            v: (&axes[i] + &axes[j]) / 2.0,
+        }));
     }
+    let residual = parameters.residual.iter().enumerate();
+    directions
+        .extend(residual.filter_map(|(i, x)| x.is_finite().then_some(Direction::Residual(i))));
+    Ok(directions)
+}
 
-    fn off_boundary(&self, parameters: &Parameters) -> Result<Evaluation> {
-        let mut inside = parameters.clone();
-        for (scale, balance) in inside.scales.iter_mut().zip(&self.balance) {
-            *scale = scale.max(NEGLIGIBLE_SCALE * balance);
-        }
-        for (factor, unit) in inside.factors.iter_mut().zip(self.factor_units()) {
-            let identity = DMatrix::identity(factor.nrows(), factor.nrows());
-            *factor = widened(factor, &(identity * NEGLIGIBLE_FACTOR * unit));
-        }
-        self.evaluate(inside)
-    }
+pub fn expected_information<'a>(
+    likelihood: &Likelihood<'a>,
+    estimates: &Parameters,
+) -> Result<ExpectedInformation<'a>> {
+    let at = off_boundary(likelihood, estimates)?;
+    let here = scores(&at)?;
+    let directions = directions(likelihood, &at.parameters, &here)?;
+    let (count, base) = (directions.len(), here.along(&directions));
+    let residual = residual_information(&at, &directions)?;
+    let random = count - residual.scores.len();
 
-    fn directions(&self, parameters: &Parameters, scores: &Scores) -> Vec<Direction> {
-        let mut directions = Vec::new();
-        for (index, scale) in self.model.scales.iter().enumerate() {
-            let (variance, score) = (parameters.scales[index].powi(2), scores.scales[index]);
-            let reach = score * variance.max(self.balance[index].powi(2));
-            if scale.smoothness == Smoothness::Estimated && reach > ALIASED {
-                let size = variance.max((scale.levels as f64).sqrt() / score);
-                directions.push(Direction::Scale { index, size });
+    // Column j holds the change along direction j.
+    let mut inner = DMatrix::zeros(count, count);
+    for (j, direction) in directions.iter().enumerate() {
+        for (steps, weight) in STENCIL {
+            let moved = (steps > 0.0)
+                .then(|| likelihood.evaluate(direction.moved(&at.parameters, steps * STEP)))
+                .transpose()?;
+            let mut column = match &moved {
+                Some(moved) if random > 0 => scores(moved)?.along(&directions),
+                _ => base.clone(),
+            };
+            if j >= random {
+                let traces = residual.hat_traces(moved.as_ref().unwrap_or(&at))?;
+                column.rows_mut(random, count - random).copy_from(&traces);
             }
+            inner.column_mut(j).axpy(-weight / STEP, &column, 1.0);
         }
-        let terms = self
-            .model
-            .unstructured_components()
-            .zip(self.factor_units());
-        for (index, (component, unit)) in terms.enumerate() {
-            let eigen = scores.factors[index].clone().symmetric_eigen();
-            let spread = parameters.factors[index].norm_squared().max(unit * unit);
-            let levels = (component.levels as f64).sqrt();
-            let axes = eigen.eigenvectors.column_iter().zip(&eigen.eigenvalues);
-            let axes: Vec<DVector<f64>> = axes
-                .filter(|axis| axis.1 * spread > ALIASED)
-                .map(|(axis, score)| axis * (levels / score).sqrt())
-                .collect();
-            directions.extend(lower_triangle(axes.len()).map(|(i, j)| Direction::Factor {
-                index,
-                v: (&axes[i] + &axes[j]) / 2.0,
-            }));
-        }
-        let residual = parameters.residual.iter().enumerate();
-        directions
-            .extend(residual.filter_map(|(i, x)| x.is_finite().then_some(Direction::Residual(i))));
-        directions
     }
+    inner.fill_lower_triangle_with_upper_triangle();
+    residual.complete(&mut inner);
 
-    pub fn expected_information(&self, estimates: &Parameters) -> Result<ExpectedInformation> {
-        let at = self.off_boundary(estimates)?;
-        let scores = self.scores(&at)?;
-        let directions = self.directions(&at.parameters, &scores);
-        let (count, base) = (directions.len(), scores.along(&directions));
-        let residual = self.residual_information(&at, &directions)?;
-        let random = count - residual.scores.len();
-
-        // Column j holds the change along direction j.
-        let mut inner = DMatrix::zeros(count, count);
-        for (j, direction) in directions.iter().enumerate() {
-            for (steps, weight) in STENCIL {
-                let moved = (steps > 0.0)
-                    .then(|| self.evaluate(direction.moved(&at.parameters, steps * STEP)))
-                    .transpose()?;
-                let mut column = match &moved {
-                    Some(moved) if random > 0 => self.scores(moved)?.along(&directions),
-                    _ => base.clone(),
-                };
-                if j >= random {
-                    let traces = residual.hat_traces(self, moved.as_ref().unwrap_or(&at))?;
-                    column.rows_mut(random, count - random).copy_from(&traces);
-                }
-                inner.column_mut(j).axpy(-weight / STEP, &column, 1.0);
-            }
-        }
-        inner.fill_lower_triangle_with_upper_triangle();
-        residual.complete(&mut inner);
-
-        let mut matrix = inner.insert_row(0, 0.0).insert_column(0, 0.0);
-        let first = base.iter().take(random).chain(&residual.scores);
-        for (j, &score) in std::iter::once(&self.contrasts).chain(first).enumerate() {
-            (matrix[(0, j)], matrix[(j, 0)]) = (score, score);
-        }
-        Ok(ExpectedInformation {
-            at,
-            directions,
-            matrix,
-        })
+    let mut matrix = inner.insert_row(0, 0.0).insert_column(0, 0.0);
+    let first = base.iter().take(random).chain(&residual.scores);
+    for (j, &score) in std::iter::once(&likelihood.contrasts)
+        .chain(first)
+        .enumerate()
+    {
+        (matrix[(0, j)], matrix[(j, 0)]) = (score, score);
     }
+    if likelihood.response.dispersion != Dispersion::Profiled {
+        matrix.row_mut(0).fill(0.0);
+        matrix.column_mut(0).fill(0.0);
+    }
+    Ok(ExpectedInformation {
+        at,
+        directions,
+        matrix,
+    })
 }

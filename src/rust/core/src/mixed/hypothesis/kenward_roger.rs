@@ -12,14 +12,15 @@
 //! the covariance of their prediction errors. Each parameter costs a few solves for each estimate,
 //! and a residual parameter as many passes over the rows.
 
-use super::information::{Direction, ExpectedInformation};
-use super::residual_information::symmetrised;
+use super::information::{expected_information, Direction, ExpectedInformation};
+use super::residual_information::rows_times;
 use crate::error::Result;
+use crate::linalg::dense::cross_product;
 use crate::mixed::design::residual::Whitening;
 use crate::mixed::design::rows::Rows;
-use crate::mixed::likelihood::equations::{Equations, Evaluation};
-use crate::mixed::model::Model;
-use crate::mixed::report::coefficients::cross_product;
+use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::Likelihood;
+use crate::mixed::report::coefficients::functional_covariance;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use nalgebra::{DMatrix, DVector, DVectorViewMut};
 
@@ -65,195 +66,157 @@ fn map_columns(
     Ok(DMatrix::from_vec(values.len() / ncols, ncols, values))
 }
 
-impl Equations<'_> {
-    /// `Z' A`, for the reported `Z`, from a column of `C^-1 Lambda' functionals`.
-    fn effect_scores(&self, at: &Evaluation, solution: &[f64]) -> Vec<f64> {
-        let (model, prior) = (self.model, &self.model.prior);
-        let mut scores = prior.transpose_times(&prior.times(solution));
-        for (scale, value) in model.scales.iter().zip(&at.parameters.scales) {
-            scores[scale.columns.clone()]
-                .iter_mut()
-                .for_each(|s| *s /= -value);
-        }
-        for (component, factor) in model.unstructured_components().zip(&at.parameters.factors) {
-            let negated = -factor;
-            for level in scores[component.columns()].chunks_mut(component.size) {
-                negated.tr_solve_lower_triangular_mut(&mut DVectorViewMut::from(level));
-            }
-        }
-        scores
+/// `Z' A`, for the reported `Z`, from a column of `C^-1 Lambda' functionals`.
+fn effect_scores(at: &Evaluation, solution: &[f64]) -> Vec<f64> {
+    let (model, prior) = (at.model, &at.prior.rows);
+    let mut scores = prior.transpose_times(&prior.times(solution));
+    for (scale, value) in model.scales.iter().zip(&at.parameters.scales) {
+        scores[scale.columns.clone()]
+            .iter_mut()
+            .for_each(|s| *s /= -value);
     }
-
-    /// The `b` for which the random effects' part of a column of `V_m A` is `Z b`.
-    fn moved_effects(
-        &self,
-        ExpectedInformation { at, directions, .. }: &ExpectedInformation,
-        weights: &[f64],
-        solution: &[f64],
-    ) -> Vec<f64> {
-        let (model, scores) = (self.model, self.effect_scores(at, solution));
-        let mut effects = vec![0.0; model.ncols()];
-        let components: Vec<_> = model.unstructured_components().collect();
-        for (direction, weight) in directions.iter().zip(weights) {
-            match direction {
-                Direction::Scale { index, size } => {
-                    let multiplier = -weight * size / at.parameters.scales[*index];
-                    let columns = model.scales[*index].columns.clone();
-                    columns.for_each(|j| effects[j] = multiplier * solution[j]);
-                }
-                Direction::Factor { index, v } => {
-                    for first in components[*index].columns().step_by(v.len()) {
-                        let along: f64 = v.iter().zip(&scores[first..]).map(|(v, s)| v * s).sum();
-                        let level = effects[first..].iter_mut().zip(v);
-                        level.for_each(|(effect, v)| *effect += weight * along * v);
-                    }
-                }
-                Direction::Residual(_) => (),
-            }
+    for (component, factor) in model.unstructured_components().zip(&at.parameters.factors) {
+        let negated = -factor;
+        for level in scores[component.columns()].chunks_mut(component.size) {
+            negated.tr_solve_lower_triangular_mut(&mut DVectorViewMut::from(level));
         }
-        effects
     }
-
-    /// The derivative of the whitening along `-V_m`, if it has one.
-    fn moved_whitening(
-        &self,
-        information: &ExpectedInformation,
-        weights: &[f64],
-    ) -> Option<Whitening> {
-        let (at, spec) = (&information.at, &self.model.design.spec);
-        let mut total: Option<Whitening> = None;
-        for (direction, &weight) in information.directions.iter().zip(weights) {
-            if let (Direction::Residual(index), true) = (direction, weight != 0.0) {
-                let slope = (at.data.whitening).derivative(spec, &at.parameters.residual, *index);
-                let total = total.get_or_insert_with(Whitening::default);
-                for (sum, part) in [
-                    (&mut total.own, slope.own),
-                    (&mut total.carried, slope.carried),
-                ] {
-                    sum.resize(part.len(), 0.0);
-                    sum.iter_mut()
-                        .zip(part)
-                        .for_each(|(sum, part)| *sum -= weight * part);
-                }
-            }
-        }
-        total
-    }
-
-    /// `A' V_m A` and `(V_m A)' P (V_m A)`, over sigma^2, where `V_m` weighs the directions.
-    fn sensitivity(
-        &self,
-        information: &ExpectedInformation,
-        weights: &[f64],
-        solutions: &DMatrix<f64>,
-    ) -> Result<(DMatrix<f64>, DMatrix<f64>)> {
-        let (model, at) = (self.model, &information.at);
-        let scores = map_columns(solutions, |column| Ok(self.effect_scores(at, column)))?;
-        let moved = map_columns(solutions, |c| {
-            Ok(self.moved_effects(information, weights, c))
-        })?;
-        let mut slope = cross_product(&scores, &moved)?;
-        let parts: Vec<_> = moved
-            .column_iter()
-            .map(|column| (0, column.as_slice().to_vec()))
-            .collect();
-        let working = self.working(at, &parts)?;
-        let left: Vec<f64> = working
-            .iter()
-            .flat_map(|one| one.effects.iter().copied())
-            .collect();
-        let residuals = DMatrix::from_fn(working[0].residuals.len(), working.len(), |i, j| {
-            working[j].residuals[i]
-        });
-        let mut inflation = cross_product(&residuals, &residuals)?;
-
-        if let Some(change) = self.moved_whitening(information, weights) {
-            let (spec, whitening) = (&model.design.spec, &at.data.whitening);
-            let images = map_columns(solutions, |column| {
-                let rows = self.rows_times(at, column.to_vec())?;
-                Ok(symmetrised(spec, whitening, &change, &rows))
-            })?;
-            let unwhitened = map_columns(&images, |c| Ok(whitening.transpose_times(spec, c)))?;
-            let (unwhitened, count) = (unwhitened.transpose(), solutions.ncols());
-            let mut raw = DMatrix::zeros(count, model.design.ncols());
-            Rows::plain(model.design).for_each_entry(|row, column, value| {
-                raw.column_mut(column)
-                    .axpy(value, &unwhitened.column(row), 1.0);
-            });
-            let cross = map_columns(&raw.transpose(), |c| Ok(model.map.transpose_times(c)))?;
-            let scaled = map_columns(&cross, |c| Ok(at.parameters.times(model, c.to_vec(), true)))?;
-            slope += cross_product(&scaled, solutions)?;
-            let mixed = cross_product(&cross, &DMatrix::from_vec(model.ncols(), count, left))?;
-            inflation += cross_product(&images, &images)? + mixed.transpose() + mixed
-                - self.functional_covariance(at, cross)?;
-        }
-        Ok((slope, inflation))
-    }
-
-    /// For at least one functional of `(Lambda u, beta, y)`, a column for each.
-    pub fn kenward_roger(
-        &self,
-        at: &Evaluation,
-        functionals: DMatrix<f64>,
-    ) -> Result<KenwardRoger> {
-        let variance = self.sigma(at).powi(2);
-        let information = self.expected_information(&at.parameters)?;
-        let (count, slopes) = (functionals.ncols(), information.directions.len());
-        let rows = self.y.len() * usize::from(!at.parameters.residual.is_empty());
-        let each = 160 * self.model.ncols() + 48 * rows + 16 * count * (slopes + 4);
-        require_memory(&[(count, each)], FEWER_EFFECTS)?;
-        let solutions = map_columns(&functionals, |c| {
-            Ok(self.regress(&information.at, c.to_vec()))
-        })?;
-        let covariance = self.functional_covariance(at, functionals)? * variance;
-        let (mut adjusted, mut slopes) = (covariance.clone(), Vec::new());
-        for weights in uncorrelated(&information.matrix) {
-            // Along V itself the estimates do not change.
-            let (mut slope, others) = (&covariance * weights[0], &weights.as_slice()[1..]);
-            if others.iter().any(|&weight| weight != 0.0) {
-                let (change, inflation) = self.sensitivity(&information, others, &solutions)?;
-                slope += change * variance;
-                adjusted += inflation * (2.0 * variance);
-            }
-            slopes.push(slope);
-        }
-        Ok(KenwardRoger {
-            covariance,
-            adjusted,
-            slopes,
-        })
-    }
-
-    /// The estimates of `coefficient_functionals(false)`, in the user's units.
-    pub fn conditioned_estimates(&self, at: &Evaluation, functionals: &DMatrix<f64>) -> Vec<f64> {
-        let mut estimates =
-            functionals.tr_mul(&DVector::from(self.effects(at))) * self.scaling.spread;
-        for &(j, value) in self.model.fixed.constant.iter().flatten() {
-            estimates[j] += value * self.scaling.centre;
-        }
-        estimates.data.into()
-    }
+    scores
 }
 
-impl Model<'_> {
-    /// The matrix that takes coefficients of the well-conditioned columns to the reported ones.
-    pub fn to_reported(&self) -> DMatrix<f64> {
-        let rank = self.fixed.rank();
-        let mut matrix = DMatrix::identity(rank, rank);
-        let columns = matrix.as_mut_slice().chunks_mut(rank.max(1));
-        columns.for_each(|column| self.fixed.report(column));
-        matrix
+/// The `b` for which the random effects' part of a column of `V_m A` is `Z b`.
+fn moved_effects(
+    ExpectedInformation { at, directions, .. }: &ExpectedInformation,
+    weights: &[f64],
+    solution: &[f64],
+) -> Vec<f64> {
+    let (model, scores) = (at.model, effect_scores(at, solution));
+    let mut effects = vec![0.0; model.ncols()];
+    let components: Vec<_> = model.unstructured_components().collect();
+    for (direction, weight) in directions.iter().zip(weights) {
+        match direction {
+            Direction::Scale { index, size } => {
+                let multiplier = -weight * size / at.parameters.scales[*index];
+                let columns = model.scales[*index].columns.clone();
+                columns.for_each(|j| effects[j] = multiplier * solution[j]);
+            }
+            Direction::Factor { index, v } => {
+                for first in components[*index].columns().step_by(v.len()) {
+                    let along: f64 = v.iter().zip(&scores[first..]).map(|(v, s)| v * s).sum();
+                    let level = effects[first..].iter_mut().zip(v);
+                    level.for_each(|(effect, v)| *effect += weight * along * v);
+                }
+            }
+            Direction::Residual(_) => (),
+        }
     }
+    effects
+}
 
-    /// Those columns, one after another.
-    pub fn fixed_columns(&self, out: &mut [f64]) -> Result<()> {
-        let mut columns = out.chunks_mut(self.design.spec.frame.nrows).enumerate();
-        columns.try_for_each(|(j, column)| self.fixed_column(j, column))
+/// The derivative of the whitening along `-V_m`, if it has one.
+fn moved_whitening<'a>(
+    information: &ExpectedInformation<'a>,
+    weights: &[f64],
+) -> Option<Whitening<'a>> {
+    let (at, mut total) = (&information.at, None);
+    for (direction, &weight) in information.directions.iter().zip(weights) {
+        if let (Direction::Residual(index), true) = (direction, weight != 0.0) {
+            let slope = at
+                .data
+                .whitening
+                .derivative(&at.parameters.residual, *index);
+            let sum = total.unwrap_or(Whitening::identity(&at.model.design.spec.residual));
+            total = Some(sum.plus(-weight, &slope));
+        }
     }
+    total
+}
 
-    pub fn fixed_column(&self, index: usize, out: &mut [f64]) -> Result<()> {
-        let mut unit = vec![0.0; self.fixed.rank()];
-        unit[index] = 1.0;
-        Rows::plain(self.design).times(&self.fixed.by_raw.times(&unit), out)
+/// `A' V_m A` and `(V_m A)' P (V_m A)`, over sigma^2, where `V_m` weighs the directions.
+fn sensitivity(
+    information: &ExpectedInformation,
+    weights: &[f64],
+    solutions: &DMatrix<f64>,
+) -> Result<(DMatrix<f64>, DMatrix<f64>)> {
+    let (model, at) = (information.at.model, &information.at);
+    let scores = map_columns(solutions, |column| Ok(effect_scores(at, column)))?;
+    let moved = map_columns(solutions, |c| Ok(moved_effects(information, weights, c)))?;
+    let mut slope = cross_product(&scores, &moved)?;
+    let parts: Vec<_> = moved
+        .column_iter()
+        .map(|column| (0, column.as_slice().to_vec()))
+        .collect();
+    let working = at.working(&parts)?;
+    let left: Vec<f64> = working
+        .iter()
+        .flat_map(|one| one.effects.iter().copied())
+        .collect();
+    let residuals = DMatrix::from_fn(working[0].residuals.len(), working.len(), |i, j| {
+        working[j].residuals[i]
+    });
+    let mut inflation = cross_product(&residuals, &residuals)?;
+
+    if let Some(change) = moved_whitening(information, weights) {
+        let whitening = &at.data.whitening;
+        let images = map_columns(solutions, |column| {
+            let rows = rows_times(at, column.to_vec())?;
+            Ok(whitening.symmetrised(&change, &rows))
+        })?;
+        let unwhitened = map_columns(&images, |c| Ok(whitening.transpose_times(c)))?;
+        let (unwhitened, count) = (unwhitened.transpose(), solutions.ncols());
+        let mut raw = DMatrix::zeros(count, model.design.ncols());
+        Rows::plain(model.design).for_each_entry(|row, column, value| {
+            raw.column_mut(column)
+                .axpy(value, &unwhitened.column(row), 1.0);
+        });
+        let cross = map_columns(&raw.transpose(), |c| Ok(model.map.transpose_times(c)))?;
+        let scaled = map_columns(&cross, |c| Ok(at.parameters.times(model, c.to_vec(), true)))?;
+        slope += cross_product(&scaled, solutions)?;
+        let mixed = cross_product(&cross, &DMatrix::from_vec(model.ncols(), count, left))?;
+        inflation += cross_product(&images, &images)? + mixed.transpose() + mixed
+            - functional_covariance(at, cross)?;
     }
+    Ok((slope, inflation))
+}
+
+/// For at least one functional of `(Lambda u, beta, y)`, a column for each.
+pub fn kenward_roger(
+    likelihood: &Likelihood,
+    at: &Evaluation,
+    functionals: DMatrix<f64>,
+) -> Result<KenwardRoger> {
+    let variance = at.sigma().powi(2);
+    let information = expected_information(likelihood, &at.parameters)?;
+    let (count, slopes) = (functionals.ncols(), information.directions.len());
+    let rows = likelihood.model.nrows() * usize::from(!at.parameters.residual.is_empty());
+    let each = 160 * likelihood.model.ncols() + 48 * rows + 16 * count * (slopes + 4);
+    require_memory(&[(count, each)], FEWER_EFFECTS)?;
+    let solutions = map_columns(&functionals, |c| Ok(information.at.regress(c.to_vec())))?;
+    let covariance = functional_covariance(at, functionals)? * variance;
+    let (mut adjusted, mut slopes) = (covariance.clone(), Vec::new());
+    for weights in uncorrelated(&information.matrix) {
+        // Along V itself the estimates do not change.
+        let (mut slope, others) = (&covariance * weights[0], &weights.as_slice()[1..]);
+        if others.iter().any(|&weight| weight != 0.0) {
+            let (change, inflation) = sensitivity(&information, others, &solutions)?;
+            slope += change * variance;
+            adjusted += inflation * (2.0 * variance);
+        }
+        slopes.push(slope);
+    }
+    Ok(KenwardRoger {
+        covariance,
+        adjusted,
+        slopes,
+    })
+}
+
+/// The estimates of `coefficient_functionals(false)`, in the user's units.
+pub fn conditioned_estimates(at: &Evaluation, functionals: &DMatrix<f64>) -> Vec<f64> {
+    let mut estimates =
+        functionals.tr_mul(&DVector::from(at.effects())) * at.response.scaling.spread;
+    for &(j, value) in at.model.fixed.constant.iter().flatten() {
+        estimates[j] += value * at.response.scaling.centre;
+    }
+    estimates.data.into()
 }

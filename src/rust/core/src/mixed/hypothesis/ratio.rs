@@ -11,8 +11,10 @@
 
 use super::ratio_spectrum::BEYOND_PRECISION;
 use crate::error::{Error, Result};
-use crate::linalg::multifrontal::Panel;
-use crate::numeric::random::in_batches;
+use crate::linalg::panel::Panel;
+use crate::numeric::random::{Generator, Replication};
+use rand::Rng;
+use rand_distr::ChiSquared;
 
 /// The spacing of the grid in `log t`; a parabola then finds the peak to about three digits.
 const SPACING: f64 = 0.35;
@@ -44,12 +46,11 @@ fn grouped(spectrum: &[(f64, f64)], contrasts: f64) -> Vec<(f64, f64)> {
 pub fn simulate_ratio(
     spectrum: &[(f64, f64)],
     contrasts: f64,
-    count: usize,
-    seed: u64,
+    replication: Replication,
 ) -> Result<Vec<f64>> {
     let groups = grouped(spectrum, contrasts);
     let Some(smallest) = groups.iter().rfind(|group| group.0 > 0.0) else {
-        return Ok(vec![0.0; count]);
+        return Ok(vec![0.0; replication.count]);
     };
     let size: f64 = groups.iter().map(|(mu, df)| df * mu * mu).sum();
     let (low, high) = (2e-3 / size.sqrt(), 1e5 / smallest.0);
@@ -73,11 +74,15 @@ pub fn simulate_ratio(
         let entries = table.push(0).iter_mut().zip(&grid);
         entries.for_each(|(entry, (t, growth))| *entry = growth / (1.0 + t * mu));
     }
-    in_batches((count, 1000), seed, |count, generator| {
-        let (mut squares, mut sums) = (Vec::new(), Vec::new());
-        let draw = |_| {
+    let laws = groups.iter().map(|group| {
+        ChiSquared::new(group.1).map_err(|_| Error::Numerical(BEYOND_PRECISION.into()))
+    });
+    let (laws, table) = (&laws.collect::<Result<Vec<_>>>()?, &table);
+    replication.in_parallel(1000, || {
+        let (mut squares, mut sums) = (Vec::<f64>::new(), Vec::new());
+        Ok(move |generator: &mut Generator| {
             squares.clear();
-            squares.extend(groups.iter().map(|group| generator.chi_squared(group.1)));
+            squares.extend(laws.iter().map(|law| generator.sample(law)));
             table.combine(0, &squares, &mut sums);
             let total: f64 = squares.iter().sum();
             // Positive numbers are ordered as their bits are, and integers compare faster.
@@ -88,15 +93,15 @@ pub fn simulate_ratio(
             let best = (lowest.min().unwrap_or(0) & STEPS) as usize;
             let least = sums[best];
             if least >= total {
-                return 0.0;
+                return Ok(0.0);
             }
             let peak = contrasts * (total / least).ln();
             let Some(&[before, _, after]) = sums.get(best.wrapping_sub(1)..best + 2) else {
-                return peak;
+                return Ok(peak);
             };
             let (left, right) = ((before / least).ln().abs(), (after / least).ln().abs());
-            peak + contrasts * (left - right).powi(2) / (8.0 * (left + right) + f64::MIN_POSITIVE)
-        };
-        Ok((0..count).map(draw).collect())
+            Ok(peak
+                + contrasts * (left - right).powi(2) / (8.0 * (left + right) + f64::MIN_POSITIVE))
+        })
     })
 }

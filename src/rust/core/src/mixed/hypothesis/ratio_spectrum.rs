@@ -5,10 +5,14 @@
 //! quadrature, so that the cost is a few hundred solves whatever its size.
 
 use crate::error::{Error, Result};
-use crate::linalg::multifrontal::{Panel, Structure, Triangular};
+use crate::linalg::dense::Eigen;
+use crate::linalg::panel::Panel;
 use crate::linalg::vector::dot;
-use crate::mixed::likelihood::equations::{Equations, Evaluation};
-use crate::numeric::random::Generator;
+use crate::mixed::design::spec::Smoothness;
+use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::prior::LevelRoot;
+use crate::numeric::random::{seeded, sign};
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use nalgebra::{DMatrix, DVector};
 use std::ops::Range;
@@ -27,38 +31,26 @@ pub const BEYOND_PRECISION: &str =
 
 /// `B`, from independent effects to what the null model leaves of them. `P` enters as `B'B`.
 struct Remainder<'a> {
-    equations: &'a Equations<'a>,
-    at: &'a Evaluation,
+    at: &'a Evaluation<'a>,
     columns: Range<usize>,
-    /// The factor of one level's penalty.
-    root: (Structure, Triangular),
+    root: &'a LevelRoot,
 }
 
 impl Remainder<'_> {
-    fn by_level(&self, vector: &mut [f64], solve: fn(&Triangular, &Structure, &mut [f64])) {
-        let size = self.root.0.ncols() - 1;
-        let mut padded = vec![0.0; size + 1];
-        for level in vector.chunks_mut(size) {
-            padded[..size].copy_from_slice(level);
-            solve(&self.root.1, &self.root.0, &mut padded);
-            level.copy_from_slice(&padded[..size]);
-        }
-    }
-
     fn times(&self, vector: &[f64]) -> Result<Vec<f64>> {
         check_interrupt()?;
-        let mut effects = vec![0.0; self.equations.model.ncols()];
+        let mut effects = vec![0.0; self.at.model.ncols()];
         effects[self.columns.clone()].copy_from_slice(vector);
-        self.by_level(&mut effects[self.columns.clone()], Triangular::solve);
-        let mut working = self.equations.working(self.at, &[(0, effects)])?;
+        self.root.solve(&mut effects[self.columns.clone()]);
+        let mut working = self.at.working(&[(0, effects)])?;
         Ok(working.swap_remove(0).residuals)
     }
 
     fn squared_times(&self, vector: &[f64]) -> Result<DVector<f64>> {
-        let (structure, rows) = (&self.equations.model.structure, &self.at.data.rows);
+        let (structure, rows) = (&self.at.model.structure, &self.at.data.rows);
         let mut image = rows.transpose_times(structure, &self.times(vector)?);
         let own = &mut image[self.columns.clone()];
-        self.by_level(own, Triangular::solve_transposed);
+        self.root.solve_transposed(own);
         Ok(DVector::from_column_slice(own))
     }
 
@@ -120,65 +112,60 @@ fn quadrature(
         }
     }
     basis.truncate(first);
-    let eigen = jacobi.symmetric_eigen();
-    let nodes = eigen
-        .eigenvalues
-        .iter()
-        .zip(eigen.eigenvectors.column_iter());
+    let eigen = Eigen::of(&jacobi)?;
+    let nodes = eigen.values.iter().zip(eigen.vectors.column_iter());
     Ok(nodes
         .map(|(&node, vector)| (node, vector[0].powi(2)))
         .collect())
 }
 
-impl Equations<'_> {
-    /// (eigenvalue, multiplicity), largest first, for the scale `index`. Other estimated
-    /// variances are taken as zero, and the residual parameters as `residual`.
-    pub fn spectrum(&self, index: usize, residual: &[f64]) -> Result<Vec<(f64, f64)>> {
-        let (model, mut null) = (self.model, self.start());
-        for (value, scale) in null.scales.iter_mut().zip(&model.scales) {
-            *value *= f64::from(scale.smoothness != crate::mixed::Smoothness::Estimated);
-        }
-        null.factors.iter_mut().for_each(|factor| factor.fill(0.0));
-        null.residual = residual.to_vec();
-        let (scale, at) = (&model.scales[index], self.evaluate(null)?);
-        let operator = Remainder {
-            equations: self,
-            at: &at,
-            columns: scale.columns.clone(),
-            root: model.components[scale.component].factor_root()?,
-        };
+/// (eigenvalue, multiplicity), largest first, for the scale `index`. Other estimated
+/// variances are taken as zero, and the residual parameters as `residual`.
+pub fn spectrum(
+    likelihood: &Likelihood,
+    index: usize,
+    residual: &[f64],
+) -> Result<Vec<(f64, f64)>> {
+    let model = likelihood.model;
+    let mut null = likelihood.without_variances(|given| given != Smoothness::Estimated);
+    null.residual = residual.to_vec();
+    let (scale, at) = (&model.scales[index], likelihood.evaluate(null)?);
+    let operator = Remainder {
+        at: &at,
+        columns: scale.columns.clone(),
+        root: &at.prior.roots[scale.component],
+    };
 
-        require_memory(
-            &[(model.ncols(), 32 * (LEADING + LANCZOS_STEPS))],
-            FEWER_EFFECTS,
-        )?;
-        let (size, mut generator) = (scale.columns.len(), Generator::new(0));
-        let mut noise = || DVector::from_fn(size, |_, _| (generator.uniform() - 0.5).signum());
-        let (mut basis, mut spectrum) = (Vec::new(), Vec::new());
-        if size <= DENSE {
-            basis.extend((0..size).map(|j| DVector::from_fn(size, |i, _| f64::from(i == j))));
-        } else {
-            basis.resize_with(LEADING, &mut noise);
-            for _ in 0..ITERATIONS {
-                for vector in std::mem::take(&mut basis) {
-                    extend(&mut basis, operator.squared_times(vector.as_slice())?);
-                }
-            }
-            let each = (size - basis.len()) as f64 / PROBES as f64;
-            for _ in 0..PROBES {
-                let nodes = quadrature(&operator, &mut basis, noise())?;
-                spectrum.extend(nodes.iter().map(|&(node, share)| (node, share * each)));
+    require_memory(
+        &[(model.ncols(), 32 * (LEADING + LANCZOS_STEPS))],
+        FEWER_EFFECTS,
+    )?;
+    let (size, mut generator) = (scale.columns.len(), seeded(0));
+    let mut noise = || DVector::from_fn(size, |_, _| sign(&mut generator));
+    let (mut basis, mut spectrum) = (Vec::new(), Vec::new());
+    if size <= DENSE {
+        basis.extend((0..size).map(|j| DVector::from_fn(size, |i, _| f64::from(i == j))));
+    } else {
+        basis.resize_with(LEADING, &mut noise);
+        for _ in 0..ITERATIONS {
+            for vector in std::mem::take(&mut basis) {
+                extend(&mut basis, operator.squared_times(vector.as_slice())?);
             }
         }
-        spectrum.extend(
-            operator
-                .eigenvalues(&basis)?
-                .iter()
-                .map(|&value| (value, 1.0)),
-        );
-        spectrum.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let floor = spectrum.first().map_or(0.0, |largest| ROUNDING * largest.0);
-        spectrum.retain(|entry| entry.0 > floor);
-        Ok(spectrum)
+        let each = (size - basis.len()) as f64 / PROBES as f64;
+        for _ in 0..PROBES {
+            let nodes = quadrature(&operator, &mut basis, noise())?;
+            spectrum.extend(nodes.iter().map(|&(node, share)| (node, share * each)));
+        }
     }
+    spectrum.extend(
+        operator
+            .eigenvalues(&basis)?
+            .iter()
+            .map(|&value| (value, 1.0)),
+    );
+    spectrum.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let floor = spectrum.first().map_or(0.0, |largest| ROUNDING * largest.0);
+    spectrum.retain(|entry| entry.0 > floor);
+    Ok(spectrum)
 }

@@ -12,13 +12,13 @@
 
 use super::information::Direction;
 use crate::error::Result;
+use crate::linalg::dense::lower_triangle;
 use crate::linalg::vector::dot;
 use crate::mixed::design::residual::Whitening;
 use crate::mixed::design::rows::Rows;
-use crate::mixed::design::spec::Spec;
-use crate::mixed::likelihood::derivatives::lower_triangle;
-use crate::mixed::likelihood::equations::{Equations, Evaluation};
-use crate::numeric::random::Generator;
+use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::model::Model;
+use crate::numeric::random::{seeded, sign};
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_ROWS};
 use nalgebra::{DMatrix, DVector};
 
@@ -30,9 +30,9 @@ const FEWEST_PASSES: usize = 4;
 const LOST: f64 = 1e-5;
 
 pub struct ResidualInformation<'a> {
-    whitening: &'a Whitening,
+    whitening: &'a Whitening<'a>,
     /// `dW` for each parameter.
-    slopes: Vec<Whitening>,
+    slopes: Vec<Whitening<'a>>,
     /// `tr(P V_i)`.
     pub scores: Vec<f64>,
     /// `tr(N_i N_j)` and `tr(H N_i N_j)`.
@@ -40,45 +40,11 @@ pub struct ResidualInformation<'a> {
     fitted: DMatrix<f64>,
 }
 
-/// `N W v`, for the `N` of `slope`.
-pub fn symmetrised(spec: &Spec, whitening: &Whitening, slope: &Whitening, v: &[f64]) -> Vec<f64> {
-    let mut out = slope.transpose_times(spec, &whitening.times(spec, v));
-    whitening.solve_transposed(spec, &mut out);
-    let forward = slope.times(spec, v);
-    out.iter_mut().zip(forward).for_each(|(a, b)| *a += b);
-    out
-}
-
-/// `tr(A M B')` for row operations `A` and `B`, from the diagonal of `M` and its entries between
-/// each row and the one before.
-fn banded_trace(spec: &Spec, a: &Whitening, b: &Whitening, m: &(Vec<f64>, Vec<f64>)) -> f64 {
-    let diagonal = a.own.iter().zip(&b.own).zip(&m.0);
-    let linked = a.links(spec).map(|(row, before, carried)| {
-        let cross = a.own[row] * b.carried[row] + carried * b.own[row];
-        cross * m.1[row] + carried * b.carried[row] * m.0[before]
-    });
-    diagonal.map(|((a, b), m)| a * b * m).chain(linked).sum()
-}
-
-/// Those entries of `R`.
-fn residual_band(spec: &Spec, whitening: &Whitening) -> (Vec<f64>, Vec<f64>) {
-    let mut variance: Vec<f64> = whitening.own.iter().map(|own| own.powi(-2)).collect();
-    let mut lagged = vec![0.0; whitening.carried.len()];
-    if let Some(ar) = &spec.autoregression {
-        for row in ar.order.iter().map(|&row| row as usize) {
-            let slope = -whitening.carried[row] / whitening.own[row];
-            lagged[row] = slope * variance[ar.previous[row] as usize];
-            variance[row] += slope * lagged[row];
-        }
-    }
-    (variance, lagged)
-}
-
 impl ResidualInformation<'_> {
     /// `tr(H N_i)` with the equations solved at `at`, and `W` and `dW` held.
-    pub fn hat_traces(&self, equations: &Equations, at: &Evaluation) -> Result<DVector<f64>> {
-        let (spec, forms) = (&equations.model.design.spec, equations.row_forms(at)?);
-        let trace = |slope| 2.0 * banded_trace(spec, self.whitening, slope, &forms);
+    pub fn hat_traces(&self, at: &Evaluation) -> Result<DVector<f64>> {
+        let forms = at.row_forms()?;
+        let trace = |slope| 2.0 * self.whitening.trace(&forms, slope);
         Ok(self.slopes.iter().map(trace).collect::<Vec<_>>().into())
     }
 
@@ -97,126 +63,110 @@ impl ResidualInformation<'_> {
     }
 }
 
-impl Equations<'_> {
-    /// A colour for each column, such that two columns of `R1^-1` of one colour reach no common
-    /// series. A column reaches the rows of the fronts below it.
-    fn colours(&self, order: &[u32], lag: &[f64]) -> Vec<usize> {
-        let (model, fronts) = (self.model, &self.model.structure.fronts);
-        let (mut series, mut count) = (vec![0; order.len()], 0);
-        for &row in order {
-            count += u32::from(lag[row as usize] == 0.0);
-            series[row as usize] = count;
+/// A colour for each column, such that two columns of `R1^-1` of one colour reach no common
+/// series. A column reaches the rows of the fronts below it.
+fn colours(model: &Model, series: &[u32]) -> Vec<usize> {
+    let (fronts, count) = (&model.structure.fronts, series.iter().max().unwrap_or(&0));
+    let (mut next, mut colours) = (vec![0; *count as usize + 1], vec![0; model.ncols()]);
+    let mut reached: Vec<Vec<u32>> = vec![Vec::new(); fronts.len()];
+    for (index, front) in fronts.iter().enumerate() {
+        let mut own = std::mem::take(&mut reached[index]);
+        for &raw in &model.raw_fronts[index] {
+            let rows = &model.layout.order[model.layout.ranges[raw].clone()];
+            own.extend(rows.iter().map(|&row| series[row as usize]));
         }
-        let (mut next, mut colours) = (vec![0; count as usize + 1], vec![0; model.ncols()]);
-        let mut reached: Vec<Vec<u32>> = vec![Vec::new(); fronts.len()];
-        for (index, front) in fronts.iter().enumerate() {
-            let mut own = std::mem::take(&mut reached[index]);
-            for &raw in &model.raw_fronts[index] {
-                let rows = &model.layout.order[model.layout.ranges[raw].clone()];
-                own.extend(rows.iter().map(|&row| series[row as usize]));
-            }
-            own.sort();
-            own.dedup();
-            let first = own.iter().map(|&s| next[s as usize]).max().unwrap_or(0);
-            own.iter()
-                .for_each(|&s| next[s as usize] = first + front.pivots);
-            for (offset, &column) in front.columns[..front.pivots].iter().enumerate() {
-                colours[column] = first + offset;
-            }
-            front.parent.inspect(|&parent| reached[parent].extend(own));
+        own.sort();
+        own.dedup();
+        let first = own.iter().map(|&s| next[s as usize]).max().unwrap_or(0);
+        own.iter()
+            .for_each(|&s| next[s as usize] = first + front.pivots);
+        for (offset, &column) in front.columns[..front.pivots].iter().enumerate() {
+            colours[column] = first + offset;
         }
-        colours.pop();
-        colours
+        front.parent.inspect(|&parent| reached[parent].extend(own));
     }
+    colours.pop();
+    colours
+}
 
-    /// The rows of the data, not whitened, times `Lambda solution`.
-    pub fn rows_times(&self, at: &Evaluation, solution: Vec<f64>) -> Result<Vec<f64>> {
-        let (model, mut out) = (self.model, vec![0.0; self.y.len()]);
-        let raw = model
-            .map
-            .times(&at.parameters.times(model, solution, false));
-        Rows::plain(model.design).times(&raw, &mut out)?;
-        Ok(out)
-    }
+/// The rows of the data, not whitened, times `Lambda solution`.
+pub fn rows_times(at: &Evaluation, solution: Vec<f64>) -> Result<Vec<f64>> {
+    let (model, mut out) = (at.model, vec![0.0; at.model.nrows()]);
+    let raw = model
+        .map
+        .times(&at.parameters.times(model, solution, false));
+    Rows::plain(model.design).times(&raw, &mut out)?;
+    Ok(out)
+}
 
-    /// The lower triangle of `tr(H N_i N_j)`.
-    fn fitted_traces(&self, at: &Evaluation, slopes: &[Whitening]) -> Result<DMatrix<f64>> {
-        let (spec, count) = (&self.model.design.spec, slopes.len());
-        let mut sums = DMatrix::zeros(count, count);
-        let Some(ar) = &spec.autoregression else {
-            let forms = self.row_forms(at)?;
-            for (i, slope) in slopes.iter().enumerate() {
-                sums[(i, i)] = 4.0 * banded_trace(spec, slope, slope, &forms);
-            }
-            return Ok(sums);
-        };
-        let (colours, mut signs) = (self.colours(&ar.order, ar.lag), Generator::new(0));
-        let needed = colours.iter().max().map_or(0, |last| last + 1);
-        let passes = needed.min((EXACT_WORK / self.y.len()).max(FEWEST_PASSES));
-        for pass in 0..passes {
-            let mut probe = vec![0.0; self.model.ncols()];
-            let members = probe.iter_mut().zip(&colours);
-            for (value, _) in members.filter(|member| member.1 % passes == pass) {
-                *value = (signs.uniform() - 0.5).signum();
-            }
-            at.factor.solve(&self.model.structure, &mut probe);
-            let column = self.rows_times(at, probe)?;
-            let image = |slope| symmetrised(spec, &at.data.whitening, slope, &column);
-            let images: Vec<_> = slopes.iter().map(image).collect();
-            lower_triangle(count).for_each(|(i, j)| sums[(i, j)] += dot(&images[i], &images[j]));
+/// The lower triangle of `tr(H N_i N_j)`.
+fn fitted_traces(at: &Evaluation, slopes: &[Whitening]) -> Result<DMatrix<f64>> {
+    let (spec, count) = (&at.model.design.spec, slopes.len());
+    let mut sums = DMatrix::zeros(count, count);
+    let Some(series) = spec.residual.series() else {
+        let forms = at.row_forms()?;
+        for (i, slope) in slopes.iter().enumerate() {
+            sums[(i, i)] = 4.0 * slope.trace(&forms, slope);
         }
-        Ok(sums)
+        return Ok(sums);
+    };
+    let (colours, mut signs) = (colours(at.model, &series), seeded(0));
+    let needed = colours.iter().max().map_or(0, |last| last + 1);
+    let passes = needed.min((EXACT_WORK / at.model.nrows()).max(FEWEST_PASSES));
+    for pass in 0..passes {
+        let mut probe = vec![0.0; at.model.ncols()];
+        let members = probe.iter_mut().zip(&colours);
+        for (value, _) in members.filter(|member| member.1 % passes == pass) {
+            *value = sign(&mut signs);
+        }
+        at.factor.solve(&at.model.structure, &mut probe);
+        let column = rows_times(at, probe)?;
+        let image = |slope| at.data.whitening.symmetrised(slope, &column);
+        let images: Vec<_> = slopes.iter().map(image).collect();
+        lower_triangle(count).for_each(|(i, j)| sums[(i, j)] += dot(&images[i], &images[j]));
     }
+    Ok(sums)
+}
 
-    pub fn residual_information<'a>(
-        &self,
-        at: &'a Evaluation,
-        directions: &[Direction],
-    ) -> Result<ResidualInformation<'a>> {
-        let (spec, whitening) = (&self.model.design.spec, &at.data.whitening);
-        let slope = |direction: &Direction| match direction {
-            Direction::Residual(i) => Some(whitening.derivative(spec, &at.parameters.residual, *i)),
-            _ => None,
-        };
-        require_memory(
-            &[(self.y.len(), 32 * at.parameters.residual.len())],
-            FEWER_ROWS,
-        )?;
-        let slopes: Vec<Whitening> = directions.iter().filter_map(slope).collect();
-        let count = slopes.len();
-        let mut all = ResidualInformation {
-            whitening,
-            slopes,
-            scores: Vec::new(),
-            whole: DMatrix::zeros(count, count),
-            fitted: DMatrix::zeros(count, count),
-        };
-        if count == 0 {
-            return Ok(all);
-        }
-        // The diagonal of each K, which is triangular.
-        let diagonal = |slope: &Whitening| -> Vec<f64> {
-            slope
-                .own
-                .iter()
-                .zip(&whitening.own)
-                .map(|(a, b)| a / b)
-                .collect()
-        };
-        let (band, hat) = (residual_band(spec, whitening), all.hat_traces(self, at)?);
-        for (i, slope) in all.slopes.iter().enumerate() {
-            check_interrupt()?;
-            let own = diagonal(slope);
-            all.scores.push(hat[i] - 2.0 * own.iter().sum::<f64>());
-            let first = if spec.autoregression.is_some() { 0 } else { i };
-            for (j, other) in all.slopes.iter().enumerate().take(i + 1).skip(first) {
-                let across = banded_trace(spec, slope, other, &band);
-                all.whole[(i, j)] = 2.0 * (dot(&own, &diagonal(other)) + across);
-            }
-        }
-        all.fitted = self.fitted_traces(at, &all.slopes)?;
-        all.whole.fill_upper_triangle_with_lower_triangle();
-        all.fitted.fill_upper_triangle_with_lower_triangle();
-        Ok(all)
+pub fn residual_information<'a>(
+    at: &'a Evaluation<'a>,
+    directions: &[Direction],
+) -> Result<ResidualInformation<'a>> {
+    let (spec, whitening) = (&at.model.design.spec, &at.data.whitening);
+    let slope = |direction: &Direction| match direction {
+        Direction::Residual(i) => Some(whitening.derivative(&at.parameters.residual, *i)),
+        _ => None,
+    };
+    require_memory(
+        &[(at.model.nrows(), 32 * at.parameters.residual.len())],
+        FEWER_ROWS,
+    )?;
+    let slopes: Vec<Whitening> = directions.iter().filter_map(slope).collect();
+    let count = slopes.len();
+    let mut all = ResidualInformation {
+        whitening,
+        slopes,
+        scores: Vec::new(),
+        whole: DMatrix::zeros(count, count),
+        fitted: DMatrix::zeros(count, count),
+    };
+    if count == 0 {
+        return Ok(all);
     }
+    let diagonal = |slope: &Whitening| whitening.relative_diagonal(slope);
+    let (band, hat) = (whitening.covariance(), all.hat_traces(at)?);
+    for (i, slope) in all.slopes.iter().enumerate() {
+        check_interrupt()?;
+        let own = diagonal(slope);
+        all.scores.push(hat[i] - 2.0 * own.iter().sum::<f64>());
+        let first = if spec.residual.is_correlated() { 0 } else { i };
+        for (j, other) in all.slopes.iter().enumerate().take(i + 1).skip(first) {
+            let across = slope.trace(&band, other);
+            all.whole[(i, j)] = 2.0 * (dot(&own, &diagonal(other)) + across);
+        }
+    }
+    all.fitted = fitted_traces(at, &all.slopes)?;
+    all.whole.fill_upper_triangle_with_lower_triangle();
+    all.fitted.fill_upper_triangle_with_lower_triangle();
+    Ok(all)
 }

@@ -1,21 +1,20 @@
 //! The exact gradient of the deviance, and its average information (Gilmour, Thompson and Cullis).
 //!
 //! The coordinates are the log of each squared scale, the lower triangle of each `Lambda Lambda'`
-//! column by column, and the residual parameters. With the working vector `q_i = V_i P y`,
+//! column by column, the log weights of the prior's blocks, and the residual parameters. With
+//! the working vector `q_i = V_i P y`,
 //!
 //! ```text
 //! gradient_i = tr(P V_i) - q_i' P y / sigma^2,        information_ij = q_i' P q_j / sigma^2.
 //! ```
 
-use super::equations::{Equations, Evaluation};
+use super::evaluation::Evaluation;
 use super::traces::Traces;
 use crate::error::Result;
+use crate::linalg::dense::lower_triangle;
 use crate::linalg::vector::dot;
-use crate::mixed::design::forms::CovarianceRoot;
-use crate::mixed::design::residual::lagged_pieces;
 use crate::mixed::design::rows::{Piece, Rows};
-use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
-use crate::numeric::simd::Element;
+use crate::numeric::runtime::check_interrupt;
 use nalgebra::{DMatrix, DVector};
 use std::rc::Rc;
 
@@ -29,116 +28,48 @@ pub struct Derivatives {
     pub information: DMatrix<f64>,
 }
 
-/// The (row, column) of each coordinate of a symmetric or triangular matrix.
-pub fn lower_triangle(size: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..size).flat_map(move |j| (j..size).map(move |i| (i, j)))
-}
-
-/// A working vector `q = Z b` with the model regressed out, so that `q_i' P q_j` is a plain inner
-/// product and suffers no cancellation.
-pub struct Working {
-    /// `b` less its fitted effects.
-    pub effects: Vec<f64>,
-    /// The residuals in the rows of data and then in the rows of `D`.
-    pub residuals: Vec<f64>,
-    /// `q` itself, in the rows of data.
-    pub vector: Vec<f64>,
-}
-
-impl Equations<'_> {
-    /// `C^-1 Lambda' v`.
-    pub fn regress<T: Element>(&self, at: &Evaluation, cross: Vec<T>) -> Vec<T> {
-        let mut solution = at.parameters.times(self.model, cross, true);
-        at.factor
-            .solve_transposed(&self.model.structure, &mut solution);
-        at.factor.solve(&self.model.structure, &mut solution);
-        solution
-    }
-
-    /// The working vectors of several `b`, each given by its first column and its values from there.
-    pub fn working(&self, at: &Evaluation, parts: &[(usize, Vec<f64>)]) -> Result<Vec<Working>> {
-        require_memory(&[(parts.len() + 8, 40 * self.model.ncols())], FEWER_EFFECTS)?;
-        let mut working = Vec::new();
-        for parts in parts.chunks(8) {
-            check_interrupt()?;
-            working.extend(match parts.len() {
-                1 => self.working_lanes::<f64>(at, parts),
-                _ => self.working_lanes::<[f64; 8]>(at, parts),
-            });
-        }
-        Ok(working)
-    }
-
-    fn working_lanes<T: Element>(
-        &self,
-        at: &Evaluation,
-        parts: &[(usize, Vec<f64>)],
-    ) -> Vec<Working> {
-        let (model, rows) = (self.model, &at.data.rows);
-        let mut effects = vec![T::ZERO; model.ncols()];
-        for (lane, (first, values)) in parts.iter().enumerate() {
-            effects[*first..]
-                .iter_mut()
-                .zip(values)
-                .for_each(|(out, &value)| out.lanes_mut()[lane] = value);
-        }
-        let vector = rows.times(&model.structure, &effects);
-        let solution = self.regress(at, rows.transpose_times(&model.structure, &vector));
-        let penalties = model.prior.times(&solution);
-        let fitted = at.parameters.times(model, solution, false);
-        effects
-            .iter_mut()
-            .zip(fitted)
-            .for_each(|(effect, fitted)| *effect = effect.plus(-1.0, fitted));
-        let residuals = rows.times(&model.structure, &effects);
-        let lane = |lane: usize| Working {
-            vector: vector.iter().map(|all| all.lanes()[lane]).collect(),
-            effects: effects.iter().map(|all| all.lanes()[lane]).collect(),
-            residuals: residuals
-                .iter()
-                .chain(&penalties)
-                .map(|all| all.lanes()[lane])
-                .collect(),
-        };
-        (0..parts.len()).map(lane).collect()
-    }
-
+impl Evaluation<'_> {
     /// Computed once for each evaluation.
-    pub fn derivatives(&self, at: &Evaluation) -> Result<Rc<Derivatives>> {
-        if let Some(known) = at.derivatives.get() {
+    pub fn derivatives(&self) -> Result<Rc<Derivatives>> {
+        if let Some(known) = self.derivatives.get() {
             return Ok(Rc::clone(known));
         }
-        let derivatives = Rc::new(self.differentiate(at)?);
-        Ok(Rc::clone(at.derivatives.get_or_init(|| derivatives)))
+        let derivatives = Rc::new(self.differentiate()?);
+        Ok(Rc::clone(self.derivatives.get_or_init(|| derivatives)))
     }
 
-    fn differentiate(&self, at: &Evaluation) -> Result<Derivatives> {
-        let (model, rows) = (self.model, &at.data.rows);
-        let (traces, variance) = (self.traces(at)?, at.rss / self.contrasts);
-        let solution = self.solve(at);
-        let effects = at.parameters.times(model, solution.clone(), false);
+    fn differentiate(&self) -> Result<Derivatives> {
+        let (model, rows) = (self.model, &self.data.rows);
+        let (traces, variance) = (self.traces()?, self.variance());
+        let solution = self.solve();
+        let effects = self.parameters.times(model, solution.clone(), false);
 
         // `explained` is q' P y for each coordinate. For a scale it is both the penalty |D u|^2 and
         // the product of its effects with the scores Z' P y. The first is exact when residuals are
         // tiny; the second when very heavy rows of D would magnify the rounding of u.
         let (mut parts, mut explained, mut noise) =
             (Vec::new(), vec![0.0; model.scales.len()], 0.0);
-        for row in 0..model.prior.nrows() {
-            let terms = model.prior.row(row).map(|(j, value)| value * solution[j]);
+        for row in 0..self.prior.rows.nrows() {
+            let terms = self
+                .prior
+                .rows
+                .row(row)
+                .map(|(j, value)| value * solution[j]);
             let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), term| {
                 (sum + term, size + term.abs())
             });
-            let scale = model
+            let scale = self
                 .prior
+                .rows
                 .columns(row)
                 .first()
                 .and_then(|&j| model.scale_of[j]);
             scale.inspect(|&scale| explained[scale] += sum * sum);
             noise += (f64::EPSILON * size).powi(2);
         }
-        let stiff = noise > (1e-18 * explained.iter().sum::<f64>()).max(self.rounding);
+        let stiff = noise > (1e-18 * explained.iter().sum::<f64>()).max(self.response.rounding);
         let mut scores = Vec::new();
-        if stiff || !at.parameters.factors.is_empty() {
+        if stiff || !self.parameters.factors.is_empty() {
             scores =
                 rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects));
             scores.iter_mut().for_each(|score| *score = -*score);
@@ -180,9 +111,31 @@ impl Equations<'_> {
                 parts.push((component.start, own));
             }
         }
-        let working = self.working(at, &parts)?;
+        for (block, trace) in self.prior.blocks.iter().zip(&traces.blocks) {
+            // q = -Z Lambda S^-1 S_b u.
+            let (penalties, columns) = (
+                block.rows.times(&solution),
+                model.components[block.component].columns(),
+            );
+            let mut moved = block.rows.transpose_times(&penalties);
+            let root = &self.prior.roots[block.component];
+            root.solve_transposed(&mut moved[columns.clone()]);
+            root.solve(&mut moved[columns.clone()]);
+            let moved = self.parameters.times(model, moved, false);
+            let penalty = dot(&penalties, &penalties);
+            explained.push(-penalty);
+            gradient.push(trace - block.share + penalty / variance);
+            parts.push((
+                columns.start,
+                moved[columns].iter().map(|value| -value).collect(),
+            ));
+        }
+        let working = self.working(&parts)?;
 
-        let (random, count) = (working.len(), working.len() + at.parameters.residual.len());
+        let (random, count) = (
+            working.len(),
+            working.len() + self.parameters.residual.len(),
+        );
         let mut information = DMatrix::zeros(count + 1, count + 1);
         for (i, j) in lower_triangle(random) {
             check_interrupt()?;
@@ -193,14 +146,14 @@ impl Equations<'_> {
             };
             information[(i, j)] = dot(left, &working[j].residuals);
         }
-        let residual = self.residual_derivatives(at, &effects)?;
+        let residual = self.residual_derivatives(&effects)?;
         for (index, one) in residual.iter().enumerate() {
             check_interrupt()?;
             gradient.push(one.trace - one.explained / variance);
             explained.push(one.explained);
-            let fitted = at
+            let fitted = self
                 .parameters
-                .times(model, self.regress(at, one.cross.clone()), false);
+                .times(model, self.regress(one.cross.clone()), false);
             for (j, other) in working.iter().enumerate() {
                 information[(random + index, j)] = dot(&one.cross, &other.effects);
             }
@@ -213,7 +166,7 @@ impl Equations<'_> {
             .iter()
             .enumerate()
             .for_each(|(j, &sum)| information[(count, j)] = sum);
-        information[(count, count)] = at.rss;
+        information[(count, count)] = self.rss;
         information.fill_upper_triangle_with_lower_triangle();
         Ok(Derivatives {
             traces,
@@ -223,74 +176,38 @@ impl Equations<'_> {
         })
     }
 
-    /// For each row `a`, `a' C^-1 a`; then, under autoregression, `a' C^-1 a_previous`.
-    pub fn row_forms(&self, at: &Evaluation) -> Result<(Vec<f64>, Vec<f64>)> {
-        let (model, nrows) = (self.model, self.y.len());
-        let all = vec![true; model.ncols()];
-        let mut roots = CovarianceRoot::for_each_front(&model.layout);
-        self.add_covariances(at, (&model.layout, &all), 1.0, &mut roots)?;
-        let rows = Rows::new(model.design, nrows, lagged_pieces(&model.design.spec));
-        let lagged = if model.design.spec.autoregression.is_some() {
-            nrows
-        } else {
-            0
-        };
-        let (mut own, mut lagged) = (vec![0.0; nrows], vec![0.0; lagged]);
-        let mut forms = [
-            ((0..1, 0..1), &mut own[..]),
-            ((0..1, 1..2), &mut lagged[..]),
-        ];
-        let count = forms.iter().filter(|form| !form.1.is_empty()).count();
-        model
-            .layout
-            .bilinear_forms(&rows, &roots, &mut forms[..count])?;
-        Ok((own, lagged))
-    }
-
     /// With `W` the whitening and `K = dW W^-1`, the whitened working vector is `-(K + K') W e`.
-    fn residual_derivatives(&self, at: &Evaluation, effects: &[f64]) -> Result<Vec<Residual>> {
-        let (model, parameters) = (self.model, &at.parameters.residual);
+    fn residual_derivatives(&self, effects: &[f64]) -> Result<Vec<ResidualTerms>> {
+        let (model, parameters) = (self.model, &self.parameters.residual);
         if parameters.is_empty() {
             return Ok(Vec::new());
         }
-        let (spec, whitening) = (&model.design.spec, &at.data.whitening);
+        let (spec, whitening) = (&model.design.spec, &self.data.whitening);
         let piece = Piece {
-            response: Some((self.y, self.scaling)),
+            response: Some((self.response.values, self.response.scaling)),
             ..Piece::plain(&spec.frame)
         };
-        let rows = Rows::new(model.design, self.y.len(), vec![piece]);
+        let rows = Rows::new(model.design, self.model.nrows(), vec![piece]);
         let mut coefficients = model.map.times(effects);
         coefficients
             .iter_mut()
-            .zip(&self.response)
+            .zip(&self.response.column)
             .for_each(|(c, response)| *c = response - *c);
         let mut errors = vec![0.0; rows.len];
         rows.times(&coefficients, &mut errors)?;
-        let (whitened, (own, lagged)) = (whitening.times(spec, &errors), self.row_forms(at)?);
+        let (whitened, forms) = (whitening.times(&errors), self.row_forms()?);
 
         let (mut all, mut weights) = (Vec::new(), Vec::new());
         for index in 0..parameters.len() {
             check_interrupt()?;
-            let slope = whitening.derivative(spec, parameters, index);
-            let diagonal = whitening.own.iter().zip(&slope.own).zip(&own);
-            let mut trace: f64 = diagonal
-                .map(|((s, ds), form)| ds * (s * form - 1.0 / s))
-                .sum();
-            for (row, before, carried) in whitening.links(spec) {
-                let cross = whitening.own[row] * slope.carried[row] + carried * slope.own[row];
-                trace += cross * lagged[row] + carried * slope.carried[row] * own[before];
-            }
-            let forward = slope.times(spec, &errors);
-            let mut working = slope.transpose_times(spec, &whitened);
-            whitening.solve_transposed(spec, &mut working);
-            working
-                .iter_mut()
-                .zip(&forward)
-                .for_each(|(q, forward)| *q = -(*q + forward));
-            weights.push(whitening.transpose_times(spec, &working));
-            all.push(Residual {
-                trace: 2.0 * trace,
-                explained: -2.0 * dot(&whitened, &forward),
+            let slope = whitening.derivative(parameters, index);
+            let own: f64 = whitening.relative_diagonal(&slope).iter().sum();
+            let mut working = whitening.symmetrised(&slope, &errors);
+            working.iter_mut().for_each(|q| *q = -*q);
+            weights.push(whitening.transpose_times(&working));
+            all.push(ResidualTerms {
+                trace: 2.0 * (whitening.trace(&forms, &slope) - own),
+                explained: dot(&whitened, &working),
                 working,
                 cross: Vec::new(),
             });
@@ -306,7 +223,7 @@ impl Equations<'_> {
 }
 
 /// For a residual parameter: `tr(P V_i)`, `q' P y`, the whitened `q`, and `[Z X]' R^-1 q`.
-struct Residual {
+struct ResidualTerms {
     trace: f64,
     explained: f64,
     working: Vec<f64>,

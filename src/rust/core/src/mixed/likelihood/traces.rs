@@ -4,9 +4,10 @@
 //! data. The second form is far cheaper, and exact for a term that is hardly shrunk. The first
 //! keeps its digits for a term that is nearly zero, or whose penalty has very heavy rows.
 
-use super::equations::{Equations, Evaluation, Parameters};
+use super::evaluation::Evaluation;
 use crate::error::Result;
 use crate::linalg::vector::dot;
+use crate::mixed::model::parameters::Parameters;
 use nalgebra::DMatrix;
 
 /// The relative rounding error that a trace may have.
@@ -16,6 +17,8 @@ pub struct Traces {
     /// The effective degrees of freedom of each scale's columns, and of the whole model.
     pub edf: Vec<f64>,
     pub total_edf: f64,
+    /// For each block of the prior, `tr(D_b'D_b C^-1)`.
+    pub blocks: Vec<f64>,
     /// For each factor, `sum Z' P Z Lambda` over its levels.
     pub unstructured: Vec<DMatrix<f64>>,
 }
@@ -25,6 +28,7 @@ impl Traces {
         Self {
             edf: vec![0.0; parameters.scales.len()],
             total_edf: 0.0,
+            blocks: vec![0.0; parameters.blocks.len()],
             unstructured: parameters
                 .factors
                 .iter()
@@ -34,10 +38,10 @@ impl Traces {
     }
 }
 
-impl Equations<'_> {
-    pub fn traces(&self, at: &Evaluation) -> Result<Traces> {
-        let (model, parameters) = (self.model, &at.parameters);
-        let (mut traces, errors) = self.traces_from_prior(at)?;
+impl Evaluation<'_> {
+    pub fn traces(&self) -> Result<Traces> {
+        let (model, parameters) = (self.model, &self.parameters);
+        let (mut traces, errors) = self.traces_from_prior()?;
         let mut doubtful = vec![false; errors.len()];
         for (k, edf) in traces.edf.iter_mut().enumerate() {
             if parameters.scales[k] == 0.0 {
@@ -62,12 +66,13 @@ impl Equations<'_> {
                 || !factor.tr_solve_lower_triangular_mut(trace);
         }
         if singular || doubtful.contains(&true) {
-            let from_data = self.traces_from_data(at)?;
+            let from_data = self.traces_from_data()?;
             (0..errors.len())
                 .filter(|&k| doubtful[k])
                 .for_each(|k| traces.edf[k] = from_data.edf[k]);
             return Ok(Traces {
                 edf: traces.edf,
+                blocks: traces.blocks,
                 unstructured: if singular {
                     from_data.unstructured
                 } else {
@@ -85,13 +90,15 @@ impl Equations<'_> {
     }
 
     /// With a bound on each scale's rounding error. For a factor this gives `sum (I - var(u))`.
-    fn traces_from_prior(&self, at: &Evaluation) -> Result<(Traces, Vec<f64>)> {
+    fn traces_from_prior(&self) -> Result<(Traces, Vec<f64>)> {
         let model = self.model;
-        let (mut traces, mut errors) =
-            (Traces::zero(&at.parameters), vec![0.0; model.scales.len()]);
+        let (mut traces, mut errors) = (
+            Traces::zero(&self.parameters),
+            vec![0.0; model.scales.len()],
+        );
         let (mut image, mut sizes) = (Vec::new(), Vec::new());
-        at.factor.visit_inverse(&model.structure, |index, root| {
-            let (front, prior) = (&model.structure.fronts[index], &model.prior_by_front[index]);
+        self.factor.visit_inverse(&model.structure, |index, root| {
+            let (front, prior) = (&model.structure.fronts[index], &self.prior.by_front[index]);
             for &column in &front.columns[..front.pivots] {
                 model.scale_of[column].inspect(|&scale| traces.edf[scale] += 1.0);
             }
@@ -116,6 +123,12 @@ impl Equations<'_> {
                 traces.edf[scale] -= dot(&image, &image);
                 errors[scale] += f64::EPSILON * (size + 1.0);
             }
+            for (trace, block) in traces.blocks.iter_mut().zip(&self.prior.blocks) {
+                for row in 0..block.by_front[index].nrows() {
+                    root.combine_rows(block.by_front[index].row(row), &mut image);
+                    *trace += dot(&image, &image);
+                }
+            }
             for &(start, factor) in model.unstructured[index]
                 .iter()
                 .filter(|run| run.0 < front.pivots)
@@ -132,19 +145,19 @@ impl Equations<'_> {
         Ok((traces, errors))
     }
 
-    fn traces_from_data(&self, at: &Evaluation) -> Result<Traces> {
-        let (model, parameters) = (self.model, &at.parameters);
+    fn traces_from_data(&self) -> Result<Traces> {
+        let (model, parameters) = (self.model, &self.parameters);
         let mut traces = Traces::zero(parameters);
         let (mut multipliers, mut scaled, mut half) = (Vec::new(), Vec::new(), Vec::new());
         let (mut solved, mut sums) = (Vec::new(), Vec::new());
-        at.factor.visit_inverse(&model.structure, |front, root| {
+        self.factor.visit_inverse(&model.structure, |front, root| {
             let columns = &model.structure.fronts[front].columns;
             parameters.multipliers(model, front, &mut multipliers);
             scaled.resize(columns.len(), 0.0);
             solved.resize(columns.len(), 0.0);
             sums.clear();
             sums.resize(columns.len(), 0.0);
-            for row in at.data.rows.rows(&model.structure, front) {
+            for row in self.data.rows.rows(&model.structure, front) {
                 parameters.scale_row(model, front, &multipliers, row, &mut scaled);
                 let first = scaled.iter().position(|&value| value != 0.0).unwrap_or(0);
                 root.combine(first, &scaled[first..], &mut half);

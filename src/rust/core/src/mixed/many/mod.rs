@@ -5,35 +5,18 @@ mod spectral;
 
 use super::design::columns::Design;
 use super::design::layout::Layout;
-use super::likelihood::equations::{Equations, Parameters};
 use super::many::spectral::Spectrum;
 use super::model::Model;
-use super::optimise::restarts::Method;
-use super::report::fit::{fit, MixedFit};
-use super::report::posterior::Query;
+use super::optimise::Method;
+use super::report::fit::{fit, fit_likelihood, MixedFit};
+use super::report::posterior::{self, Query};
 use crate::error::Result;
-use crate::numeric::runtime;
-use crate::numeric::runtime::report_progress;
+use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::parameters::Parameters;
+use crate::numeric::runtime::map_responses;
 
 /// Values of the response in a task for one thread, when each column takes microseconds.
 const TASK_VALUES: usize = 2048;
-
-/// Applies `work` to the index of each column and its equal share of `output`.
-fn by_column<R: Send>(
-    (columns, per_task): (usize, usize),
-    output: &mut [f64],
-    work: impl Fn(usize, &mut [f64]) -> R + Sync,
-) -> Result<Vec<R>> {
-    let share = output.len() / columns;
-    let tasks = output.chunks_mut(share * per_task).enumerate().collect();
-    let results = runtime::map(tasks, |(task, output): (usize, &mut [f64])| {
-        report_progress(&format!("Response {} of {columns}", task * per_task + 1));
-        let own = (task * per_task..).zip(output.chunks_mut(share));
-        own.map(|(index, output)| work(index, output))
-            .collect::<Vec<_>>()
-    })?;
-    Ok(results.into_iter().flatten().collect())
-}
 
 fn per_task(spectrum: &Option<Spectrum>, nrows: usize) -> usize {
     spectrum.as_ref().map_or(1, |_| TASK_VALUES.div_ceil(nrows))
@@ -49,17 +32,17 @@ pub fn fit_many(
     let columns: Vec<&[f64]> = y.chunks(design.spec.frame.nrows).collect();
     let model = Model::new(design, columns[0], false, None)?;
     let spectrum = match method {
-        Method::Reml => Spectrum::new(&Equations::new(&model, columns[0])?, columns.len()),
+        Method::Reml => Spectrum::new(&Likelihood::new(&model)?, columns.len()),
         Method::Gcv => None,
     };
     let tasks = (columns.len(), per_task(&spectrum, columns[0].len()));
-    by_column(tasks, fitted, |index, fitted| {
+    map_responses(tasks, fitted, |index, fitted| {
         let y = columns[index];
         let quick = spectrum.as_ref().map(|spectrum| spectrum.fit(y, fitted));
         if let Some(fit) = quick.transpose()?.flatten() {
             return Ok(fit);
         }
-        match Equations::new(&model, y)?.fit(method, fitted)? {
+        match fit_likelihood(&Likelihood::of_response(&model, y)?, method, fitted)? {
             (fit, true) => Ok(fit),
             (_, false) => fit(design, y, method, fitted),
         }
@@ -77,24 +60,23 @@ pub fn posterior_many(
     let columns: Vec<&[f64]> = y.chunks(model.design.spec.frame.nrows).collect();
     let whole = query.terms.iter().all(|&wanted| wanted) && model.fixed.blind_direction.is_none();
     let spectrum = if whole && layout.is_none() {
-        Spectrum::new(&Equations::new(model, columns[0])?, columns.len())
+        Spectrum::new(&Likelihood::new(model)?, columns.len())
     } else {
         None
     };
     let tasks = (columns.len(), per_task(&spectrum, columns[0].len()));
-    let outcomes = by_column(tasks, output, |index, output| {
+    let outcomes = map_responses(tasks, output, |index, output| {
         let (y, parameters) = (columns[index], &parameters[index]);
         let (mean, variance) = output.split_at_mut(query.rows.len);
         let quick = |spectrum: &Spectrum| spectrum.raw_coefficients(y, parameters.scales[0]);
         if let Some(raw) = spectrum.as_ref().and_then(quick) {
             return query.rows.times(&raw, mean);
         }
-        let equations = Equations::new(model, y)?;
-        let at = equations.evaluate(parameters.clone())?;
-        equations.mean(&at, query, mean)?;
+        let at = Likelihood::of_response(model, y)?.evaluate(parameters.clone())?;
+        posterior::mean(&at, query, mean)?;
         layout.map_or(Ok(()), |layout| {
             let alone = std::iter::once(Ok((1.0, at.clone())));
-            equations.variance(&at, alone, (query, layout), variance)
+            posterior::variance(&at, alone, (query, layout), variance)
         })
     })?;
     outcomes.into_iter().collect()

@@ -16,11 +16,14 @@ use crate::mixed::design::columns::Scaling;
 use crate::mixed::design::residual::Whitening;
 use crate::mixed::design::rows::Rows;
 use crate::mixed::design::spec::Smoothness;
-use crate::mixed::likelihood::equations::{Equations, Parameters, TOP};
+use crate::mixed::likelihood::balance::TOP;
+use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::Model;
+use crate::mixed::report::coefficients::coefficient_functionals;
 use crate::mixed::report::fit::{MixedFit, TermFit};
 use crate::numeric::brent;
-use crate::search::{choose, AtLambda, Criterion, Objective};
+use crate::search::{choose, AtLambda, Criterion, Dispersion, Objective};
 use nalgebra::{DMatrix, DVector, Matrix2};
 
 /// Relative to the norm of `Z R^-1`, each singular value must be rounding error or well above it.
@@ -40,7 +43,7 @@ const MAX_VALUES: usize = 1 << 22;
 
 pub struct Spectrum<'a> {
     model: &'a Model<'a>,
-    whitening: Whitening,
+    whitening: Whitening<'a>,
     /// `Q` and `U`.
     fixed: DMatrix<f64>,
     random: DMatrix<f64>,
@@ -81,7 +84,9 @@ fn suits(model: &Model, responses: usize) -> bool {
     let (effects, rows) = (size as f64, spec.frame.nrows as f64);
     let sparse = responses as f64 * (SPARSE_COST.0 * effects + SPARSE_COST.1 * rows);
     one_curve
-        && spec.residual_start().is_empty()
+        && spec.residual.parameter_count() == 0
+        && spec.dispersion == Dispersion::Profiled
+        && model.prior.blocks.is_empty()
         && spec.curves.iter().all(|curve| curve.0.offset.is_none())
         && model.fixed.constant.is_some()
         && spec.frame.nrows > model.fixed.rank() + 1
@@ -93,24 +98,28 @@ fn suits(model: &Model, responses: usize) -> bool {
 fn dense_design(model: &Model, whitening: &Whitening) -> DMatrix<f64> {
     let mut design = DMatrix::zeros(model.design.spec.frame.nrows, model.ncols());
     Rows::plain(model.design).for_each_entry(|row, raw, value| {
-        let value = value * whitening.own.get(row).unwrap_or(&1.0);
         let entries = model.map.row(raw);
         entries.for_each(|(j, weight)| design[(row, j)] += value * weight);
     });
-    design
+    let columns = design.as_slice().chunks(design.nrows());
+    DMatrix::from_iterator(
+        design.nrows(),
+        design.ncols(),
+        columns.flat_map(|c| whitening.times(c)),
+    )
 }
 
 impl<'a> Spectrum<'a> {
-    /// `None` if the model does not suit it. `equations` may have any response.
-    pub fn new(equations: &Equations<'a>, responses: usize) -> Option<Self> {
-        let model = equations.model;
+    /// `None` if the model does not suit it. `likelihood` may have any response.
+    pub fn new(likelihood: &Likelihood<'a>, responses: usize) -> Option<Self> {
+        let model = likelihood.model;
         if !suits(model, responses) {
             return None;
         }
         let (size, rank) = (model.first_fixed(), model.fixed.rank());
-        let whitening = Whitening::new(&model.design.spec, &[]);
+        let whitening = Whitening::new(model.design, likelihood.response.weights, &[]);
         let design = dense_design(model, &whitening);
-        let root = model.prior.to_dense().columns(0, size).qr().r();
+        let root = model.prior.rows.to_dense().columns(0, size).qr().r();
         let random = root.tr_solve_upper_triangular(&design.columns(0, size).transpose())?;
         let (mut random, norm) = (random.transpose(), random.norm());
         let (fixed, triangle) = design.columns(size, rank).qr().unpack();
@@ -156,10 +165,10 @@ impl<'a> Spectrum<'a> {
             random: left,
             eigenvalues: values.iter().map(|s| s * s).collect(),
             effects,
-            reported: equations.coefficient_functionals(true),
+            reported: coefficient_functionals(model, true),
             constant,
             norm,
-            top: (TOP * equations.balance[0]).min(INTERPOLATING / values[count - 1]),
+            top: (TOP * likelihood.balance.scales[0]).min(INTERPOLATING / values[count - 1]),
             contrasts: design.nrows() - rank,
         })
     }
@@ -178,9 +187,11 @@ impl<'a> Spectrum<'a> {
 
     fn rotate(&self, y: &[f64]) -> Rotated<'_> {
         let scaling = Scaling::of(y);
-        let mut rest = DVector::from_fn(y.len(), |row, _| {
-            (y[row] - scaling.centre) / scaling.spread * self.whitening.own.get(row).unwrap_or(&1.0)
-        });
+        let scaled: Vec<f64> = y
+            .iter()
+            .map(|y| (y - scaling.centre) / scaling.spread)
+            .collect();
+        let mut rest = DVector::from(self.whitening.times(&scaled));
         let [fixed, random] = [&self.fixed, &self.random].map(|basis| {
             let coordinates = basis.tr_mul(&rest);
             rest.gemv(-1.0, basis, &coordinates, 1.0);
@@ -342,6 +353,7 @@ impl Rotated<'_> {
             parameters: Parameters {
                 scales: vec![scale],
                 factors: Vec::new(),
+                blocks: Vec::new(),
                 residual: Vec::new(),
             },
             orthogonal: model.orthogonal,

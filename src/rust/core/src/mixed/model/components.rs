@@ -1,7 +1,6 @@
 //! The random terms as columns of the model, with their priors and variance parameters.
 
 use crate::error::{Error, Result};
-use crate::linalg::multifrontal::{Cliques, Structure, Triangular};
 use crate::linalg::sparse::SparseRows;
 use crate::mixed::design::columns::{Design, SMALL_BLOCK};
 use crate::mixed::design::spec::{CurveTerm, Smoothness, Symbol, Term};
@@ -27,6 +26,8 @@ pub struct Component {
     pub map: SparseRows,
     /// The root of the prior precision of one level.
     pub root: SparseRows,
+    /// Runs of its rows that each have a weight, with the place of that among the parameters.
+    pub blocks: Vec<(usize, Range<usize>)>,
     /// From a level's columns to the effects that users named; empty for a curve.
     pub to_reported: DMatrix<f64>,
     /// Whether a level is a dense block rather than a band.
@@ -39,37 +40,13 @@ pub struct Scale {
     pub columns: Range<usize>,
     pub levels: usize,
     pub smoothness: Smoothness,
+    /// The number of unpenalised functions in each of its curves; `None` for other effects.
+    pub unpenalised: Option<usize>,
 }
 
 impl Component {
     pub fn columns(&self) -> Range<usize> {
         self.start..self.start + self.levels * self.size
-    }
-
-    /// The triangular factor of `root`, with a column of zeros as its response.
-    pub fn factor_root(&self) -> Result<(Structure, Triangular)> {
-        let rows = 0..self.root.nrows();
-        let mut cliques = Cliques::default();
-        rows.clone()
-            .for_each(|row| cliques.push(self.root.columns(row).iter().copied()));
-        let structure = Structure::analyse(&vec![1; self.size + 1], &cliques, false)?;
-        let local = structure.distribute(&self.root);
-        let factor = Triangular::factor(
-            &structure,
-            |_| false,
-            |front, target| target.push_rows(&local[front]),
-        )?;
-        Ok((structure, factor))
-    }
-
-    /// `log det(D'D)` over all levels.
-    pub fn log_prior_precision(&self) -> Result<f64> {
-        let (structure, factor) = self.factor_root()?;
-        let singular = || Error::Numerical("A penalty is singular on its penalised part.".into());
-        let (log_determinant, _) = factor
-            .determinant_and_residual(&structure)
-            .ok_or_else(singular)?;
-        Ok(self.levels as f64 * log_determinant)
     }
 }
 
@@ -77,7 +54,7 @@ fn curve_component(
     design: &Design,
     block: usize,
     term: &CurveTerm,
-    first_scale: usize,
+    (first_scale, first_block): (usize, usize),
 ) -> Component {
     let (curve, block) = (&design.spec.curves[term.curve].0, &design.blocks[block]);
     // Beside fixed effects any complement of the unpenalised part gives the same fit, so the
@@ -96,6 +73,7 @@ fn curve_component(
         dense: term.random || map.ncols() <= SMALL_BLOCK,
         map,
         root: curve.root.clone(),
+        blocks: (first_block..).zip(curve.blocks.iter().cloned()).collect(),
         to_reported: DMatrix::zeros(0, 0),
     }
 }
@@ -129,19 +107,20 @@ fn effects_component(
         map: SparseRows::from_dense(&basis),
         root: SparseRows::from_dense(&DMatrix::identity(columns.len(), columns.len())),
         to_reported: to_reported.ok_or(Error::input("A random term repeats a column."))?,
+        blocks: Vec::new(),
         dense: true,
     })
 }
 
 pub fn components(design: &Design) -> Result<(Vec<Component>, Vec<Scale>)> {
     let (mut components, mut scales) = (Vec::new(), Vec::new());
-    let (mut start, mut curves, mut factors) = (0, 0, 0);
+    let (mut start, mut curves, mut factors, mut blocks) = (0, 0, 0, 0);
     for term in &design.spec.terms {
         let (mut component, smoothness) = match term {
             Term::Curve(term) => {
                 curves += 1;
                 (
-                    curve_component(design, curves - 1, term, scales.len()),
+                    curve_component(design, curves - 1, term, (scales.len(), blocks)),
                     &term.smoothness[..],
                 )
             }
@@ -172,9 +151,14 @@ pub fn components(design: &Design) -> Result<(Vec<Component>, Vec<Scale>)> {
                 columns: first..first + levels * component.size,
                 levels,
                 smoothness,
+                unpenalised: match term {
+                    Term::Curve(term) => Some(design.spec.curves[term.curve].0.null.ncols()),
+                    Term::Effects { .. } => None,
+                },
             });
         }
         start = component.columns().end;
+        blocks += component.blocks.len();
         components.push(component);
     }
     Ok((components, scales))

@@ -6,7 +6,8 @@
 //! `lm()` does. The cost is cubic in their number and does not depend on n.
 
 use crate::error::{Error, Result};
-use crate::linalg::multifrontal::{Panel, Structure, Triangular};
+use crate::linalg::multifrontal::{Structure, Triangular};
+use crate::linalg::panel::Panel;
 use crate::linalg::sparse::SparseRows;
 use crate::linalg::vector::dot;
 use crate::mixed::design::columns::Design;

@@ -1,9 +1,11 @@
-//! Everything about the equations that depends on neither the response nor the parameters.
+//! Everything about the equations that outlasts a change of the response, weights or parameters.
 //!
 //! The columns of the model are the components', then the fixed effects, then the response.
 
 pub mod components;
 pub mod fixed;
+pub mod parameters;
+pub mod prior;
 
 use super::design::columns::{Design, Scaling};
 use super::design::layout::Layout;
@@ -16,7 +18,11 @@ use crate::linalg::multifrontal::{
     too_large, Accumulator, Cliques, Structure, Triangular, MAX_ENTRIES,
 };
 use crate::linalg::sparse::SparseRows;
+use crate::mixed::design::rows::Rows;
 use crate::numeric::runtime::{require_memory, FEWER_EFFECTS, FEWER_ROWS};
+use nalgebra::DMatrix;
+use prior::Prior;
+use std::sync::Arc;
 
 /// Compression is all by reflections up to this many multiplications, and can be up to the next.
 const CHEAP_ORTHOGONAL: f64 = 3e6;
@@ -34,10 +40,8 @@ pub struct Model<'a> {
     /// A row for each raw column, giving its coefficient from the model's.
     pub map: SparseRows,
     pub structure: Structure,
-    /// `D`, and its rows by front.
-    pub prior: SparseRows,
-    pub prior_by_front: Vec<SparseRows>,
-    pub log_prior_precision: f64,
+    /// With the weights of all its blocks at one.
+    pub prior: Arc<Prior>,
     /// For each column, its entry in `scales`, if any.
     pub scale_of: Vec<Option<usize>>,
     /// For each front, where the levels of unstructured terms start, and their factor.
@@ -50,8 +54,9 @@ pub struct Model<'a> {
     pub orthogonal: bool,
     /// The compressed rows in which the fixed effects were analysed.
     pub reference: Triangular,
-    /// The response and scaling for which `reference` is also the whitened data, if any.
-    pub reference_for: Option<(&'a [f64], Scaling)>,
+    /// The response in `reference`, and whether those rows have the design's own whitening.
+    pub response: (&'a [f64], Scaling),
+    pub reference_is_whitened: bool,
 }
 
 /// The columns of the model that each raw front reaches, with the response.
@@ -84,7 +89,7 @@ fn assign(structure: &Structure, reach: &[Vec<usize>]) -> Vec<Vec<usize>> {
 /// Refuses a model whose rows, maps or working vectors would not fit, before any is made.
 fn require_room(design: &Design) -> Result<()> {
     let spec = &design.spec;
-    let (residual, mut parameters, mut entries) = (spec.residual_start().len(), 0, 0_usize);
+    let (residual, mut parameters, mut entries) = (spec.residual.parameter_count(), 0, 0_usize);
     require_memory(&[(spec.frame.nrows, 48 + 32 * residual)], FEWER_ROWS)?;
     for term in &spec.terms {
         let (group, each) = match term {
@@ -132,8 +137,7 @@ impl<'a> Model<'a> {
         let spec = &design.spec;
         require_room(design)?;
         let response = (y, Scaling::of(y));
-        let residual = spec.residual_start();
-        let whitening = Whitening::new(spec, &residual);
+        let whitening = Whitening::new(design, spec.weights, &spec.residual.start());
         let layout = Layout::new(&whitening.rows(design, response))?;
         let limit = if orthogonal {
             FEASIBLE_ORTHOGONAL
@@ -143,15 +147,11 @@ impl<'a> Model<'a> {
         let orthogonal = layout.orthogonal_cost() <= limit;
 
         // Aliasing does not depend on the weights, and very uneven ones would disguise it.
-        let range = whitening
-            .own
-            .iter()
-            .fold((f64::MAX, 0.0), |(low, high), &w| (w.min(low), w.max(high)));
-        let usable = residual.is_empty() && range.1 <= 100.0 * range.0;
+        let usable = whitening.is_even();
         let whitening = if usable {
             whitening
         } else {
-            Whitening::default()
+            Whitening::identity(&spec.residual)
         };
         let reference = layout.compress(&whitening.rows(design, response), orthogonal)?;
         let fixed = Fixed::new(design, &layout.structure, &reference)?;
@@ -159,8 +159,7 @@ impl<'a> Model<'a> {
         let (components, scales) = components(design)?;
         let random = components.last().map_or(0, |last| last.columns().end);
         let ncols = random + fixed.rank() + 1;
-        let (mut entries, mut prior, mut nodes) = (Vec::new(), SparseRows::new(ncols), Vec::new());
-        let (mut cliques, mut log_prior_precision) = (Cliques::default(), 0.0);
+        let (mut entries, mut nodes, mut cliques) = (Vec::new(), Vec::new(), Cliques::default());
         for component in components.iter().filter(|component| component.size > 0) {
             let Component {
                 map, root, size, ..
@@ -170,16 +169,12 @@ impl<'a> Model<'a> {
                     let raw = component.raw_start + level * map.nrows() + row;
                     entries.extend(map.row(row).map(|(j, value)| (raw, first + j, value)));
                 }
-                for row in 0..root.nrows() {
-                    prior.push_row(root.row(row).map(|(j, value)| (first + j, value)));
-                    if !component.dense {
-                        cliques.push(root.columns(row).iter().map(|j| first + j));
-                    }
+                for row in (0..root.nrows()).filter(|_| !component.dense) {
+                    cliques.push(root.columns(row).iter().map(|j| first + j));
                 }
             }
             let node = if component.dense { *size } else { 1 };
             nodes.resize(nodes.len() + component.columns().len() / node, node);
-            log_prior_precision += component.log_prior_precision()?;
         }
         nodes.resize(nodes.len() + fixed.rank() + 1, 1);
         for raw in 0..design.ncols() {
@@ -201,10 +196,17 @@ impl<'a> Model<'a> {
             .for_each(|columns| cliques.push(columns.iter().copied()));
         let structure = Structure::analyse(&nodes, &cliques, design.needs_ordering())?;
 
+        let prior_entries = components.iter().map(|c| c.levels * c.root.entry_count());
         require_memory(
-            &[(1, structure.bytes(4)), (prior.entry_count(), 32)],
+            &[(1, structure.bytes(4)), (prior_entries.sum(), 48)],
             FEWER_EFFECTS,
         )?;
+        let blocks = components.iter().map(|component| component.blocks.len());
+        let prior = Arc::new(Prior::new(
+            &components,
+            &structure,
+            &vec![0.0; blocks.sum()],
+        )?);
         let (mut scale_of, mut factor_at) = (vec![None; ncols], vec![None; ncols]);
         let mut banded = vec![false; ncols];
         for (index, scale) in scales.iter().enumerate() {
@@ -239,9 +241,7 @@ impl<'a> Model<'a> {
             components,
             scales,
             map,
-            prior_by_front: structure.distribute(&prior),
             prior,
-            log_prior_precision,
             scale_of,
             unstructured,
             raw_fronts: assign(&structure, &reached),
@@ -249,8 +249,13 @@ impl<'a> Model<'a> {
             structure,
             orthogonal,
             reference,
-            reference_for: usable.then_some(response),
+            response,
+            reference_is_whitened: usable,
         })
+    }
+
+    pub fn nrows(&self) -> usize {
+        self.design.spec.frame.nrows
     }
 
     pub fn ncols(&self) -> usize {
@@ -298,5 +303,26 @@ impl<'a> Model<'a> {
             }
         };
         Triangular::factor_branches(&self.structure, |_| !self.orthogonal, supplier)
+    }
+
+    /// The matrix that takes coefficients of the well-conditioned columns to the reported ones.
+    pub fn to_reported(&self) -> DMatrix<f64> {
+        let rank = self.fixed.rank();
+        let mut matrix = DMatrix::identity(rank, rank);
+        let columns = matrix.as_mut_slice().chunks_mut(rank.max(1));
+        columns.for_each(|column| self.fixed.report(column));
+        matrix
+    }
+
+    /// Those columns, one after another.
+    pub fn fixed_columns(&self, out: &mut [f64]) -> Result<()> {
+        let mut columns = out.chunks_mut(self.design.spec.frame.nrows).enumerate();
+        columns.try_for_each(|(j, column)| self.fixed_column(j, column))
+    }
+
+    pub fn fixed_column(&self, index: usize, out: &mut [f64]) -> Result<()> {
+        let mut unit = vec![0.0; self.fixed.rank()];
+        unit[index] = 1.0;
+        Rows::plain(self.design).times(&self.fixed.by_raw.times(&unit), out)
     }
 }

@@ -5,3 +5,4 @@ pub mod fit;
 pub mod mixture;
 pub mod posterior;
 pub mod simulate;
+mod uncertainty;

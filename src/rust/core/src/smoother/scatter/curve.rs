@@ -2,9 +2,9 @@
 
 use super::grid::{Grid, Pool};
 use super::lspline::Steps;
-use super::SortedScatter;
+use super::{SortedScatter, Units};
 use crate::error::Result;
-use crate::search::{choose_guided, AtLambda, Criterion, Guide, Local, Objective};
+use crate::search::{choose_guided, AtLambda, Criterion, Dispersion, Guide, Local, Objective};
 use crate::smoother::cubic::{Cubic, Lane, Meeting};
 use crate::smoother::range::positive;
 use crate::smoother::rotation::EMPTY;
@@ -23,6 +23,7 @@ pub struct GridCurve<'a> {
     pub grid: &'a Grid<'a>,
     response: Vec<f64>,
     within: Option<DMatrix<f64>>,
+    dispersion: Dispersion,
 }
 
 pub struct Smooth {
@@ -85,7 +86,19 @@ impl SortedScatter<'_> {
             grid: &self.grid,
             response,
             within: None,
+            dispersion: Dispersion::Profiled,
         }
+    }
+
+    /// The user's response, scaled, with its dispersion.
+    pub(super) fn scaled(&self, y: &[f64]) -> Result<(GridCurve<'_>, Units)> {
+        let (response, units) = self.response(y)?;
+        let mut curve = self.curve(response);
+        curve.dispersion = self
+            .problem
+            .dispersion
+            .in_units_of(units.scale * self.weight_scale.sqrt());
+        Ok((curve, units))
     }
 
     pub(super) fn curve(&self, response: Vec<f64>) -> GridCurve<'_> {
@@ -118,6 +131,7 @@ impl<'a> GridCurve<'a> {
             grid: &pool.grid,
             response,
             within: Some(within),
+            dispersion: self.dispersion,
         }
     }
 
@@ -152,6 +166,7 @@ impl<'a> GridCurve<'a> {
             log_design: 0.0,
             range: grid.range,
             within: self.within.as_ref(),
+            dispersion: self.dispersion,
         })
     }
 
@@ -166,6 +181,7 @@ impl<'a> GridCurve<'a> {
             rank: 2,
             log_information: f64::NAN,
             log_design: f64::NAN,
+            dispersion: self.dispersion,
         }
     }
 

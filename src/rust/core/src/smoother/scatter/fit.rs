@@ -4,11 +4,10 @@
 //! projection of the curve on the polynomials over the distinct x.
 
 use super::curve::Smooth;
-use super::{standardise, CurveQuery, Scatter, SortedScatter, Units};
+use super::{standardise, CurveQuery, SortedScatter, Units};
 use crate::error::{Error, Result};
-use crate::numeric::runtime;
-use crate::numeric::runtime::report_progress;
-use crate::search::{Criterion, Local, Objective};
+use crate::numeric::runtime::map_responses;
+use crate::search::{Criterion, Dispersion, Local, Objective};
 use crate::smoother::polynomial::factorial;
 use crate::smoother::Spread;
 use nalgebra::{DMatrix, DVector};
@@ -87,7 +86,9 @@ impl SortedScatter<'_> {
         if lambda == 0.0 {
             summary.edf = summary.edf.round();
             let replicates = self.nobs() as f64 - summary.edf;
-            if local.interpolates() {
+            if evaluation.dispersion != Dispersion::Profiled {
+                (summary.variance, summary.loglik) = (f64::INFINITY, f64::NEG_INFINITY);
+            } else if local.interpolates() {
                 summary.sigma = 0.0;
                 summary.loglik += if replicates > 0.0 { f64::INFINITY } else { 0.0 };
             } else {
@@ -112,7 +113,7 @@ impl SortedScatter<'_> {
             Choice::Df(df) if df == least as f64 => Err(f64::INFINITY),
             Choice::Df(df) if df == most as f64 => Err(0.0),
             Choice::Df(df) if (least as f64..most as f64).contains(&df) => {
-                Ok(Criterion::Edf(df + self.kept.len() as f64))
+                Ok(Criterion::Edf(df - least as f64))
             }
             Choice::Df(df) => {
                 return Err(Error::input(format!(
@@ -124,8 +125,8 @@ impl SortedScatter<'_> {
 
     /// Whether the fixed effects alone fit y to within rounding.
     fn is_noiseless(&self, y: &[f64]) -> Result<bool> {
-        let (response, scaling) = self.response(y)?;
-        let rss = self.curve(response).evaluate(&[f64::INFINITY])?[0].rss;
+        let (curve, scaling) = self.scaled(y)?;
+        let rss = curve.evaluate(&[f64::INFINITY])?[0].rss;
         Ok(rss <= self.rounding(scaling))
     }
 
@@ -138,15 +139,18 @@ impl SortedScatter<'_> {
         covariance: bool,
         fitted: &mut [f64],
     ) -> Result<ScatterFit> {
-        let (response, scaling) = self.response(y)?;
-        let curve = self.curve(response);
+        let (curve, scaling) = self.scaled(y)?;
         let lambda = match self.resolve(choice)? {
             Ok(criterion) => curve.choose(criterion)? * self.lambda_unit(),
             Err(lambda) => lambda,
         };
         let smooth = curve.smooth(lambda / self.lambda_unit(), covariance)?;
         let mut summary = self.summarise(&smooth.local, lambda, scaling);
-        if smooth.local.evaluation.rss <= self.rounding(scaling) && self.is_noiseless(y)? {
+        let profiled = self.problem.dispersion == Dispersion::Profiled;
+        if profiled
+            && smooth.local.evaluation.rss <= self.rounding(scaling)
+            && self.is_noiseless(y)?
+        {
             if matches!(choice, Choice::Reml | Choice::Gcv) && lambda.is_finite() {
                 return self.fit(y, Choice::Lambda(f64::INFINITY), covariance, fitted);
             }
@@ -162,7 +166,7 @@ impl SortedScatter<'_> {
                 errors[0] / evaluation.variance() * summary.variance,
                 errors[1] / evaluation.sigma2() * summary.sigma.powi(2),
             ];
-        } else if summary.sigma > 0.0 {
+        } else if profiled && summary.sigma > 0.0 {
             // With lambda given or infinite, sigma^2 is a scaled chi-squared variable.
             let contrasts = smooth.local.evaluation.contrasts as f64;
             variance_errors[1] = summary.sigma.powi(2) * (2.0 / contrasts).sqrt();
@@ -269,8 +273,7 @@ impl SortedScatter<'_> {
 
     /// The fit's figures at each of the user's lambdas.
     pub fn profile(&self, y: &[f64], lambdas: &[f64]) -> Result<Vec<Summary>> {
-        let (response, scaling) = self.response(y)?;
-        let curve = self.curve(response);
+        let (curve, scaling) = self.scaled(y)?;
         let inner = lambdas
             .iter()
             .map(|lambda| curve.raised(lambda / self.lambda_unit()));
@@ -309,29 +312,14 @@ impl SortedScatter<'_> {
             let given = |row: usize| self.problem.weights.map_or(1.0, |weights| weights[row]);
             let weight = |row: usize| if y[row].is_nan() { 0.0 } else { given(row) };
             let weights: Vec<f64> = (0..n).map(weight).collect();
-            let design = SortedScatter::new(Scatter {
-                weights: Some(&weights),
-                ..self.problem
-            })?;
-            work(&design, index, y, output)
+            work(&self.reweight(&weights)?, index, y, output)
         };
-        let (columns, per_task) = (y.len() / n, TASK_VALUES.div_ceil(n));
-        let (share, mut rest) = (output.len() / columns.max(1), output);
-        let tasks = (0..columns).step_by(per_task).map(|first| {
-            let indices = first..columns.min(first + per_task);
-            let (own, later) = std::mem::take(&mut rest).split_at_mut(share * indices.len());
-            rest = later;
-            (indices, own)
-        });
-        let results = runtime::map(tasks.collect(), |(indices, output)| {
-            let first = indices.start;
-            report_progress(&format!("Response {} of {columns}", first + 1));
-            let results = indices.map(|index| {
-                let output = &mut output[(index - first) * share..][..share];
+        map_responses(
+            (y.len() / n, TASK_VALUES.div_ceil(n)),
+            output,
+            |index, output| {
                 column(index, &y[index * n..][..n], output).inspect_err(|_| output.fill(f64::NAN))
-            });
-            results.collect::<Vec<_>>()
-        })?;
-        Ok(results.into_iter().flatten().collect())
+            },
+        )
     }
 }

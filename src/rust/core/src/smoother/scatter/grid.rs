@@ -2,6 +2,8 @@
 
 use super::lspline::{LSpline, Steps};
 use crate::error::Result;
+use crate::linalg::multifrontal::Accumulator;
+use crate::linalg::vector::sum_pairs;
 use crate::numeric::sort::extremes;
 use crate::smoother::cubic::{find_middle, Cubic};
 use crate::smoother::range::{lambda_range, polynomial_range};
@@ -35,7 +37,7 @@ impl<'a> Grid<'a> {
         let range = polynomial_range(polynomial, &times, &weights);
         let (lightest, heaviest) = extremes(&weights);
         let unevenness =
-            dot(&weights, &weights, |w, _| w) * dot(&weights, &weights, |w, _| 1.0 / w);
+            sum_pairs(&weights, &weights, |w, _| w) * sum_pairs(&weights, &weights, |w, _| 1.0 / w);
         let last = times.len() - 1;
         let outer_knots = [
             0,
@@ -111,28 +113,10 @@ impl<'a> Grid<'a> {
     fn total(&self, values: &[f64], rows: Range<usize>, term: impl Fn(f64) -> f64) -> f64 {
         let values = &values[rows.clone()];
         match self.weights.get(rows) {
-            Some(weights) => dot(values, weights, |value, weight| weight * term(value)),
-            None => dot(values, values, |value, _| term(value)),
+            Some(weights) => sum_pairs(values, weights, |value, weight| weight * term(value)),
+            None => sum_pairs(values, values, |value, _| term(value)),
         }
     }
-}
-
-/// The sum of `term` over pairs, in an order that SIMD can follow. `b` may be the longer.
-#[inline(always)]
-pub fn dot(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    let (a, b, mut sums) = (a.chunks_exact(8), b[..a.len()].chunks_exact(8), [0.0; 8]);
-    let rest: f64 = a
-        .remainder()
-        .iter()
-        .zip(b.remainder())
-        .map(|(&a, &b)| term(a, b))
-        .sum();
-    for (a, b) in a.zip(b) {
-        for (sum, (&a, &b)) in sums.iter_mut().zip(a.iter().zip(b)) {
-            *sum += term(a, b);
-        }
-    }
-    rest + sums.iter().sum::<f64>()
 }
 
 /// Runs of rows treated as replicates at their mean time. This is exact if they are ties.
@@ -180,7 +164,6 @@ impl Pool {
     /// The means of the response, and a root of the cross-products within the runs of the
     /// covariates and the response.
     pub fn summarise(&self, source: &Grid, response: &[f64]) -> (Vec<f64>, DMatrix<f64>) {
-        const BLOCK: usize = 512;
         let means = means(source, &self.runs, &self.grid.weights, response);
         let p = source.covariates.len();
         if p == 0 {
@@ -190,27 +173,17 @@ impl Pool {
             let root = DMatrix::from_element(1, 1, squares.sum::<f64>().sqrt());
             return (means, root);
         }
-        // The first rows hold the root so far, and the others are filled and folded into it.
-        let (mut block, mut filled) = (DMatrix::zeros(p + 1 + BLOCK, p + 1), p + 1);
+        let mut within = Accumulator::new(p + 1);
         for (index, run) in self.runs.iter().enumerate() {
             for row in run.clone() {
-                let root = source.weight(row).sqrt();
-                for (j, (z, pooled)) in source
-                    .covariates
-                    .iter()
-                    .zip(&self.grid.covariates)
-                    .enumerate()
-                {
-                    block[(filled, j)] = root * (z[row] - pooled[index]);
+                let (root, out) = (source.weight(row).sqrt(), within.push(0));
+                let columns = source.covariates.iter().zip(&self.grid.covariates);
+                for (out, (z, pooled)) in out.iter_mut().zip(columns) {
+                    *out = root * (z[row] - pooled[index]);
                 }
-                block[(filled, p)] = root * (response[row] - means[index]);
-                filled += 1;
-                if filled == block.nrows() {
-                    block = block.qr().unpack_r().resize_vertically(filled, 0.0);
-                    filled = p + 1;
-                }
+                out[p] = root * (response[row] - means[index]);
             }
         }
-        (means, block.qr().unpack_r())
+        (means, within.triangle())
     }
 }

@@ -19,6 +19,7 @@ use crate::numeric::runtime;
 use crate::numeric::runtime::{require_memory, FEWER_ROWS};
 use crate::numeric::sort::{extremes, sort};
 use crate::process::Operator;
+use crate::search::Dispersion;
 use grid::{Grid, Pool};
 use lspline::LSpline;
 use projection::Projection;
@@ -39,6 +40,7 @@ pub struct Scatter<'a> {
     pub order: usize,
     /// Of that order. If set, it replaces the derivative in the penalty.
     pub operator: Option<&'a Operator>,
+    pub dispersion: Dispersion,
 }
 
 /// value = centre + scale * scaled value
@@ -140,29 +142,41 @@ impl<'a> Scatter<'a> {
         let each = 56 + 10 * self.covariate_count() + kernel;
         require_memory(&[(self.x.len(), each)], FEWER_ROWS)
     }
-
-    /// The rows of positive weight in the order of x, and their x.
-    fn sorted(&self) -> Result<(Rows, Cow<'a, [f64]>)> {
-        let Some(weights) = self.weights.filter(|weights| weights.contains(&0.0)) else {
-            if self.x.is_sorted() {
-                return Ok((None, self.x.into()));
-            }
-            let sorted = sort(self.x)?;
-            return Ok((Some(sorted.order), sorted.values.into()));
-        };
-        let sorted = sort(self.x)?;
-        let pairs = sorted.order.into_iter().zip(sorted.values);
-        let (rows, times): (_, Vec<f64>) = pairs
-            .filter(|&(row, _)| weights[row as usize] > 0.0)
-            .unzip();
-        Ok((Some(rows), times.into()))
-    }
 }
 
 impl<'a> SortedScatter<'a> {
     pub fn new(problem: Scatter<'a>) -> Result<Self> {
         problem.check()?;
-        let ((rows, times), order) = (problem.sorted()?, problem.order);
+        if problem.x.is_sorted() {
+            return Self::from_sorted(problem, None, problem.x.into());
+        }
+        let sorted = sort(problem.x)?;
+        Self::from_sorted(problem, Some(sorted.order), sorted.values.into())
+    }
+
+    /// The same rows with other weights, without sorting them again. Rows of weight zero stay out.
+    pub fn reweight<'b>(&'b self, weights: &'b [f64]) -> Result<SortedScatter<'b>> {
+        let problem = Scatter {
+            weights: Some(weights),
+            ..self.problem
+        };
+        SortedScatter::from_sorted(problem, self.rows.clone(), self.grid.times[..].into())
+    }
+
+    fn from_sorted(
+        problem: Scatter<'a>,
+        mut rows: Rows,
+        mut times: Cow<'a, [f64]>,
+    ) -> Result<Self> {
+        if let Some(weights) = problem.weights.filter(|weights| weights.contains(&0.0)) {
+            let all = rows.unwrap_or_else(|| (0..times.len() as u32).collect());
+            let pairs = all.into_iter().zip(times.iter());
+            let kept: (_, Vec<f64>) = pairs
+                .filter(|&(row, _)| weights[row as usize] > 0.0)
+                .unzip();
+            (rows, times) = (Some(kept.0), kept.1.into());
+        }
+        let order = problem.order;
         let steps = times.iter().zip(times.iter().skip(1));
         let knots = times.len().min(1) + steps.filter(|(from, to)| from < to).count();
         if knots <= order {

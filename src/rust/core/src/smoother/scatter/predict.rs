@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::linalg::vector::add_multiple;
 use crate::numeric::runtime::{require_memory, FEWER_RESULTS};
 use crate::numeric::sort::{sort, Sorted};
+use crate::search::Dispersion;
 use crate::smoother::polynomial::factorial;
 use crate::smoother::{Posterior, Spread, StateQuery, Target};
 
@@ -154,7 +155,7 @@ impl SortedScatter<'_> {
 
     /// Pairs of the user's lambda and a weight, which stand for the posterior of an estimated one.
     pub fn mixture(&self, y: &[f64], lambda: f64) -> Result<Vec<(f64, f64)>> {
-        let (curve, unit) = (self.curve(self.response(y)?.0), self.lambda_unit());
+        let (curve, unit) = (self.scaled(y)?.0, self.lambda_unit());
         let nodes = crate::search::quadrature::over_lambda(&curve, lambda / unit)?;
         Ok(nodes.iter().map(|node| (node.0 * unit, node.1)).collect())
     }
@@ -194,9 +195,10 @@ impl SortedScatter<'_> {
             0.0
         };
         for (result, &lambda) in results.iter_mut().zip(lambdas) {
-            let sigma2 = match lambda == 0.0 && pure_error > 0.0 {
-                true => pure_error * pure_error / self.weight_scale,
-                false => result.sigma2 * y.scale * y.scale,
+            let sigma2 = match self.problem.dispersion {
+                Dispersion::Known(variance) => variance / self.weight_scale,
+                _ if lambda == 0.0 && pure_error > 0.0 => pure_error.powi(2) / self.weight_scale,
+                Dispersion::Profiled => result.sigma2 * y.scale * y.scale,
             };
             result
                 .mean
@@ -249,6 +251,7 @@ pub fn interpolation_variance(
         covariates: &[],
         order,
         operator: None,
+        dispersion: Dispersion::Profiled,
     })?;
     require_memory(&[(request.x.len(), 64)], FEWER_RESULTS)?;
     let lambda = crate::smoother::range::positive(0.0, design.grid.range);

@@ -3,7 +3,7 @@
 //! Uses the orthogonal polynomials of the knots, p_(j+1) = (t - a_j) p_j - b_j p_(j-1) (Forsythe
 //! 1957), in t = (x - origin) times the scale. Costs O(n m^2).
 
-use super::grid::dot;
+use crate::linalg::vector::sum_pairs;
 use crate::smoother::MAX_ORDER;
 use nalgebra::DMatrix;
 
@@ -33,11 +33,11 @@ impl Projection {
             let (mut norm, mut moment) = (0.0, 0.0);
             projection.by_block(times, |first, j, values| {
                 if j == degree {
-                    norm += dot(values, values, |p, _| p * p);
+                    norm += sum_pairs(values, values, |p, _| p * p);
                 }
                 if j == degree && degree + 1 < order {
                     let origin = times[0];
-                    moment += dot(values, &times[first..], |p, x| p * p * (x - origin));
+                    moment += sum_pairs(values, &times[first..], |p, x| p * p * (x - origin));
                 }
             });
             let ratio = projection.norms.last().map_or(0.0, |last| norm / last);
@@ -84,7 +84,8 @@ impl Projection {
     pub fn project(&self, times: &[f64], curve: &[f64]) -> [f64; MAX_ORDER] {
         let mut coefficients = [0.0; MAX_ORDER];
         self.by_block(times, |first, j, values| {
-            coefficients[j] += dot(values, &curve[first..], |p, value| p * value) / self.norms[j];
+            coefficients[j] +=
+                sum_pairs(values, &curve[first..], |p, value| p * value) / self.norms[j];
         });
         coefficients
     }

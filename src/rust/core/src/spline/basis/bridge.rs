@@ -14,8 +14,8 @@
 use super::{Intervals, LocalBasis};
 use crate::error::{Error, Result};
 use crate::linalg::sparse::SparseRows;
-use crate::linalg::sparse_algebra::{dot, product};
-use crate::linalg::vector::add_multiple;
+use crate::linalg::sparse_algebra::product;
+use crate::linalg::vector::{add_multiple, dot};
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::process::{Operator, Process, Step, Transition, MAX_STATES};
 use nalgebra::DMatrix;

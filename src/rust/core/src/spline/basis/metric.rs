@@ -4,8 +4,7 @@
 use super::LocalBasis;
 use crate::error::{Error, Result};
 use crate::linalg::sparse::SparseRows;
-use crate::linalg::sparse_algebra::dot;
-use crate::linalg::vector::add_multiple;
+use crate::linalg::vector::{add_multiple, dot};
 use crate::numeric::runtime;
 use nalgebra::DMatrix;
 

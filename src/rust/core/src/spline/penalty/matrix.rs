@@ -8,9 +8,10 @@
 
 use super::{differences, Factored};
 use crate::error::{Error, Result};
+use crate::linalg::dense::pivoted_root;
 use crate::linalg::sparse::SparseRows;
-use crate::linalg::sparse_algebra::{dot, product, select, transpose};
-use crate::linalg::vector::{add_multiple, largest};
+use crate::linalg::sparse_algebra::{product, select, transpose};
+use crate::linalg::vector::{dot, largest};
 use crate::numeric::runtime::check_interrupt;
 use crate::spline::basis::{check_dense, Basis, BasisKind};
 use nalgebra::{DMatrix, DVector};
@@ -62,33 +63,23 @@ fn count_polynomials(basis: &Basis, matrix: &DMatrix<f64>) -> Result<usize> {
 }
 
 /// Rows of `R`, each with its pivot, such that `R'R` is `matrix` with a unit or zero diagonal.
-fn pivoted_cholesky(mut matrix: DMatrix<f64>) -> Result<Vec<(usize, Vec<f64>)>> {
+fn semidefinite_root(matrix: &DMatrix<f64>) -> Result<Vec<(usize, Vec<f64>)>> {
     let size = matrix.nrows();
-    let mut remaining: Vec<usize> = (0..size).collect();
-    let mut rows = Vec::new();
-    loop {
-        check_interrupt()?;
-        let diagonal = |at: &usize| matrix[(remaining[*at], remaining[*at])];
-        let best = (0..remaining.len()).max_by(|a, b| diagonal(a).total_cmp(&diagonal(b)));
-        let Some(best) = best.filter(|at| diagonal(at) > ROUNDING * size as f64) else {
-            break;
-        };
-        let (pivot, norm) = (remaining[best], diagonal(&best).sqrt());
-        let mut row = vec![0.0; size];
+    let (root, pivots) = pivoted_root(size, |i, j| matrix[(j, i)], ROUNDING * size as f64);
+    check_interrupt()?;
+    let rows = pivots.iter().enumerate();
+    let rows: Vec<_> = rows
+        .map(|(i, &pivot)| (pivot, root.row(i).to_vec()))
+        .collect();
+    let remaining: Vec<usize> = (0..size).filter(|j| !pivots.contains(j)).collect();
+    let mut explained = Vec::new();
+    let defective = |&i: &usize| {
+        let column = rows.iter().map(|(_, row)| row[i]).enumerate();
+        root.combine_rows(column.filter(|term| term.1 != 0.0), &mut explained);
         remaining
             .iter()
-            .for_each(|&j| row[j] = matrix[(j, pivot)] / norm);
-        remaining.remove(best);
-        for &j in remaining.iter().filter(|&&j| row[j] != 0.0) {
-            add_multiple(
-                &mut matrix.as_mut_slice()[j * size..][..size],
-                -row[j],
-                &row,
-            );
-        }
-        rows.push((pivot, row));
-    }
-    let defective = |&i: &usize| remaining.iter().any(|&j| matrix[(i, j)].abs() > DEFECT);
+            .any(|&j| (matrix[(j, i)] - explained[j]).abs() > DEFECT)
+    };
     if remaining.iter().any(defective) {
         return Err(Error::input(
             "The penalty matrix is indefinite: it gives some curves a negative penalty.",
@@ -206,7 +197,7 @@ pub fn factor(basis: &Basis, matrix: &DMatrix<f64>) -> Result<Factored> {
     let scaled = DMatrix::from_fn(count, count, |i, j| {
         reduced[(i.min(j), i.max(j))] / units[i] / units[j]
     });
-    let mut rows = pivoted_cholesky(scaled)?;
+    let mut rows = semidefinite_root(&scaled)?;
     let mut free = vec![true; count];
     let mut root = SparseRows::new(count);
     rows.iter_mut().for_each(|(_, row)| {

@@ -111,13 +111,24 @@ impl Panel {
 
     /// Sets `out` to the sum of `weights[i]` times row `first + i`.
     pub fn combine(&self, first: usize, weights: &[f64], out: &mut Vec<f64>) {
+        self.combine_rows((first..).zip(weights.iter().copied()), out);
+    }
+
+    /// The same for pairs of a row and its weight.
+    #[inline]
+    pub fn combine_rows(
+        &self,
+        terms: impl Iterator<Item = (usize, f64)> + Clone,
+        out: &mut Vec<f64>,
+    ) {
         out.resize(self.stride, 0.0);
         vectorised(
             #[inline(always)]
             || {
                 for_each_block!(0, self.stride, |at, SIZE| {
-                    let terms = weights.iter().enumerate();
-                    let terms = terms.map(|(i, &weight)| ((first + i) * self.stride, weight));
+                    let terms = terms
+                        .clone()
+                        .map(|(row, weight)| (row * self.stride, weight));
                     out[at..at + SIZE]
                         .copy_from_slice(&weighted_sum::<SIZE>(&self.data, at, terms));
                 });

@@ -1,0 +1,50 @@
+//! The natural size of each standard deviation, which makes the search blind to units.
+
+use crate::linalg::multifrontal::Triangular;
+use crate::mixed::model::components::{Component, Scale};
+use crate::mixed::model::Model;
+
+/// A scale this many times its balance leaves the penalty below rounding error.
+pub const TOP: f64 = 1e9;
+
+pub struct Balance {
+    /// For each scale, the value at which data and penalty weigh the same in a typical column.
+    pub scales: Vec<f64>,
+    /// For each factor, the size at which a typical level is half shrunk.
+    pub factors: Vec<f64>,
+}
+
+impl Balance {
+    pub fn new(model: &Model, data: &Triangular) -> Self {
+        let (mut squares, mut prior_squares) = (vec![0.0; model.ncols()], vec![0.0; model.ncols()]);
+        for (columns, row) in data.all_rows(&model.structure) {
+            columns
+                .iter()
+                .zip(row)
+                .for_each(|(&j, value)| squares[j] += value * value);
+        }
+        let entries = (0..model.prior.rows.nrows()).flat_map(|row| model.prior.rows.row(row));
+        entries.for_each(|(j, value)| prior_squares[j] += value * value);
+        let scale = |scale: &Scale| {
+            let data = &squares[scale.columns.clone()];
+            let mean = data.iter().sum::<f64>() / data.len() as f64;
+            let prior = prior_squares[scale.columns.clone()]
+                .iter()
+                .map(|squares| squares.ln());
+            let typical = (prior.sum::<f64>() / data.len() as f64).exp();
+            if mean > 0.0 {
+                (typical / mean).sqrt()
+            } else {
+                1.0
+            }
+        };
+        let factor = |component: &Component| {
+            let data = &squares[component.columns()];
+            (data.len() as f64 / data.iter().sum::<f64>().max(1e-300)).sqrt()
+        };
+        Self {
+            scales: model.scales.iter().map(scale).collect(),
+            factors: model.unstructured_components().map(factor).collect(),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The posterior covariance of the raw coefficients, front by front, from the selected inverse.
+
+use super::evaluation::Evaluation;
+use crate::error::Result;
+use crate::linalg::panel::Panel;
+use crate::mixed::design::forms::CovarianceRoot;
+use crate::mixed::design::layout::Layout;
+use crate::mixed::design::residual::Band;
+
+impl Evaluation<'_> {
+    /// Adds `weight` times the covariance, over sigma^2, of the raw coefficients on each front of
+    /// a layout. Only the `included` columns of the model count.
+    pub fn add_covariances(
+        &self,
+        (layout, included): (&Layout, &[bool]),
+        weight: f64,
+        roots: &mut [CovarianceRoot],
+    ) -> Result<()> {
+        let (model, parameters) = (self.model, &self.parameters);
+        let assigned = model.assign(layout);
+
+        let (mut place, mut half) = (vec![0; model.ncols()], Panel::default());
+        let (mut multipliers, mut scaled, mut combined) = (Vec::new(), Vec::new(), Vec::new());
+        self.factor.visit_inverse(&model.structure, |front, root| {
+            let columns = &model.structure.fronts[front].columns;
+            columns
+                .iter()
+                .enumerate()
+                .for_each(|(index, &column)| place[column] = index);
+            parameters.multipliers(model, front, &mut multipliers);
+            scaled.resize(columns.len(), 0.0);
+            let used = assigned[front]
+                .iter()
+                .filter(|&&raw| !layout.ranges[raw].is_empty());
+            for &raw_front in used {
+                let raw_columns = &layout.structure.fronts[raw_front].columns;
+                half.reset(root.width());
+                for &raw in raw_columns {
+                    let mut row = vec![0.0; columns.len()];
+                    model
+                        .map
+                        .row(raw)
+                        .filter(|e| included[e.0])
+                        .for_each(|(j, value)| row[place[j]] = value);
+                    parameters.scale_row(model, front, &multipliers, &row, &mut scaled);
+                    let first = scaled.iter().position(|&value| value != 0.0).unwrap_or(0);
+                    let end = scaled
+                        .iter()
+                        .rposition(|&value| value != 0.0)
+                        .map_or(0, |last| last + 1);
+                    root.combine(first, &scaled[first..end], &mut combined);
+                    half.push(0).copy_from_slice(&combined);
+                }
+                for j in 0..half.width() {
+                    roots[raw_front].add(weight, (0..half.nrows()).map(|i| half.row(i)[j]));
+                }
+                roots[raw_front].narrow();
+            }
+        })
+    }
+
+    /// Of `[Z X] C^-1 [Z X]'`.
+    pub fn row_forms(&self) -> Result<Band> {
+        let (model, all) = (self.model, vec![true; self.model.ncols()]);
+        let mut roots = CovarianceRoot::for_each_front(&model.layout);
+        self.add_covariances((&model.layout, &all), 1.0, &mut roots)?;
+        Band::of_rows(model.design, &model.layout, &roots)
+    }
+}

@@ -1,0 +1,96 @@
+//! The equations factorised at one value of the parameters: all that a report of them needs.
+
+use super::derivatives::Derivatives;
+use super::response::Response;
+use crate::error::Result;
+use crate::linalg::multifrontal::Triangular;
+use crate::mixed::design::residual::Whitening;
+use crate::mixed::design::rows::Rows;
+use crate::mixed::model::parameters::Parameters;
+use crate::mixed::model::prior::Prior;
+use crate::mixed::model::Model;
+use crate::numeric::simd::Element;
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// The rows of `[Z X y]`, whitened and compressed.
+pub struct Whitened<'a> {
+    pub(super) residual: Vec<f64>,
+    pub whitening: Whitening<'a>,
+    pub rows: Triangular,
+    pub(super) log_determinant: f64,
+}
+
+#[derive(Clone)]
+pub struct Evaluation<'a> {
+    pub model: &'a Model<'a>,
+    pub response: Rc<Response<'a>>,
+    pub contrasts: f64,
+    pub parameters: Parameters,
+    pub data: Rc<Whitened<'a>>,
+    pub prior: Arc<Prior>,
+    pub factor: Rc<Triangular>,
+    /// The deviance's determinants, which grow with every variance.
+    pub log_determinant: f64,
+    /// The penalised sum of squares of the scaled response, which falls with every variance.
+    pub rss: f64,
+    pub deviance: f64,
+    pub(super) derivatives: OnceCell<Rc<Derivatives>>,
+}
+
+impl Evaluation<'_> {
+    /// The REML log-likelihood, in the user's units and for the reported fixed effects.
+    pub fn log_likelihood(&self) -> f64 {
+        let constant = self.response.dispersion.constant(self.contrasts);
+        let units = 2.0 * self.contrasts * self.response.scaling.spread.ln();
+        -0.5 * (self.deviance + constant + units + self.model.fixed.log_determinant())
+    }
+
+    /// The residual variance of the scaled response.
+    pub fn variance(&self) -> f64 {
+        self.response
+            .dispersion
+            .variance(self.rss, self.contrasts.max(1.0))
+    }
+
+    /// The residual standard deviation, in the user's units.
+    pub fn sigma(&self) -> f64 {
+        self.response.scaling.spread * self.variance().sqrt()
+    }
+
+    /// `(u, beta, -1)` for the scaled response.
+    pub fn solve(&self) -> Vec<f64> {
+        let mut solution = vec![0.0; self.model.ncols()];
+        solution[self.model.ncols() - 1] = -1.0;
+        self.factor.solve(&self.model.structure, &mut solution);
+        solution
+    }
+
+    /// `(Lambda u, beta, -1)`.
+    pub fn effects(&self) -> Vec<f64> {
+        self.parameters.times(self.model, self.solve(), false)
+    }
+
+    /// `C^-1 Lambda' v`.
+    pub fn regress<T: Element>(&self, cross: Vec<T>) -> Vec<T> {
+        let mut solution = self.parameters.times(self.model, cross, true);
+        self.factor
+            .solve_transposed(&self.model.structure, &mut solution);
+        self.factor.solve(&self.model.structure, &mut solution);
+        solution
+    }
+
+    /// The raw coefficients of the fitted values, in the user's units.
+    pub fn raw_coefficients(&self, effects: &[f64]) -> Vec<f64> {
+        let (mut raw, response) = (self.model.map.times(effects), &self.response);
+        raw.iter_mut()
+            .zip(&response.shift)
+            .for_each(|(raw, shift)| *raw = *raw * response.scaling.spread + shift);
+        raw
+    }
+
+    pub fn write_fitted(&self, effects: &[f64], fitted: &mut [f64]) -> Result<()> {
+        Rows::plain(self.model.design).times(&self.raw_coefficients(effects), fitted)
+    }
+}

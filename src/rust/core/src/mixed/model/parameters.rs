@@ -1,0 +1,86 @@
+//! The variance parameters, and the matrix `Lambda` that they make.
+
+use super::Model;
+use crate::numeric::simd::Element;
+use nalgebra::DMatrix;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parameters {
+    /// Standard deviations relative to the residual's: `1 / sqrt(lambda)`.
+    pub scales: Vec<f64>,
+    /// Lower-triangular relative covariance factors.
+    pub factors: Vec<DMatrix<f64>>,
+    /// The log of the weight of each block of the prior.
+    pub blocks: Vec<f64>,
+    /// As the residual structure defines them.
+    pub residual: Vec<f64>,
+}
+
+impl Parameters {
+    pub fn with_scale(&self, index: usize, value: f64) -> Self {
+        let mut parameters = self.clone();
+        parameters.scales[index] = value;
+        parameters
+    }
+
+    /// Whether there is any parameter other than the scales.
+    pub fn has_others(&self) -> bool {
+        self.factors.len() + self.blocks.len() + self.residual.len() > 0
+    }
+
+    /// The diagonal part of `Lambda` on the columns of a front.
+    pub fn multipliers(&self, model: &Model, front: usize, out: &mut Vec<f64>) {
+        let columns = model.structure.fronts[front].columns.iter();
+        out.clear();
+        out.extend(columns.map(|&j| model.scale_of[j].map_or(1.0, |k| self.scales[k])));
+    }
+
+    /// Sets `out` to `row Lambda`.
+    #[inline]
+    pub fn scale_row(
+        &self,
+        model: &Model,
+        front: usize,
+        multipliers: &[f64],
+        row: &[f64],
+        out: &mut [f64],
+    ) {
+        for ((out, value), multiplier) in out.iter_mut().zip(row).zip(multipliers) {
+            *out = value * multiplier;
+        }
+        for &(at, factor) in &model.unstructured[front] {
+            let (size, factor) = (
+                self.factors[factor].nrows(),
+                self.factors[factor].as_slice(),
+            );
+            for (j, out) in out[at..at + size].iter_mut().enumerate() {
+                *out = (j..size).map(|i| row[at + i] * factor[j * size + i]).sum();
+            }
+        }
+    }
+
+    /// `Lambda x`, or `Lambda' x` if `transposed`.
+    pub fn times<T: Element>(&self, model: &Model, mut x: Vec<T>, transposed: bool) -> Vec<T> {
+        for (scale, &value) in model.scales.iter().zip(&self.scales) {
+            x[scale.columns.clone()]
+                .iter_mut()
+                .for_each(|x| *x = x.scaled(value));
+        }
+        for (component, factor) in model.unstructured_components().zip(&self.factors) {
+            let size = component.size;
+            for level in x[component.columns()].chunks_exact_mut(size) {
+                for step in 0..size {
+                    if transposed {
+                        level[step] = (step..size)
+                            .fold(T::ZERO, |sum, i| sum.plus(factor[(i, step)], level[i]));
+                    } else {
+                        let i = size - 1 - step;
+                        level[i] =
+                            (0..=i).fold(T::ZERO, |sum, j| sum.plus(factor[(i, j)], level[j]));
+                    }
+                }
+            }
+        }
+        x
+    }
+}

@@ -1,0 +1,72 @@
+//! Zero variances, singular covariances and interpolation, which an ascent only approaches.
+
+use crate::error::Result;
+use crate::mixed::likelihood::balance::TOP;
+use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::parameters::Parameters;
+
+/// Puts parameters exactly on their boundary wherever that loses no likelihood.
+pub fn snap<'a>(
+    likelihood: &Likelihood<'a>,
+    mut at: Evaluation<'a>,
+    free: &[usize],
+) -> Result<Evaluation<'a>> {
+    let ceiling = at.deviance + 1e-9 + 1e-14 * at.deviance.abs();
+    let attempt = |at: &mut Evaluation<'a>, change: &dyn Fn(&mut Parameters)| -> Result<()> {
+        let mut parameters = at.parameters.clone();
+        change(&mut parameters);
+        let trial = likelihood.evaluate(parameters)?;
+        if trial.deviance <= ceiling {
+            *at = trial;
+        }
+        Ok(())
+    };
+    if !free.is_empty() {
+        let derivatives = at.derivatives()?;
+        for &index in free
+            .iter()
+            .filter(|&&index| derivatives.traces.edf[index] < 1e-2)
+        {
+            attempt(&mut at, &|parameters| parameters.scales[index] = 0.0)?;
+        }
+        // Near interpolation, all variances grow together as the residual's vanishes.
+        if likelihood.model.nrows() as f64 - derivatives.traces.total_edf < 1e-3 {
+            let sizes = free
+                .iter()
+                .map(|&k| at.parameters.scales[k] / likelihood.balance.scales[k]);
+            let growth = (TOP / sizes.fold(1.0, f64::max)).min(1e2);
+            attempt(&mut at, &|parameters| {
+                free.iter().for_each(|&k| parameters.scales[k] *= growth);
+                parameters
+                    .factors
+                    .iter_mut()
+                    .for_each(|factor| *factor *= growth);
+            })?;
+        }
+    }
+    for (index, unit) in likelihood.balance.factors.iter().copied().enumerate() {
+        let size = at.parameters.factors[index].nrows();
+        for j in (0..size).rev() {
+            if at.parameters.factors[index][(j, j)].abs() < 1e-2 * unit {
+                attempt(&mut at, &|p| p.factors[index][(j, j)] = 0.0)?;
+                attempt(&mut at, &|p| p.factors[index].column_mut(j).fill(0.0))?;
+            }
+        }
+        if at.parameters.factors[index].amax() < 1e-2 * unit {
+            attempt(&mut at, &|parameters| parameters.factors[index].fill(0.0))?;
+        }
+    }
+    if let Some(limit) = likelihood
+        .model
+        .design
+        .spec
+        .residual
+        .boundary(&at.parameters.residual)
+    {
+        attempt(&mut at, &|parameters| {
+            parameters.residual.clone_from(&limit)
+        })?;
+    }
+    Ok(at)
+}

@@ -1,0 +1,268 @@
+//! The deviance near one point, as a quadratic in coordinates that suit variances.
+//!
+//! Standard deviations move as `unit * sinh(x)`: like a logarithm while a term is large, and
+//! linearly once it is small. A zero variance is then an ordinary stationary point, which steps
+//! reach quickly and leave if the gradient turns.
+
+use crate::linalg::dense::{lower_triangle, Eigen};
+use crate::mixed::likelihood::balance::TOP;
+use crate::mixed::likelihood::derivatives::Derivatives;
+use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::parameters::Parameters;
+use crate::search::Dispersion;
+use nalgebra::{DMatrix, DVector};
+
+/// `x` stays this far from zero, where gradients still have digits. Exact zeros come afterwards.
+const FLOOR: f64 = 1e-5;
+
+enum Coordinate {
+    Scale {
+        index: usize,
+        unit: f64,
+    },
+    /// A diagonal entry is `unit * sinh(x)`; one below it is `x * unit * cosh` of the diagonal's.
+    Entry {
+        factor: usize,
+        row: usize,
+        column: usize,
+        unit: f64,
+    },
+    Block(usize),
+    Residual(usize),
+}
+
+pub struct Chart {
+    coordinates: Vec<Coordinate>,
+    origin: Vec<f64>,
+    bounds: Vec<(f64, f64)>,
+    pub gradient: DVector<f64>,
+    pub hessian: DMatrix<f64>,
+}
+
+/// The derivative of the deviance with respect to `Lambda Lambda'`, in its eigenvectors.
+pub fn covariance_score(slope: &DMatrix<f64>, factor: &DMatrix<f64>) -> Option<Eigen> {
+    let score = factor.tr_solve_lower_triangular(&slope.transpose())?;
+    Eigen::of(&((&score + score.transpose()) * 0.5)).ok()
+}
+
+impl Chart {
+    pub fn new(
+        likelihood: &Likelihood,
+        at: &Parameters,
+        derivatives: &Derivatives,
+        free: &[usize],
+    ) -> Self {
+        let natural = derivatives.gradient.len();
+        let count = natural - at.scales.len() + free.len();
+        let mut chart = Self {
+            coordinates: Vec::new(),
+            origin: Vec::new(),
+            bounds: Vec::new(),
+            gradient: DVector::zeros(count),
+            hessian: DMatrix::zeros(count, count),
+        };
+        let mut jacobian = DMatrix::zeros(natural, count);
+        let mut slopes = DVector::zeros(count);
+        for (i, &index) in free.iter().enumerate() {
+            // A small term has edf = (scale / unit)^2 for each level; a large one is logarithmic.
+            let edf = derivatives.traces.edf[index] / likelihood.model.scales[index].levels as f64;
+            let informed = edf > 1e-4 * FLOOR * FLOOR;
+            let sinh = if informed {
+                (edf * (1.0 + edf).powi(3)).sqrt()
+            } else {
+                1.0
+            };
+            let (unit, x) = (at.scales[index] / sinh, sinh.asinh());
+            let top = (TOP * likelihood.balance.scales[index] / unit).asinh();
+            let bounds = if informed {
+                (FLOOR.min(x), top.max(x))
+            } else {
+                (x, x)
+            };
+            chart.push(Coordinate::Scale { index, unit }, x, bounds);
+            jacobian[(index, i)] = 2.0 / x.tanh();
+            chart.hessian[(i, i)] = 2.0 * derivatives.gradient[index].max(0.0) / (sinh * sinh);
+        }
+        let mut first = at.scales.len();
+        for (index, (factor, unit)) in at
+            .factors
+            .iter()
+            .zip(likelihood.balance.factors.iter().copied())
+            .enumerate()
+        {
+            let (size, start) = (factor.nrows(), chart.origin.len());
+            let mut moves = Vec::new();
+            for (row, column) in lower_triangle(size) {
+                let x = (factor[(column, column)] / unit).asinh();
+                let mut moved = DMatrix::zeros(size, size);
+                if row == column {
+                    moved.set_column(column, &(factor.column(column) * x.tanh()));
+                }
+                moved[(row, column)] = unit * x.cosh();
+                let (origin, limit) = if row == column {
+                    (x, TOP.asinh().max(x.abs()))
+                } else {
+                    (factor[(row, column)] / moved[(row, column)], f64::INFINITY)
+                };
+                let i = chart.origin.len();
+                let coordinate = Coordinate::Entry {
+                    factor: index,
+                    row,
+                    column,
+                    unit,
+                };
+                chart.push(coordinate, origin, (-limit, limit));
+                let half = &moved * factor.transpose();
+                for (entry, (a, b)) in lower_triangle(size).enumerate() {
+                    jacobian[(first + entry, i)] = half[(a, b)] + half[(b, a)];
+                }
+                slopes[i] = 2.0 * derivatives.slopes[index].dot(&moved);
+                moves.push(moved);
+            }
+            // The curvature of Lambda Lambda' itself, in directions where the score holds it down.
+            if let Some(score) = covariance_score(&derivatives.slopes[index], factor) {
+                let score = score.map(|value| value.max(0.0));
+                for (a, one) in moves.iter().enumerate() {
+                    let image = &score * one;
+                    for (b, other) in moves.iter().enumerate() {
+                        chart.hessian[(start + a, start + b)] = 2.0 * image.dot(other);
+                    }
+                }
+            }
+            first += moves.len();
+        }
+        for (index, &origin) in at.blocks.iter().enumerate() {
+            jacobian[(first, chart.origin.len())] = 1.0;
+            chart.push(
+                Coordinate::Block(index),
+                origin,
+                (-2.0 * TOP.ln(), 2.0 * TOP.ln()),
+            );
+            first += 1;
+        }
+        for (index, bounds) in likelihood
+            .model
+            .design
+            .spec
+            .residual
+            .bounds()
+            .into_iter()
+            .enumerate()
+        {
+            jacobian[(first + index, chart.origin.len())] = 1.0;
+            chart.push(Coordinate::Residual(index), at.residual[index], bounds);
+        }
+        let information = &derivatives.information;
+        let mut profiled = information.view((0, 0), (natural, natural)).into_owned();
+        if likelihood.response.dispersion == Dispersion::Profiled {
+            let shared = information.view((0, natural), (natural, 1));
+            profiled -= shared * shared.transpose() / information[(natural, natural)];
+        }
+        // Far below its best value a scale's deviance is edf * log(v) + penalty / v, on which Newton
+        // gains one unit of log(v) a step. Soften the curvature so as to reach that minimum at once.
+        for &index in free {
+            let (gradient, edf) = (derivatives.gradient[index], derivatives.traces.edf[index]);
+            if edf > 1.0 && gradient < -0.1 * edf {
+                let wanted = -gradient / (-gradient / edf).ln_1p();
+                let softening = (wanted / profiled[(index, index)]).min(1.0).sqrt();
+                profiled.row_mut(index).scale_mut(softening);
+                profiled.column_mut(index).scale_mut(softening);
+            }
+        }
+        chart.hessian += jacobian.tr_mul(&(profiled * &jacobian));
+        chart.gradient = jacobian.tr_mul(&derivatives.gradient) + slopes;
+        chart
+    }
+
+    fn push(&mut self, coordinate: Coordinate, origin: f64, bounds: (f64, f64)) {
+        self.coordinates.push(coordinate);
+        self.origin.push(origin);
+        self.bounds.push(bounds);
+    }
+
+    pub fn moved(&self, from: &Parameters, step: &DVector<f64>) -> Parameters {
+        let (mut to, mut cosh) = (from.clone(), 1.0);
+        for ((coordinate, origin), step) in self.coordinates.iter().zip(&self.origin).zip(step) {
+            let x = origin + step;
+            match *coordinate {
+                Coordinate::Scale { index, unit } => to.scales[index] = unit * x.sinh(),
+                Coordinate::Entry {
+                    factor,
+                    row,
+                    column,
+                    unit,
+                } if row == column => {
+                    let x = x.abs().max(0.1 * FLOOR).copysign(x);
+                    (to.factors[factor][(row, row)], cosh) = (unit * x.sinh(), x.cosh());
+                }
+                Coordinate::Entry {
+                    factor,
+                    row,
+                    column,
+                    unit,
+                } => {
+                    to.factors[factor][(row, column)] = unit * cosh * x;
+                }
+                Coordinate::Block(index) => to.blocks[index] = x,
+                Coordinate::Residual(index) => to.residual[index] = x,
+            }
+        }
+        to
+    }
+
+    /// The Levenberg step of size at most `radius`, within the bounds. `None` if `hessian` is
+    /// indefinite and `strict`.
+    pub fn step(&self, hessian: &DMatrix<f64>, radius: f64, strict: bool) -> Option<DVector<f64>> {
+        let room = |i: usize| {
+            (
+                self.bounds[i].0 - self.origin[i],
+                self.bounds[i].1 - self.origin[i],
+            )
+        };
+        let movable = |&i: &usize| {
+            let (down, up) = room(i);
+            (if self.gradient[i] > 0.0 { -down } else { up }) > 1e-3 * FLOOR
+                && self.gradient[i] != 0.0
+        };
+        let moving: Vec<usize> = (0..self.origin.len()).filter(movable).collect();
+        // Ratios below a diagonal have no natural size, so they may move in proportion.
+        let reach = |i: usize| match self.coordinates[i] {
+            Coordinate::Entry { row, column, .. } if row != column => self.origin[i].abs().max(1.0),
+            _ => 1.0,
+        };
+        let gradient = self.gradient.select_rows(&moving);
+        let mut system = hessian.select_rows(&moving).select_columns(&moving);
+        let diagonal = system.diagonal();
+        let mut damping = 0.0;
+        for _ in 0..200 {
+            for (at, &i) in moving.iter().enumerate() {
+                system[(at, at)] = diagonal[at] * (1.0 + 1e-11) + damping / reach(i).powi(2);
+            }
+            match system.clone().cholesky() {
+                Some(factor) => {
+                    let (solved, mut step) =
+                        (factor.solve(&gradient), DVector::zeros(self.origin.len()));
+                    if moving
+                        .iter()
+                        .zip(&solved)
+                        .all(|(&i, x)| x.abs() <= radius * reach(i))
+                    {
+                        for (&i, x) in moving.iter().zip(&solved) {
+                            step[i] = (-x).clamp(room(i).0, room(i).1);
+                        }
+                        return Some(step);
+                    }
+                }
+                None if strict => return None,
+                None => (),
+            }
+            let least = gradient
+                .iter()
+                .fold(f64::MAX, |least, g| least.min(g.abs()));
+            damping = (2.0 * damping)
+                .max(0.05 * least / radius)
+                .max(1e-14 * gradient.amax());
+        }
+        None
+    }
+}

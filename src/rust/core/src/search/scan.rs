@@ -1,0 +1,107 @@
+//! Values of a criterion along t = log lambda, as a rising function plus a falling one.
+
+use super::AtLambda;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub position: f64,
+    pub rising: f64,
+    pub falling: f64,
+    /// Neither function has a greater slope.
+    pub steepest: f64,
+}
+
+impl Sample {
+    /// Minus twice the restricted likelihood, up to a constant.
+    pub fn restricted(position: f64, at: &AtLambda) -> Self {
+        let contrasts = at.contrasts as f64;
+        Self {
+            position,
+            rising: at.dispersion.misfit(at.rss, contrasts),
+            falling: at.log_determinant,
+            steepest: contrasts.max(at.rss / at.sigma2()),
+        }
+    }
+
+    /// The logarithm of `squares / freedom^2`, scaled like a deviance.
+    pub fn cross_validation(position: f64, (squares, freedom): (f64, f64), contrasts: f64) -> Self {
+        Self {
+            position,
+            rising: contrasts * squares.ln(),
+            falling: -2.0 * contrasts * freedom.ln(),
+            steepest: 2.0 * contrasts,
+        }
+    }
+
+    pub fn value(&self) -> f64 {
+        self.rising + self.falling
+    }
+
+    /// Differences below this are rounding error.
+    pub fn noise(&self) -> f64 {
+        1e-9 + 1e-14 * (self.rising.abs() + self.falling.abs() + 100.0 * self.steepest)
+    }
+
+    /// A lower bound between here and a later sample.
+    pub fn bound(&self, next: &Self) -> f64 {
+        let reach = self.steepest.max(next.steepest) * (next.position - self.position);
+        (self.rising + next.falling).max(next.rising + self.falling - reach)
+    }
+}
+
+/// Samples with finite values, in order of position.
+#[derive(Default)]
+pub struct Scan {
+    pub samples: Vec<Sample>,
+}
+
+impl Scan {
+    pub fn add(&mut self, samples: &[Sample]) {
+        let usable = samples.iter().filter(|sample| sample.value().is_finite());
+        self.samples.extend(usable);
+        self.samples
+            .sort_by(|a, b| a.position.total_cmp(&b.position));
+        self.samples
+            .dedup_by(|later, earlier| later.position < earlier.position + 1e-9);
+    }
+
+    pub fn is_end(&self, index: usize) -> bool {
+        index == 0 || index + 1 == self.samples.len()
+    }
+
+    /// The samples that are lower than their neighbours. An end wins a tie.
+    pub fn dips(&self) -> impl Iterator<Item = usize> + '_ {
+        let value = |index: usize| self.samples.get(index).map_or(f64::INFINITY, Sample::value);
+        (0..self.samples.len()).filter(move |&index| {
+            let level = value(index) - f64::from(self.is_end(index)) * self.samples[index].noise();
+            level <= value(index.wrapping_sub(1)) && level <= value(index + 1)
+        })
+    }
+
+    /// Whether a dip between the ends is no deeper than rounding error.
+    pub fn is_ripple(&self, dip: usize) -> bool {
+        let [before, here, after] = [dip - 1, dip, dip + 1].map(|index| self.samples[index]);
+        before.value().max(after.value()) < here.value() + here.noise()
+    }
+
+    /// The lowest point of the parabola through a dip between the ends and its neighbours, unless
+    /// that is over `reach` away.
+    pub fn vertex(&self, dip: usize, reach: f64) -> f64 {
+        let here = self.samples[dip];
+        let [(left, before), (right, after)] = [dip - 1, dip + 1].map(|index| {
+            let other = self.samples[index];
+            (
+                (other.position - here.position).abs(),
+                other.value() - here.value(),
+            )
+        });
+        let shift =
+            0.5 * (before * right * right - after * left * left) / (before * right + after * left);
+        here.position + if shift.abs() < reach { shift } else { 0.0 }
+    }
+
+    pub fn lowest(&self, among: impl Iterator<Item = usize>) -> Option<Sample> {
+        let samples = among.map(|index| self.samples[index]);
+        samples.min_by(|a, b| a.value().total_cmp(&b.value()))
+    }
+}
