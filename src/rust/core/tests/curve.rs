@@ -1,7 +1,7 @@
 //! The pieces of a curve against calculus.
 
 use approx::assert_relative_eq;
-use mixspline_core::linalg::sparse_algebra::dot;
+use mixspline_core::linalg::vector::dot;
 use mixspline_core::process::Operator;
 use mixspline_core::spline::basis::{
     design, distinct, BSplines, Basis, BasisKind, Beyond, Bridge, LocalBasis, Padding,

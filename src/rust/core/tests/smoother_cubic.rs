@@ -1,6 +1,7 @@
 //! The cubic spline's own filter against the general one, over several blocks of rows.
 
 use approx::assert_relative_eq;
+use mixspline_core::search::Dispersion;
 use mixspline_core::smoother::scatter::{Choice, Scatter, SortedScatter};
 
 #[test]
@@ -17,6 +18,7 @@ fn agrees_with_the_general_filter() {
     let weights: Vec<f64> = rows().map(|i| 1.0 + i % 5.0).collect();
     let fit = |weights: &[f64]| {
         let problem = Scatter {
+            dispersion: Dispersion::Profiled,
             x: &x,
             weights: Some(weights),
             covariates: &[],
