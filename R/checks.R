@@ -107,3 +107,5 @@ describe_text <- function(value) {
     if (comma) ". For decimal commas, read the file with `dec = \",\"`"
   )
 }
+
+`%||%` <- function(value, fallback) if (is.null(value)) fallback else value

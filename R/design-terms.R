@@ -71,3 +71,12 @@ check_effect_count <- function(names, label, limit = 20L) {
   }
   names
 }
+
+# The term of each variance component, but for the residuals'.
+component_terms <- function(design) {
+  rep(seq_along(design$terms), lengths(lapply(design$terms, `[[`, "names")))
+}
+
+is_curve_term <- function(term) !is.null(term[["curve"]])
+
+has_given_smoothness <- function(term) !is.null(term[["lambda"]]) || !is.null(term[["df"]])

@@ -61,15 +61,3 @@ print.mixspline_components <- function(x, digits = 4L, ...) {
   }
   invisible(x)
 }
-
-# Each number has its own format, since variances in one table can differ by many powers of ten.
-print_table <- function(table, digits) {
-  cells <- lapply(table, function(column) {
-    if (!is.numeric(column)) {
-      return(format(column))
-    }
-    ifelse(is.na(column), "", vapply(column, format, "", digits = digits))
-  })
-  cells <- Filter(function(column) any(nzchar(column)), cells)
-  print(as_frame(cells, .set_row_names(nrow(table))), row.names = FALSE)
-}

@@ -86,52 +86,6 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
   fit_model(periods_as_numbers(parsed, model$frame), model, method, formula, match.call())
 }
 
-#' A smoothing spline for plain vectors
-#'
-#' `smoothing_spline(x, y)` is `mixspline(y ~ spl(x))`: the exact smoothing spline, with a knot at
-#' every distinct x, in time and memory proportional to the number of points.
-#'
-#' @param x Numbers, dates or date-times, in any order, ties allowed.
-#' @param y The response, or a matrix of several: see [mixspline_many].
-#' @param order The derivative that is penalised: 2 gives the cubic spline.
-#' @param lambda,df Either fixes the smoothness; see [spl()].
-#' @inheritParams mixspline
-#' @return A fit of class `mixspline`. `predict()` takes new values of `x` as a vector.
-#' @examples
-#' fit <- smoothing_spline(cars$speed, cars$dist, df = 4)
-#' predict(fit, c(10, 20), deriv = 1)
-#' @export
-smoothing_spline <- function(x, y, weights = NULL, order = 2, lambda = NULL, df = NULL,
-                             method = "REML", ...) {
-  check_dots_empty("smoothing_spline()", ...)
-  if (missing(x) || missing(y)) {
-    abort("`smoothing_spline()` needs both `x` and `y`.")
-  }
-  parsed <- plain_model$parsed
-  if (!identical(order, 2) || !is.null(lambda) || !is.null(df)) {
-    parsed$curves[[1L]]$term <- spl(order = order, lambda = lambda, df = df)
-  }
-  frame <- vector_frame(x, y, weights)
-  model <- list(frame = frame, expressions = parsed$expressions, inputs = c("y", "x"))
-  method <- check_choice(method, "method", c("REML", "GCV"))
-  fit_model(parsed, model, method, plain_model$formula, match.call())
-}
-
-vector_frame <- function(x, y, weights) {
-  columns <- list(y = as_column(y, "y"), x = as_column(x, "x"))
-  names <- if (is.matrix(y)) rownames(y) else if (is.null(dim(y))) names(y)
-  if (is.null(names) || anyDuplicated(names)) names <- .set_row_names(NROW(y))
-  assemble_frame(columns, names, weights, NULL, getOption("na.action", "na.omit"))
-}
-
-# `y ~ spl(x)`, parsed on first use.
-plain_model <- new.env()
-plain_model$formula <- stats::as.formula("y ~ spl(x)", baseenv())
-delayedAssign("parsed", parse_formula(plain_model$formula, NULL), assign.env = plain_model)
-
-# The version of the layout of a fit. A release that changes it must migrate older fits.
-fit_format <- 1L
-
 fit_model <- function(parsed, model, method, formula, call) {
   if (inherits(call$formula, "formula")) call$formula <- formula
   if (is.function(call[[1L]])) call[[1L]] <- quote(mixspline::mixspline)
@@ -150,50 +104,4 @@ fit_model <- function(parsed, model, method, formula, call) {
   }
   solution$design[c("expressions", "inputs")] <- model[c("expressions", "inputs")]
   new_fit(solution, model$frame, method, formula, call)
-}
-
-# `solution` has the `design`, the `solver` with its state, and the estimates; its `fitted` values
-# are for the active rows, without any offset.
-new_fit <- function(solution, frame, method, formula, call, class = "mixspline") {
-  check_residual_scale(solution, names(frame)[[1L]])
-  fitted <- solution$fitted
-  solution$fitted <- NULL
-  fit <- c(
-    list(format = fit_format, call = call, formula = formula, method = method, model = frame),
-    solution,
-    list(na.action = attr(frame, "na.action"), nobs = length(fitted))
-  )
-  if (length(fit$design$offsets) > 0L) {
-    fitted <- fitted + frame_offset(fit$design, active_frame(frame))
-  }
-  rows <- active_rows(frame)
-  if (!is.null(rows)) {
-    so_far <- structure(fit, class = class)
-    fitted <- replace(numeric(nrow(frame)), rows, fitted)
-    idle <- query_rows(so_far, frame_rows(frame, -rows), evaluated = TRUE)
-    fitted[-rows] <- posterior(so_far, idle)$mean
-  }
-  names(fitted) <- attr(frame, "row.names")
-  fit$fitted.values <- fitted
-  if (!fit$converged) {
-    warn(
-      "The search for the variance parameters did not converge, so the fit may not be the best. ",
-      "A model with fewer random terms may help.",
-      class = "convergence"
-    )
-  }
-  class(fit) <- class
-  fit
-}
-
-# Past these limits the variances, which are squares, overflow or become zero.
-check_residual_scale <- function(solution, label) {
-  size <- if (identical(solution$sigma, 0)) max(abs(solution$fitted)) else solution$sigma
-  if (is.na(size) || size > 1e150 || (size > 0 && size < 1e-150)) {
-    abort(
-      code(label), " is too large or too small for its variance to be held in double precision: ",
-      "its residuals must be between 1e-150 and 1e150 in size. Rescale it.",
-      class = "limit"
-    )
-  }
 }

@@ -47,3 +47,15 @@ print_footing <- function(fit, digits) {
     cat("The search for the variance parameters did not converge.\n")
   }
 }
+
+# Each number has its own format, since variances in one table can differ by many powers of ten.
+print_table <- function(table, digits) {
+  cells <- lapply(table, function(column) {
+    if (!is.numeric(column)) {
+      return(format(column))
+    }
+    ifelse(is.na(column), "", vapply(column, format, "", digits = digits))
+  })
+  cells <- Filter(function(column) any(nzchar(column)), cells)
+  print(as_frame(cells, .set_row_names(nrow(table))), row.names = FALSE)
+}

@@ -221,3 +221,5 @@ remembered <- function(slot, key, value) {
 }
 
 memory <- new.env()
+
+joined_call <- function(parts, operator) Reduce(function(a, b) call(operator, a, b), parts)

@@ -14,23 +14,10 @@ check_data <- function(data, name = "data") {
   data
 }
 
-as_frame <- function(columns, row_names) {
-  attributes(columns) <- list(names = names(columns), row.names = row_names, class = "data.frame")
-  columns
-}
-
 # Row names in R's internal form, which is compact when they are 1 to n.
 row_names_of <- function(data, nrows) {
   own <- if (inherits(data, "data.frame")) .row_names_info(data, 0L)
   if (!is.null(own) && .row_names_info(data, 2L) == nrows) own else .set_row_names(nrows)
-}
-
-take_rows <- function(column, rows) {
-  if (length(dim(column)) == 2L) column[rows, , drop = FALSE] else column[rows]
-}
-
-frame_rows <- function(frame, rows) {
-  as_frame(lapply(frame, take_rows, rows), attr(frame, "row.names")[rows])
 }
 
 evaluate_columns <- function(expressions, data, env) {
@@ -164,29 +151,4 @@ model_frame <- function(expressions, data, env, weights, subset, na_action) {
   }
   frame <- assemble_frame(columns, row_names_of(data, nrows), weights, subset, na_action, extra)
   list(frame = frame, expressions = expressions, inputs = inputs, na_action = na_action)
-}
-
-`%||%` <- function(value, fallback) if (is.null(value)) fallback else value
-
-# The rows that count: those of positive weight.
-active_rows <- function(frame) {
-  weights <- .subset2(frame, "(weights)")
-  if (!is.null(weights) && min(weights) == 0) which(weights > 0)
-}
-
-active_frame <- function(frame) {
-  rows <- active_rows(frame)
-  if (is.null(rows)) frame else frame_rows(frame, rows)
-}
-
-# One numeric column of a frame, as plain doubles.
-numeric_column <- function(frame, label) {
-  value <- check_variable(.subset2(frame, label), label)
-  if (!is.null(dim(value))) {
-    if (NCOL(value) != 1L) {
-      abort(code(label), " must be one column, but it has ", NCOL(value), ".")
-    }
-    value <- as.vector(value)
-  }
-  value
 }

@@ -37,8 +37,6 @@ hypothesis_terms <- function(fit, rows, zero) {
   Filter(function(term) is_curve_term(term) || length(term$columns) > 0L, terms)
 }
 
-has_given_smoothness <- function(term) !is.null(term[["lambda"]]) || !is.null(term[["df"]])
-
 # Tests that the variances in `rows` of the fit's components are zero.
 variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
   large <- small <- fitted_mixed_problem(unpenalised_fit(fit))

@@ -65,8 +65,6 @@ row_terms <- function(design) {
   rep(seq_along(design$terms), lengths(lapply(design$terms, `[[`, "names")))
 }
 
-is_curve_term <- function(term) !is.null(term[["curve"]])
-
 # The rows of the variance components that `term` names.
 tested_rows <- function(fit, term) {
   terms <- fit$design$terms[row_terms(fit$design)]

@@ -68,13 +68,6 @@ column_model <- function(model, j) {
   model
 }
 
-with_response <- function(frame, y) {
-  columns <- unclass(frame)
-  columns[[1L]] <- y
-  class(columns) <- "data.frame"
-  columns
-}
-
 # The frame that column `j` would have had alone.
 column_frame <- function(frame, j, na_action) {
   frame <- with_response(frame, unname(frame[[1L]][, j]))

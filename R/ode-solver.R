@@ -36,29 +36,6 @@ ode_curve <- function(fit, request, spread = "none", mixture = NULL) {
   result
 }
 
-# The initial amounts that are not known, series by series.
-initial_request <- function(model) {
-  unknown <- which(is.na(model$known), arr.ind = TRUE, useNames = FALSE)
-  list(
-    series = unknown[, 2L], times = model$initial_times[unknown[, 2L]], targets = unknown[, 1L],
-    vectors = diag(nrow(model$known))
-  )
-}
-
-initial_amounts <- function(model, system) {
-  request <- initial_request(model)
-  if (length(request$times) == 0L) {
-    return(numeric())
-  }
-  amounts <- ode_posterior(model, system, request)$mean
-  amounts[!is.finite(amounts)] <- NA
-  names(amounts) <- system$states[request$targets]
-  if (!is.null(model$levels)) {
-    names(amounts) <- paste0(names(amounts), "[", model$levels[request$series], "]")
-  }
-  amounts
-}
-
 #' @export
 query_rows.ode_solver <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, re_form = NULL,
                                   evaluated = FALSE) {
@@ -149,44 +126,6 @@ leverages.ode_solver <- function(fit) {
   replace(fit$solver$leverages, fit$solver$rows, fit$solver$leverages)
 }
 
-# The derivative of each coefficient in the coordinates of the free rates, and the `spread` of the
-# initial amounts given those.
-coefficient_parts <- function(fit, spread) {
-  model <- fit$solver
-  request <- initial_request(model)
-  found <- if (length(request$times) > 0L) ode_posterior(model, fit$system, request, spread)
-  slopes <- diag(model$slopes, length(model$slopes))[, is.na(model$fixed), drop = FALSE]
-  list(slopes = rbind(slopes, found$sensitivity), spread = found$spread)
-}
-
-#' @export
-coefficient_covariance.ode_solver <- function(fit) {
-  amounts <- which(seq_along(fit$coefficients) > length(fit$system$rates))
-  if (length(amounts) > 10000L) {
-    abort("`vcov()` is limited to 10,000 initial amounts; `summary()` is not.", class = "limit")
-  }
-  parts <- coefficient_parts(fit, "covariance")
-  covariance <- parts$slopes %*% tcrossprod(fit$solver$covariance, parts$slopes)
-  covariance[amounts, amounts] <- covariance[amounts, amounts] + parts$spread
-  flat <- which(names(fit$coefficients) %in% flat_rates(fit$solver))
-  covariance[flat, ] <- covariance[, flat] <- NA
-  covariance[cbind(flat, flat)] <- Inf
-  covariance
-}
-
-# The root of the diagonal of `vcov()`, in time proportional to the number of series.
-coefficient_errors <- function(fit) {
-  parts <- coefficient_parts(fit, "variance")
-  variance <- rowSums((parts$slopes %*% fit$solver$covariance) * parts$slopes) +
-    c(0 * fit$solver$rates, parts$spread)
-  names(variance) <- names(fit$coefficients)
-  variance[is.na(variance)] <- NA
-  sqrt(replace(variance, flat_rates(fit$solver), Inf))
-}
-
-# The rates along which the likelihood has no curvature to speak of.
-flat_rates <- function(model) model$free[diag(model$covariance) > 25]
-
 #' @export
 draw_responses.ode_solver <- function(fit, nsim, conditional) {
   draws <- draw_independent(fit, nsim)
@@ -202,58 +141,23 @@ draw_responses.ode_solver <- function(fit, nsim, conditional) {
   draws
 }
 
-#' Every state of a fitted differential equation
-#'
-#' Estimates all the species, measured or not. The standard errors allow for the estimated rates.
-#'
-#' @param fit A fit from [odespline()].
-#' @param times The times, inside or beyond the data. By default, those of the data.
-#' @return A data frame with a row for each state at each time, and columns `time`, `state`,
-#'   `estimate` and `std.error`, after `series` if the fit has several. What the data cannot
-#'   determine is `NA`.
-#' @examples
-#' oral <- reactions(ka = "gut -> blood", ke = "blood ->")
-#' fit <- odespline(conc ~ Time, Theoph[Theoph$Subject == 1, ], oral, "blood")
-#' ode_states(fit, times = c(1, 6))
+# A curve for each series and measured species.
 #' @export
-ode_states <- function(fit, times = NULL) {
-  check_ode_fit(fit)
-  model <- fit$solver
-  states <- fit$system$states
-  observed <- .subset2(fit$model, fit$design$time)
-  if (is.null(times)) {
-    times <- active_frame(fit$model)[[fit$design$time]][model$rows]
-    run <- rep.int(seq_along(model$counts), model$counts)
-    distinct <- c(TRUE, diff(run) != 0L | diff(model$times) != 0)
-    times <- times[distinct]
-    run <- run[distinct]
-  } else {
-    times <- like_fitted(times, observed, "times")
-    if (length(times) == 0L || anyNA(check_variable(times, "times"))) {
-      abort("`times` must be one or more times, none of them missing.")
-    }
-    run <- rep(seq_along(model$counts), each = length(times))
-    times <- rep(unname(times), length(model$counts))
+turning_scenes.ode_solver <- function(fit, wrt, by, at, deriv) {
+  design <- fit$design
+  if (!is.null(by) || !is.null(at)) {
+    abort("A differential equation has a curve for each series, and takes no `by` or `at`.")
   }
-  request <- list(
-    series = rep(run, length(states)), times = rep(check_variable(times, "times"), length(states)),
-    targets = rep(seq_along(states), each = length(run)), vectors = diag(length(states))
-  )
-  found <- ode_curve(fit, request, "variance")
-  lost <- !is.finite(found$mean)
-  table <- list(
-    time = rep(times, length(states)), state = factor(states, states)[request$targets],
-    estimate = replace(found$mean, lost, NA), std.error = replace(sqrt(found$variance), lost, NA)
-  )
-  if (!is.null(model$levels)) {
-    table <- c(list(series = factor(model$levels, model$levels)[request$series]), table)
-  }
-  list2DF(table)
-}
-
-check_ode_fit <- function(fit) {
-  if (!inherits(check_fit(fit), "odespline")) {
-    abort("`fit` must be one fit from `odespline()`.")
-  }
-  fit
+  check_ode_derivative(fit, max(deriv, 1L), wrt)
+  groups <- c(design$series, if (is.character(design$observe)) design$observe)
+  labels <- c(design$time, groups)
+  fit$design$expressions[labels] <- lapply(labels, as.name)
+  fit$design$inputs <- labels
+  frame <- active_frame(fit$model)
+  cell <- combinations(frame[groups])
+  list(list(
+    fit = fit, frame = frame, axis = design$time, groups = groups,
+    cells = frame_rows(frame[groups], match(seq_len(max(cell)), cell)),
+    ranges = unname(lapply(split(as.double(frame[[design$time]]), cell), range))
+  ))
 }

@@ -1,7 +1,6 @@
 # The curves of a fit as views: see R/plot-views.R. Nothing here draws.
 
 max_subject_lines <- 500L
-max_curves <- 2000L
 plot_intervals <- c("confidence", "prediction", "simultaneous", "none")
 
 curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", level = 0.95,
@@ -30,30 +29,11 @@ curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", l
   views
 }
 
-check_names <- function(names, argument, known) {
-  if (inherits(names, "formula")) names <- all.vars(names)
-  if (!is.null(names) && (!is.character(names) || !all(names %in% known))) {
-    abort(code(argument), " must name variables of the model: ", code(known), ".")
-  }
-  unique(names)
-}
-
 check_log <- function(log) {
   if (!is.null(log) && !(is.character(log) && isTRUE(log %in% c("", "x", "y", "xy", "yx")))) {
     abort("`log` must be \"x\", \"y\", \"xy\" or \"\".")
   }
   log
-}
-
-check_held <- function(at, known) {
-  if (length(at) > 0L) {
-    at <- if (is.atomic(at) || is.list(at)) as.list(at) else list(at)
-    check_names(names(at) %||% NA, "at", known)
-    if (!all(vapply(at, is.atomic, NA), lengths(at) > 0L) || anyNA(at, recursive = TRUE)) {
-      abort("`at` must give each variable one or more values, none missing.")
-    }
-    at
-  }
 }
 
 check_limits <- function(xlim) {
@@ -106,14 +86,6 @@ mean_view <- function(fit, axis, request) {
   view
 }
 
-derivative_label <- function(response, deriv) {
-  switch(as.character(deriv),
-    "0" = response,
-    "1" = paste("Slope of", response),
-    paste0("Derivative ", deriv, " of ", response)
-  )
-}
-
 # A varying coefficient is the derivative of the mean with respect to its multiplier.
 coefficient_view <- function(fit, axis, label, request) {
   fit <- with_free_columns(fit, label)
@@ -124,14 +96,6 @@ coefficient_view <- function(fit, axis, label, request) {
   view <- scene_view(scene, request, 1L, label)
   view$note <- NULL
   c(view, list(ylab = paste("Coefficient of", label), reference = 0))
-}
-
-# A curve in the logarithm of a variable is drawn on a logarithmic axis.
-default_scale <- function(design, axis, xlim) {
-  logged <- vapply(design$expressions[curve_arguments(design)], function(expr) {
-    head_of(expr) %in% c("log", "log2", "log10") && identical(expr[[2L]], as.name(axis))
-  }, NA)
-  if (any(logged) && all(xlim > 0)) "x" else ""
 }
 
 # Points that are even along the axis, with some of the data's own, which crowd where they do.
@@ -161,21 +125,6 @@ is_defined <- function(scene, x) {
     is.finite(rowSums(matrix(as.double(column), length(x))))
   })
   Reduce(`&`, defined, TRUE)
-}
-
-# For each range of x, the part of the grid within it and its own two ends.
-grid_pieces <- function(grid, ranges) {
-  lapply(ranges, function(ends) {
-    unique(c(ends[[1L]], grid[grid > ends[[1L]] & grid < ends[[2L]]], ends[[2L]]))
-  })
-}
-
-# `cells`, with each row repeated along its own piece of the axis.
-rows_along <- function(scene, cells, pieces) {
-  rows <- lapply(cells, take_rows, rep(seq_along(pieces), lengths(pieces)))
-  x <- unlist(pieces, use.names = FALSE)
-  rows[[scene$axis]] <- like_variable(x, scene$frame[[scene$axis]])
-  as_frame(rows, .set_row_names(length(x)))
 }
 
 # Each curve spans its own data, unless `xlim` asks for more.

@@ -11,7 +11,6 @@ curve_colours <- function(count) {
 faded <- function(col, alpha) grDevices::adjustcolor(col, alpha.f = alpha)
 
 max_legend_entries <- 12L
-max_panels_per_page <- 24L
 max_single_points <- 10000L
 
 # Runs `code` in a layout for `count` plots. One plot, or a layout that the user has made, leaves
@@ -44,14 +43,6 @@ finite_range <- function(...) {
     if (all(is.finite(ends))) ends else values[is.finite(values)]
   }))
   if (length(ends) > 0L) range(ends) else c(0, 0)
-}
-
-# Numbers with the class of `model`, which may hold dates or times.
-like_variable <- function(values, model) {
-  if (inherits(model, time_classes)) {
-    attributes(values) <- attributes(unname(model[1L]))
-  }
-  values
 }
 
 # Empty axes that cover `x` and `y`. `...` goes to `plot.default()`.
@@ -181,9 +172,4 @@ draw_legend <- function(labels, col, x, y, ..., lwd = 2, position = NULL) {
     position <- corners[[which.min(hidden)]]
   }
   place(position, TRUE)
-}
-
-# At most `most` of the numbers 1 to `count`, evenly spread, both ends included.
-spread_rows <- function(count, most) {
-  if (count <= most) seq_len(count) else round(seq(1, count, length.out = most))
 }

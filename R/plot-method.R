@@ -107,3 +107,12 @@ fit_views <- function(fit, which = "curves", terms = NULL, ...) {
   if ("residuals" %in% which || "curves" %in% which && length(views) == 0L) which <- residual_checks
   c(views, residual_views(fit, intersect(which, residual_checks), terms))
 }
+
+#' @rdname mixspline_many
+#' @export
+plot.mixspline_many <- function(x, columns = NULL, ...) {
+  shown <- column_indices(check_format(x), columns %||% utils::head(fitted_columns(x), 6L))
+  labels <- paste0(if (is.null(names(x))) "column ", column_labels(x$model))
+  with_panels(length(shown), for (j in shown) plot(rename_response(x[[j]], labels[[j]]), ...))
+  invisible(x)
+}

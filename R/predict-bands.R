@@ -151,31 +151,3 @@ chain_links <- function(sources, chain) {
   correlation <- covariance[ends] / (sd[ends[, 1L]] * sd[ends[, 2L]])
   list(angles = acos(pmin(abs(correlation), 1, na.rm = TRUE)), dispersion = result$dispersion)
 }
-
-# The same query, for some of its complete rows.
-select_rows <- function(fit, rows, keep) UseMethod("select_rows", fit$solver)
-
-#' @export
-select_rows.default <- function(fit, rows, keep) {
-  rows$pieces <- lapply(rows$pieces, function(piece) {
-    piece$variables <- lapply(piece$variables, `[`, keep)
-    piece$groups <- lapply(piece$groups, `[`, keep)
-    piece$scale <- piece$scale[keep]
-    piece$nrows <- length(keep)
-    piece
-  })
-  if (length(rows[["offset"]]) > 1L) rows$offset <- rows$offset[keep]
-  rows[c("complete", "nrows")] <- list(rows$complete[keep], length(keep))
-  rows
-}
-
-# What tells the rows of a query apart.
-row_coordinates <- function(fit, rows) UseMethod("row_coordinates", fit$solver)
-
-#' @export
-row_coordinates.default <- function(fit, rows) {
-  columns <- lapply(rows$pieces, function(piece) {
-    c(lapply(piece$groups, as.vector), piece$variables)
-  })
-  unname(unlist(columns, recursive = FALSE))
-}

@@ -145,3 +145,11 @@ derivative_pieces <- function(fit, frame, piece, labels, deriv, wrt) {
   })
   list(pieces = pieces, offset = Reduce(`+`, offsets))
 }
+
+derivative_label <- function(response, deriv) {
+  switch(as.character(deriv),
+    "0" = response,
+    "1" = paste("Slope of", response),
+    paste0("Derivative ", deriv, " of ", response)
+  )
+}

@@ -30,6 +30,7 @@
 #' head(gain)
 #' plot(gain)
 #' plot(curve_difference(fit, "Diet", deriv = 1))
+#' @order 1
 #' @export
 curve_difference <- function(fit, between = NULL, deriv = 0,
                              interval = c("simultaneous", "confidence"), level = 0.95,
@@ -76,34 +77,6 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
     label = derivative_label(fit$design$response, deriv),
     class = c("mixspline_difference", "data.frame")
   )
-}
-
-# The variables along which a fit has a curve, or the one that `wrt` names.
-curve_axes <- function(fit, wrt) {
-  axes <- axis_variables(fit)
-  if (length(axes) == 0L) {
-    abort("The model has no curve or numeric variable.")
-  }
-  if (!is.null(wrt) && !(is.character(wrt) && length(wrt) == 1L && wrt %in% axes)) {
-    abort("`wrt` must name one variable of a curve: ", code(axes), ".")
-  }
-  wrt %||% axes
-}
-
-# A scene of R/predict-scene.R, with a cell for each curve and the `ranges` of its data.
-curve_scene <- function(fit, axis, by, at, deriv) {
-  known <- model_inputs(fit$design)
-  scene <- new_scene(fit, axis, list(
-    by = check_names(by, "by", known), at = check_held(at, known), panels = FALSE, deriv = deriv,
-    included = included_terms(fit$design, NULL), alone = FALSE, interval = "none"
-  ))
-  x <- as.double(scene$frame[[axis]])
-  scene$ranges <- if (length(scene$groups) > 0L) {
-    unname(lapply(split(x, scene$cell), range))
-  } else {
-    list(range(x))
-  }
-  scene
 }
 
 # The `name` of the factor, and the `levels` to compare, as text.
@@ -204,25 +177,4 @@ subtracted_rows <- function(first, second) {
   }))
   if (!is.null(first[["offset"]])) first$offset <- first$offset - second$offset
   first
-}
-
-#' @rdname curve_difference
-#' @export
-plot.mixspline_difference <- function(x, ...) {
-  draw_views(difference_views(x), ...)
-}
-
-difference_views <- function(table) {
-  if (!all(c("contrast", "estimate", "lower", "upper") %in% names(table)) || ncol(table) < 6L) {
-    abort("This table has lost columns. Plot the result of `curve_difference()` itself.")
-  }
-  panel <- do.call(paste, c(unname(table[-(2:6)]), sep = ", "))
-  list(difference = list(
-    curve = data.frame(
-      x = table[[2L]], fit = table$estimate, lwr = table$lower, upr = table$upper,
-      panel = factor(panel, unique(panel))
-    ),
-    xlab = names(table)[[2L]], ylab = paste(c("Difference", attr(table, "label")), collapse = ": "),
-    reference = 0
-  ))
 }

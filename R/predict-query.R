@@ -3,46 +3,6 @@
 # A query is a sum of `pieces`. Each is the design's rows, differentiated with respect to its
 # `moving_variables` and the arguments of its `moving_curves`, times a `scale`.
 
-# Which random terms `re.form` keeps. Curves outside `( | )` terms are always kept.
-included_terms <- function(design, re_form) {
-  random <- vapply(design$terms, `[[`, NA, "random")
-  if (is.null(re_form)) {
-    return(random | TRUE)
-  }
-  if (identical(re_form, NA)) {
-    return(!random)
-  }
-  bars <- parse_side(one_sided(re_form, "re.form", "`~ (1 | g)`, or NA"))$bars
-  groups <- unlist(lapply(bars, `[[`, "groups"), recursive = FALSE)
-  matches <- function(labels) {
-    vapply(design$terms, function(term) {
-      term$random && setequal(design$groupings[[term$group]]$labels, labels)
-    }, NA)
-  }
-  kept <- !random
-  for (labels in groups) {
-    if (!any(matches(labels))) {
-      group <- paste(labels, collapse = ":")
-      abort("`re.form` names the group ", code(group), ", which the fit lacks.")
-    }
-    kept <- kept | matches(labels)
-  }
-  kept
-}
-
-# The labels of the columns that the fixed effects, the offsets and the included terms read.
-needed_labels <- function(design, included) {
-  terms <- design$terms[included]
-  products <- c(design$fixed, terms, unlist(lapply(terms, `[[`, "columns"), recursive = FALSE))
-  gather <- function(items, name) unlist(lapply(items, `[[`, name))
-  curves <- design$curves[gather(products, "curve")]
-  variables <- c(gather(products, "variables"), gather(terms, "by"), gather(curves, "variable"))
-  unique(c(
-    gather(design$variables[variables], "label"),
-    gather(design$groupings[gather(products, "group")], "labels"), design$offsets
-  ))
-}
-
 # The columns `labels` of the model frame for new data, followed by their inputs.
 new_frame <- function(fit, newdata, labels) {
   expressions <- fit$design$expressions[labels]
@@ -103,3 +63,25 @@ query_rows.default <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, re_f
 }
 
 add_offset <- function(mean, rows) if (is.null(rows[["offset"]])) mean else mean + rows$offset
+
+#' @export
+select_rows.default <- function(fit, rows, keep) {
+  rows$pieces <- lapply(rows$pieces, function(piece) {
+    piece$variables <- lapply(piece$variables, `[`, keep)
+    piece$groups <- lapply(piece$groups, `[`, keep)
+    piece$scale <- piece$scale[keep]
+    piece$nrows <- length(keep)
+    piece
+  })
+  if (length(rows[["offset"]]) > 1L) rows$offset <- rows$offset[keep]
+  rows[c("complete", "nrows")] <- list(rows$complete[keep], length(keep))
+  rows
+}
+
+#' @export
+row_coordinates.default <- function(fit, rows) {
+  columns <- lapply(rows$pieces, function(piece) {
+    c(lapply(piece$groups, as.vector), piece$variables)
+  })
+  unname(unlist(columns, recursive = FALSE))
+}

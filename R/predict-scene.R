@@ -6,6 +6,9 @@
 # keys                    the `group` and `panel` of each curve
 # re_form                 the random terms that the curves include
 
+max_curves <- 2000L
+max_panels_per_page <- 24L
+
 new_scene <- function(fit, axis, request) {
   design <- fit$design
   frame <- active_frame(fit$model)
@@ -110,4 +113,43 @@ value_text <- function(values) {
   short <- signif(values, 3L)
   exact <- all(values == round(values)) || length(unique(short)) < length(unique(values))
   as.character(if (exact) values else short)
+}
+
+# A scene with a cell for each curve and the `ranges` of its data.
+curve_scene <- function(fit, axis, by, at, deriv) {
+  known <- model_inputs(fit$design)
+  scene <- new_scene(fit, axis, list(
+    by = check_names(by, "by", known), at = check_held(at, known), panels = FALSE, deriv = deriv,
+    included = included_terms(fit$design, NULL), alone = FALSE, interval = "none"
+  ))
+  x <- as.double(scene$frame[[axis]])
+  scene$ranges <- if (length(scene$groups) > 0L) {
+    unname(lapply(split(x, scene$cell), range))
+  } else {
+    list(range(x))
+  }
+  scene
+}
+
+# A curve in the logarithm of a variable is drawn on a logarithmic axis.
+default_scale <- function(design, axis, xlim) {
+  logged <- vapply(design$expressions[curve_arguments(design)], function(expr) {
+    head_of(expr) %in% c("log", "log2", "log10") && identical(expr[[2L]], as.name(axis))
+  }, NA)
+  if (any(logged) && all(xlim > 0)) "x" else ""
+}
+
+# For each range of x, the part of the grid within it and its own two ends.
+grid_pieces <- function(grid, ranges) {
+  lapply(ranges, function(ends) {
+    unique(c(ends[[1L]], grid[grid > ends[[1L]] & grid < ends[[2L]]], ends[[2L]]))
+  })
+}
+
+# `cells`, with each row repeated along its own piece of the axis.
+rows_along <- function(scene, cells, pieces) {
+  rows <- lapply(cells, take_rows, rep(seq_along(pieces), lengths(pieces)))
+  x <- unlist(pieces, use.names = FALSE)
+  rows[[scene$axis]] <- like_variable(x, scene$frame[[scene$axis]])
+  as_frame(rows, .set_row_names(length(x)))
 }

@@ -64,8 +64,6 @@ turning_points <- function(fit, deriv = 0, level = 0.95, wrt = NULL, by = NULL, 
   list2DF(stats::setNames(table, make.unique(names(table))))
 }
 
-turning_scenes <- function(fit, wrt, by, at, deriv) UseMethod("turning_scenes", fit$solver)
-
 #' @export
 turning_scenes.default <- function(fit, wrt, by, at, deriv) {
   fit <- with_free_columns(fit)
@@ -74,27 +72,6 @@ turning_scenes.default <- function(fit, wrt, by, at, deriv) {
     scene$period <- axis_period(fit$design, axis)
     scene
   })
-}
-
-# A curve for each series and measured species.
-#' @export
-turning_scenes.ode_solver <- function(fit, wrt, by, at, deriv) {
-  design <- fit$design
-  if (!is.null(by) || !is.null(at)) {
-    abort("A differential equation has a curve for each series, and takes no `by` or `at`.")
-  }
-  check_ode_derivative(fit, max(deriv, 1L), wrt)
-  groups <- c(design$series, if (is.character(design$observe)) design$observe)
-  labels <- c(design$time, groups)
-  fit$design$expressions[labels] <- lapply(labels, as.name)
-  fit$design$inputs <- labels
-  frame <- active_frame(fit$model)
-  cell <- combinations(frame[groups])
-  list(list(
-    fit = fit, frame = frame, axis = design$time, groups = groups,
-    cells = frame_rows(frame[groups], match(seq_len(max(cell)), cell)),
-    ranges = unname(lapply(split(as.double(frame[[design$time]]), cell), range))
-  ))
 }
 
 # The period of the whole mean in `axis`, or NULL if it has none.

@@ -1,21 +1,6 @@
 # Which variables a picture of a fit moves, splits by and holds. Every picture is of the whole
 # mean, so that `predict()` can compute it.
 
-label_inputs <- function(design, labels) {
-  intersect(design$inputs, unlist(lapply(design$expressions[labels], all.vars)))
-}
-
-curve_arguments <- function(design) {
-  vapply(design$curves, function(curve) design$variables[[curve$variable]]$label, "")
-}
-
-# The columns that the population's mean reads.
-population_labels <- function(design) needed_labels(design, included_terms(design, NA))
-
-model_inputs <- function(design) {
-  label_inputs(design, needed_labels(design, included_terms(design, NULL)))
-}
-
 # The same fit, in which a column is a variable in its own right unless it is a function of one
 # input, row by row. So `log(x)` still follows `x`, but `a / b`, `rank(x)` and `d$x` stand alone.
 with_free_columns <- function(fit, free = character()) {
@@ -63,13 +48,6 @@ axis_variables <- function(fit) {
   }, inputs)
 }
 
-# The labels that each of these fixed columns or random terms reads.
-term_labels_read <- function(design, terms) {
-  lapply(terms, function(term) {
-    needed_labels(c(list(fixed = list(), terms = list(term), offsets = NULL), design), TRUE)
-  })
-}
-
 # The inputs that change the shape of the population's curve in `axis`.
 moderators <- function(design, axis) {
   products <- c(design$fixed, design$terms[included_terms(design, NA)])
@@ -100,17 +78,6 @@ with_entangled <- function(design, groups, factors) {
     if (incomplete && (any(inputs %in% groups) || !grouping$closed)) groups <- union(groups, inputs)
   }
   groups
-}
-
-# A number for each distinct row of `columns`, in their sorted order.
-combinations <- function(columns) {
-  codes <- rep(1L, nrow(columns))
-  for (column in columns) {
-    own <- if (is.factor(column)) as.integer(column) else match(column, sort(unique(column)))
-    keys <- (codes - 1) * max(own) + own
-    codes <- match(keys, sort(unique(keys)))
-  }
-  codes
 }
 
 # A value that the data have: the median of a number, and the commonest combination of factors.
@@ -167,4 +134,33 @@ random_terms_given <- function(fit, frame, inputs, included) {
   )
 }
 
-joined_call <- function(parts, operator) Reduce(function(a, b) call(operator, a, b), parts)
+# The variables along which a fit has a curve, or the one that `wrt` names.
+curve_axes <- function(fit, wrt) {
+  axes <- axis_variables(fit)
+  if (length(axes) == 0L) {
+    abort("The model has no curve or numeric variable.")
+  }
+  if (!is.null(wrt) && !(is.character(wrt) && length(wrt) == 1L && wrt %in% axes)) {
+    abort("`wrt` must name one variable of a curve: ", code(axes), ".")
+  }
+  wrt %||% axes
+}
+
+check_names <- function(names, argument, known) {
+  if (inherits(names, "formula")) names <- all.vars(names)
+  if (!is.null(names) && (!is.character(names) || !all(names %in% known))) {
+    abort(code(argument), " must name variables of the model: ", code(known), ".")
+  }
+  unique(names)
+}
+
+check_held <- function(at, known) {
+  if (length(at) > 0L) {
+    at <- if (is.atomic(at) || is.list(at)) as.list(at) else list(at)
+    check_names(names(at) %||% NA, "at", known)
+    if (!all(vapply(at, is.atomic, NA), lengths(at) > 0L) || anyNA(at, recursive = TRUE)) {
+      abort("`at` must give each variable one or more values, none missing.")
+    }
+    at
+  }
+}

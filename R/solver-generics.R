@@ -23,23 +23,16 @@ coefficient_covariance <- function(fit) UseMethod("coefficient_covariance", fit$
 # A matrix of new responses for the active rows, without any offset.
 draw_responses <- function(fit, nsim, conditional) UseMethod("draw_responses", fit$solver)
 
-check_fit <- function(fit, name = "fit") {
-  if (missing(fit) || !inherits(fit, "mixspline") || !is.list(fit)) {
-    abort(code(name), " must be a fit from `mixspline()`, `smoothing_spline()` or `odespline()`.")
-  }
-  if (is_many(fit)) {
-    abort("This needs one response. Pick a column, as in `fits[[1]]`.", class = "columns")
-  }
-  check_format(fit)
-}
+# Weighted smoothing parameters that stand for the posterior of the estimated ones, or NULL if the
+# estimates alone will do. Given these, `posterior()` also returns the `averaged` spread, which is
+# about the mean at the estimates, and the averaged residual variance `sigma2`. With a covariance
+# come the `diagonals` of the members' own, one after another.
+smoothing_mixture <- function(fit) UseMethod("smoothing_mixture", fit$solver)
 
-check_format <- function(fit) {
-  if (!identical(.subset2(fit, "format"), fit_format)) {
-    abort(
-      "This fit has format ", .subset2(fit, "format"), ", but this version of mixspline reads ",
-      "format ", fit_format, ". Update the package.",
-      class = "format"
-    )
-  }
-  fit
-}
+# The same query, for some of its complete rows.
+select_rows <- function(fit, rows, keep) UseMethod("select_rows", fit$solver)
+
+# What tells the rows of a query apart.
+row_coordinates <- function(fit, rows) UseMethod("row_coordinates", fit$solver)
+
+turning_scenes <- function(fit, wrt, by, at, deriv) UseMethod("turning_scenes", fit$solver)

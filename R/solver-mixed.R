@@ -50,12 +50,6 @@ solve_mixed <- function(parsed, frame, method) {
   mixed_solution(solved$result, with_curves(start$design, solved$curves), start$problem)
 }
 
-named_coefficients <- function(values, design) {
-  values[is.na(values)] <- NA_real_
-  names(values) <- vapply(design$fixed, `[[`, "", "name")
-  values
-}
-
 mixed_solution <- function(result, design, problem) {
   estimated <- length(result$parameters$residual)
   for (term in design$terms) {

@@ -1,0 +1,68 @@
+# The rows of a frame, and the values of its columns.
+
+as_frame <- function(columns, row_names) {
+  attributes(columns) <- list(names = names(columns), row.names = row_names, class = "data.frame")
+  columns
+}
+
+take_rows <- function(column, rows) {
+  if (length(dim(column)) == 2L) column[rows, , drop = FALSE] else column[rows]
+}
+
+frame_rows <- function(frame, rows) {
+  as_frame(lapply(frame, take_rows, rows), attr(frame, "row.names")[rows])
+}
+
+# The rows that count: those of positive weight.
+active_rows <- function(frame) {
+  weights <- .subset2(frame, "(weights)")
+  if (!is.null(weights) && min(weights) == 0) which(weights > 0)
+}
+
+active_frame <- function(frame) {
+  rows <- active_rows(frame)
+  if (is.null(rows)) frame else frame_rows(frame, rows)
+}
+
+# One numeric column of a frame, as plain doubles.
+numeric_column <- function(frame, label) {
+  value <- check_variable(.subset2(frame, label), label)
+  if (!is.null(dim(value))) {
+    if (NCOL(value) != 1L) {
+      abort(code(label), " must be one column, but it has ", NCOL(value), ".")
+    }
+    value <- as.vector(value)
+  }
+  value
+}
+
+with_response <- function(frame, y) {
+  columns <- unclass(frame)
+  columns[[1L]] <- y
+  class(columns) <- "data.frame"
+  columns
+}
+
+# At most `most` of the numbers 1 to `count`, evenly spread, both ends included.
+spread_rows <- function(count, most) {
+  if (count <= most) seq_len(count) else round(seq(1, count, length.out = most))
+}
+
+# Numbers with the class of `model`, which may hold dates or times.
+like_variable <- function(values, model) {
+  if (inherits(model, time_classes)) {
+    attributes(values) <- attributes(unname(model[1L]))
+  }
+  values
+}
+
+# A number for each distinct row of `columns`, in their sorted order.
+combinations <- function(columns) {
+  codes <- rep(1L, nrow(columns))
+  for (column in columns) {
+    own <- if (is.factor(column)) as.integer(column) else match(column, sort(unique(column)))
+    keys <- (codes - 1) * max(own) + own
+    codes <- match(keys, sort(unique(keys)))
+  }
+  codes
+}

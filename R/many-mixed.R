@@ -1,0 +1,94 @@
+# Responses that share a design, on the mixed solver.
+
+mixed_parts <- function(parsed, frame, method) {
+  start <- mixed_start(parsed, frame, method)
+  problem <- start$problem
+  batches <- if (any(start$knots$count < start$knots$limit, na.rm = TRUE)) {
+    grow_batches(problem, start$knots)
+  } else {
+    list(fit_batch(problem, seq_len(ncol(problem$y))))
+  }
+  lapply(batches, mixed_part, start$design, problem)
+}
+
+# The `values` for those of the `columns` that could be fitted.
+fit_batch <- function(problem, columns) {
+  problem$y <- problem$y[, columns, drop = FALSE]
+  result <- from_rust(rust_many_fit(problem))
+  values <- c(result$values, list(fitted = matrix(result$fitted, problem$nrows)))
+  fitted <- !is.na(values$rank)
+  list(
+    columns = columns[fitted], curves = problem$curves, shape = result$shape,
+    values = if (all(fitted)) values else take_columns(values, which(fitted))
+  )
+}
+
+mixed_part <- function(batch, design, problem) {
+  design <- with_curves(design, batch$curves)
+  values <- batch$values
+  example <- mixed_solution(batch$shape, design, problem)
+  count <- nrow(values$lambda)
+  residuals <- seq_along(example$components$term)[-seq_len(count + 1L)]
+  rows <- c(seq_len(count + length(residuals)), count + 1L)
+  blank <- function(count) matrix(NA_real_, count, length(batch$columns))
+  unpenalised <- round(example$components$edf[seq_len(count)] - batch$shape$term_edf)
+  components <- list(
+    variance = take_rows(values$variance, rows), std.error = take_rows(values$variance_se, rows),
+    lambda = rbind(values$lambda, blank(length(residuals) + 1L)),
+    edf = rbind(values$term_edf + unpenalised, blank(length(residuals)), problem$nrows - values$edf)
+  )
+  solver <- list(shape = batch$shape, values = values[names(values) != "fitted"])
+  c(lapply(values[c("sigma", "loglik", "edf")], as.vector), list(
+    columns = batch$columns, fitted = values$fitted, converged = as.logical(values$converged),
+    nobs = rep(problem$nrows, length(batch$columns)),
+    parameter_count = as.vector(values$rank) + example$parameter_count - example$rank,
+    coefficients = with_row_names(values$coefficients, names(example$coefficients)),
+    components = lapply(components, with_row_names, example$components$term),
+    block = list(design = design, solver = structure(solver, class = "mixed_solver"))
+  ))
+}
+
+# The inverse of `unlist()`.
+refill <- function(shape, values) {
+  if (!is.list(shape)) {
+    shape[] <- as.vector(values, typeof(shape))
+    return(shape)
+  }
+  sizes <- vapply(shape, function(part) length(unlist(part)), 0L)
+  before <- cumsum(sizes) - sizes
+  for (i in which(sizes > 0L)) {
+    shape[[i]] <- refill(shape[[i]], values[before[[i]] + seq_len(sizes[[i]])])
+  }
+  shape
+}
+
+#' @export
+block_solution.mixed_solver <- function(block, place, frame, method, fitted) {
+  result <- block$solver$shape
+  for (name in names(block$solver$values)) {
+    result[[name]] <- refill(result[[name]], block$solver$values[[name]][, place])
+  }
+  result$fitted <- fitted
+  mixed_solution(result, block$design, mixed_problem(block$design, frame, method))
+}
+
+#' @export
+block_posterior.mixed_solver <- function(block, places, frame, rows, spread) {
+  design <- block$design
+  values <- take_columns(block$solver$values[c("parameters", "orthogonal", "variance")], places)
+  problem <- c(with_query_levels(mixed_problem(design, active_frame(frame)), rows), list(
+    parameters = block$solver$shape$parameters, estimates = values$parameters,
+    orthogonal = any(values$orthogonal == 1)
+  ))
+  query <- c(rows[c("nrows", "pieces")], list(terms = as.integer(rows$terms), spread = spread))
+  both <- matrix(from_rust(rust_many_posterior(problem, query)), ncol = length(places))
+  if (spread == "none") {
+    return(list(mean = add_offset(both, rows)))
+  }
+  first <- seq_len(rows$nrows)
+  process <- vapply(seq_along(places), function(k) {
+    numeric(rows$nrows) + process_spread(design, values$variance[, k], rows, spread)
+  }, numeric(rows$nrows))
+  variance <- take_rows(both, -first) + process
+  list(mean = add_offset(take_rows(both, first), rows), variance = variance)
+}

@@ -1,0 +1,62 @@
+# The rates and initial amounts of a differential equation, and their covariance.
+
+# The initial amounts that are not known, series by series.
+initial_request <- function(model) {
+  unknown <- which(is.na(model$known), arr.ind = TRUE, useNames = FALSE)
+  list(
+    series = unknown[, 2L], times = model$initial_times[unknown[, 2L]], targets = unknown[, 1L],
+    vectors = diag(nrow(model$known))
+  )
+}
+
+initial_amounts <- function(model, system) {
+  request <- initial_request(model)
+  if (length(request$times) == 0L) {
+    return(numeric())
+  }
+  amounts <- ode_posterior(model, system, request)$mean
+  amounts[!is.finite(amounts)] <- NA
+  names(amounts) <- system$states[request$targets]
+  if (!is.null(model$levels)) {
+    names(amounts) <- paste0(names(amounts), "[", model$levels[request$series], "]")
+  }
+  amounts
+}
+
+# The derivative of each coefficient in the coordinates of the free rates, and the `spread` of the
+# initial amounts given those.
+coefficient_parts <- function(fit, spread) {
+  model <- fit$solver
+  request <- initial_request(model)
+  found <- if (length(request$times) > 0L) ode_posterior(model, fit$system, request, spread)
+  slopes <- diag(model$slopes, length(model$slopes))[, is.na(model$fixed), drop = FALSE]
+  list(slopes = rbind(slopes, found$sensitivity), spread = found$spread)
+}
+
+#' @export
+coefficient_covariance.ode_solver <- function(fit) {
+  amounts <- which(seq_along(fit$coefficients) > length(fit$system$rates))
+  if (length(amounts) > 10000L) {
+    abort("`vcov()` is limited to 10,000 initial amounts; `summary()` is not.", class = "limit")
+  }
+  parts <- coefficient_parts(fit, "covariance")
+  covariance <- parts$slopes %*% tcrossprod(fit$solver$covariance, parts$slopes)
+  covariance[amounts, amounts] <- covariance[amounts, amounts] + parts$spread
+  flat <- which(names(fit$coefficients) %in% flat_rates(fit$solver))
+  covariance[flat, ] <- covariance[, flat] <- NA
+  covariance[cbind(flat, flat)] <- Inf
+  covariance
+}
+
+# The root of the diagonal of `vcov()`, in time proportional to the number of series.
+coefficient_errors <- function(fit) {
+  parts <- coefficient_parts(fit, "variance")
+  variance <- rowSums((parts$slopes %*% fit$solver$covariance) * parts$slopes) +
+    c(0 * fit$solver$rates, parts$spread)
+  names(variance) <- names(fit$coefficients)
+  variance[is.na(variance)] <- NA
+  sqrt(replace(variance, flat_rates(fit$solver), Inf))
+}
+
+# The rates along which the likelihood has no curvature to speak of.
+flat_rates <- function(model) model$free[diag(model$covariance) > 25]

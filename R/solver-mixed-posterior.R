@@ -1,0 +1,51 @@
+# The posterior of a query on the mixed solver, at the estimates and averaged over them.
+
+#' @export
+smoothing_mixture.mixed_solver <- function(fit) {
+  if (fit$loglik < Inf) unless_empty(from_rust(rust_mixed_mixture(fitted_mixed_problem(fit))))
+}
+
+#' @export
+posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
+  if (spread != "none" && length(rough_curves(fit$design, rows)) > 0L) {
+    return(resolved_posterior(fit, rows, spread, mixture))
+  }
+  problem <- with_query_levels(fitted_mixed_problem(fit), rows)
+  result <- from_rust(rust_mixed_posterior(problem, c(mixture, list(
+    nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms), spread = spread
+  ))))
+  result$mean <- add_offset(result$mean, rows)
+  if (spread == "none") {
+    return(result)
+  }
+  process <- process_spread(fit$design, fit$components$variance, rows, spread)
+  result[[spread]] <- result[[spread]] + process
+  if (is.null(mixture)) result else with_averaged_process(result, fit$design, mixture, rows, spread)
+}
+
+# Adds the variation between knots to what the core has averaged over a mixture.
+with_averaged_process <- function(result, design, mixture, rows, spread) {
+  result$sigma2 <- sum(mixture$weights * result$sigmas^2)
+  terms <- component_terms(design)
+  terms <- terms[lengths(lapply(design$terms, `[[`, "columns"))[terms] <= 1L]
+  scales <- matrix(unlist(lapply(mixture$members, `[[`, "scales")), ncol = length(result$sigmas))
+  variances <- (scales * rep(result$sigmas, each = nrow(scales)))^2
+  for (index in intersect(which(rows$terms), terms)) {
+    own <- variances[terms == index, , drop = FALSE]
+    averaged <- pmax(as.vector(own %*% mixture$weights), 0)
+    process <- between_knots(design, design$terms[[index]], averaged, rows, spread)
+    result$averaged <- result$averaged + process
+    if (is.matrix(process)) {
+      result$diagonals <- result$diagonals + outer(diag(process), colSums(own) / sum(averaged))
+    }
+  }
+  result
+}
+
+# Makes room for the levels that only the query has.
+with_query_levels <- function(problem, rows) {
+  for (piece in rows$pieces) {
+    problem$levels <- pmax(problem$levels, vapply(piece$groups, max, 0L))
+  }
+  problem
+}

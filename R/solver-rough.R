@@ -1,0 +1,63 @@
+# The spread of a derivative that the process behind a spline does not have.
+
+# The curves that stand for a process, of which the query takes a derivative that it lacks.
+rough_curves <- function(design, rows) {
+  unique(unlist(lapply(rows$pieces, function(piece) {
+    index <- piece$moving_curves[1L]
+    curve <- if (length(piece$moving_curves) > 0L) design$curves[[index]]
+    process <- inherits(curve$term, c("spl_term", "lspl_term")) &&
+      (is.null(curve$term$knots) || curve$spec$complete)
+    if (process && 2L * length(piece$moving_curves) > curve$max_deriv) index
+  })))
+}
+
+# Such a derivative is white noise or worse, whose variance grows without limit with the number of
+# knots. So its spread is that of the same model on the knots that the fit can resolve.
+resolved_posterior <- function(fit, rows, spread, mixture) {
+  coarse <- fit
+  for (index in rough_curves(fit$design, rows)) {
+    curve <- fit$design$curves[[index]]
+    label <- curve_arguments(fit$design)[[index]]
+    x <- numeric_column(active_frame(fit$model), label)
+    own_count <- length((curve$spec %||% curve_process(curve$term, x, label))$null_labels)
+    curve$term$knots <- resolved_knots(fit, index, x)
+    curve$spec <- curve_spec(curve$term, x, label)
+    if (length(curve$spec$null_labels) != own_count) {
+      abort(
+        "The operator of ", code(curve$label), " changes too fast over the range of the data for ",
+        "this derivative to have a standard error.",
+        class = "numerical"
+      )
+    }
+    coarse$design$curves[[index]] <- curve
+  }
+  if (inherits(fit$solver, "smoother_solver")) {
+    coarse <- as_mixed_fit(coarse)
+    mixture <- as_mixed_mixture(mixture)
+  }
+  for (index in rough_curves(fit$design, rows)) coarse$design$curves[[index]]$spec$complete <- FALSE
+  result <- posterior(coarse, rows, spread, mixture)
+  result$mean <- posterior(fit, rows)$mean
+  result
+}
+
+# Two for each degree of freedom of one copy of the curve. They go on beyond the data, since at
+# the end knots a natural spline's higher derivatives are zero for certain. A random curve keeps
+# its range, over which its unpenalised part is defined.
+resolved_knots <- function(fit, index, x) {
+  design <- fit$design
+  curve <- design$curves[[index]]
+  own <- which(vapply(design$terms, function(term) isTRUE(term[["curve"]] == index), NA))
+  edf <- vapply(own, function(i) {
+    group <- design$terms[[i]]$group
+    edf <- fit$components$edf[which(component_terms(design) == i)]
+    max(edf) * length(edf) / if (is.null(group)) 1L else length(design$groupings[[group]]$cells)
+  }, 0)
+  count <- as.integer(max(12, curve$max_deriv + 1, round(2 * round(max(edf), 3L))))
+  if (!is.null(curve$term$period) || design$terms[[own[[1L]]]]$random) {
+    return(count)
+  }
+  knots <- subset_knots(distinct_values(x), count, curve$label)
+  beyond <- diff(range(knots)) / (length(knots) - 1L) * seq_len(min(length(knots) %/% 2L, 100L))
+  c(knots[[1L]] - rev(beyond), knots, knots[[length(knots)]] + beyond)
+}
