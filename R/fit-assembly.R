@@ -1,13 +1,37 @@
 # From what a solver found to a fit.
+#
+# A solution is for one response, or for several that share a design. Each of its figures is then
+# a vector, and each of its vectors a matrix, with an element or a column for each response.
+
+# `state` has the `design` and the `solver`. The `fitted` values of `result` are for the active
+# rows, without any offset. `estimated` counts the parameters besides the fixed effects and sigma.
+new_solution <- function(state, result, estimated, components, ...) {
+  c(
+    state, result[c("fitted", "coefficients", "sigma", "loglik", "edf", "converged", "rank")],
+    list(parameter_count = result$rank + 1L + estimated, components = components, ...)
+  )
+}
 
 named_coefficients <- function(values, design) {
   values[is.na(values)] <- NA_real_
-  names(values) <- vapply(design$fixed, `[[`, "", "name")
-  values
+  with_row_names(values, vapply(design$fixed, `[[`, "", "name"))
 }
 
-# `solution` has the `design`, the `solver` with its state, and the estimates; its `fitted` values
-# are for the active rows, without any offset.
+# `lambda` and `edf` have a row for each of the `terms`. `variance` and `std_error` go on with a row
+# for each of the `levels` of the residual variance, or with one if it has none.
+new_components <- function(terms, variance, std_error, lambda, edf, residual_edf, levels = NULL) {
+  stack <- if (is.matrix(std_error)) rbind else c
+  dim(variance) <- dim(std_error)
+  last <- length(terms) + 1L
+  rows <- c(seq_len(length(terms) + length(levels)), last)
+  own <- c(seq_along(terms), rep(NA, length(levels)), last)
+  list(
+    term = c(terms, paste0("Residual:", levels, recycle0 = TRUE), "Residual"),
+    variance = take_rows(variance, rows), std.error = take_rows(std_error, rows),
+    lambda = take_rows(stack(lambda, NA), own), edf = take_rows(stack(edf, residual_edf), own)
+  )
+}
+
 new_fit <- function(solution, frame, method, formula, call, class = "mixspline") {
   check_residual_scale(solution, names(frame)[[1L]])
   fitted <- solution$fitted
@@ -17,27 +41,37 @@ new_fit <- function(solution, frame, method, formula, call, class = "mixspline")
     solution,
     list(na.action = attr(frame, "na.action"), nobs = length(fitted))
   )
+  fitted <- fitted_on_frame(fit, fitted, function(rows) {
+    posterior(structure(fit, class = class), rows)$mean
+  })
+  names(fitted) <- attr(frame, "row.names")
+  fit$fitted.values <- fitted
+  if (!fit$converged) warn(convergence_warning(fit), class = "convergence")
+  class(fit) <- class
+  fit
+}
+
+# Adds any offset to a solution's `fitted` values, and the rows of weight zero, whose query goes
+# to `means()`.
+fitted_on_frame <- function(fit, fitted, means) {
+  frame <- fit$model
   if (length(fit$design$offsets) > 0L) {
     fitted <- fitted + frame_offset(fit$design, active_frame(frame))
   }
-  rows <- active_rows(frame)
-  if (!is.null(rows)) {
-    so_far <- structure(fit, class = class)
-    fitted <- replace(numeric(nrow(frame)), rows, fitted)
-    idle <- query_rows(so_far, frame_rows(frame, -rows), evaluated = TRUE)
-    fitted[-rows] <- posterior(so_far, idle)$mean
+  active <- active_rows(frame)
+  if (is.null(active)) {
+    return(fitted)
   }
-  names(fitted) <- attr(frame, "row.names")
-  fit$fitted.values <- fitted
-  if (!fit$converged) {
-    warn(
-      "The search for the variance parameters did not converge, so the fit may not be the best. ",
-      "A model with fewer random terms may help.",
-      class = "convergence"
-    )
-  }
-  class(fit) <- class
-  fit
+  places <- match(seq_len(nrow(frame)), active)
+  idle <- query_rows(fit, frame_rows(frame, -active), evaluated = TRUE)
+  replace(take_rows(fitted, places), is.na(places), means(idle))
+}
+
+# Through `do.call()` a call holds the function itself, and a formula with its whole environment.
+stored_call <- function(call, formula, name) {
+  if (inherits(call$formula, "formula")) call$formula <- formula
+  if (is.function(call[[1L]])) call[[1L]] <- call("::", quote(mixspline), as.name(name))
+  call
 }
 
 # Past these limits the variances, which are squares, overflow or become zero.

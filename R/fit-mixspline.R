@@ -87,8 +87,7 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
 }
 
 fit_model <- function(parsed, model, method, formula, call) {
-  if (inherits(call$formula, "formula")) call$formula <- formula
-  if (is.function(call[[1L]])) call[[1L]] <- quote(mixspline::mixspline)
+  call <- stored_call(call, formula, "mixspline")
   if (NCOL(.subset2(model$frame, 1L)) > 1L) {
     return(fit_many(model, method, formula, call,
       fit_one = function(model) fit_model(parsed, model, method, formula, call),

@@ -9,6 +9,11 @@ take_rows <- function(column, rows) {
   if (length(dim(column)) == 2L) column[rows, , drop = FALSE] else column[rows]
 }
 
+with_row_names <- function(values, names) {
+  if (is.matrix(values)) dimnames(values) <- list(names, NULL) else names(values) <- names
+  values
+}
+
 frame_rows <- function(frame, rows) {
   as_frame(lapply(frame, take_rows, rows), attr(frame, "row.names")[rows])
 }

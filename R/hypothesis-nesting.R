@@ -40,7 +40,7 @@ variance_parameters <- function(fit) {
   sorted <- function(labels) paste(sort(as.character(labels)), collapse = ":")
   for (index in seq_along(design$terms)) {
     term <- design$terms[[index]]
-    rows <- which(row_terms(design) == index)
+    rows <- which(component_terms(design) == index)
     group <- sorted(if (!is.null(term$group)) design$groupings[[term$group]]$labels)
     if (!is_curve_term(term)) {
       effects <- paste(group, sort(vapply(term$columns, `[[`, "", "name")))

@@ -23,7 +23,7 @@ solved_problem <- function(problem) {
 # The terms with the variances in `rows` estimated or, if `zero`, removed. Any other smoothness
 # that was given is held at its lambda.
 hypothesis_terms <- function(fit, rows, zero) {
-  owners <- row_terms(fit$design)
+  owners <- component_terms(fit$design)
   terms <- Map(fit$design$terms, split(seq_along(owners), owners), f = function(term, own) {
     tested <- own %in% rows
     if (is_curve_term(term)) {
@@ -44,7 +44,7 @@ variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
   large$terms <- hypothesis_terms(fit, rows, zero = FALSE)
   small$terms <- hypothesis_terms(fit, rows, zero = TRUE)
   small <- solved_problem(small)
-  terms <- fit$design$terms[row_terms(fit$design)]
+  terms <- fit$design$terms[component_terms(fit$design)]
   maximised <- fit$method == "REML" && !any(vapply(terms[rows], has_given_smoothness, NA))
   loglik <- if (maximised) fit$loglik else maximum_loglik(fit, large)
   statistic <- ratio_statistic(small$loglik, loglik)

@@ -60,14 +60,9 @@ spline_test <- function(fit, term = NULL, nsim = NULL, bootstrap = FALSE) {
 
 check_nsim <- function(nsim) if (!is.null(nsim)) check_count(nsim, "nsim", max = 1e7)
 
-# The term that each row of the variance components belongs to, the residual ones aside.
-row_terms <- function(design) {
-  rep(seq_along(design$terms), lengths(lapply(design$terms, `[[`, "names")))
-}
-
 # The rows of the variance components that `term` names.
 tested_rows <- function(fit, term) {
-  terms <- fit$design$terms[row_terms(fit$design)]
+  terms <- fit$design$terms[component_terms(fit$design)]
   names <- fit$components$term[seq_along(terms)]
   if (length(terms) == 0L) {
     abort("The fit has no curve or random effect to test. `anova()` tests fixed terms.")
@@ -75,7 +70,7 @@ tested_rows <- function(fit, term) {
   if (is.null(term)) {
     curves <- vapply(terms, is_curve_term, NA)
     rows <- which(curves | !any(curves))
-    if (length(unique(row_terms(fit$design)[rows])) > 1L) {
+    if (length(unique(component_terms(fit$design)[rows])) > 1L) {
       abort("The fit has several variances. Say which to test with `term`: ", code(names), ".")
     }
     return(rows)

@@ -15,7 +15,7 @@ component_figures <- c("variance", "std.error", "lambda", "edf")
 is_many <- function(fit) inherits(fit, "mixspline_many")
 
 # `fit_one(model)` gives the ordinary fit for a model frame with one response. `fit_shared(model)`
-# may give parts (see `single_part()`) for any of the columns, and `fit_one` does the rest.
+# may give parts (see `new_part()`) for any of the columns, and `fit_one` does the rest.
 fit_many <- function(model, method, formula, call, fit_one, fit_shared = function(model) list()) {
   model <- with_plain_responses(model)
   count <- ncol(model$frame[[1L]])
@@ -145,6 +145,16 @@ report_columns <- function(fits) {
 # A part is the outcome for some `columns`: an `error`, or a `block` with its estimates. Those are
 # the `column_figures` and matrices with a column for each response: `fitted` for all rows of the
 # frame, and `coefficients` and `components` with named rows.
+new_part <- function(solution, columns, block, fitted = solution$fitted) {
+  components <- lapply(solution$components[component_figures], function(values) {
+    with_row_names(as.matrix(values), solution$components$term)
+  })
+  c(solution[column_figures], list(
+    columns = columns, block = block, fitted = fitted,
+    coefficients = as.matrix(solution$coefficients), components = components
+  ))
+}
+
 single_part <- function(fit, column, frame) {
   if (inherits(fit, "error")) {
     return(list(columns = column, error = fit))
@@ -152,12 +162,7 @@ single_part <- function(fit, column, frame) {
   fitted <- matrix(NA_real_, nrow(frame))
   rows <- if (nrow(fit$model) < nrow(frame)) !is.na(frame[[1L]][, column]) else TRUE
   fitted[rows] <- fit$fitted.values
-  terms <- list(fit$components$term, NULL)
-  c(unclass(fit)[column_figures], list(
-    columns = column, block = list(fit = fit), fitted = fitted,
-    coefficients = as.matrix(fit$coefficients),
-    components = lapply(fit$components[component_figures], matrix, dimnames = terms)
-  ))
+  new_part(unclass(fit), column, list(fit = fit), fitted)
 }
 
 join_parts <- function(parts, frame) {

@@ -8,7 +8,7 @@ mixed_parts <- function(parsed, frame, method) {
   } else {
     list(fit_batch(problem, seq_len(ncol(problem$y))))
   }
-  lapply(batches, mixed_part, start$design, problem)
+  lapply(batches, mixed_part, start$design, problem$nrows)
 }
 
 # The `values` for those of the `columns` that could be fitted.
@@ -23,29 +23,16 @@ fit_batch <- function(problem, columns) {
   )
 }
 
-mixed_part <- function(batch, design, problem) {
+mixed_part <- function(batch, design, nobs) {
+  result <- batch$values
+  solver <- list(shape = batch$shape, values = result[names(result) != "fitted"])
+  class(solver) <- "mixed_solver"
+  figures <- c("sigma", "loglik", "edf", "rank")
+  result[figures] <- lapply(result[figures], as.vector)
+  result$converged <- as.logical(result$converged)
   design <- with_curves(design, batch$curves)
-  values <- batch$values
-  example <- mixed_solution(batch$shape, design, problem)
-  count <- nrow(values$lambda)
-  residuals <- seq_along(example$components$term)[-seq_len(count + 1L)]
-  rows <- c(seq_len(count + length(residuals)), count + 1L)
-  blank <- function(count) matrix(NA_real_, count, length(batch$columns))
-  unpenalised <- round(example$components$edf[seq_len(count)] - batch$shape$term_edf)
-  components <- list(
-    variance = take_rows(values$variance, rows), std.error = take_rows(values$variance_se, rows),
-    lambda = rbind(values$lambda, blank(length(residuals) + 1L)),
-    edf = rbind(values$term_edf + unpenalised, blank(length(residuals)), problem$nrows - values$edf)
-  )
-  solver <- list(shape = batch$shape, values = values[names(values) != "fitted"])
-  c(lapply(values[c("sigma", "loglik", "edf")], as.vector), list(
-    columns = batch$columns, fitted = values$fitted, converged = as.logical(values$converged),
-    nobs = rep(problem$nrows, length(batch$columns)),
-    parameter_count = as.vector(values$rank) + example$parameter_count - example$rank,
-    coefficients = with_row_names(values$coefficients, names(example$coefficients)),
-    components = lapply(components, with_row_names, example$components$term),
-    block = list(design = design, solver = structure(solver, class = "mixed_solver"))
-  ))
+  solution <- mixed_estimates(result, design, solver, batch$shape$parameters, nobs)
+  shared_part(solution, batch$columns, rep(nobs, length(batch$columns)))
 }
 
 # The inverse of `unlist()`.

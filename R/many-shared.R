@@ -81,28 +81,19 @@ solve_together <- function(parsed, model, method, frame, rows, columns) {
   })
 }
 
-# Adds offsets and the rows of weight zero, and blanks the rows whose response is missing.
+shared_part <- function(solution, columns, nobs) {
+  new_part(c(solution, list(nobs = nobs)), columns, solution[c("design", "solver")])
+}
+
+# On every row of the frame, and blank where the response is missing.
 fitted_everywhere <- function(part, frame) {
-  fitted <- part$fitted
-  offset <- frame_offset(part$block$design, active_frame(frame))
-  if (!is.null(offset)) fitted <- fitted + offset
-  active <- active_rows(frame)
-  if (!is.null(active)) {
-    fitted <- fitted[match(seq_len(nrow(frame)), active), , drop = FALSE]
-    fit <- block_fit(part$block, frame, NULL)
-    idle <- query_rows(fit, frame_rows(frame, -active), evaluated = TRUE)
-    places <- seq_len(ncol(fitted))
-    fitted[-active, ] <- block_posterior(part$block, places, frame, idle, "none")$mean
-  }
+  fitted <- fitted_on_frame(block_fit(part$block, frame, NULL), part$fitted, function(rows) {
+    block_posterior(part$block, seq_along(part$columns), frame, rows, "none")$mean
+  })
   if (anyNA(frame[[1L]])) fitted[is.na(frame[[1L]])] <- NA
   fitted
 }
 
 take_columns <- function(values, columns) {
   lapply(values, function(own) if (is.matrix(own)) own[, columns, drop = FALSE] else own[columns])
-}
-
-with_row_names <- function(values, names) {
-  dimnames(values) <- list(names, NULL)
-  values
 }

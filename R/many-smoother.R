@@ -1,25 +1,14 @@
 # Responses that share a design, on the smoother.
 
 smoother_parts <- function(design, frame, method) {
-  problem <- smoother_problem(design, frame, method)
-  result <- from_rust(rust_smoother_fit(problem))
+  result <- from_rust(rust_smoother_fit(smoother_problem(design, frame, method)))
   columns <- which(!nzchar(result$failure))
   if (length(columns) == 0L) {
     return(list())
   }
-  if (length(columns) < ncol(problem$y)) result <- take_columns(result, columns)
-  coefficients <- result$coefficients[smoother_order(design), , drop = FALSE]
-  components <- list(
-    variance = rbind(result$variance, result$sigma^2), std.error = result$variance_se,
-    lambda = rbind(result$lambda, NA), edf = rbind(result$curve_edf, result$nobs - result$edf)
-  )
-  list(c(result[c("fitted", "sigma", "loglik", "edf")], list(
-    columns = columns, nobs = as.integer(result$nobs), converged = rep(TRUE, length(columns)),
-    parameter_count = result$rank + 1L + (is.null(problem$lambda) && is.null(problem$df)),
-    coefficients = with_row_names(coefficients, vapply(design$fixed, `[[`, "", "name")),
-    components = lapply(components, with_row_names, c(design$terms[[1L]]$label, "Residual")),
-    block = list(design = design, solver = structure(result["lambda"], class = "smoother_solver"))
-  )))
+  if (length(columns) < length(result$failure)) result <- take_columns(result, columns)
+  solution <- smoother_solution(result, design, result["lambda"])
+  list(shared_part(solution, columns, as.integer(result$nobs)))
 }
 
 # Fitting again costs little more than the covariance, which the block lacks.

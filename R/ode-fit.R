@@ -81,9 +81,7 @@ odespline <- function(formula, data = NULL, system, observe = NULL, forcing = NU
   )
   used <- as.call(c(quote(list), unname(design$expressions)))
   environment(formula) <- trimmed_environment(used, environment(formula), names(data))
-  call <- match.call()
-  if (inherits(call$formula, "formula")) call$formula <- formula
-  if (is.function(call[[1L]])) call[[1L]] <- quote(mixspline::odespline)
+  call <- stored_call(match.call(), formula, "odespline")
   fit_one <- function(model) fit_ode(model, design, settings, formula, call)
   if (NCOL(model$frame[[1L]]) > 1L) {
     return(fit_many(model, settings$method, formula, call, fit_one))
@@ -94,35 +92,33 @@ odespline <- function(formula, data = NULL, system, observe = NULL, forcing = NU
 # `given` is what `model_frame()` returns, with one response.
 fit_ode <- function(given, design, settings, formula, call) {
   design[c("expressions", "inputs")] <- given[c("expressions", "inputs")]
-  frame <- given$frame
-  system <- settings$system
-  model <- ode_model(active_frame(frame), design, settings)
-  model <- ode_estimate(model, system, settings$method)
-  fitted <- replace(model$fitted, model$rows, model$fitted)
+  model <- ode_model(active_frame(given$frame), design, settings)
+  model <- ode_estimate(model, settings$system, settings$method)
+  solution <- ode_solution(model, design, settings$system)
+  new_fit(solution, given$frame, settings$method, formula, call, c("odespline", "mixspline"))
+}
+
+ode_solution <- function(model, design, system) {
+  nobs <- length(model$fitted)
   edf <- sum(model$leverages)
-  interpolates <- model$lambda == 0 && edf > length(fitted) - 1e-6
+  interpolates <- model$lambda == 0 && edf > nobs - 1e-6
   variance <- if (interpolates) 0 else model$rss / model$freedom
   if (interpolates) model$loglik[["profile"]] <- Inf
-  rank <- length(fitted) - model$contrasts
-  solution <- list(
-    design = design, system = system, fitted = fitted,
-    solver = structure(model[names(model) != "fitted"], class = "ode_solver"),
+  solver <- structure(model[names(model) != "fitted"], class = "ode_solver")
+  result <- list(
+    fitted = replace(model$fitted, model$rows, model$fitted),
     coefficients = c(model$rates, initial_amounts(model, system)),
-    sigma = sqrt(variance), loglik = model$loglik[["profile"]], edf = edf, converged = TRUE,
-    rank = rank, parameter_count = length(model$free) + rank + 1L + model$lambda_estimated,
-    components = list(
-      term = c("forcing", "Residual"),
+    sigma = sqrt(variance), loglik = model$loglik[["profile"]], edf = edf,
+    converged = model$converged, rank = nobs - model$contrasts
+  )
+  new_solution(list(design = design, system = system, solver = solver), result,
+    estimated = length(model$free) + model$lambda_estimated,
+    components = new_components("forcing",
       variance = c(model$variance * model$contrasts / model$freedom, variance),
-      std.error = model$variance_errors * (model$contrasts / model$freedom)^1.5,
-      lambda = c(model$lambda, NA), edf = c(edf, length(fitted) - edf - length(model$free))
+      std_error = model$variance_errors * (model$contrasts / model$freedom)^1.5,
+      lambda = model$lambda, edf = edf, residual_edf = nobs - edf - length(model$free)
     )
   )
-  fit <- new_fit(solution, frame, settings$method, formula, call, c("odespline", "mixspline"))
-  fit$converged <- model$converged
-  if (!fit$converged) {
-    warn("The search for the rates did not converge.", class = "convergence")
-  }
-  fit
 }
 
 check_fixed_rates <- function(fixed, system) {

@@ -210,6 +210,6 @@ ode_notes <- function(fit) {
         "this is the best maximum with positive sigma."
       )
     },
-    if (!fit$converged) "The search for the rates did not converge."
+    if (!fit$converged) convergence_warning(fit)
   )
 }

@@ -161,3 +161,6 @@ turning_scenes.ode_solver <- function(fit, wrt, by, at, deriv) {
     ranges = unname(lapply(split(as.double(frame[[design$time]]), cell), range))
   ))
 }
+
+#' @export
+convergence_warning.ode_solver <- function(fit) "The search for the rates did not converge."

@@ -36,3 +36,13 @@ select_rows <- function(fit, rows, keep) UseMethod("select_rows", fit$solver)
 row_coordinates <- function(fit, rows) UseMethod("row_coordinates", fit$solver)
 
 turning_scenes <- function(fit, wrt, by, at, deriv) UseMethod("turning_scenes", fit$solver)
+
+convergence_warning <- function(fit) UseMethod("convergence_warning", fit$solver)
+
+#' @export
+convergence_warning.default <- function(fit) {
+  paste(
+    "The search for the variance parameters did not converge, so the fit may not be the best.",
+    "A model with fewer random terms may help."
+  )
+}

@@ -51,22 +51,23 @@ solve_mixed <- function(parsed, frame, method) {
 }
 
 mixed_solution <- function(result, design, problem) {
-  estimated <- length(result$parameters$residual)
-  for (term in design$terms) {
-    size <- length(term$columns)
-    free <- is.null(term[["lambda"]]) && is.null(term[["df"]])
-    estimated <- estimated + if (size > 0L) size * (size + 1) / 2 else free * term$variances
-  }
-  list(
-    design = design, solver = mixed_solver(result), fitted = result$fitted,
-    coefficients = named_coefficients(result$coefficients, design),
-    sigma = result$sigma, loglik = result$loglik, edf = result$edf, converged = result$converged,
-    rank = result$rank,
-    parameter_count = result$rank + 1L + estimated,
-    components = mixed_components(result, design, problem$nrows),
+  mixed_estimates(result, design, mixed_solver(result), result$parameters, problem$nrows,
     effects = if (length(result$effects) > 0L) labelled_effects(result$effects, design),
     phi = if (!is.null(problem$lag)) reported_phi(result$phi, problem)
   )
+}
+
+# The part of a solution that several responses can hold together. `parameters` are those of one.
+mixed_estimates <- function(result, design, solver, parameters, nobs, ...) {
+  estimated <- length(parameters$residual)
+  for (term in design$terms) {
+    size <- length(term$columns)
+    free <- !has_given_smoothness(term)
+    estimated <- estimated + if (size > 0L) size * (size + 1) / 2 else free * term$variances
+  }
+  result$coefficients <- named_coefficients(result$coefficients, design)
+  components <- mixed_components(result, design, nobs)
+  new_solution(list(design = design, solver = solver), result, estimated, components, ...)
 }
 
 labelled_effects <- function(effects, design) {
@@ -97,13 +98,10 @@ mixed_components <- function(result, design, nobs) {
     names <- c(names, term$names)
   }
   group <- design$variance_group
-  levels <- if (!is.null(group)) paste0("Residual:", cell_names(design$groupings[[group]]))
-  rows <- c(seq_len(length(names) + length(levels)), length(names) + 1L)
-  list(
-    term = c(make.unique(names), levels, "Residual"),
-    variance = result$variance[rows], std.error = result$variance_se[rows],
-    lambda = c(result$lambda, rep(NA, length(levels) + 1L)),
-    edf = c(result$term_edf + unpenalised, rep(NA, length(levels)), nobs - result$edf)
+  new_components(make.unique(names),
+    variance = result$variance, std_error = result$variance_se, lambda = result$lambda,
+    edf = result$term_edf + unpenalised, residual_edf = nobs - result$edf,
+    levels = if (!is.null(group)) cell_names(design$groupings[[group]])
   )
 }
 

@@ -2,8 +2,7 @@
 
 #' @export
 smoothing_mixture.smoother_solver <- function(fit) {
-  term <- fit$design$curves[[1L]]$term
-  if (fit$loglik < Inf && is.null(term[["lambda"]]) && is.null(term[["df"]])) {
+  if (fit$loglik < Inf && !has_given_smoothness(fit$design$curves[[1L]]$term)) {
     unless_empty(from_rust(rust_smoother_mixture(fitted_smoother_problem(fit), fit$solver$lambda)))
   }
 }

@@ -96,18 +96,18 @@ solve_smoother <- function(design, frame, method) {
   place <- smoother_order(design)
   design$curves[[1L]]$knots <- result$knots
   solver <- list(lambda = result$lambda, covariance = result$covariance[place, place, drop = FALSE])
+  smoother_solution(result, design, solver, place)
+}
+
+smoother_solution <- function(result, design, solver, place = smoother_order(design)) {
   class(solver) <- "smoother_solver"
-  estimated <- is.null(problem$lambda) && is.null(problem$df)
-  list(
-    design = design,
-    solver = solver,
-    fitted = result$fitted, coefficients = named_coefficients(result$coefficients[place], design),
-    sigma = result$sigma, loglik = result$loglik, edf = result$edf, converged = TRUE,
-    rank = result$rank, parameter_count = result$rank + 1L + estimated,
-    components = list(
-      term = c(design$terms[[1L]]$label, "Residual"), variance = c(result$variance, result$sigma^2),
-      std.error = result$variance_se, lambda = c(result$lambda, NA),
-      edf = c(result$curve_edf, result$nobs - result$edf)
+  result$coefficients <- named_coefficients(take_rows(result$coefficients, place), design)
+  result$converged <- rep(TRUE, length(result$sigma))
+  new_solution(list(design = design, solver = solver), result,
+    estimated = !has_given_smoothness(design$curves[[1L]]$term),
+    components = new_components(design$terms[[1L]]$label,
+      variance = rbind(result$variance, result$sigma^2), std_error = result$variance_se,
+      lambda = result$lambda, edf = result$curve_edf, residual_edf = result$nobs - result$edf
     )
   )
 }
