@@ -31,7 +31,7 @@ check_comparable <- function(fits, expressions) {
   }
   fits <- labelled_fits(fits, expressions)
   check_same_data(fits)
-  if (inherits(fits[[1L]], "odespline")) {
+  if (likelihood_kind(fits[[1L]]) != "restricted") {
     return()
   }
   first <- fixed_space(unpenalised_fit(fits[[1L]]))

@@ -35,9 +35,8 @@ as_candidate <- function(fit, columns = NULL) {
   chosen <- columns %||% 1L
   rank <- colSums(!is.na(as.matrix(fit$coefficients)))
   list(
-    design = block$design, smoother = inherits(block$solver, "smoother_solver"),
-    method = fit$method,
-    frame = active_frame(
+    design = block$design, solver = block$solver, method = fit$method,
+    model = active_frame(
       if (is.null(columns)) fit$model else block_frame(fit$model, NULL, columns)
     ),
     loglik = unname(fit$loglik[chosen]), parameters = unname(fit$parameter_count - rank - 1)[chosen]
@@ -55,7 +54,7 @@ common_contrasts <- function(candidates) {
   refits <- Map(widened_fit, candidates, lacking)
   shifts <- numeric(length(candidates))
   if (any(lengths(lapply(lacking, `[[`, "values")) > 0L)) {
-    plain <- Map(plain_fit, candidates, lacking)
+    plain <- Map(refit_fixed, candidates, lapply(lacking, `[[`, "values"))
     if (length(unique(vapply(plain, `[[`, 0, "rank"))) > 1L) {
       abort("These fits' fixed effects are too nearly aliased to have common contrasts.")
     }
@@ -92,7 +91,9 @@ lacking_columns <- function(candidates) {
   for (i in seq_along(candidates)) {
     design <- candidates[[i]]$design
     wanted <- which(!(keys[[i]] %in% c(settled, names(pool))))
-    values <- if (length(wanted) > 0L) fixed_columns(candidates[[i]], wanted)
+    values <- if (length(wanted) > 0L) {
+      from_rust(rust_chosen_columns(fixed_problem(candidates[[i]]), wanted))
+    }
     for (k in which(lengths(values) > 0L)) {
       column <- design$fixed[[wanted[[k]]]]
       pool[[keys[[i]][[wanted[[k]]]]]] <- list(
@@ -123,71 +124,16 @@ can_absorb <- function(column, design) {
   }, NA))
 }
 
-# A response that no model fits exactly, for what does not depend on the response.
-arbitrary_response <- function(count) sin(seq_len(count)^2)
-
-# The candidate's fixed effects alone, for the mixed solver.
-fixed_problem <- function(candidate) {
-  design <- candidate$design
-  if (candidate$smoother) {
-    curve <- design$curves[[1L]]
-    label <- curve_arguments(design)
-    x <- numeric_column(candidate$frame, label)
-    design$curves[[1L]]$spec <- curve_spec(curve$term, x, label, curve$max_deriv + 10L)
-  }
-  design[c("terms", "residual", "variance_group")] <- list(list(), NULL, NULL)
-  problem <- mixed_problem(design, candidate$frame)
-  problem$y <- arbitrary_response(problem$nrows)
-  problem
-}
-
-fixed_columns <- function(candidate, wanted) {
-  from_rust(rust_chosen_columns(fixed_problem(candidate), wanted))
-}
-
-with_more_effects <- function(problem, values) {
-  if (is.null(problem$fixed)) {
-    problem$covariates <- do.call(cbind, c(list(problem$covariates), values))
-    return(problem)
-  }
-  added <- lapply(length(problem$variables) + seq_along(values), function(index) {
-    list(variables = index)
-  })
-  problem[c("variables", "fixed")] <- list(c(problem$variables, values), c(problem$fixed, added))
-  problem
-}
-
-plain_fit <- function(candidate, lacking) {
-  if (!candidate$smoother) {
-    return(from_rust(rust_mixed_fit(with_more_effects(fixed_problem(candidate), lacking$values))))
-  }
-  problem <- with_more_effects(smoother_problem(candidate$design, candidate$frame), lacking$values)
-  problem[c("y", "lambda")] <- list(arbitrary_response(length(problem$x)), Inf)
-  from_rust(rust_smoother_fit(problem))
-}
-
 # The `loglik` with the lacking columns added, and the charge for having `omitted` foreign ones.
 widened_fit <- function(candidate, lacking) {
   found <- list(loglik = candidate$loglik, omitted = numeric(length(candidate$loglik)))
   if (length(lacking$values) == 0L && candidate$method == "REML") {
     return(found)
   }
-  build <- if (candidate$smoother) smoother_problem else mixed_problem
-  problem <- with_more_effects(build(candidate$design, candidate$frame), lacking$values)
-  if (!candidate$smoother && is.matrix(problem$y)) {
-    batch <- fit_batch(problem, seq_len(ncol(problem$y)))
-    found$loglik <- batch$values$loglik[match(seq_along(found$loglik), batch$columns)]
-    return(found)
-  }
-  result <- from_rust(
-    if (candidate$smoother) rust_smoother_fit(problem) else rust_mixed_fit(problem)
-  )
+  result <- refit_widened(candidate, lacking$values, covariance = any(lacking$foreign))
   found$loglik <- result$loglik
   if (any(lacking$foreign)) {
-    if (!candidate$smoother) {
-      result$covariance <- from_rust(rust_mixed_covariance(c(problem, mixed_solver(result))))
-    }
-    found$omitted <- omission_charge(result, sum(lacking$foreign), nrow(candidate$frame))
+    found$omitted <- omission_charge(result, sum(lacking$foreign), nrow(candidate$model))
   }
   found
 }

@@ -25,11 +25,12 @@ short_label <- function(expression) {
 
 check_same_data <- function(fits) {
   frames <- lapply(fits, function(fit) active_frame(fit$model))
+  kinds <- lapply(fits, function(fit) likelihood_kind(if (is_many(fit)) first_block(fit) else fit))
   for (label in names(fits)) {
-    if (is_many(fits[[label]]) && has_equations(fits[[label]])) {
+    if (is_many(fits[[label]]) && kinds[[label]] != "restricted") {
       abort(code(label), " has many responses. Compare one at a time, as in `fits[[1]]`.")
     }
-    if (inherits(fits[[label]], "odespline") != inherits(fits[[1L]], "odespline")) {
+    if (kinds[[label]] != kinds[[1L]]) {
       abort("Differential equations can only be compared with each other, not with splines.")
     }
     difference <- data_difference(frames[[1L]], frames[[label]])
@@ -41,8 +42,6 @@ check_same_data <- function(fits) {
     }
   }
 }
-
-has_equations <- function(fits) inherits(fits$blocks[[1L]]$fit, "odespline")
 
 data_difference <- function(a, b) {
   differ <- function(x, y) !identical(x, y) && any(as.vector(x) != as.vector(y), na.rm = TRUE)

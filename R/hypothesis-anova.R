@@ -50,12 +50,7 @@ anova.mixspline <- function(object, ..., nsim = NULL) {
   }
   fits <- labelled_fits(list(object, ...), as.list(substitute(list(object, ...)))[-1L])
   lapply(fits, check_fit)
-  if (any(vapply(fits, inherits, NA, "odespline"))) {
-    abort(
-      "`anova()` has no test for differential equations. Use `confint()` for rates, ",
-      "`spline_test()` for the forcing, and `compare_fits()` for rival systems."
-    )
-  }
+  lapply(fits, check_supported, "anova")
   if (length(fits) > 2L) {
     abort("`anova()` tests one fit or a pair. Test them two at a time, or use `compare_fits()`.")
   }

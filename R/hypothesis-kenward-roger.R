@@ -24,24 +24,6 @@ kenward_roger <- function(fit, rows = NULL) {
   c(found[names(found) != "adjustment"], found$adjustment)
 }
 
-# On fewer knots than the smoother has, the parts of the curve must stay orthogonal over all x.
-with_same_coefficients <- function(fit) {
-  mixed <- as_mixed_fit(without_aliased(fit))
-  curve <- if (inherits(fit$solver, "smoother_solver")) mixed$design$curves[[1L]]
-  if (isFALSE(curve$spec$complete)) {
-    x <- variable_values(fit$design$variables[[curve$variable]], active_frame(fit$model))
-    centring <- from_rust(rust_centring(curve$spec, distinct_values(x)))
-    mixed$design$curves[[1L]]$spec$centring <- centring
-  }
-  mixed
-}
-
-# So that the mixed solver keeps the same columns as the fit, whichever solver made it.
-without_aliased <- function(fit) {
-  fit$design$fixed <- fit$design$fixed[!is.na(fit$coefficients)]
-  fit
-}
-
 adjusted_rows <- function(fit, rows) {
   query <- c(rows[c("nrows", "pieces")], list(terms = as.integer(rows$terms), spread = "none"))
   parts <- from_rust(rust_adjust_rows(fitted_mixed_problem(as_mixed_fit(fit)), query))

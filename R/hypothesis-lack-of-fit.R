@@ -24,9 +24,7 @@
 #' @export
 lack_of_fit <- function(fit, nsim = NULL) {
   nsim <- check_nsim(nsim)
-  if (inherits(check_fit(fit), "odespline")) {
-    abort("For an `odespline`, `spline_test()` tests whether the equation fits.")
-  }
+  check_supported(check_fit(fit), "lack_of_fit")
   if (!is.null(fit$design$residual)) {
     abort(
       "Pure error needs independent errors of one variance. With `residual`, add a term such as ",

@@ -1,25 +1,6 @@
 # Restricted likelihood ratio tests. Each gives a `statistic`, a `p.value`, the `sample` behind it
 # and the name of its `method`.
 
-# Knots enough for the eigenvalues that shape the null distribution of a smoothing spline.
-null_knots <- 150L
-
-# A smoother fit with no penalised part, on the mixed solver; other fits as they are.
-unpenalised_fit <- function(fit) {
-  if (inherits(fit$solver, "smoother_solver")) {
-    fit$solver$lambda <- Inf
-    fit$edf <- 0
-  }
-  as_mixed_fit(without_aliased(fit), null_knots)
-}
-
-# The problem with what `rust_mixed_fit()` finds for it.
-solved_problem <- function(problem) {
-  problem[c("loglik", "parameters", "orthogonal")] <-
-    from_rust(rust_mixed_fit(problem))[c("loglik", "parameters", "orthogonal")]
-  problem
-}
-
 # The terms with the variances in `rows` estimated or, if `zero`, removed. Any other smoothness
 # that was given is held at its lambda.
 hypothesis_terms <- function(fit, rows, zero) {
@@ -61,15 +42,6 @@ variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
       nsim = nsim %||% 10000L, seed = seed
     )))
   })
-}
-
-maximum_loglik <- function(fit, problem) {
-  if (inherits(fit$solver, "mixed_solver")) {
-    return(solved_problem(problem)$loglik)
-  }
-  problem <- fitted_smoother_problem(fit)
-  problem[c("lambda", "df")] <- NULL
-  from_rust(rust_smoother_fit(problem))$loglik
 }
 
 # Zero if the smaller model fits exactly, or the gain is within the error of the two searches.

@@ -42,12 +42,11 @@ spline_test <- function(fit, term = NULL, nsim = NULL, bootstrap = FALSE) {
   check_fit(fit)
   check_flag(bootstrap, "bootstrap")
   nsim <- check_nsim(nsim)
-  if (inherits(fit, "odespline")) {
-    if (!is.null(term) && !identical(term, fit$components$term[[1L]])) {
-      abort("An `odespline` has only its forcing to test, so leave out `term`.")
-    }
-    return(if (is.null(nsim)) forcing_test(fit) else forcing_test(fit, nsim))
-  }
+  zero_variance_test(fit, term, nsim, bootstrap)
+}
+
+#' @export
+zero_variance_test.default <- function(fit, term, nsim, bootstrap) {
   rows <- tested_rows(fit, term)
   test <- variance_test(fit, rows, nsim, bootstrap)
   structure(class = "htest", list(

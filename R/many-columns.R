@@ -74,6 +74,9 @@ rename_response <- function(fit, label) {
   fit
 }
 
+# An ordinary fit or a shared design, either of which has the `solver`.
+first_block <- function(fits) fits$blocks[[1L]]$fit %||% fits$blocks[[1L]]
+
 fitted_columns <- function(fits) which(is.na(unname(fits$failure)))
 
 #' @rdname mixspline_many

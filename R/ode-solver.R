@@ -164,3 +164,27 @@ turning_scenes.ode_solver <- function(fit, wrt, by, at, deriv) {
 
 #' @export
 convergence_warning.ode_solver <- function(fit) "The search for the rates did not converge."
+
+#' @export
+mean_products.ode_solver <- function(fit) {
+  design <- fit$design
+  as.list(c(design$time, design$series, if (is.character(design$observe)) design$observe))
+}
+
+#' @export
+likelihood_kind.ode_solver <- function(fit) "profile"
+
+#' @export
+check_supported.ode_solver <- function(fit, task) {
+  switch(task,
+    anova = abort(
+      "`anova()` has no test for differential equations. Use `confint()` for rates, ",
+      "`spline_test()` for the forcing, and `compare_fits()` for rival systems."
+    ),
+    curve_difference = abort(
+      "`curve_difference()` compares groups in `mixspline()`, not differential equations."
+    ),
+    lack_of_fit = abort("For an `odespline`, `spline_test()` tests whether the equation fits."),
+    fit
+  )
+}

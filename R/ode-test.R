@@ -1,8 +1,11 @@
 # The test of zero forcing behind `spline_test()` for an `odespline`: a parametric bootstrap of the
 # marginal likelihood ratio, in which every draw estimates the rates again.
-forcing_test <- function(fit, nsim = 999L) {
-  check_ode_fit(fit)
-  nsim <- check_count(nsim, "nsim", max = 1e6)
+#' @export
+zero_variance_test.ode_solver <- function(fit, term, nsim, bootstrap) {
+  if (!is.null(term) && !identical(term, fit$components$term[[1L]])) {
+    abort("An `odespline` has only its forcing to test, so leave out `term`.")
+  }
+  nsim <- check_count(nsim %||% 999L, "nsim", max = 1e6)
   if (fit$solver$delay == Inf) {
     abort("The forcing never reaches what is observed, so it cannot be tested.")
   }

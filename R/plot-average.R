@@ -13,10 +13,10 @@ plot.mixspline_average <- function(x, response = 1, ...) {
   if (!is.null(asked[["which"]])) {
     abort("The plot of an average shows its curves only, so it takes no `which`.")
   }
-  if (inherits(lead, "odespline") || "re.form" %in% names(asked)) {
-    plot(lead, ...)
-  } else {
+  if ("re.form" %in% setdiff(plot_arguments(lead), names(asked))) {
     plot(lead, re.form = NA, ...)
+  } else {
+    plot(lead, ...)
   }
 }
 

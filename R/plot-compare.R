@@ -8,10 +8,7 @@ plot.mixspline_comparison <- function(x, ...) {
     abort("These fits have many responses. Plot the comparison of one, as in `fits[[1]]`.")
   }
   labels <- paste0(x$model, " (", formatC(x$weight, digits = 2L, format = "f"), ")")
-  views <- lapply(fits, function(fit) {
-    drawn <- if (inherits(fit, "odespline")) ode_views else fit_views
-    drawn(fit, interval = "none")
-  })
+  views <- lapply(fits, fit_views, interval = "none")
   axes <- Reduce(intersect, lapply(views, names))
   if (length(axes) == 0L) {
     abort("These fits have no curve in a common variable, so they cannot be drawn together.")

@@ -41,13 +41,11 @@ autoplot.mixspline_many <- function(object, ..., columns = NULL) { # nolint: obj
 }
 
 chosen_views <- function(fit, ...) {
-  ode <- inherits(fit, "odespline")
-  known <- names(formals(if (ode) plot.odespline else plot.mixspline))
-  unknown <- setdiff(...names(), c("", NA, known))
+  unknown <- setdiff(...names(), c("", NA, plot_arguments(fit)))
   if (length(unknown) > 0L) {
     abort("`autoplot()` has no argument ", code(unknown), ". Add labels and scales to its result.")
   }
-  if (ode) ode_views(fit, ...) else fit_views(fit, ...)
+  fit_views(fit, ...)
 }
 
 max_ggplot_points <- 20000L

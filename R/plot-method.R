@@ -83,14 +83,7 @@ plot.mixspline <- function(x, which = "curves", terms = NULL, deriv = 0, interva
 #' @export
 lines.mixspline <- function(x, terms = 1, deriv = 0, interval = "none", level = 0.95, by = NULL,
                             at = NULL, xlim = NULL, ...) {
-  views <- if (inherits(check_fit(x, "x"), "odespline")) {
-    ode_views(x, "fit", deriv, interval, level, points = FALSE, xlim = xlim)
-  } else {
-    curve_views(x, terms, deriv, interval, level, by,
-      panels = FALSE, at = at, re.form = NA, points = FALSE, xlim = xlim,
-      log = if (graphics::par("xlog")) "x" else ""
-    )
-  }
+  views <- line_views(check_fit(x, "x"), terms, deriv, interval, level, by, at, xlim)
   if (!is.null(views[[1L]]$curve[["panel"]])) {
     abort("This fit needs several panels, so `lines()` cannot add it to one.")
   }
@@ -98,7 +91,8 @@ lines.mixspline <- function(x, terms = 1, deriv = 0, interval = "none", level = 
   invisible(views[1L])
 }
 
-fit_views <- function(fit, which = "curves", terms = NULL, ...) {
+#' @export
+fit_views.default <- function(fit, which = "curves", terms = NULL, ...) {
   check_fit(fit, "x")
   choices <- c("curves", "residuals", residual_checks)
   if (length(which) == 0L) which <- NA
@@ -108,11 +102,13 @@ fit_views <- function(fit, which = "curves", terms = NULL, ...) {
   c(views, residual_views(fit, intersect(which, residual_checks), terms))
 }
 
-#' @rdname mixspline_many
 #' @export
-plot.mixspline_many <- function(x, columns = NULL, ...) {
-  shown <- column_indices(check_format(x), columns %||% utils::head(fitted_columns(x), 6L))
-  labels <- paste0(if (is.null(names(x))) "column ", column_labels(x$model))
-  with_panels(length(shown), for (j in shown) plot(rename_response(x[[j]], labels[[j]]), ...))
-  invisible(x)
+line_views.default <- function(fit, terms, deriv, interval, level, by, at, xlim) {
+  curve_views(fit, terms, deriv, interval, level, by,
+    panels = FALSE, at = at, re.form = NA, points = FALSE, xlim = xlim,
+    log = if (graphics::par("xlog")) "x" else ""
+  )
 }
+
+#' @export
+plot_arguments.default <- function(fit) names(formals(plot.mixspline))

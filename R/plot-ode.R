@@ -23,9 +23,20 @@
 #' @export
 plot.odespline <- function(x, which = "fit", deriv = 0, interval = "confidence", level = 0.95,
                            rate = NULL, series = NULL, points = TRUE, xlim = NULL, ...) {
-  views <- ode_views(x, which, deriv, interval, level, rate, series, points, xlim)
+  views <- fit_views(x, which, deriv, interval, level, rate, series, points, xlim)
   draw_views(views, xlim = xlim, ...)
 }
+
+#' @export
+plot_arguments.odespline <- function(fit) names(formals(plot.odespline))
+
+#' @export
+line_views.odespline <- function(fit, terms, deriv, interval, level, by, at, xlim) {
+  fit_views(fit, "fit", deriv, interval, level, points = FALSE, xlim = xlim)
+}
+
+#' @export
+fit_views.odespline <- function(fit, ...) ode_views(fit, ...)
 
 ode_views <- function(fit, which = "fit", deriv = 0, interval = "confidence", level = 0.95,
                       rate = NULL, series = NULL, points = TRUE, xlim = NULL) {

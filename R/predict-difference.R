@@ -36,9 +36,7 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
                              interval = c("simultaneous", "confidence"), level = 0.95,
                              wrt = NULL, at = NULL, ...) {
   check_dots_empty("curve_difference()", ...)
-  if (inherits(check_fit(fit), "odespline")) {
-    abort("`curve_difference()` compares groups in `mixspline()`, not differential equations.")
-  }
+  check_supported(check_fit(fit), "curve_difference")
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
   interval <- check_choice(interval, "interval", c("simultaneous", "confidence"))
   check_level(level)

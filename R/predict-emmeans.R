@@ -41,11 +41,6 @@ recover_data.mixspline <- function(object, data = NULL, ...) { # nolint: object_
 # are factors, how they are nested, and the offsets. So numbers stand for their transformations.
 mean_terms <- function(fit) {
   design <- fit$design
-  products <- if (inherits(fit, "odespline")) {
-    as.list(c(design$time, design$series, if (is.character(design$observe)) design$observe))
-  } else {
-    term_labels_read(design, c(design$fixed, design$terms[included_terms(design, NA)]))
-  }
   factors <- function(label) {
     expr <- design$expressions[[label]]
     if (is_categorical(fit$model[[label]])) {
@@ -56,11 +51,17 @@ mean_terms <- function(fit) {
     }
     lapply(label_inputs(design, label), as.name)
   }
-  products <- lapply(unique(products), function(labels) {
+  products <- lapply(unique(mean_products(fit)), function(labels) {
     joined_call(unlist(lapply(labels, factors)), ":")
   })
   side <- joined_call(c(1, unlist(products), unname(design$expressions[design$offsets])), "+")
   stats::terms(stats::as.formula(call("~", side), environment(fit$formula)))
+}
+
+#' @export
+mean_products.default <- function(fit) {
+  design <- fit$design
+  term_labels_read(design, c(design$fixed, design$terms[included_terms(design, NA)]))
 }
 
 # The coefficients that emmeans combines are the curves' values on its grid. It adds any offset.
@@ -100,7 +101,7 @@ has_seen_levels <- function(fit, grid) {
 
 # The `covariance` of the rows, and the `df` of a combination of them.
 grid_errors <- function(fit, rows) {
-  if (inherits(fit, "odespline") || fit$loglik == Inf) {
+  if (likelihood_kind(fit) != "restricted" || fit$loglik == Inf) {
     covariance <- matrix(posterior(fit, rows, "covariance")$covariance, rows$nrows)
     return(list(covariance = covariance, df = function(k) df.residual(fit)))
   }

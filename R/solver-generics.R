@@ -1,5 +1,7 @@
 # What a solver does for a fit. Methods dispatch on `fit$solver`, so that everything users call
 # is written once. A fit stores estimates only; each of these factorises again from `fit$model`.
+#
+# A default method serves every solver that fits a formula's design by REML.
 
 # The rows to predict, in the solver's own form, with `names` for all rows of `newdata` and the
 # indices of the `complete` ones. `newdata` NULL means the fit's own rows, and `evaluated` that it
@@ -15,14 +17,6 @@ posterior <- function(fit, rows, spread = "none", mixture = NULL) {
   UseMethod("posterior", fit$solver)
 }
 
-# For the active rows.
-leverages <- function(fit) UseMethod("leverages", fit$solver)
-
-coefficient_covariance <- function(fit) UseMethod("coefficient_covariance", fit$solver)
-
-# A matrix of new responses for the active rows, without any offset.
-draw_responses <- function(fit, nsim, conditional) UseMethod("draw_responses", fit$solver)
-
 # Weighted smoothing parameters that stand for the posterior of the estimated ones, or NULL if the
 # estimates alone will do. Given these, `posterior()` also returns the `averaged` spread, which is
 # about the mean at the estimates, and the averaged residual variance `sigma2`. With a covariance
@@ -35,7 +29,36 @@ select_rows <- function(fit, rows, keep) UseMethod("select_rows", fit$solver)
 # What tells the rows of a query apart.
 row_coordinates <- function(fit, rows) UseMethod("row_coordinates", fit$solver)
 
+# For the active rows.
+leverages <- function(fit) UseMethod("leverages", fit$solver)
+
+coefficient_covariance <- function(fit) UseMethod("coefficient_covariance", fit$solver)
+
+# A matrix of new responses for the active rows, without any offset.
+draw_responses <- function(fit, nsim, conditional) UseMethod("draw_responses", fit$solver)
+
+# The scenes in which `turning_points()` searches.
 turning_scenes <- function(fit, wrt, by, at, deriv) UseMethod("turning_scenes", fit$solver)
+
+# For each term of the population's mean, the labels of the columns that it reads.
+mean_products <- function(fit) UseMethod("mean_products", fit$solver)
+
+# The `htest` of `spline_test()`.
+zero_variance_test <- function(fit, term, nsim, bootstrap) {
+  UseMethod("zero_variance_test", fit$solver)
+}
+
+# What `fit$loglik` is: "restricted" or "profile".
+likelihood_kind <- function(fit) UseMethod("likelihood_kind", fit$solver)
+
+#' @export
+likelihood_kind.default <- function(fit) "restricted"
+
+# Raises an error, which says what to use instead, if the function named `task` cannot take the fit.
+check_supported <- function(fit, task) UseMethod("check_supported", fit$solver)
+
+#' @export
+check_supported.default <- function(fit, task) fit
 
 convergence_warning <- function(fit) UseMethod("convergence_warning", fit$solver)
 

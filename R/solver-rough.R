@@ -31,12 +31,9 @@ resolved_posterior <- function(fit, rows, spread, mixture) {
     }
     coarse$design$curves[[index]] <- curve
   }
-  if (inherits(fit$solver, "smoother_solver")) {
-    coarse <- as_mixed_fit(coarse)
-    mixture <- as_mixed_mixture(mixture)
-  }
+  coarse <- as_mixed_fit(coarse)
   for (index in rough_curves(fit$design, rows)) coarse$design$curves[[index]]$spec$complete <- FALSE
-  result <- posterior(coarse, rows, spread, mixture)
+  result <- posterior(coarse, rows, spread, as_mixed_mixture(fit, mixture))
   result$mean <- posterior(fit, rows)$mean
   result
 }

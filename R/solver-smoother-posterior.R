@@ -14,7 +14,7 @@ posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL
   }
   query <- smoother_query(fit$design, rows)
   if (length(query$parts) > 1L && spread != "none") {
-    return(posterior(as_mixed_fit(fit), rows, spread, as_mixed_mixture(mixture)))
+    return(posterior(as_mixed_fit(fit), rows, spread, as_mixed_mixture(fit, mixture)))
   }
   problem <- fitted_smoother_problem(fit)
   ask <- function(part, covariates) {

@@ -45,8 +45,8 @@ test_that("fits to different data are refused", {
 
 test_that("the test of zero forcing follows the seed, finds misfit and keeps its size", {
   wrong <- odespline(y ~ time, oral_data(wobble = 0.3), oral, "B")
-  test <- withr::with_seed(1, forcing_test(wrong, 99))
-  expect_identical(test, withr::with_seed(1, forcing_test(wrong, 99)))
+  test <- withr::with_seed(1, spline_test(wrong, nsim = 99))
+  expect_identical(test, withr::with_seed(1, spline_test(wrong, nsim = 99)))
   expect_equal(test$p.value, 0.01)
   gain <- c(logLik(wrong, "marginal") - logLik(update(wrong, lambda = Inf), "marginal"))
   expect_equal(unname(test$statistic), 2 * gain, tolerance = 1e-4)
@@ -54,7 +54,7 @@ test_that("the test of zero forcing follows the seed, finds misfit and keeps its
   withr::local_seed(4)
   p <- replicate(100L, {
     d <- data.frame(time = 0:19 / 4, y = exp(0:19 / -4) + rnorm(20L, sd = 0.05))
-    forcing_test(odespline(y ~ time, d, reactions(k = "A ->")), 19)$p.value
+    spline_test(odespline(y ~ time, d, reactions(k = "A ->")), nsim = 19)$p.value
   })
   expect_gt(binom.test(sum(p <= 0.05), 100L, 0.05)$p.value, 0.01)
 })
@@ -62,7 +62,7 @@ test_that("the test of zero forcing follows the seed, finds misfit and keeps its
 test_that("many rows are tested in bins, without mistaking a sharp curve for misfit", {
   withr::local_seed(1)
   p <- function(wobble) {
-    forcing_test(odespline(y ~ time, oral_data(5000L, 1e-4, wobble), oral, "B"), 39)$p.value
+    spline_test(odespline(y ~ time, oral_data(5000L, 1e-4, wobble), oral, "B"), nsim = 39)$p.value
   }
   expect_gt(p(0), 0.05)
   expect_equal(p(1e-4), 0.025)
