@@ -119,13 +119,7 @@ expected_autocorrelation <- function(fit, series, lags) {
   rows <- series$order[places]
   frame <- frame_rows(active_frame(fit$model), rows)
   covariance <- posterior(fit, query_rows(fit, frame, evaluated = TRUE), "covariance")$covariance
-  whitening <- whitening_entries(fit, series$order, places)
-  previous <- match(places - 1L, places)
-  whiten <- function(values) {
-    lagged <- values[previous, , drop = FALSE]
-    lagged[whitening$previous == 0, ] <- 0
-    whitening$own * values + whitening$previous * lagged
-  }
+  whiten <- whitening(fit, (active_rows(fit$model) %||% seq_len(count))[rows])
   taken <- whiten(t(whiten(matrix(covariance, length(rows)))))
   own <- series$series[rows]
   shares <- vapply(lags, function(lag) {
@@ -134,16 +128,4 @@ expected_autocorrelation <- function(fit, series, lags) {
     mean(taken[cbind(first, later[first])], na.rm = TRUE)
   }, 0)
   -replace(shares, is.na(shares), 0) / (stats::df.residual(fit) / count)
-}
-
-# L has an entry for each row and for the row before, so whitening ones in alternate rows finds it.
-whitening_entries <- function(fit, order, places) {
-  rows <- (active_rows(fit$model) %||% seq_along(order))[order]
-  fit$fitted.values[] <- 0
-  whitened <- vapply(0:1, function(parity) {
-    fit$model[[1L]] <- replace(numeric(nrow(fit$model)), rows, seq_along(rows) %% 2L == parity)
-    unname(fit_residuals(fit, "normalized")[rows[places]])
-  }, numeric(length(places)))
-  entry <- function(places) whitened[seq_along(places) + length(places) * (places %% 2L)]
-  list(own = entry(places), previous = entry(places + 1L))
 }
