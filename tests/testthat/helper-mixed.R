@@ -91,7 +91,8 @@ random_growth <- function(seed) {
   d[sample(nrow(d), round(nrow(d) * stats::runif(1, 0.7, 1))), ]
 }
 
-# nlme's maximum for a common spline, random intercepts and the given residual structure.
+# nlme's maximum for a common spline, random intercepts and the given residual structure, or -Inf
+# if it fails. Any fit beats that, so a test must also count the maxima that agree.
 nlme_loglik <- function(d, z, ...) {
   d$z <- z / sqrt(mean(z^2) * ncol(z))
   d$all <- gl(1, nrow(d))

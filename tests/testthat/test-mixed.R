@@ -31,9 +31,12 @@ test_that("the orange trees have lme4's and ASReml's estimates", {
 
 test_that("random designs reach the peers' maxima, and equal dense algebra", {
   skip_if_not_installed("lme4")
+  leads <- list()
   for (seed in 1:16) {
-    result <- growth_models[[seed %% length(growth_models) + 1]](random_growth(seed))
+    model <- names(growth_models)[[seed %% length(growth_models) + 1]]
+    result <- growth_models[[model]](random_growth(seed))
     fit <- result$fit
+    leads[[model]] <- c(leads[[model]], as.numeric(logLik(fit)) - result$peer)
     expect_true(fit$converged)
     expect_gt(as.numeric(logLik(fit)), result$peer - 1e-5)
     expect_loglik(fit, result$dense$loglik, 1e-8)
@@ -42,6 +45,11 @@ test_that("random designs reach the peers' maxima, and equal dense algebra", {
     expect_equal(vcov(fit), result$dense$covariance, ignore_attr = TRUE)
     expect_equal(hatvalues(fit), result$dense$leverages, ignore_attr = TRUE)
     expect_equal(predict(fit, se.fit = TRUE)$se.fit^2, result$dense$variance, ignore_attr = TRUE)
+  }
+  # A peer may stop short: nlme's continuous-time correlation cannot be negative.
+  for (model in names(growth_models)) {
+    expect_equal(sum(is.finite(leads[[model]])), 4, label = paste("peer fits of", model))
+    expect_gte(sum(leads[[model]] < 1e-3), 2, label = paste("equal maxima of", model))
   }
 })
 
@@ -56,12 +64,15 @@ test_that("real growth data reach the peers' maxima, and equal dense algebra", {
   ovary <- growth(nlme::Ovary, "follicles", "Time", "Mare", factor(nlme::Ovary$Mare > 6))
   results <- list(
     growth_models$groups(soybean), growth_models$random_curves(sleep), growth_models$groups(ovary),
-    growth_models$random_curves(chicks), growth_models$correlated(ovary)
+    growth_models$random_curves(chicks),
+    correlated = growth_models$correlated(ovary)
   )
   for (result in results) {
     expect_gt(as.numeric(logLik(result$fit)), result$peer - 1e-5)
+    expect_true(is.finite(result$peer))
     expect_loglik(result$fit, result$dense$loglik, 1e-7)
   }
+  expect_loglik(results$correlated$fit, results$correlated$peer, 1e-4)
 })
 
 test_that("lme4's formulas give lme4's fits", {
