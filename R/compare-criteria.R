@@ -34,6 +34,7 @@ check_comparable <- function(fits, expressions) {
   if (likelihood_kind(fits[[1L]]) != "restricted") {
     return()
   }
+  lapply(fits, check_fit)
   first <- fixed_space(unpenalised_fit(fits[[1L]]))
   for (label in names(fits)[-1L]) {
     other <- fixed_space(unpenalised_fit(fits[[label]]))

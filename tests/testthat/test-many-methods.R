@@ -101,3 +101,7 @@ test_that("responses come as any matrix, and one column is an ordinary fit", {
   counts <- matrix(rpois(60, 20), 20)
   expect_identical(coef(smoothing_spline(1:20, counts)), coef(smoothing_spline(1:20, counts + 0)))
 })
+
+test_that("AIC of several sets of fits asks for one response", {
+  expect_error(AIC(fits, fits), class = "mixspline_error_columns")
+})
