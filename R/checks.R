@@ -44,7 +44,7 @@ check_flag <- function(value, name) {
 
 # Like `match.arg()`: the whole vector of choices stands for the first, and prefixes match.
 check_choice <- function(value, name, choices) {
-  if (identical(value, choices)) {
+  if (identical(value, choices[[1L]]) || identical(value, choices)) {
     return(choices[[1L]])
   }
   found <- if (is.character(value) && length(value) == 1L) pmatch(value, choices) else NA

@@ -75,6 +75,6 @@ frame_offset <- function(design, frame) {
 frame_response <- function(design, frame) {
   y <- .subset2(frame, 1L)
   label <- design$response
-  y <- if (NCOL(y) > 1L) check_variable(y, label) else numeric_column(frame, label)
+  y <- if (has_columns(y)) check_variable(y, label) else numeric_column(frame, label)
   if (length(design$offsets) > 0L) y - frame_offset(design, frame) else y
 }

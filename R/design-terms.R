@@ -79,4 +79,6 @@ component_terms <- function(design) {
 
 is_curve_term <- function(term) !is.null(term[["curve"]])
 
-has_given_smoothness <- function(term) !is.null(term[["lambda"]]) || !is.null(term[["df"]])
+has_given_smoothness <- function(term) {
+  !is.null(.subset2(term, "lambda")) || !is.null(.subset2(term, "df"))
+}

@@ -13,22 +13,20 @@ new_solution <- function(state, result, estimated, components, ...) {
 }
 
 named_coefficients <- function(values, design) {
-  values[is.na(values)] <- NA_real_
-  with_row_names(values, vapply(design$fixed, `[[`, "", "name"))
+  if (anyNA(values)) values[is.na(values)] <- NA_real_
+  names <- character(length(design$fixed))
+  for (i in seq_along(names)) names[[i]] <- design$fixed[[i]]$name
+  with_row_names(values, names)
 }
 
-# `lambda` and `edf` have a row for each of the `terms`. `variance` and `std_error` go on with a row
-# for each of the `levels` of the residual variance, or with one if it has none.
-new_components <- function(terms, variance, std_error, lambda, edf, residual_edf, levels = NULL) {
+# `lambda` and `edf` have a row for each of the `terms`. `variance` and `std_error` go on to the
+# residuals.
+new_components <- function(terms, variance, std_error, lambda, edf, residual_edf) {
   stack <- if (is.matrix(std_error)) rbind else c
   dim(variance) <- dim(std_error)
-  last <- length(terms) + 1L
-  rows <- c(seq_len(length(terms) + length(levels)), last)
-  own <- c(seq_along(terms), rep(NA, length(levels)), last)
   list(
-    term = c(terms, paste0("Residual:", levels, recycle0 = TRUE), "Residual"),
-    variance = take_rows(variance, rows), std.error = take_rows(std_error, rows),
-    lambda = take_rows(stack(lambda, NA), own), edf = take_rows(stack(edf, residual_edf), own)
+    term = c(terms, "Residual"), variance = variance, std.error = std_error,
+    lambda = stack(lambda, NA), edf = stack(edf, residual_edf)
   )
 }
 

@@ -88,7 +88,7 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
 
 fit_model <- function(parsed, model, method, formula, call) {
   call <- stored_call(call, formula, "mixspline")
-  if (NCOL(.subset2(model$frame, 1L)) > 1L) {
+  if (has_columns(.subset2(model$frame, 1L))) {
     return(fit_many(model, method, formula, call,
       fit_one = function(model) fit_model(parsed, model, method, formula, call),
       fit_shared = function(model) shared_parts(parsed, model, method)

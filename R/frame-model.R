@@ -118,7 +118,7 @@ assemble_frame <- function(columns, row_names, weights, subset, na_action, extra
   if (!is.null(subset)) {
     frame <- frame_rows(frame, selected_rows(subset, frame))
   }
-  checked <- if (NCOL(columns[[1L]]) > 1L) names(columns)[-1L] else names(columns)
+  checked <- if (has_columns(columns[[1L]])) names(columns)[-1L] else names(columns)
   if (anyNA(unclass(frame)[checked], recursive = TRUE)) {
     frame <- without_missing(frame, checked, na_action)
   }

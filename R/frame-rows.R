@@ -5,6 +5,8 @@ as_frame <- function(columns, row_names) {
   columns
 }
 
+has_columns <- function(value) is.matrix(value) && dim(value)[[2L]] > 1L
+
 take_rows <- function(column, rows) {
   if (length(dim(column)) == 2L) column[rows, , drop = FALSE] else column[rows]
 }

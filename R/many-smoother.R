@@ -7,7 +7,8 @@ smoother_parts <- function(design, frame, method) {
     return(list())
   }
   if (length(columns) < length(result$failure)) result <- take_columns(result, columns)
-  solution <- smoother_solution(result, design, result["lambda"])
+  coefficients <- take_rows(result$coefficients, smoother_order(design))
+  solution <- smoother_solution(result, design, result["lambda"], coefficients)
   list(shared_part(solution, columns, as.integer(result$nobs)))
 }
 

@@ -83,7 +83,7 @@ odespline <- function(formula, data = NULL, system, observe = NULL, forcing = NU
   environment(formula) <- trimmed_environment(used, environment(formula), names(data))
   call <- stored_call(match.call(), formula, "odespline")
   fit_one <- function(model) fit_ode(model, design, settings, formula, call)
-  if (NCOL(model$frame[[1L]]) > 1L) {
+  if (has_columns(model$frame[[1L]])) {
     return(fit_many(model, settings$method, formula, call, fit_one))
   }
   fit_one(model)

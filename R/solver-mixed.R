@@ -97,11 +97,24 @@ mixed_components <- function(result, design, nobs) {
     unpenalised <- c(unpenalised, rep(own, length(term$names)))
     names <- c(names, term$names)
   }
-  group <- design$variance_group
-  new_components(make.unique(names),
+  components <- new_components(make.unique(names),
     variance = result$variance, std_error = result$variance_se, lambda = result$lambda,
-    edf = result$term_edf + unpenalised, residual_edf = nobs - result$edf,
-    levels = if (!is.null(group)) cell_names(design$groupings[[group]])
+    edf = result$term_edf + unpenalised, residual_edf = nobs - result$edf
+  )
+  group <- design$variance_group
+  if (is.null(group)) components else with_residual_levels(components, design$groupings[[group]])
+}
+
+# The variances of the levels come before the last row, which repeats the first of them.
+with_residual_levels <- function(components, grouping) {
+  levels <- paste0("Residual:", cell_names(grouping))
+  last <- length(components$term)
+  every <- c(seq_len(last - 1L + length(levels)), last)
+  padded <- c(seq_len(last - 1L), rep(NA, length(levels)), last)
+  c(
+    list(term = append(components$term, levels, last - 1L)),
+    lapply(components[c("variance", "std.error")], take_rows, every),
+    lapply(components[c("lambda", "edf")], take_rows, padded)
   )
 }
 

@@ -71,13 +71,14 @@ smoother_covariates <- function(design, piece) {
 
 smoother_problem <- function(design, frame, method = "REML") {
   curve <- design$curves[[1L]]
+  term <- unclass(curve$term)
   label <- design$variables[[curve$variable]]$label
   has_covariates <- length(design$fixed) > length(design$own_columns)
   c(design$process, list(
     x = numeric_column(frame, label), y = frame_response(design, frame),
     weights = .subset2(frame, "(weights)"),
     covariates = if (has_covariates) smoother_covariates(design, design_rows(design, frame)),
-    lambda = curve$term[["lambda"]], df = curve$term[["df"]], method = method
+    lambda = term[["lambda"]], df = term[["df"]], method = method
   ))
 }
 
@@ -86,7 +87,8 @@ fitted_smoother_problem <- function(fit) smoother_problem(fit$design, active_fra
 # The place of each fixed effect among the smoother's, which start with the curve's own.
 smoother_order <- function(design) {
   place <- seq_along(design$fixed)
-  place[c(design$own_columns, place[match(place, design$own_columns, 0L) == 0L])] <- place
+  own <- design$own_columns
+  if (!identical(own, place)) place[c(own, place[match(place, own, 0L) == 0L])] <- place
   place
 }
 
@@ -96,12 +98,13 @@ solve_smoother <- function(design, frame, method) {
   place <- smoother_order(design)
   design$curves[[1L]]$knots <- result$knots
   solver <- list(lambda = result$lambda, covariance = result$covariance[place, place, drop = FALSE])
-  smoother_solution(result, design, solver, place)
+  smoother_solution(result, design, solver, result$coefficients[place])
 }
 
-smoother_solution <- function(result, design, solver, place = smoother_order(design)) {
+# The `coefficients` are in the order of the design.
+smoother_solution <- function(result, design, solver, coefficients) {
   class(solver) <- "smoother_solver"
-  result$coefficients <- named_coefficients(take_rows(result$coefficients, place), design)
+  result$coefficients <- named_coefficients(coefficients, design)
   result$converged <- rep(TRUE, length(result$sigma))
   new_solution(list(design = design, solver = solver), result,
     estimated = !has_given_smoothness(design$curves[[1L]]$term),

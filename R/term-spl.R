@@ -82,6 +82,8 @@ knot_plan.spl_term <- function(term, x) {
 
 #' @export
 curve_process.spl_term <- function(term, x, label) {
+  # `$` on an object looks for a method first, which small fits feel.
+  term <- unclass(term)
   if (is.null(term$knots) && is.null(term$period)) {
     check_distinct(x, term$order, label)
     list(
