@@ -92,7 +92,7 @@ lacking_columns <- function(candidates) {
     design <- candidates[[i]]$design
     wanted <- which(!(keys[[i]] %in% c(settled, names(pool))))
     values <- if (length(wanted) > 0L) {
-      from_rust(rust_chosen_columns(fixed_problem(candidates[[i]]), wanted))
+      call_mixed(rust_chosen_columns, fixed_problem(candidates[[i]]), wanted)
     }
     for (k in which(lengths(values) > 0L)) {
       column <- design$fixed[[wanted[[k]]]]

@@ -18,30 +18,19 @@ residual_sd <- function(fit) {
 }
 
 # A function that whitens a vector, or the columns of a matrix, for these `rows` of the model frame.
-# With z = e / sd that is (z - rho z_previous) / sqrt(1 - rho^2), or NA if `rows` lack the previous.
+# It gives NaN for a row whose predecessor in its series is not among them.
 whitening <- function(fit, rows = seq_len(nrow(fit$model))) {
   sd <- residual_sd(fit)[rows]
   if (is.null(fit$phi)) {
     return(function(values) values / sd)
   }
-  links <- serial_links(fit)
-  rho <- links$rho[rows]
-  previous <- match(links$previous[rows], rows)
+  series <- autoregression(fit$design$residual, active_frame(fit$model))
+  series$parameter <- fit$solver$parameters$residual[[1L]]
+  places <- match(rows, active_rows(fit$model) %||% seq_len(nrow(fit$model)))
+  active <- !is.na(places)
   function(values) {
     values <- values / sd
-    before <- replace(take_rows(values, previous), rho == 0, 0)
-    (values - rho * before) / sqrt(1 - rho^2)
+    values[active] <- from_rust(rust_whiten(series, places[active], values[active]))
+    values
   }
-}
-
-# For each row of the model frame, the `previous` one in its series and their correlation `rho`.
-serial_links <- function(fit) {
-  count <- nrow(fit$model)
-  series <- autoregression(fit$design$residual, active_frame(fit$model))
-  lag <- series$lag[series$order] * if (series$regular) 1 else series$unit
-  sorted <- (active_rows(fit$model) %||% seq_len(count))[series$order]
-  list(
-    previous = replace(rep(NA_integer_, count), sorted[-1L], sorted[-length(sorted)]),
-    rho = replace(numeric(count), sorted, ifelse(lag > 0, fit$phi$estimate^lag, 0))
-  )
 }

@@ -13,7 +13,7 @@ kenward_roger <- function(fit, rows = NULL) {
     none <- matrix(0, 0L, 0L)
     return(list(kept = kept, estimates = numeric(), adjusted = none, to_reported = none))
   }
-  found <- from_rust(rust_adjust_coefficients(fitted_mixed_problem(with_same_coefficients(fit))))
+  found <- call_mixed(rust_adjust_coefficients, fitted_mixed_problem(with_same_coefficients(fit)))
   if (nrow(found$to_reported) != sum(kept)) {
     abort(
       "The fixed effects are too nearly collinear for tests. Use a curve of lower order.",
@@ -26,7 +26,7 @@ kenward_roger <- function(fit, rows = NULL) {
 
 adjusted_rows <- function(fit, rows) {
   query <- c(rows[c("nrows", "pieces")], list(terms = as.integer(rows$terms), spread = "none"))
-  parts <- from_rust(rust_adjust_rows(fitted_mixed_problem(as_mixed_fit(fit)), query))
+  parts <- call_mixed(rust_adjust_rows, fitted_mixed_problem(as_mixed_fit(fit)), query)
   # The posterior also has the variance between the knots.
   covariance <- matrix(posterior(fit, rows, "covariance")$covariance, rows$nrows)
   parts$adjusted <- parts$adjusted - parts$covariance + covariance

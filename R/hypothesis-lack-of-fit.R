@@ -54,7 +54,7 @@ lack_of_fit <- function(fit, nsim = NULL) {
   } else {
     simulated_test(error$statistic, "parametric bootstrap", name = name, function(seed) {
       problem <- fitted_mixed_problem(as_mixed_fit(fit))
-      bootstrap_sample(problem, list(replicates = error, seed = seed), nsim)
+      bootstrap_sample(problem, list(kind = "lack_of_fit", replicates = error, seed = seed), nsim)
     })
   }
   structure(class = "htest", list(

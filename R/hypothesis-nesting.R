@@ -4,7 +4,7 @@
 # their `qr`, and `log det(X'X)` for the reported ones.
 fixed_space <- function(fit) {
   problem <- fitted_mixed_problem(fit)
-  found <- from_rust(rust_fixed_space(problem))
+  found <- call_mixed(rust_fixed_space, problem)
   columns <- matrix(found$columns, problem$nrows)
   qr <- qr(columns, tol = 0)
   list(

@@ -37,10 +37,10 @@ variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
   others <- !all(vapply(terms[-rows], has_given_smoothness, NA)) || !is.null(fit$design$residual)
   method <- if (others) "approximation of Greven et al." else "exact null distribution"
   simulated_test(statistic, method, function(seed) {
-    from_rust(rust_simulate_ratio(large, list(
+    call_mixed(rust_simulate_ratio, large, list(
       scale = sum(scaled[seq_len(rows)]), residual = small$parameters$residual,
       nsim = nsim %||% 10000L, seed = seed
-    )))
+    ))
   })
 }
 
@@ -62,10 +62,11 @@ simulated_test <- function(statistic, method, draw, name = "Restricted likelihoo
 # `small` is solved. `shift` is the part of the ratio that is due to the coding of fixed effects.
 bootstrap_test <- function(statistic, small, large, nsim, shift = 0) {
   simulated_test(statistic, "parametric bootstrap", function(seed) {
-    pmax(bootstrap_sample(small, list(large = large, seed = seed), nsim) - shift, 0)
+    test <- list(kind = "ratio", large = tagged_problem(large), seed = seed)
+    pmax(bootstrap_sample(small, test, nsim) - shift, 0)
   })
 }
 
 bootstrap_sample <- function(problem, test, nsim) {
-  from_rust(rust_bootstrap(problem, c(test, list(nsim = nsim %||% 999L))))
+  call_mixed(rust_bootstrap, problem, c(test, list(nsim = nsim %||% 999L)))
 }

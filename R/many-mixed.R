@@ -14,7 +14,7 @@ mixed_parts <- function(parsed, frame, method) {
 # The `values` for those of the `columns` that could be fitted.
 fit_batch <- function(problem, columns) {
   problem$y <- problem$y[, columns, drop = FALSE]
-  result <- from_rust(rust_many_fit(problem))
+  result <- call_mixed(rust_many_fit, problem)
   values <- c(result$values, list(fitted = matrix(result$fitted, problem$nrows)))
   fitted <- !is.na(values$rank)
   list(
@@ -68,7 +68,7 @@ block_posterior.mixed_solver <- function(block, places, frame, rows, spread) {
     orthogonal = any(values$orthogonal == 1)
   ))
   query <- c(rows[c("nrows", "pieces")], list(terms = as.integer(rows$terms), spread = spread))
-  both <- matrix(from_rust(rust_many_posterior(problem, query)), ncol = length(places))
+  both <- matrix(call_mixed(rust_many_posterior, problem, query), ncol = length(places))
   if (spread == "none") {
     return(list(mean = add_offset(both, rows)))
   }

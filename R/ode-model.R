@@ -43,10 +43,14 @@ ode_model <- function(frame, design, settings) {
 # first. In any other order the smoother's factor of the process noise loses digits at short gaps.
 call_ode <- function(entry, system, model, ...) {
   order <- model$state_order
-  model$observe <- model$observe[order, , drop = FALSE]
-  model$known <- model$known[order, , drop = FALSE]
-  model$forcing <- model$forcing[order]
-  entry(system_for_rust(system, order), model, ...)
+  entry(system_for_rust(system, order), list(
+    times = model$times, weights = model$weights, response = model$response,
+    observed = model$observed, counts = model$counts, origins = model$origins,
+    observe = model$observe[order, , drop = FALSE], known = model$known[order, , drop = FALSE],
+    forcing = model$forcing[order], fixed = model$fixed, start = model[["start"]],
+    signed = model$signed, held_lambda = model$held_lambda,
+    points = model[["points"]], lambda = model[["lambda"]]
+  ), ...)
 }
 
 # The `vectors` h, and the `index` of the one that each row measures.

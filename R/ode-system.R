@@ -160,7 +160,7 @@ system_for_rust <- function(system, order = seq_along(system$states)) {
   if (is.null(system[["fun"]])) {
     slopes <- as.double(unlist(lapply(system$slopes, `[`, order, order)))
     constant <- system$constant[order, order, drop = FALSE]
-    return(list(size = size, constant = constant, slopes = slopes))
+    return(list(kind = "affine", size = size, constant = constant, slopes = slopes))
   }
   evaluate <- function(arguments) {
     m <- do.call(system$fun, arguments)
@@ -175,7 +175,7 @@ system_for_rust <- function(system, order = seq_along(system$states)) {
     at_time <- function(t) evaluate(if (system$varying) c(arguments, t = t) else arguments)
     tryCatch(suppressWarnings(unlist(lapply(times, at_time))), error = function_failure)
   }
-  list(size = size, callback = callback, varying = system$varying)
+  list(kind = "function", size = size, callback = callback, varying = system$varying)
 }
 
 #' @export

@@ -21,7 +21,7 @@ between_knots <- function(design, term, variances, rows, spread) {
   parts <- parts[lengths(parts) > 0L]
   total <- 0
   for (one in parts) {
-    unit <- from_rust(rust_interpolation_variance(c(curve$spec$process, list(
+    unit <- from_rust(rust_interpolation_variance(c(tagged_process(curve$spec$process), list(
       knots = curve$spec$knots, x = one$x, deriv = one$deriv, spread = spread
     ))))
     for (other in Filter(function(part) same_part(part, one), parts)) {

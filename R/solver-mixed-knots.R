@@ -62,7 +62,7 @@ starting_knots <- function(parsed, frame) {
   curves <- all_curves(parsed)
   unknown <- rep(NA_real_, length(curves))
   knots <- list(count = unknown, limit = unknown, x = list(), specs = as.list(unknown))
-  knots$fit <- function(problem) from_rust(rust_mixed_fit(problem))
+  knots$fit <- function(problem) call_mixed(rust_mixed_fit, problem)
   knots$build <- function(i, count) {
     curve_spec(curves[[i]]$term, knots$x[[i]], curves[[i]]$variable, count)
   }

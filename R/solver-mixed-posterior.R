@@ -2,7 +2,7 @@
 
 #' @export
 smoothing_mixture.mixed_solver <- function(fit) {
-  if (fit$loglik < Inf) unless_empty(from_rust(rust_mixed_mixture(fitted_mixed_problem(fit))))
+  if (fit$loglik < Inf) unless_empty(call_mixed(rust_mixed_mixture, fitted_mixed_problem(fit)))
 }
 
 #' @export
@@ -11,9 +11,9 @@ posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
     return(resolved_posterior(fit, rows, spread, mixture))
   }
   problem <- with_query_levels(fitted_mixed_problem(fit), rows)
-  result <- from_rust(rust_mixed_posterior(problem, c(mixture, list(
+  result <- call_mixed(rust_mixed_posterior, problem, c(mixture, list(
     nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms), spread = spread
-  ))))
+  )))
   result$mean <- add_offset(result$mean, rows)
   if (spread == "none") {
     return(result)

@@ -24,7 +24,7 @@ maximum_loglik.mixed_solver <- function(fit, problem) solved_problem(problem)$lo
 # The problem with what `rust_mixed_fit()` finds for it.
 solved_problem <- function(problem) {
   problem[c("loglik", "parameters", "orthogonal")] <-
-    from_rust(rust_mixed_fit(problem))[c("loglik", "parameters", "orthogonal")]
+    call_mixed(rust_mixed_fit, problem)[c("loglik", "parameters", "orthogonal")]
   problem
 }
 
@@ -33,7 +33,7 @@ as_mixed_design.mixed_solver <- function(fit) fit$design
 
 #' @export
 refit_fixed.mixed_solver <- function(fit, effects) {
-  from_rust(rust_mixed_fit(with_fixed_columns(fixed_problem(fit), effects)))
+  call_mixed(rust_mixed_fit, with_fixed_columns(fixed_problem(fit), effects))
 }
 
 # The fixed effects alone.
@@ -56,9 +56,9 @@ refit_widened.mixed_solver <- function(fit, effects, covariance) {
     batch <- fit_batch(problem, columns)
     return(list(loglik = batch$values$loglik[match(columns, batch$columns)]))
   }
-  result <- from_rust(rust_mixed_fit(problem))
+  result <- call_mixed(rust_mixed_fit, problem)
   if (covariance) {
-    result$covariance <- from_rust(rust_mixed_covariance(c(problem, mixed_solver(result))))
+    result$covariance <- call_mixed(rust_mixed_covariance, c(problem, mixed_solver(result)))
   }
   result
 }

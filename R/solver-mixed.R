@@ -119,11 +119,11 @@ with_residual_levels <- function(components, grouping) {
 }
 
 #' @export
-leverages.mixed_solver <- function(fit) from_rust(rust_mixed_leverage(fitted_mixed_problem(fit)))
+leverages.mixed_solver <- function(fit) call_mixed(rust_mixed_leverage, fitted_mixed_problem(fit))
 
 #' @export
 coefficient_covariance.mixed_solver <- function(fit) {
-  from_rust(rust_mixed_covariance(fitted_mixed_problem(fit)))
+  call_mixed(rust_mixed_covariance, fitted_mixed_problem(fit))
 }
 
 #' @export
@@ -131,7 +131,7 @@ draw_responses.mixed_solver <- function(fit, nsim, conditional) {
   problem <- fitted_mixed_problem(fit)
   normals <- list(noise = stats::rnorm(problem$nrows * nsim))
   if (!conditional) {
-    normals$draws <- stats::rnorm(from_rust(rust_mixed_effect_count(problem)) * nsim)
+    normals$draws <- stats::rnorm(call_mixed(rust_mixed_effect_count, problem) * nsim)
   }
-  matrix(from_rust(rust_mixed_simulate(problem, normals)), ncol = nsim)
+  matrix(call_mixed(rust_mixed_simulate, problem, normals), ncol = nsim)
 }

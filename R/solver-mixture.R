@@ -1,13 +1,12 @@
-# The spread of a mixture about a centre c: the sum of w (V + (m - c)(m - c)') over its members.
+# Posteriors averaged over a mixture of smoothing parameters.
 
 # The mean squared error about `centre` of weighted `members`, each with a `mean` and a `spread`.
 mixture_spread <- function(members, weights, centre, spread) {
-  total <- 0
-  for (i in seq_along(members)) {
-    shift <- members[[i]]$mean - centre
-    shift <- if (is.matrix(members[[i]][[spread]])) tcrossprod(shift) else shift^2
-    total <- total + weights[[i]] * (members[[i]][[spread]] + shift)
-  }
+  total <- from_rust(rust_mixture_spread(list(
+    weights = as.double(weights), centre = centre,
+    means = lapply(members, `[[`, "mean"), spreads = lapply(members, `[[`, spread)
+  )))
+  dim(total) <- dim(members[[1L]][[spread]])
   total
 }
 

@@ -9,7 +9,7 @@ as_mixed_fit.smoother_solver <- function(fit, most = 2000L) {
     max(most, ceiling(8 * fit$edf))
   })
   design$terms[[1L]][c("lambda", "df")] <- list(fit$solver$lambda, NULL)
-  result <- from_rust(rust_mixed_fit(mixed_problem(design, active_frame(fit$model))))
+  result <- call_mixed(rust_mixed_fit, mixed_problem(design, active_frame(fit$model)))
   fit$design$curves <- design$curves
   fit$solver <- mixed_solver(result)
   fit
@@ -37,7 +37,7 @@ with_same_coefficients.smoother_solver <- function(fit) {
   curve <- mixed$design$curves[[1L]]
   if (isFALSE(curve$spec$complete)) {
     x <- variable_values(fit$design$variables[[curve$variable]], active_frame(fit$model))
-    centring <- from_rust(rust_centring(curve$spec, distinct_values(x)))
+    centring <- from_rust(rust_centring(tagged_spec(curve$spec), distinct_values(x)))
     mixed$design$curves[[1L]]$spec$centring <- centring
   }
   mixed

@@ -74,7 +74,7 @@ smoother_problem <- function(design, frame, method = "REML") {
   term <- unclass(curve$term)
   label <- design$variables[[curve$variable]]$label
   has_covariates <- length(design$fixed) > length(design$own_columns)
-  c(design$process, list(
+  c(tagged_process(design$process), list(
     x = numeric_column(frame, label), y = frame_response(design, frame),
     weights = .subset2(frame, "(weights)"),
     covariates = if (has_covariates) smoother_covariates(design, design_rows(design, frame)),

@@ -76,7 +76,7 @@ as_mixed <- function(x, basis, penalty, constraints = NULL) {
   check_design_size(x, basis)
   known <- x[!is.na(x)]
   spec <- curve_spec(term, known, "x")
-  form <- from_rust(rust_mixed_form(spec, known))
+  form <- from_rust(rust_mixed_form(tagged_spec(spec), known))
   colnames(form$X) <- c(if (spec$has_constant) "(Intercept)", spec$null_labels)
   design <- list(X = pad_missing(form$X, x), Z = pad_missing(form$Z, x))
   design$offset <- if (!is.null(form$offset)) drop(pad_missing(cbind(form$offset), x))

@@ -38,7 +38,8 @@ curve_spec.lspl_term <- function(term, x, label, count = NULL) {
   values <- distinct_values(x)
   check_distinct(values, operator$order, label)
   knots <- natural_knots(term, values, count, operator$order, label)
-  built <- from_rust(rust_lspline_curve(operator, knots, values))
+  built <- from_rust(rust_lspline_curve(tagged_operator(operator), knots, values))
+  built$curve$basis <- list(operator = operator)
   labels <- operator_labels(operator, label)[built$kept]
   complete <- identical(knots, values)
   c(built$curve, list(
@@ -62,7 +63,8 @@ curve_process.lspl_term <- function(term, x, label) {
   }
   values <- distinct_values(x)
   check_distinct(values, operator$order, label)
-  if (length(from_rust(rust_visible_functions(operator, values))) == operator$order) {
+  visible <- from_rust(rust_visible_functions(tagged_operator(operator), values))
+  if (length(visible) == operator$order) {
     labels <- operator_labels(operator, label)
     list(
       process = list(operator = operator), null_labels = labels[!is.na(labels)],

@@ -1,5 +1,6 @@
 # Compares the maximised REML log-likelihood with lme4's or nlme's, and with a dense evaluation
-# at our own estimates, over seeded random designs.
+# at our own estimates, over seeded random designs. A design on which the peer fails is counted
+# apart, and is no comparison.
 #
 #   Rscript bench/simulate-optimiser.R [designs] [first seed]      from the project's root
 
@@ -16,17 +17,20 @@ results <- do.call(rbind, lapply(seeds, function(seed) {
   ours <- as.numeric(logLik(result$fit))
   data.frame(
     seed, model,
-    lead = ours - result$peer, dense = abs(ours - result$dense$loglik),
+    lead = if (is.finite(result$peer)) ours - result$peer else NA,
+    dense = abs(ours - result$dense$loglik),
     zeros = sum(variance_components(result$fit)$variance == 0), converged = result$fit$converged
   )
 }))
 
 print(do.call(rbind, lapply(split(results, results$model), function(part) {
   data.frame(
-    designs = nrow(part), with_zero_variance = sum(part$zeros > 0), least_lead = min(part$lead),
-    higher_maximum = sum(part$lead > 1e-3), dense_difference = max(part$dense)
+    designs = nrow(part), with_zero_variance = sum(part$zeros > 0),
+    peer_failed = sum(is.na(part$lead)), least_lead = min(part$lead, Inf, na.rm = TRUE),
+    higher_maximum = sum(part$lead > 1e-3, na.rm = TRUE), dense_difference = max(part$dense)
   )
 })), digits = 3)
-failed <- results[results$lead < -1e-5 | results$dense > 1e-6 | !results$converged, ]
+behind <- !is.na(results$lead) & results$lead < -1e-5
+failed <- results[behind | results$dense > 1e-6 | !results$converged, ]
 if (nrow(failed) > 0) print(failed)
 quit(status = as.integer(nrow(failed) > 0))

@@ -1,12 +1,40 @@
-//! Typed, copy-free access to the elements of an R list, and the way back for matrices.
+//! Typed, copy-free access to the elements of an R list.
+//!
+//! Every list is read as a [`Shape`], which names its fields; any other field is an error. A list
+//! that can have one of several shapes says which in its `kind`.
 
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
-use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS};
 use nalgebra::DMatrix;
 
+type Names = &'static [&'static str];
+
+pub struct Shape {
+    name: &'static str,
+    read: Names,
+    kept: Names,
+}
+
+impl Shape {
+    pub const fn new(name: &'static str, read: Names) -> Self {
+        Self {
+            name,
+            read,
+            kept: &[],
+        }
+    }
+
+    /// Also allows fields that R keeps in the list for its own use.
+    pub const fn keeping(self, kept: Names) -> Self {
+        Self { kept, ..self }
+    }
+}
+
 /// A named R list. `NULL` elements count as absent.
-pub struct Fields(Vec<(&'static str, Robj)>);
+pub struct Fields {
+    shape: Names,
+    elements: Vec<(&'static str, Robj)>,
+}
 
 fn malformed(name: &str) -> Error {
     Error::input(format!(
@@ -14,20 +42,56 @@ fn malformed(name: &str) -> Error {
     ))
 }
 
+pub fn unknown(kind: &str) -> Error {
+    Error::input(format!("This object has the unknown kind `{kind}`."))
+}
+
+/// The tag of a list that has one of several shapes.
+pub fn kind_of(list: &Robj) -> Result<String> {
+    let mut elements = list.as_list().into_iter().flat_map(|list| list.iter());
+    let tag = elements.find(|element| element.0 == "kind");
+    tag.and_then(|tag| tag.1.as_str().map(String::from))
+        .ok_or_else(|| malformed("kind"))
+}
+
 impl Fields {
-    pub fn new(list: &Robj) -> Result<Self> {
-        let list = list.as_list().ok_or_else(|| malformed("list"))?;
-        Ok(Self(list.iter().filter(|e| !e.1.is_null()).collect()))
+    pub fn new(list: &Robj, shape: &Shape) -> Result<Self> {
+        let list = list.as_list().ok_or_else(|| malformed(shape.name))?;
+        let refuse = |fault: &str, name: &str| {
+            Error::input(format!(
+                "This {} has the {fault} element `{name}`.",
+                shape.name
+            ))
+        };
+        let mut elements: Vec<(&str, Robj)> = Vec::with_capacity(list.len());
+        for (name, value) in list.iter() {
+            if !shape.read.contains(&name) && !shape.kept.contains(&name) {
+                return Err(refuse("unknown", name));
+            }
+            if elements.iter().any(|earlier| earlier.0 == name) {
+                return Err(refuse("repeated", name));
+            }
+            elements.extend((!value.is_null()).then_some((name, value)));
+        }
+        Ok(Self {
+            shape: shape.read,
+            elements,
+        })
+    }
+
+    fn find(&self, name: &str) -> Option<&Robj> {
+        assert!(self.shape.contains(&name), "`{name}` is not in the shape");
+        let element = self.elements.iter().find(|element| element.0 == name);
+        element.map(|element| &element.1)
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.0.iter().any(|element| element.0 == name)
+        self.find(name).is_some()
     }
 
     fn read<'a, T>(&'a self, name: &str, view: impl Fn(&'a Robj) -> Option<T>) -> Result<T> {
-        let element = self.0.iter().find(|element| element.0 == name);
-        element
-            .and_then(|element| view(&element.1))
+        self.find(name)
+            .and_then(view)
             .ok_or_else(|| malformed(name))
     }
 
@@ -86,8 +150,16 @@ impl Fields {
         })
     }
 
-    pub fn list(&self, name: &str) -> Result<Self> {
-        Self::new(self.read(name, Some)?)
+    /// The value that goes with the text in this field.
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        let text = self.text(name)?;
+        let chosen = choices.iter().find(|choice| choice.0 == text);
+        chosen.map(|choice| choice.1).ok_or_else(|| unknown(text))
+    }
+
+    /// An element that has a reader of its own.
+    pub fn element(&self, name: &str) -> Result<&Robj> {
+        self.read(name, Some)
     }
 
     /// A list of vectors, each read by `view`.
@@ -102,21 +174,9 @@ impl Fields {
             .collect()
     }
 
-    /// A list of lists.
-    pub fn lists(&self, name: &str) -> Result<Vec<Self>> {
+    /// A list of lists, each read by `reader`.
+    pub fn lists<T>(&self, name: &str, reader: impl Fn(&Robj) -> Result<T>) -> Result<Vec<T>> {
         let list = self.read(name, |value| value.as_list())?;
-        list.values().map(|value| Self::new(&value)).collect()
+        list.values().map(|value| reader(&value)).collect()
     }
-}
-
-pub fn r_matrix(matrix: &DMatrix<f64>) -> Robj {
-    RMatrix::new_matrix(matrix.nrows(), matrix.ncols(), |i, j| matrix[(i, j)]).into()
-}
-
-/// A new R vector that `fill` writes in place, and what it returns.
-pub fn filled<T>(length: usize, fill: impl FnOnce(&mut [f64]) -> Result<T>) -> Result<(Robj, T)> {
-    require_memory(&[(length, 8)], FEWER_RESULTS)?;
-    let mut vector: Robj = Doubles::new(length).into();
-    let result = fill(vector.as_real_slice_mut().unwrap_or(&mut []))?;
-    Ok((vector, result))
 }

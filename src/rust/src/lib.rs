@@ -2,26 +2,21 @@
 
 use extendr_api::prelude::*;
 
-mod bands;
-
-mod basis;
-
-mod curve;
-
 mod fields;
-
 mod host;
-
-mod hypothesis;
-mod many;
-
-mod mixed;
-mod ode;
-mod smoother;
-
+mod mixed_fit;
+mod mixed_hypothesis;
+mod mixed_input;
+mod mixed_many;
+mod mixed_posterior;
+mod mixture;
 mod ode_fit;
-
-mod mixed_spec;
+mod ode_system;
+mod output;
+mod smoother;
+mod spline_basis;
+mod spline_curve;
+mod turning_points;
 
 /// The position, from one, of the first infinite value, or zero. R would allocate to find it.
 #[extendr]
@@ -33,14 +28,16 @@ fn rust_first_infinite(values: &[f64]) -> f64 {
 extendr_module! {
     mod mixspline;
     fn rust_first_infinite;
-    use bands;
-    use basis;
-    use curve;
     use host;
-    use hypothesis;
-    use many;
-    use smoother;
-    use mixed;
-    use ode;
+    use mixed_fit;
+    use mixed_hypothesis;
+    use mixed_many;
+    use mixed_posterior;
+    use mixture;
     use ode_fit;
+    use ode_system;
+    use smoother;
+    use spline_basis;
+    use spline_curve;
+    use turning_points;
 }

@@ -1,8 +1,10 @@
-//! Fits of differential equations. `model` is the list that `ode_model()` builds.
+//! Fits of differential equations. `model` is the list that `call_ode()` builds.
 
-use crate::fields::{r_matrix, Fields};
+use crate::fields::{Fields, Shape};
 use crate::host::respond;
-use crate::ode::{columns, dynamics, flags};
+use crate::mixture::{r_lambdas, read_spread};
+use crate::ode_system::{columns, dynamics, flags};
+use crate::output::r_matrix;
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::kinetics::{
@@ -13,6 +15,33 @@ use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS, FEWER_ROWS
 use mixspline_core::search::quadrature::over_lambda;
 use mixspline_core::smoother::{Series, Spread};
 use nalgebra::{DMatrix, DVector};
+
+const MODEL: Shape = Shape::new(
+    "model",
+    &[
+        "times",
+        "weights",
+        "response",
+        "observed",
+        "known",
+        "origins",
+        "counts",
+        "observe",
+        "forcing",
+        "fixed",
+        "start",
+        "signed",
+        "held_lambda",
+        "points",
+        "lambda",
+    ],
+);
+const REQUEST: Shape = Shape::new(
+    "request",
+    &[
+        "series", "times", "targets", "vectors", "deriv", "costate", "spread", "lambdas",
+    ],
+);
 
 /// R's positions, which count from one.
 fn positions(fields: &Fields, name: &str) -> Result<Vec<usize>> {
@@ -70,7 +99,7 @@ fn with_problem<T: Into<Robj>>(
     work: impl FnOnce(&Problem, &Observations, &Fields) -> Result<T>,
 ) -> Robj {
     respond(|| {
-        let (dynamics, model) = (dynamics(&Fields::new(&system)?)?, Fields::new(&model)?);
+        let (dynamics, model) = (dynamics(&system)?, Fields::new(&model, &MODEL)?);
         let data = data(&model, dynamics.is_varying())?;
         let problem = Problem {
             dynamics: &dynamics,
@@ -127,14 +156,14 @@ fn rust_ode_mixture(system: Robj, model: Robj) -> Robj {
     with_problem(system, model, |problem, data, model| {
         let (point, lambda) = (&points(model)?[0], model.real("lambda")?);
         let nodes = problem.with_smoother(data, point, |smoother, _| over_lambda(smoother, lambda));
-        Ok(crate::bands::r_lambdas(nodes?))
+        Ok(r_lambdas(nodes?))
     })
 }
 
 #[extendr]
 fn rust_ode_curves(system: Robj, model: Robj, request: Robj) -> Robj {
     with_problem(system, model, |problem, data, model| {
-        let (fields, point) = (Fields::new(&request)?, &points(model)?[0]);
+        let (fields, point) = (Fields::new(&request, &REQUEST)?, &points(model)?[0]);
         require_memory(&[(fields.reals("times")?.len(), 300)], FEWER_RESULTS)?;
         let request = Request {
             series: &positions(&fields, "series")?,
@@ -144,11 +173,7 @@ fn rust_ode_curves(system: Robj, model: Robj, request: Robj) -> Robj {
             deriv: fields.count("deriv")?,
             costate: fields.flag("costate")?,
         };
-        let spread = match fields.text("spread")? {
-            "none" => Spread::None,
-            "variance" => Spread::Variance,
-            _ => Spread::Covariance,
-        };
+        let spread = read_spread(&fields)?;
         let (curves, lambdas) = (
             Curves {
                 problem,

@@ -1,8 +1,10 @@
 //! Entry points of the polynomial smoothing spline.
 
-use crate::basis::read_operator;
-use crate::fields::{filled, r_matrix, Fields};
+use crate::fields::{Fields, Shape};
 use crate::host::respond;
+use crate::mixture::{r_lambdas, read_spread};
+use crate::output::{filled, r_matrix, shaped};
+use crate::spline_basis::read_operator;
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS};
@@ -14,13 +16,33 @@ use mixspline_core::smoother::scatter::{
 use mixspline_core::smoother::{Posterior, Spread};
 use mixspline_core::spline::basis::Bridge;
 
-pub fn operator(fields: &Fields) -> Result<Option<Operator>> {
+const PROBLEM: Shape = Shape::new(
+    "smoothing problem",
+    &[
+        "x",
+        "y",
+        "weights",
+        "covariates",
+        "order",
+        "operator",
+        "lambda",
+        "df",
+        "method",
+    ],
+);
+const QUERY: Shape = Shape::new("query", &["x", "deriv", "covariates", "curve", "spread"]);
+const BETWEEN_KNOTS: Shape = Shape::new(
+    "query",
+    &["x", "deriv", "spread", "knots", "order", "operator"],
+);
+
+fn operator(fields: &Fields) -> Result<Option<Operator>> {
     fields.optional("operator", |fields, name| {
-        read_operator(&fields.list(name)?)
+        read_operator(fields.element(name)?)
     })
 }
 
-pub fn problem<'a>(fields: &'a Fields, operator: &'a Option<Operator>) -> Result<Scatter<'a>> {
+fn problem<'a>(fields: &'a Fields, operator: &'a Option<Operator>) -> Result<Scatter<'a>> {
     Ok(Scatter {
         dispersion: Dispersion::Profiled,
         x: fields.reals("x")?,
@@ -38,10 +60,8 @@ fn choice(fields: &Fields) -> Result<Choice> {
         Choice::Lambda(fields.real("lambda")?)
     } else if fields.has("df") {
         Choice::Df(fields.real("df")?)
-    } else if fields.optional("method", Fields::text)? == Some("GCV") {
-        Choice::Gcv
     } else {
-        Choice::Reml
+        fields.choice("method", &[("REML", Choice::Reml), ("GCV", Choice::Gcv)])?
     })
 }
 
@@ -51,21 +71,8 @@ fn request(fields: &Fields) -> Result<CurveQuery<'_>> {
         deriv: fields.optional("deriv", Fields::count)?.unwrap_or(0),
         covariates: fields.optional("covariates", Fields::reals)?.unwrap_or(&[]),
         curve: fields.optional("curve", Fields::flag)?.unwrap_or(true),
-        spread: match fields.optional("spread", Fields::text)? {
-            Some("variance") => Spread::Variance,
-            Some("covariance") => Spread::Covariance,
-            _ => Spread::None,
-        },
+        spread: read_spread(fields)?,
     })
-}
-
-fn shaped(values: impl Into<Robj>, rows: usize, columns: usize) -> Result<Robj> {
-    let mut values = values.into();
-    let outcome = values
-        .set_attrib(dim_symbol(), [rows as i32, columns as i32])
-        .map(drop);
-    outcome.map_err(|error| Error::Limit(error.to_string()))?;
-    Ok(values)
 }
 
 /// The figures that are one number for each fit, with NaN for those that failed.
@@ -142,7 +149,7 @@ fn fit_many(problem: Scatter, y: &[f64], choice: Choice) -> Result<List> {
 #[extendr]
 fn rust_smoother_fit(problem: Robj) -> Robj {
     respond(|| {
-        let fields = Fields::new(&problem)?;
+        let fields = Fields::new(&problem, &PROBLEM)?;
         let operator = operator(&fields)?;
         let (problem, y) = (self::problem(&fields, &operator)?, fields.reals("y")?);
         if fields.is_matrix("y") {
@@ -156,11 +163,21 @@ fn rust_smoother_fit(problem: Robj) -> Robj {
 #[extendr]
 fn rust_smoother_leverage(problem: Robj, lambda: f64) -> Robj {
     respond(|| {
-        let fields = Fields::new(&problem)?;
+        let fields = Fields::new(&problem, &PROBLEM)?;
         let operator = operator(&fields)?;
         let problem = self::problem(&fields, &operator)?;
         let design = SortedScatter::new(problem)?;
         Ok(filled(problem.x.len(), |values| design.leverages(lambda, values))?.0)
+    })
+}
+
+#[extendr]
+fn rust_smoother_mixture(problem: Robj, lambda: f64) -> Robj {
+    respond(|| {
+        let fields = Fields::new(&problem, &PROBLEM)?;
+        let operator = operator(&fields)?;
+        let design = SortedScatter::new(self::problem(&fields, &operator)?)?;
+        Ok(r_lambdas(design.mixture(fields.reals("y")?, lambda)?))
     })
 }
 
@@ -221,7 +238,10 @@ fn posterior_many(
 #[extendr]
 fn rust_smoother_posterior(problem: Robj, lambdas: &[f64], query: Robj) -> Robj {
     respond(|| {
-        let (fields, query) = (Fields::new(&problem)?, Fields::new(&query)?);
+        let (fields, query) = (
+            Fields::new(&problem, &PROBLEM)?,
+            Fields::new(&query, &QUERY)?,
+        );
         let operator = operator(&fields)?;
         let (design, y) = (
             SortedScatter::new(self::problem(&fields, &operator)?)?,
@@ -240,8 +260,14 @@ fn rust_smoother_posterior(problem: Robj, lambdas: &[f64], query: Robj) -> Robj 
 #[extendr]
 fn rust_interpolation_variance(query: Robj) -> Robj {
     respond(|| {
-        let query = Fields::new(&query)?;
-        let request = request(&query)?;
+        let query = Fields::new(&query, &BETWEEN_KNOTS)?;
+        let request = CurveQuery {
+            x: query.reals("x")?,
+            deriv: query.count("deriv")?,
+            covariates: &[],
+            curve: true,
+            spread: read_spread(&query)?,
+        };
         let knots = query.reals("knots")?;
         let whole = request.spread == Spread::Covariance;
         let spread = match operator(&query)? {
@@ -260,6 +286,7 @@ extendr_module! {
     mod smoother;
     fn rust_smoother_fit;
     fn rust_smoother_leverage;
+    fn rust_smoother_mixture;
     fn rust_smoother_posterior;
     fn rust_interpolation_variance;
 }

@@ -27,7 +27,7 @@ mod many;
 
 pub use design::columns::Design;
 pub use design::layout::Layout;
-pub use design::residual::{Autoregression, Residual, Strata};
+pub use design::residual::{Autoregression, Residual, Strata, Whitening};
 pub use design::rows::{Moving, Piece, Rows};
 pub use design::spec::{CurveTerm, FixedColumn, Frame, Smoothness, Spec, Symbol, Term};
 pub use hypothesis::bootstrap::{Bootstrap, Replicates};

@@ -7,12 +7,14 @@
 mod at_lambda;
 mod global;
 mod local;
+mod mixture;
 pub mod quadrature;
 mod scan;
 mod walk;
 
 pub use at_lambda::{AtLambda, Dispersion};
 pub use local::{position_for_edf, Local};
+pub use mixture::add_member;
 pub use scan::{Sample, Scan};
 pub use walk::walk;
 

@@ -10,6 +10,7 @@ use crate::mixed::design::rows::Rows;
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::model::Model;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_RESULTS};
+use crate::search::add_member;
 use nalgebra::{DMatrix, DVector};
 
 /// The rows to predict, and which terms they include.
@@ -68,6 +69,8 @@ pub fn mean(at: &Evaluation, query: &Query, out: &mut [f64]) -> Result<()> {
 
 /// Writes the mean squared error about the means at `centre`, averaged over weighted values of
 /// the parameters. `layout` is that of the query, for which the model must have made room.
+///
+/// The members are summed as roots over the coefficients, so that the rows are passed over once.
 pub fn variance<'a>(
     centre: &Evaluation,
     mixture: impl Iterator<Item = Result<(f64, Evaluation<'a>)>>,
@@ -110,19 +113,20 @@ pub fn covariance<'a>(
 ) -> Result<DMatrix<f64>> {
     require_memory(&[(query.rows.len, 32 * query.rows.len)], FEWER_RESULTS)?;
     let (functionals, count) = (query_functionals(centre.model, query), query.rows.len);
-    let means = |at: &Evaluation| DVector::from(functionals.times(&at.effects()));
+    let means = |at: &Evaluation| {
+        DVector::from(functionals.times(&at.effects())) * centre.response.scaling.spread
+    };
     let (middle, mut total) = (means(centre), DMatrix::zeros(count, count));
     for member in mixture {
         let (weight, at) = member?;
-        let (half, shift) = (half(&at, &functionals)?, means(&at) - &middle);
+        let (half, mean) = (half(&at, &functionals)?, means(&at));
         let own = &half * half.transpose() * at.sigma().powi(2);
         diagonals.extend(own.diagonal().iter());
-        total += own * weight;
-        total.ger(
-            weight * centre.response.scaling.spread.powi(2),
-            &shift,
-            &shift,
-            1.0,
+        add_member(
+            total.as_mut_slice(),
+            middle.as_slice(),
+            weight,
+            (mean.as_slice(), own.as_slice()),
         );
     }
     Ok(total)

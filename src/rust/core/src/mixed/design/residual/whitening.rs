@@ -59,7 +59,20 @@ impl<'a> Whitening<'a> {
     }
 
     pub fn new(design: &'a Design<'a>, weights: Option<&[f64]>, parameters: &[f64]) -> Self {
-        let residual = &design.spec.residual;
+        Self::of_rows(
+            &design.spec.residual,
+            design.spec.frame.nrows,
+            weights,
+            parameters,
+        )
+    }
+
+    pub fn of_rows(
+        residual: &'a Residual<'a>,
+        nrows: usize,
+        weights: Option<&[f64]>,
+        parameters: &[f64],
+    ) -> Self {
         if parameters.is_empty() && weights.is_none() {
             return Self::identity(residual);
         }
@@ -71,7 +84,7 @@ impl<'a> Whitening<'a> {
                     .variance_parameter(row)
                     .map_or(1.0, |index| inverse_sd[index])
         };
-        let mut own: Vec<f64> = (0..design.spec.frame.nrows).map(precision).collect();
+        let mut own: Vec<f64> = (0..nrows).map(precision).collect();
         let mut carried = Vec::new();
         if let Some(ar) = &residual.autoregression {
             carried.extend(ar.previous.iter().map(|&before| own[before as usize]));
@@ -161,6 +174,32 @@ impl<'a> Whitening<'a> {
         self.links()
             .for_each(|(row, before, carried)| out[row] += carried * vector[before]);
         out
+    }
+
+    /// `times` for each column of `values`, which has only these `rows`. A row that needs one that
+    /// is not among them gives NaN.
+    pub fn times_within(&self, rows: &[usize], values: &[f64], out: &mut [f64]) {
+        let mut place = vec![
+            None;
+            rows.iter()
+                .max()
+                .map_or(0, |last| last + 1)
+                .max(self.own.len())
+        ];
+        rows.iter()
+            .enumerate()
+            .for_each(|(i, &row)| place[row] = Some(i));
+        let previous = self.residual.autoregression.as_ref().map(|ar| &ar.previous);
+        let size = rows.len().max(1);
+        for (values, out) in values.chunks(size).zip(out.chunks_mut(size)) {
+            for (i, &row) in rows.iter().enumerate() {
+                out[i] = self.own.get(row).unwrap_or(&1.0) * values[i];
+                if let Some(previous) = previous.filter(|_| self.carried[row] != 0.0) {
+                    let before = place[previous[row] as usize].map_or(f64::NAN, |j| values[j]);
+                    out[i] += self.carried[row] * before;
+                }
+            }
+        }
     }
 
     /// Of the whitened differences between `y` and `fitted`.

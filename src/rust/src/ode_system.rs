@@ -1,6 +1,6 @@
 //! Linear systems, as `system_for_rust()` describes them.
 
-use crate::fields::Fields;
+use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
@@ -8,20 +8,37 @@ use mixspline_core::process::observability::Observability;
 use mixspline_core::process::System;
 use nalgebra::{DMatrix, DVector};
 
+const AFFINE: Shape = Shape::new("system", &["kind", "size", "constant", "slopes"]);
+const FUNCTION: Shape = Shape::new("system", &["kind", "size", "callback", "varying"]);
+const STRUCTURE: Shape = Shape::new(
+    "request",
+    &[
+        "system", "rates", "range", "observed", "known", "forcing", "settled",
+    ],
+);
+
 fn square_matrices(values: &[f64], size: usize) -> Vec<DMatrix<f64>> {
     let each = values.chunks_exact(size * size);
     each.map(|m| DMatrix::from_column_slice(size, size, m))
         .collect()
 }
 
-pub fn dynamics(system: &Fields) -> Result<System<'static>> {
-    let size = system.count("size")?;
-    if !system.has("callback") {
-        return Ok(System::Affine {
-            constant: system.matrix("constant")?,
-            slopes: square_matrices(system.reals("slopes")?, size),
-        });
+pub fn dynamics(system: &Robj) -> Result<System<'static>> {
+    match kind_of(system)?.as_str() {
+        "affine" => {
+            let system = Fields::new(system, &AFFINE)?;
+            Ok(System::Affine {
+                constant: system.matrix("constant")?,
+                slopes: square_matrices(system.reals("slopes")?, system.count("size")?),
+            })
+        }
+        "function" => function_dynamics(&Fields::new(system, &FUNCTION)?),
+        kind => Err(unknown(kind)),
     }
+}
+
+fn function_dynamics(system: &Fields) -> Result<System<'static>> {
+    let size = system.count("size")?;
     let callback = system.function("callback")?;
     let matrices = move |rates: &[f64], times: &[f64]| {
         // The callback catches its errors, so the only jump that `call` stops is an interrupt.
@@ -54,8 +71,8 @@ pub fn range(fields: &Fields) -> Result<[f64; 2]> {
 #[extendr]
 fn rust_ode_structure(spec: Robj) -> Robj {
     respond(|| {
-        let spec = Fields::new(&spec)?;
-        let dynamics = dynamics(&spec.list("system")?)?;
+        let spec = Fields::new(&spec, &STRUCTURE)?;
+        let dynamics = dynamics(spec.element("system")?)?;
         let structure = Observability::new(&dynamics, spec.reals("rates")?, range(&spec)?)?;
         let observed = columns(&spec.matrix("observed")?);
         let forcing = match spec.optional("forcing", Fields::reals)? {
@@ -75,6 +92,6 @@ fn rust_ode_structure(spec: Robj) -> Robj {
 }
 
 extendr_module! {
-    mod ode;
+    mod ode_system;
     fn rust_ode_structure;
 }

@@ -1,14 +1,89 @@
 //! Reads the mixed solver's problem, parameters and queries. R counts from one; the core from zero.
 
-use crate::curve::read_curve;
-use crate::fields::Fields;
-use extendr_api::AsTypedSlice;
-use mixspline_core::error::{Error, Result};
+use crate::fields::{kind_of, unknown, Fields, Shape};
+use crate::spline_curve::read_curve;
+use extendr_api::{AsTypedSlice, Robj};
+use mixspline_core::error::Result;
 use mixspline_core::mixed::{
     Autoregression, CurveTerm, Design, Evaluation, FixedColumn, Frame, Layout, Likelihood, Method,
     Model, Moving, Parameters, Piece, Residual, Smoothness, Spec, Strata, Symbol, Term,
 };
 use mixspline_core::search::Dispersion;
+
+pub const PROBLEM: Shape = Shape::new(
+    "mixed model",
+    &[
+        "nrows",
+        "variables",
+        "groups",
+        "levels",
+        "curves",
+        "fixed",
+        "terms",
+        "y",
+        "weights",
+        "method",
+        "variance_group",
+        "order",
+        "lag",
+        "regular",
+        "parameters",
+        "orthogonal",
+        "estimates",
+    ],
+)
+.keeping(&["unit", "loglik"]);
+const CURVE: Shape =
+    Shape::new("curve", &["spec", "variable"]).keeping(&["term", "label", "max_deriv", "knots"]);
+const FIXED: Shape = Shape::new(
+    "fixed effect",
+    &[
+        "variables",
+        "curve",
+        "unpenalised",
+        "group",
+        "levels",
+        "values",
+    ],
+)
+.keeping(&["labels", "name"]);
+const EFFECT: Shape = Shape::new("random effect", &["variables", "curve", "unpenalised"])
+    .keeping(&["labels", "name"]);
+const EFFECTS_TERM: Shape = Shape::new("term", &["kind", "group", "columns"])
+    .keeping(&["random", "label", "text", "names"]);
+const CURVE_TERM: Shape = Shape::new(
+    "term",
+    &[
+        "kind",
+        "label",
+        "curve",
+        "group",
+        "by",
+        "lambda",
+        "df",
+        "lambdas",
+        "variances",
+        "random",
+    ],
+)
+.keeping(&["text", "names"]);
+const PARAMETERS: Shape = Shape::new("set of parameters", &["scales", "factors", "residual"]);
+const FACTOR: Shape = Shape::new("factor", &["factor"]);
+pub const QUERY: Shape = Shape::new(
+    "query",
+    &["nrows", "pieces", "terms", "spread", "members", "weights"],
+);
+pub const PIECE: Shape = Shape::new(
+    "piece of a query",
+    &[
+        "nrows",
+        "variables",
+        "groups",
+        "scale",
+        "moving_variables",
+        "moving_curves",
+    ],
+);
 
 fn index(fields: &Fields, name: &str) -> Result<usize> {
     Ok(fields.count(name)? - 1)
@@ -41,7 +116,8 @@ fn read_symbols(product: &Fields) -> Result<Vec<Symbol>> {
     Ok(symbols)
 }
 
-fn read_fixed(column: &Fields) -> Result<FixedColumn> {
+fn read_fixed(column: &Robj) -> Result<FixedColumn> {
+    let column = &Fields::new(column, &FIXED)?;
     let group = column.optional("group", index)?;
     let contrast = match group {
         Some(_) => indices(column, "levels")?
@@ -57,17 +133,22 @@ fn read_fixed(column: &Fields) -> Result<FixedColumn> {
     })
 }
 
-fn read_term(term: &Fields) -> Result<Term> {
-    if !term.has("curve") {
-        return Ok(Term::Effects {
-            group: index(term, "group")?,
-            columns: term
-                .lists("columns")?
-                .iter()
-                .map(read_symbols)
-                .collect::<Result<_>>()?,
-        });
+fn read_term(term: &Robj) -> Result<Term> {
+    match kind_of(term)?.as_str() {
+        "curve" => read_curve_term(&Fields::new(term, &CURVE_TERM)?).map(Term::Curve),
+        "effects" => {
+            let term = Fields::new(term, &EFFECTS_TERM)?;
+            let effect = |column: &Robj| read_symbols(&Fields::new(column, &EFFECT)?);
+            Ok(Term::Effects {
+                group: index(&term, "group")?,
+                columns: term.lists("columns", effect)?,
+            })
+        }
+        kind => Err(unknown(kind)),
     }
+}
+
+fn read_curve_term(term: &Fields) -> Result<CurveTerm> {
     let smoothness = match (
         term.optional("lambda", Fields::real)?,
         term.optional("df", Fields::real)?,
@@ -85,25 +166,34 @@ fn read_term(term: &Fields) -> Result<Term> {
             .map(|lambda| lambda.map_or(Smoothness::Estimated, Smoothness::Lambda))
             .collect()
     });
-    Ok(Term::Curve(CurveTerm {
+    Ok(CurveTerm {
         label: term.text("label")?.to_owned(),
         curve: index(term, "curve")?,
         group: term.optional("group", index)?,
         by: term.optional("by", index)?,
         smoothness: each.unwrap_or(vec![smoothness; term.count("variances")?]),
         random: term.flag("random")?,
-    }))
+    })
+}
+
+pub fn read_autoregression(fields: &Fields) -> Result<Autoregression<'_>> {
+    let order = fields.integers("order")?.iter().map(|&row| row as u32 - 1);
+    Ok(Autoregression::new(
+        order.collect(),
+        fields.reals("lag")?,
+        fields.flag("regular")?,
+    ))
 }
 
 pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
-    let curve = |curve: &Fields| Ok((read_curve(&curve.list("spec")?)?, index(curve, "variable")?));
-    let autoregression = problem.optional("lag", Fields::reals)?.map(|lag| {
-        let order = indices(problem, "order")?
-            .into_iter()
-            .map(|row| row as u32)
-            .collect();
-        Ok(Autoregression::new(order, lag, problem.flag("regular")?))
-    });
+    let curve = |curve: &Robj| {
+        let curve = Fields::new(curve, &CURVE)?;
+        Ok((
+            read_curve(curve.element("spec")?)?,
+            index(&curve, "variable")?,
+        ))
+    };
+    let autoregression = problem.has("lag").then(|| read_autoregression(problem));
     let (frame, levels) = (read_frame(problem)?, problem.integers("levels")?);
     let strata = problem
         .optional("variance_group", index)?
@@ -114,21 +204,9 @@ pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
     Ok(Design::new(Spec {
         frame,
         levels: levels.iter().map(|&count| count as usize).collect(),
-        curves: problem
-            .lists("curves")?
-            .iter()
-            .map(curve)
-            .collect::<Result<_>>()?,
-        fixed: problem
-            .lists("fixed")?
-            .iter()
-            .map(read_fixed)
-            .collect::<Result<_>>()?,
-        terms: problem
-            .lists("terms")?
-            .iter()
-            .map(read_term)
-            .collect::<Result<_>>()?,
+        curves: problem.lists("curves", curve)?,
+        fixed: problem.lists("fixed", read_fixed)?,
+        terms: problem.lists("terms", read_term)?,
         weights: problem.optional("weights", Fields::reals)?,
         residual: Residual::new(autoregression.transpose()?, strata),
         dispersion: Dispersion::Profiled,
@@ -136,21 +214,15 @@ pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
 }
 
 pub fn read_method(problem: &Fields) -> Result<Method> {
-    match problem.text("method")? {
-        "REML" => Ok(Method::Reml),
-        "GCV" => Ok(Method::Gcv),
-        _ => Err(Error::input("`method` must be \"REML\" or \"GCV\".")),
-    }
+    problem.choice("method", &[("REML", Method::Reml), ("GCV", Method::Gcv)])
 }
 
-pub fn read_parameters(parameters: &Fields) -> Result<Parameters> {
-    let factors = parameters.lists("factors")?;
+pub fn read_parameters(parameters: &Robj) -> Result<Parameters> {
+    let parameters = Fields::new(parameters, &PARAMETERS)?;
+    let factor = |factor: &Robj| Fields::new(factor, &FACTOR)?.matrix("factor");
     Ok(Parameters {
         scales: parameters.reals("scales")?.to_vec(),
-        factors: factors
-            .iter()
-            .map(|factor| factor.matrix("factor"))
-            .collect::<Result<_>>()?,
+        factors: parameters.lists("factors", factor)?,
         blocks: Vec::new(),
         residual: parameters.reals("residual")?.to_vec(),
     })
@@ -183,6 +255,6 @@ pub fn with_estimates<T>(
     let likelihood = Likelihood::new(&model)?;
     body(
         &likelihood,
-        &likelihood.evaluate(read_parameters(&problem.list("parameters")?)?)?,
+        &likelihood.evaluate(read_parameters(problem.element("parameters")?)?)?,
     )
 }

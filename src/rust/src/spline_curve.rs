@@ -1,8 +1,9 @@
 //! A `Curve` to and from the plain list, its spec, that a fit stores.
 
-use crate::basis::{read_constraint, read_family, read_operator, read_penalty, unknown};
-use crate::fields::{r_matrix, Fields};
+use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
+use crate::output::r_matrix;
+use crate::spline_basis::{read_constraint, read_family, read_operator, read_penalty, BASIS};
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::linalg::sparse::SparseRows;
@@ -10,6 +11,39 @@ use mixspline_core::numeric::runtime::{require_memory, FEWER_EFFECTS};
 use mixspline_core::spline::basis::{BSplines, Beyond, Bridge, Kernel, LocalBasis, Padding};
 use mixspline_core::spline::curve::polynomial::{Orthogonal, PolynomialSpline};
 use mixspline_core::spline::curve::{lspline, Curve};
+
+const SPEC: Shape = Shape::new(
+    "curve",
+    &[
+        "basis",
+        "knots",
+        "offset",
+        "null",
+        "has_constant",
+        "reported",
+        "map",
+        "root",
+        "centring",
+    ],
+)
+.keeping(&[
+    "range",
+    "complete",
+    "pinned_level",
+    "null_labels",
+    "max_deriv",
+    "process",
+]);
+const B_SPLINES: Shape = Shape::new("basis", &["kind", "degree", "padding", "taylor"]);
+const BRIDGE: Shape = Shape::new("basis", &["kind", "operator"]);
+const SPARSE: Shape = Shape::new("sparse matrix", &["ncol", "lengths", "columns", "values"]);
+const POLYNOMIAL: Shape = Shape::new("spline", &["basis", "penalty", "constraints", "orthogonal"]);
+
+const ORTHOGONAL: [(&str, Orthogonal); 3] = [
+    ("knots", Orthogonal::Knots),
+    ("coefficients", Orthogonal::Coefficients),
+    ("distinct", Orthogonal::Distinct),
+];
 
 const PADDINGS: [(&str, Padding); 3] = [
     ("repeated", Padding::Repeated),
@@ -33,7 +67,8 @@ fn r_sparse(matrix: &SparseRows) -> List {
     )
 }
 
-fn read_sparse(fields: &Fields) -> Result<SparseRows> {
+fn read_sparse(matrix: &Robj) -> Result<SparseRows> {
+    let fields = Fields::new(matrix, &SPARSE)?;
     require_memory(&[(fields.reals("values")?.len(), 40)], FEWER_EFFECTS)?;
     let mut matrix = SparseRows::new(fields.count("ncol")?);
     let columns = fields.integers("columns")?.iter().map(|&j| j as usize);
@@ -57,22 +92,21 @@ fn r_splines(splines: &BSplines) -> List {
     )
 }
 
-fn read_local_basis(basis: &Fields, knots: &[f64]) -> Result<Box<dyn LocalBasis>> {
-    if let Some(operator) = basis.optional("operator", Fields::list)? {
-        return Ok(Box::new(Bridge::new(knots, &read_operator(&operator)?)?));
+fn read_local_basis(basis: &Robj, knots: &[f64]) -> Result<Box<dyn LocalBasis>> {
+    match kind_of(basis)?.as_str() {
+        "bridge" => {
+            let operator = read_operator(Fields::new(basis, &BRIDGE)?.element("operator")?)?;
+            Ok(Box::new(Bridge::new(knots, &operator)?))
+        }
+        "bsplines" => {
+            let basis = Fields::new(basis, &B_SPLINES)?;
+            let (degree, padding) = (basis.count("degree")?, basis.choice("padding", &PADDINGS)?);
+            let taylor = basis.optional("taylor", Fields::count)?;
+            let beyond = taylor.map_or(Beyond::Wrap, Beyond::Taylor);
+            Ok(Box::new(BSplines::new(knots, degree, padding, beyond)?))
+        }
+        kind => Err(unknown(kind)),
     }
-    let name = basis.text("padding")?;
-    let padding = PADDINGS.iter().find(|entry| entry.0 == name);
-    let padding = padding.ok_or_else(|| unknown(name))?.1;
-    let beyond = basis
-        .optional("taylor", Fields::count)?
-        .map_or(Beyond::Wrap, Beyond::Taylor);
-    Ok(Box::new(BSplines::new(
-        knots,
-        basis.count("degree")?,
-        padding,
-        beyond,
-    )?))
 }
 
 /// The elements that `read_curve` needs, apart from `knots`.
@@ -92,20 +126,21 @@ fn r_curve(curve: &Curve, basis: List) -> List {
     )
 }
 
-pub fn read_curve(spec: &Fields) -> Result<Curve> {
+pub fn read_curve(spec: &Robj) -> Result<Curve> {
+    let spec = Fields::new(spec, &SPEC)?;
     let needs = [
         (spec.reals("knots")?.len(), 200),
         (spec.reals("null")?.len(), 16),
     ];
     require_memory(&needs, FEWER_EFFECTS)?;
     let curve = Curve {
-        basis: read_local_basis(&spec.list("basis")?, spec.reals("knots")?)?,
+        basis: read_local_basis(spec.element("basis")?, spec.reals("knots")?)?,
         offset: spec.optional("offset", Fields::reals)?.map(Vec::from),
         null: spec.matrix("null")?,
         has_constant: spec.flag("has_constant")?,
         reported: spec.matrix("reported")?,
-        map: read_sparse(&spec.list("map")?)?,
-        root: read_sparse(&spec.list("root")?)?,
+        map: read_sparse(spec.element("map")?)?,
+        root: read_sparse(spec.element("root")?)?,
         blocks: Vec::new(),
         centring: spec.matrix("centring")?,
     };
@@ -120,23 +155,15 @@ pub fn read_curve(spec: &Fields) -> Result<Curve> {
 #[extendr]
 fn rust_polynomial_curve(model: Robj, x: &[f64]) -> Robj {
     respond(|| {
-        let fields = Fields::new(&model)?;
-        let basis = fields.list("basis")?;
-        let constraints = fields.lists("constraints")?;
+        let fields = Fields::new(&model, &POLYNOMIAL)?;
+        let basis = Fields::new(fields.element("basis")?, &BASIS)?;
         let model = PolynomialSpline {
             family: read_family(&basis)?,
             knots: basis.reals("knots")?,
             degree: basis.count("degree")?,
-            penalty: read_penalty(&fields.list("penalty")?)?,
-            constraints: constraints
-                .iter()
-                .map(read_constraint)
-                .collect::<Result<_>>()?,
-            orthogonal: match fields.text("orthogonal")? {
-                "knots" => Orthogonal::Knots,
-                "coefficients" => Orthogonal::Coefficients,
-                _ => Orthogonal::Distinct,
-            },
+            penalty: read_penalty(fields.element("penalty")?)?,
+            constraints: fields.lists("constraints", read_constraint)?,
+            orthogonal: fields.choice("orthogonal", &ORTHOGONAL)?,
         };
         let built = model.build(x)?;
         Ok(list!(
@@ -151,13 +178,13 @@ fn r_positions(indices: &[usize]) -> Vec<i32> {
     indices.iter().map(|&index| index as i32 + 1).collect()
 }
 
+/// The curve's `basis` is left for R to fill with the operator.
 #[extendr]
 fn rust_lspline_curve(operator: Robj, knots: &[f64], distinct: &[f64]) -> Robj {
     respond(|| {
-        let (curve, kept) =
-            lspline::build(&read_operator(&Fields::new(&operator)?)?, knots, distinct)?;
+        let (curve, kept) = lspline::build(&read_operator(&operator)?, knots, distinct)?;
         Ok(list!(
-            curve = r_curve(&curve, list!(operator = operator)),
+            curve = r_curve(&curve, List::new(0)),
             kept = r_positions(&kept)
         ))
     })
@@ -167,7 +194,7 @@ fn rust_lspline_curve(operator: Robj, knots: &[f64], distinct: &[f64]) -> Robj {
 #[extendr]
 fn rust_visible_functions(operator: Robj, distinct: &[f64]) -> Robj {
     respond(|| {
-        let operator = read_operator(&Fields::new(&operator)?)?;
+        let operator = read_operator(&operator)?;
         let kernel = Kernel::new(&operator, distinct)?;
         Ok(r_positions(&kernel.sample(distinct)?.orthonormal.kept))
     })
@@ -176,7 +203,7 @@ fn rust_visible_functions(operator: Robj, distinct: &[f64]) -> Robj {
 #[extendr]
 fn rust_mixed_form(spec: Robj, x: &[f64]) -> Robj {
     respond(|| {
-        let form = read_curve(&Fields::new(&spec)?)?.mixed_form(x)?;
+        let form = read_curve(&spec)?.mixed_form(x)?;
         Ok(list!(
             X = r_matrix(&form.fixed),
             Z = r_matrix(&form.random),
@@ -186,7 +213,7 @@ fn rust_mixed_form(spec: Robj, x: &[f64]) -> Robj {
 }
 
 extendr_module! {
-    mod curve;
+    mod spline_curve;
     fn rust_polynomial_curve;
     fn rust_lspline_curve;
     fn rust_visible_functions;

@@ -1,9 +1,10 @@
 //! The mixed solver's entry points for a matrix of responses.
 
-use crate::fields::{filled, r_matrix, Fields};
+use crate::fields::Fields;
 use crate::host::respond;
-use crate::mixed::{r_fit, with_query};
-use crate::mixed_spec::{read_design, read_method, read_parameters};
+use crate::mixed_fit::{r_fit, with_query};
+use crate::mixed_input::{read_design, read_method, read_parameters, PROBLEM, QUERY};
+use crate::output::{filled, r_matrix};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{fit_many, posterior_many, MixedFit, Model, Parameters};
@@ -49,7 +50,7 @@ fn unflatten(shape: &Parameters, values: &[f64]) -> Parameters {
 #[extendr]
 fn rust_many_fit(problem: Robj) -> Robj {
     respond(|| {
-        let problem = Fields::new(&problem)?;
+        let problem = Fields::new(&problem, &PROBLEM)?;
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
         let method = read_method(&problem)?;
         let each = 1200 + 32 * (design.spec.fixed.len() + design.effect_count());
@@ -94,9 +95,12 @@ fn rust_many_fit(problem: Robj) -> Robj {
 #[extendr]
 fn rust_many_posterior(problem: Robj, query: Robj) -> Robj {
     respond(|| {
-        let (problem, asked) = (Fields::new(&problem)?, Fields::new(&query)?);
+        let (problem, asked) = (
+            Fields::new(&problem, &PROBLEM)?,
+            Fields::new(&query, &QUERY)?,
+        );
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
-        let shape = read_parameters(&problem.list("parameters")?)?;
+        let shape = read_parameters(problem.element("parameters")?)?;
         let estimates = problem.matrix("estimates")?;
         let columns = estimates.column_iter();
         let parameters: Vec<_> = columns
@@ -115,7 +119,7 @@ fn rust_many_posterior(problem: Robj, query: Robj) -> Robj {
 }
 
 extendr_module! {
-    mod many;
+    mod mixed_many;
     fn rust_many_fit;
     fn rust_many_posterior;
 }

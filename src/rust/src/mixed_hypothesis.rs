@@ -1,10 +1,13 @@
 //! The entry points of the hypothesis tests.
 
-use crate::curve::read_curve;
-use crate::fields::{filled, r_matrix, Fields};
+use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
-use crate::mixed::with_query;
-use crate::mixed_spec::{read_design, read_method, read_parameters, with_estimates};
+use crate::mixed_fit::with_query;
+use crate::mixed_input::{
+    read_design, read_method, read_parameters, with_estimates, PROBLEM, QUERY,
+};
+use crate::output::{filled, r_matrix};
+use crate::spline_curve::read_curve;
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::coefficients::{coefficient_functionals, require_functionals};
@@ -15,6 +18,15 @@ use mixspline_core::mixed::{
 };
 use mixspline_core::numeric::random::Replication;
 use mixspline_core::spline::basis::Metric;
+
+const ZERO_VARIANCE: Shape = Shape::new("test", &["scale", "residual", "nsim", "seed"]);
+const RATIO: Shape = Shape::new("test", &["kind", "large", "nsim", "seed"]);
+const LACK_OF_FIT: Shape = Shape::new("test", &["kind", "replicates", "nsim", "seed"]);
+const REPLICATES: Shape = Shape::new(
+    "set of replicates",
+    &["cells", "count", "weights", "residuals", "edf"],
+)
+.keeping(&["squares", "statistic", "df"]);
 
 fn r_adjustment(parts: &KenwardRoger) -> List {
     list!(
@@ -28,7 +40,7 @@ fn r_adjustment(parts: &KenwardRoger) -> List {
 #[extendr]
 fn rust_adjust_coefficients(problem: Robj) -> Robj {
     respond(|| {
-        let problem = Fields::new(&problem)?;
+        let problem = Fields::new(&problem, &PROBLEM)?;
         with_estimates(&problem, &read_design(&problem)?, None, |likelihood, at| {
             require_functionals(at.model, at.model.fixed.rank(), 4)?;
             let functionals = coefficient_functionals(at.model, false);
@@ -44,7 +56,10 @@ fn rust_adjust_coefficients(problem: Robj) -> Robj {
 #[extendr]
 fn rust_adjust_rows(problem: Robj, query: Robj) -> Robj {
     respond(|| {
-        let (problem, asked) = (Fields::new(&problem)?, Fields::new(&query)?);
+        let (problem, asked) = (
+            Fields::new(&problem, &PROBLEM)?,
+            Fields::new(&query, &QUERY)?,
+        );
         let design = read_design(&problem)?;
         with_query(&design, &asked, |query, _| {
             with_estimates(&problem, &design, None, |likelihood, at| {
@@ -60,7 +75,7 @@ fn rust_adjust_rows(problem: Robj, query: Robj) -> Robj {
 #[extendr]
 fn rust_centring(spec: Robj, x: &[f64]) -> Robj {
     respond(|| {
-        let curve = read_curve(&Fields::new(&spec)?)?;
+        let curve = read_curve(&spec)?;
         let null = curve.null.as_slice().chunks(curve.null.nrows());
         let null: Vec<_> = null.map(<[f64]>::to_vec).collect();
         let metric = Metric::values(curve.basis.as_ref(), x)?;
@@ -81,7 +96,7 @@ fn read_model<'a>(problem: &'a Fields, design: &'a Design) -> Result<Model<'a>> 
 #[extendr]
 fn rust_fixed_space(problem: Robj) -> Robj {
     respond(|| {
-        let problem = Fields::new(&problem)?;
+        let problem = Fields::new(&problem, &PROBLEM)?;
         let design = read_design(&problem)?;
         let model = read_model(&problem, &design)?;
         let size = design.spec.frame.nrows * model.fixed.rank();
@@ -97,7 +112,10 @@ fn rust_fixed_space(problem: Robj) -> Robj {
 #[extendr]
 fn rust_simulate_ratio(problem: Robj, test: Robj) -> Robj {
     respond(|| {
-        let (problem, test) = (Fields::new(&problem)?, Fields::new(&test)?);
+        let (problem, test) = (
+            Fields::new(&problem, &PROBLEM)?,
+            Fields::new(&test, &ZERO_VARIANCE)?,
+        );
         let design = read_design(&problem)?;
         let model = read_model(&problem, &design)?;
         let likelihood = Likelihood::new(&model)?;
@@ -129,7 +147,7 @@ fn read_replicates(fields: &Fields) -> Result<Replicates<'_>> {
 #[extendr]
 fn rust_pure_error(replicates: Robj) -> Robj {
     respond(|| {
-        let fields = Fields::new(&replicates)?;
+        let fields = Fields::new(&replicates, &REPLICATES)?;
         let (replicates, residuals) = (read_replicates(&fields)?, fields.reals("residuals")?);
         Ok(list!(
             squares = replicates.squares(residuals).1,
@@ -138,29 +156,41 @@ fn rust_pure_error(replicates: Robj) -> Robj {
     })
 }
 
-/// Draws from a fitted problem. `test` has `nsim`, a `seed`, and either a `large` problem to
-/// compare with or the `replicates` for a test of lack of fit.
+/// Draws from a fitted problem, to compare it with a `large` one or to test its lack of fit.
 #[extendr]
 fn rust_bootstrap(problem: Robj, test: Robj) -> Robj {
     respond(|| {
-        let (problem, test) = (Fields::new(&problem)?, Fields::new(&test)?);
+        let problem = Fields::new(&problem, &PROBLEM)?;
         let design = read_design(&problem)?;
-        let bootstrap = Bootstrap {
-            model: &read_model(&problem, &design)?,
-            parameters: read_parameters(&problem.list("parameters")?)?,
-            replication: read_replication(&test)?,
+        let model = &read_model(&problem, &design)?;
+        let bootstrap = |test: &Fields| -> Result<Bootstrap> {
+            Ok(Bootstrap {
+                model,
+                parameters: read_parameters(problem.element("parameters")?)?,
+                replication: read_replication(test)?,
+            })
         };
-        let Some(large) = test.optional("large", Fields::list)? else {
-            let replicates = test.list("replicates")?;
-            return bootstrap.lack_of_fit(&read_replicates(&replicates)?, read_method(&problem)?);
-        };
-        let design = read_design(&large)?;
-        bootstrap.likelihood_ratios(&read_model(&large, &design)?)
+        match kind_of(&test)?.as_str() {
+            "ratio" => {
+                let test = Fields::new(&test, &RATIO)?;
+                let large = Fields::new(test.element("large")?, &PROBLEM)?;
+                let design = read_design(&large)?;
+                let large = read_model(&large, &design)?;
+                bootstrap(&test)?.likelihood_ratios(&large)
+            }
+            "lack_of_fit" => {
+                let test = Fields::new(&test, &LACK_OF_FIT)?;
+                let replicates = Fields::new(test.element("replicates")?, &REPLICATES)?;
+                bootstrap(&test)?
+                    .lack_of_fit(&read_replicates(&replicates)?, read_method(&problem)?)
+            }
+            kind => Err(unknown(kind)),
+        }
     })
 }
 
 extendr_module! {
-    mod hypothesis;
+    mod mixed_hypothesis;
     fn rust_adjust_coefficients;
     fn rust_adjust_rows;
     fn rust_centring;

@@ -1,34 +1,18 @@
-//! Entry points of predictions, intervals and turning points.
+//! Entry points of the mixed solver's predictions.
 
-use crate::fields::{filled, r_matrix, Fields};
+use crate::fields::Fields;
 use crate::host::respond;
-use crate::mixed::{r_parameters, with_query};
-use crate::mixed_spec::{read_design, read_parameters, with_estimates};
+use crate::mixed_fit::{r_parameters, with_query};
+use crate::mixed_input::{read_design, read_parameters, with_estimates, PROBLEM, QUERY};
+use crate::output::{filled, r_matrix};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
-use mixspline_core::inference::turning::{certainty, fixed_normals, summit, turns};
 use mixspline_core::mixed::{mixture, posterior, Evaluation, Layout, Likelihood, Model, Query};
-use mixspline_core::smoother::scatter;
-
-pub fn r_lambdas(nodes: Vec<(f64, f64)>) -> List {
-    let (lambdas, weights): (Vec<f64>, Vec<f64>) = nodes.into_iter().unzip();
-    list!(lambdas = lambdas, weights = weights)
-}
-
-#[extendr]
-fn rust_smoother_mixture(problem: Robj, lambda: f64) -> Robj {
-    respond(|| {
-        let fields = Fields::new(&problem)?;
-        let operator = crate::smoother::operator(&fields)?;
-        let design = scatter::SortedScatter::new(crate::smoother::problem(&fields, &operator)?)?;
-        Ok(r_lambdas(design.mixture(fields.reals("y")?, lambda)?))
-    })
-}
 
 #[extendr]
 fn rust_mixed_mixture(problem: Robj) -> Robj {
     respond(|| {
-        let problem = Fields::new(&problem)?;
+        let problem = Fields::new(&problem, &PROBLEM)?;
         with_estimates(&problem, &read_design(&problem)?, None, |likelihood, at| {
             let (weights, members): (Vec<f64>, Vec<_>) =
                 mixture(likelihood, at)?.into_iter().unzip();
@@ -43,7 +27,10 @@ fn rust_mixed_mixture(problem: Robj) -> Robj {
 #[extendr]
 fn rust_mixed_posterior(problem: Robj, query: Robj) -> Robj {
     respond(|| {
-        let (problem, asked) = (Fields::new(&problem)?, Fields::new(&query)?);
+        let (problem, asked) = (
+            Fields::new(&problem, &PROBLEM)?,
+            Fields::new(&query, &QUERY)?,
+        );
         let design = read_design(&problem)?;
         with_query(&design, &asked, |query, layout| {
             with_estimates(&problem, &design, layout, |likelihood, at| {
@@ -77,11 +64,12 @@ fn r_posterior<'a>(
             spread_over(&mut std::iter::once(Ok((1.0, at.clone()))))?,
         ));
     }
-    if let Some(members) = asked.optional("members", Fields::lists)? {
+    if asked.has("members") {
+        let members = asked.lists("members", read_parameters)?;
         let mut sigmas = Vec::new();
-        let weighted = members.iter().zip(asked.reals("weights")?);
+        let weighted = members.into_iter().zip(asked.reals("weights")?);
         let averaged = spread_over(&mut weighted.map(|(member, &weight)| {
-            let member = likelihood.evaluate(read_parameters(member)?)?;
+            let member = likelihood.evaluate(member)?;
             sigmas.push(member.sigma());
             Ok((weight, member))
         }))?;
@@ -99,7 +87,7 @@ fn r_posterior<'a>(
 #[extendr]
 fn rust_chosen_columns(problem: Robj, wanted: &[i32]) -> Robj {
     respond(|| {
-        let problem = Fields::new(&problem)?;
+        let problem = Fields::new(&problem, &PROBLEM)?;
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
         let model = Model::new(&design, y, false, None)?;
         let column = |&index: &i32| {
@@ -113,54 +101,9 @@ fn rust_chosen_columns(problem: Robj, wanted: &[i32]) -> Robj {
     })
 }
 
-/// Changes below `noise` are rounding error. Places count from one.
-#[extendr]
-fn rust_turns(values: &[f64], noise: f64) -> List {
-    let turns = turns(values, noise);
-    let place = |index: usize| index as i32 + 1;
-    list!(
-        at = turns.iter().map(|turn| place(turn.at)).collect_robj(),
-        maximum = turns.iter().map(|turn| turn.maximum).collect_robj(),
-        from = turns.iter().map(|t| place(t.window[0])).collect_robj(),
-        to = turns.iter().map(|t| place(t.window[1])).collect_robj()
-    )
-}
-
-/// The summit of each run of `size` values.
-#[extendr]
-fn rust_summits(x: &[f64], values: &[f64], size: i32) -> Vec<f64> {
-    let runs = x.chunks(size as usize).zip(values.chunks(size as usize));
-    runs.map(|(x, values)| summit(x, values)).collect()
-}
-
-/// Each of `peaks` has `x`, `mean` and `covariance`, and gives its probability and interval.
-#[extendr]
-fn rust_certainty(request: Robj) -> Robj {
-    respond(|| {
-        let request = Fields::new(&request)?;
-        let (normals, mut all) = (fixed_normals(request.count("size")?), Vec::new());
-        for peak in request.lists("peaks")? {
-            let posterior = (peak.reals("mean")?, &peak.matrix("covariance")?);
-            let found = certainty(
-                peak.reals("x")?,
-                posterior,
-                &normals,
-                request.real("level")?,
-            )?;
-            all.extend([found.probability, found.interval[0], found.interval[1]]);
-            mixspline_core::numeric::runtime::check_interrupt()?;
-        }
-        Ok(all)
-    })
-}
-
 extendr_module! {
-    mod bands;
-    fn rust_smoother_mixture;
+    mod mixed_posterior;
     fn rust_mixed_mixture;
     fn rust_mixed_posterior;
     fn rust_chosen_columns;
-    fn rust_turns;
-    fn rust_summits;
-    fn rust_certainty;
 }

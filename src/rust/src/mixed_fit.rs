@@ -1,13 +1,25 @@
 //! The mixed solver's entry points. A fitted problem also holds `parameters` and `orthogonal`.
 
-use crate::fields::{filled, r_matrix, Fields};
+use crate::fields::{Fields, Shape};
 use crate::host::respond;
-use crate::mixed_spec::{read_design, read_frame, read_method, read_piece, with_estimates};
+use crate::mixed_input::{
+    read_autoregression, read_design, read_frame, read_method, read_piece, with_estimates, PIECE,
+    PROBLEM,
+};
+use crate::mixture::read_spread;
+use crate::output::{filled, r_matrix};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
-    coefficients, fit, posterior, simulate, Design, Layout, MixedFit, Parameters, Query, Rows,
+    coefficients, fit, posterior, simulate, Design, Layout, MixedFit, Parameters, Query, Residual,
+    Rows, Whitening,
 };
+use mixspline_core::smoother::Spread;
+
+const NORMALS: Shape = Shape::new("set of draws", &["noise", "draws"]);
+const RESIDUALS: Shape = Shape::new("set of residuals", &["x", "residuals", "weights"]);
+const SERIES: Shape =
+    Shape::new("autoregression", &["order", "lag", "regular", "parameter"]).keeping(&["unit"]);
 
 pub fn r_parameters(parameters: &Parameters) -> List {
     let factors = parameters
@@ -69,7 +81,7 @@ pub fn r_fit(fit: &MixedFit, fitted: Robj) -> List {
 #[extendr]
 fn rust_mixed_fit(problem: Robj) -> Robj {
     respond(|| {
-        let problem = Fields::new(&problem)?;
+        let problem = Fields::new(&problem, &PROBLEM)?;
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
         let (fitted, fit) = filled(y.len(), |out| fit(&design, y, read_method(&problem)?, out))?;
         Ok(r_fit(&fit, fitted))
@@ -82,7 +94,7 @@ pub fn with_query<T>(
     asked: &Fields,
     body: impl FnOnce(&Query, Option<&Layout>) -> Result<T>,
 ) -> Result<T> {
-    let pieces = asked.lists("pieces")?;
+    let pieces = asked.lists("pieces", |piece| Fields::new(piece, &PIECE))?;
     let frames = pieces.iter().map(read_frame).collect::<Result<Vec<_>>>()?;
     let pieces = pieces
         .iter()
@@ -98,7 +110,7 @@ pub fn with_query<T>(
         .iter()
         .map(|&flag| flag != 0)
         .collect();
-    let layout = (asked.text("spread")? == "variance")
+    let layout = (read_spread(asked)? == Spread::Variance)
         .then(|| Layout::new(&rows))
         .transpose()?;
     body(
@@ -113,7 +125,7 @@ pub fn with_query<T>(
 #[extendr]
 fn rust_mixed_leverage(problem: Robj) -> Robj {
     respond(|| {
-        let problem = Fields::new(&problem)?;
+        let problem = Fields::new(&problem, &PROBLEM)?;
         with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
             posterior::leverages(at)
         })
@@ -123,7 +135,7 @@ fn rust_mixed_leverage(problem: Robj) -> Robj {
 #[extendr]
 fn rust_mixed_covariance(problem: Robj) -> Robj {
     respond(|| {
-        let problem = Fields::new(&problem)?;
+        let problem = Fields::new(&problem, &PROBLEM)?;
         with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
             Ok(r_matrix(&coefficients::coefficient_covariance(at)?))
         })
@@ -134,7 +146,10 @@ fn rust_mixed_covariance(problem: Robj) -> Robj {
 #[extendr]
 fn rust_mixed_simulate(problem: Robj, normals: Robj) -> Robj {
     respond(|| {
-        let (problem, normals) = (Fields::new(&problem)?, Fields::new(&normals)?);
+        let (problem, normals) = (
+            Fields::new(&problem, &PROBLEM)?,
+            Fields::new(&normals, &NORMALS)?,
+        );
         let (noise, draws) = (
             normals.reals("noise")?,
             normals.optional("draws", Fields::reals)?,
@@ -151,14 +166,13 @@ fn rust_mixed_simulate(problem: Robj, normals: Robj) -> Robj {
 
 #[extendr]
 fn rust_mixed_effect_count(problem: Robj) -> Robj {
-    respond(|| Ok(read_design(&Fields::new(&problem)?)?.effect_count() as f64))
+    respond(|| Ok(read_design(&Fields::new(&problem, &PROBLEM)?)?.effect_count() as f64))
 }
 
-/// `data` has `x` and `residuals`.
 #[extendr]
 fn rust_unfitted_detail(data: Robj) -> Robj {
     respond(|| {
-        let data = Fields::new(&data)?;
+        let data = Fields::new(&data, &RESIDUALS)?;
         let weights = data.optional("weights", Fields::reals)?;
         let bins = mixspline_core::spline::detail::unfitted_detail(
             data.reals("x")?,
@@ -169,12 +183,30 @@ fn rust_unfitted_detail(data: Robj) -> Robj {
     })
 }
 
+/// Frees the columns of `values`, which are for these `rows`, of their autocorrelation.
+#[extendr]
+fn rust_whiten(series: Robj, rows: &[i32], values: &[f64]) -> Robj {
+    respond(|| {
+        let series = Fields::new(&series, &SERIES)?;
+        let residual = Residual::new(Some(read_autoregression(&series)?), None);
+        let (nrows, parameters) = (series.reals("lag")?.len(), [series.real("parameter")?]);
+        let whitening = Whitening::of_rows(&residual, nrows, None, &parameters);
+        let rows: Vec<usize> = rows.iter().map(|&row| row as usize - 1).collect();
+        let (whitened, ()) = filled(values.len(), |out| {
+            whitening.times_within(&rows, values, out);
+            Ok(())
+        })?;
+        Ok(whitened)
+    })
+}
+
 extendr_module! {
-    mod mixed;
+    mod mixed_fit;
     fn rust_mixed_fit;
     fn rust_mixed_leverage;
     fn rust_mixed_covariance;
     fn rust_mixed_simulate;
     fn rust_mixed_effect_count;
     fn rust_unfitted_detail;
+    fn rust_whiten;
 }

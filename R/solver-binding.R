@@ -1,0 +1,34 @@
+# Lists on their way to Rust, which reads each variant by its `kind` and refuses a field that it
+# does not know. A stored fit has no tags; they are added here.
+
+# Calls an entry point whose first argument is a problem of the mixed solver.
+call_mixed <- function(entry, problem, ...) from_rust(entry(tagged_problem(problem), ...))
+
+tagged_problem <- function(problem) {
+  for (i in seq_along(problem$terms)) {
+    problem$terms[[i]]$kind <- if (is_curve_term(problem$terms[[i]])) "curve" else "effects"
+  }
+  for (i in seq_along(problem$curves)) {
+    problem$curves[[i]]$spec <- tagged_spec(problem$curves[[i]]$spec)
+  }
+  problem
+}
+
+tagged_spec <- function(spec) {
+  spec$basis <- if (is.null(spec$basis[["operator"]])) {
+    c(kind = "bsplines", spec$basis)
+  } else {
+    c(kind = "bridge", tagged_process(spec$basis))
+  }
+  spec
+}
+
+# A process has an `operator`, or the `order` of a derivative.
+tagged_process <- function(process) {
+  if (!is.null(process[["operator"]])) process$operator <- tagged_operator(process$operator)
+  process
+}
+
+tagged_operator <- function(operator) {
+  c(kind = if (is.null(operator[["period"]])) "coefficients" else "harmonics", operator)
+}
