@@ -37,6 +37,7 @@ demo: install ## fit two splines to real data
 test: setup install ## run every Rust and R test; FILTER=name picks R test files
 	cargo test $(MANIFEST) --workspace --locked
 	Rscript tools/test.R $(FILTER)
+	Rscript tools/test-configure.R
 
 lint: setup install ## check format, lints, and that generated files are current
 	cargo fmt $(MANIFEST) --all --check
