@@ -13,7 +13,10 @@ reference:
   - title: Using a fit
     contents:
       - variance_components
+      - VarCorr.mixspline
       - mixspline-methods
+      - mixspline-terms
+      - mixspline-influence
       - predict.mixspline
       - plot.mixspline
       - summary.mixspline

@@ -53,12 +53,14 @@ weighted_total <- function(values, average) {
 #' @rdname average_fits
 #' @export
 fitted.mixspline_average <- function(object, ...) {
+  check_dots_empty("fitted()", ...)
   weighted_total(lapply(check_format(object)$fits, fitted), object)
 }
 
 #' @rdname average_fits
 #' @export
 residuals.mixspline_average <- function(object, ...) {
+  check_dots_empty("residuals()", ...)
   weighted_total(lapply(check_format(object)$fits, residuals), object)
 }
 
@@ -114,6 +116,7 @@ column_average <- function(average, j) {
 #' @rdname average_fits
 #' @export
 print.mixspline_average <- function(x, digits = 4L, ...) {
+  check_dots_empty("print()", ...)
   check_format(x)
   check_digits(digits)
   cat("Weighted average of", length(x$fits), if (length(x$fits) == 1L) "fit" else "fits")

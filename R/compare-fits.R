@@ -70,6 +70,7 @@ comparison <- function(fits) UseMethod("comparison", fits[[1L]])
 
 #' @export
 print.mixspline_comparison <- function(x, digits = 4L, ...) {
+  check_dots_empty("print()", ...)
   check_digits(digits)
   writeLines(as.character(attr(x, "heading")))
   shown <- if ("response" %in% names(x)) min(nrow(x), 20L) else nrow(x)

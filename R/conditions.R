@@ -27,10 +27,8 @@ from_rust <- function(call) {
   rust_configure(threads, identical(progress, TRUE))
   result <- call
   if (is.list(result) && !is.null(result[["mixspline_failure"]])) {
-    if (result$mixspline_failure == "interrupted") {
-      signalCondition(structure(list(), class = c("interrupt", "condition")))
-      invokeRestart("abort")
-    }
+    # Ctrl-C, a time limit or a failed allocation goes on to whatever was to catch it.
+    rust_resume_jump()
     abort(result$message, class = result$mixspline_failure)
   }
   result

@@ -6,33 +6,10 @@
 # fixed      one product for each column of X; `coefficients`, `assign` and `term_labels` name them
 # terms      the random terms, in the form that the mixed solver reads
 
-is_categorical <- function(column) is.factor(column) || is.character(column) || is.logical(column)
-
 # A label as it appears in the names of terms and coefficients.
 shown <- function(label, design) {
   expr <- design$expressions[[label]]
   if (is.symbol(expr) && make.names(label) != label) paste0("`", label, "`") else label
-}
-
-# Text that is nearly all numbers was meant as numbers, and must not become a factor in silence.
-refuse_numeric_text <- function(column, label) {
-  values <- unique(column)
-  if (is.character(values) && length(values) >= 8L) {
-    parses <- function(text) !is.na(suppressWarnings(as.numeric(text)))
-    if (!all(parses(values)) && mean(parses(chartr(",", ".", values))) >= 0.8) {
-      abort(
-        code(label), " looks numeric, but it is ", describe_text(column),
-        ". If it names groups, wrap it in `factor()`."
-      )
-    }
-  }
-}
-
-as_groups <- function(column, label) {
-  if (NCOL(column) != 1L) {
-    abort(code(label), " must be one column to define groups.")
-  }
-  if (is.factor(column) && all(tabulate(column, nlevels(column)) > 0L)) column else factor(column)
 }
 
 # The index of an entry in one of the builder's lists, which is added if it is new.
@@ -220,7 +197,7 @@ assemble_design <- function(parsed, frame, shapes) {
   variance <- parsed$residual$variance
   list(
     response = parsed$response, offsets = parsed$offsets, residual = parsed$residual,
-    variance_group = if (length(variance) > 0L) grouping_index(builder, variance),
+    variance_group = if (length(variance) > 0L) variance_grouping(builder, variance),
     curves = curves, terms = random, fixed = unlist(columns, recursive = FALSE) %||% list(),
     assign = rep(seq_along(terms), lengths(columns)), fixed_terms = terms,
     term_labels = vapply(terms, function(term) {

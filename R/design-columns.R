@@ -8,7 +8,6 @@ column_choices <- function(builder, label, contrasts) {
     suffixes <- if (NCOL(value) > 1L) colnames(value) %||% seq_len(ncol(value))
     return(list(names = paste0(name, suffixes)))
   }
-  refuse_numeric_text(value, label)
   value <- as_groups(value, label)
   if (nlevels(value) > max_fixed_effects) {
     abort(
@@ -34,7 +33,8 @@ chosen_variable <- function(builder, label, choices, pick) {
     return(variable_index(builder, label, column = if (length(choices$names) > 1L) pick))
   }
   levels <- levels(as_groups(builder$frame[[label]], label))
-  variable_index(builder, label, coding = stats::setNames(choices$coding[, pick], levels))
+  coding <- structure(choices$coding[, pick], names = levels, keys = attr(levels, "keys"))
+  variable_index(builder, label, coding = coding)
 }
 
 # The columns of one term, named and ordered as by `model.matrix()`. `contrasts` names the

@@ -1,6 +1,7 @@
 # Which columns of the model frame, and which of the user's variables, the parts of a design read.
 
-# Which random terms `re.form` keeps. Curves outside `( | )` terms are always kept.
+# Which random terms `re.form` keeps. Curves outside `( | )` terms are always kept. If a formula
+# chose them, the attribute "effects" has a flag for each of a term's effects.
 included_terms <- function(design, re_form) {
   random <- vapply(design$terms, `[[`, NA, "random")
   if (is.null(re_form)) {
@@ -9,22 +10,63 @@ included_terms <- function(design, re_form) {
   if (identical(re_form, NA)) {
     return(!random)
   }
-  bars <- parse_side(one_sided(re_form, "re.form", "`~ (1 | g)`, or NA"))$bars
-  groups <- unlist(lapply(bars, `[[`, "groups"), recursive = FALSE)
-  matches <- function(labels) {
-    vapply(design$terms, function(term) {
-      term$random && setequal(design$groupings[[term$group]]$labels, labels)
-    }, NA)
+  if (inherits(re_form, "whole_groups")) {
+    chosen <- Reduce(`|`, lapply(re_form$groups, is_of_group, design = design), !random)
+    return(with_effects(Map(`&`, effect_flags(included_terms(design, re_form$among)), chosen)))
   }
-  kept <- !random
-  for (labels in groups) {
-    if (!any(matches(labels))) {
-      group <- paste(labels, collapse = ":")
-      abort("`re.form` names the group ", code(group), ", which the fit lacks.")
+  side <- parse_side(one_sided(re_form, "re.form", "`~ (1 | g)`, or NA"))
+  others <- setdiff(unlist(side$terms), names(side$bars))
+  if (length(others) > 0L) {
+    abort("`re.form` takes random terms, such as `~ (1 | g)`, but it has ", code(others), ".")
+  }
+  flags <- lapply(design$terms, function(term) rep(!term$random, max(length(term$columns), 1L)))
+  for (bar in side$bars) {
+    for (labels in bar$groups) flags <- Map(`|`, flags, named_effects(design, bar, labels))
+  }
+  structure(with_effects(flags), re_form = re_form)
+}
+
+with_effects <- function(flags) structure(vapply(flags, any, NA), effects = flags)
+
+effect_flags <- function(included) attr(included, "effects") %||% as.list(included)
+
+# A `re.form` for every term of these groups that the `re.form` `among` has.
+whole_groups <- function(groups, among) {
+  structure(list(groups = groups, among = among), class = "whole_groups")
+}
+
+is_of_group <- function(design, labels) {
+  vapply(design$terms, function(term) {
+    term$random && setequal(design$groupings[[term$group]]$labels, labels)
+  }, NA)
+}
+
+# For each term, which of its effects a `bar` names in the group with these `labels`.
+named_effects <- function(design, bar, labels) {
+  group <- code(paste(labels, collapse = ":"))
+  own <- is_of_group(design, labels)
+  if (!any(own)) {
+    abort("`re.form` names the group ", group, ", which the fit lacks.")
+  }
+  flags <- as.list(own & FALSE)
+  for (wanted in c(if (bar$intercept) list(character()), bar$terms)) {
+    curve <- if (length(wanted) == 1L) bar$curves[[wanted]]$label
+    is_wanted <- function(effect) {
+      if (!is.null(curve)) {
+        return(is_curve_term(effect) && design$curves[[effect$curve]]$label == curve)
+      }
+      !is.null(effect[["labels"]]) && setequal(effect$labels, wanted)
     }
-    kept <- kept | matches(labels)
+    found <- lapply(design$terms[own], function(term) {
+      vapply(term$columns %||% list(term), is_wanted, NA)
+    })
+    if (!any(unlist(found))) {
+      effect <- if (length(wanted) == 0L) "an intercept" else code(paste(wanted, collapse = ":"))
+      abort("`re.form` names ", effect, " for ", group, ", which the fit lacks.")
+    }
+    flags[own] <- Map(`|`, flags[own], found)
   }
-  kept
+  flags
 }
 
 # The labels of the columns that the fixed effects, the offsets and the included terms read.

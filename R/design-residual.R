@@ -3,14 +3,25 @@
 #' Correlated errors and unequal variances, for the `residual` argument of [mixspline()].
 #'
 #' `ar1()` gives two rows of one series the correlation `phi^abs(lag)`. The rows may come in any
-#' order. If the times lie on a regular grid, gaps allowed, lags count steps of that grid and `phi`
-#' may be negative. Otherwise lags are in the units of the times, and `phi` is between 0 and 1.
-#' Two rows of one series cannot share a time.
+#' order, but two of one series cannot share a time. If the times lie on a regular grid, gaps
+#' allowed, `phi` may be negative; otherwise it is between 0 and 1.
+#'
+#' | Time | Lags are |
+#' | --- | --- |
+#' | numbers | their differences |
+#' | dates or date-times | days or months, whatever the clock changes or the lengths of months |
+#' | a factor | counts of its levels, as in ASReml's `ar1()` |
+#' | `~ 1` | counts of rows, including those dropped by `subset`, `na.action` or a weight of zero |
+#'
+#' `phi` is reported at the median lag, which the table of correlations names with its unit. A
+#' negative one is reported at one step of the grid.
 #'
 #' @param form `~ time | id`, or `~ time` for one series. `~ 1 | id` takes the rows of each series
 #'   as equally spaced, in the order of the data.
-#' @param variance `~ g` for a residual variance in each level of `g`, at most 500. `sigma()` and
-#'   every `lambda` then refer to the first level.
+#' @param variance `~ g` for a residual variance in each level of `g`: at most 500, and no more than
+#'   half the rows. `sigma()` and every `lambda` then refer to the first level. If the levels are
+#'   values of a number in the model, such as time, prediction intervals at other values
+#'   interpolate the log variance, and hold it constant beyond the ends.
 #' @return A description of the structure.
 #' @examples
 #' fit <- mixspline(weight ~ Diet * spl(Time) + (1 | Rat), nlme::BodyWeight,
@@ -65,39 +76,60 @@ check_residual <- function(residual) {
   if (isTRUE(residual$correlated) || length(residual$variance) > 0L) residual
 }
 
-# The `order` of the rows by series and time, and each row's `lag` behind the one before, in
-# multiples of `unit`: a step of the grid if the times are `regular`, otherwise a typical lag.
-autoregression <- function(residual, frame) {
-  series <- rep(1, nrow(frame))
-  for (label in residual$series) {
-    codes <- as.integer(as_groups(frame[[label]], label))
-    series <- (match(series, unique(series)) - 1) * max(codes) + codes
-  }
-  time <- if (!is.null(residual$time)) numeric_column(frame, residual$time)
-  order <- if (is.null(time)) order(series) else order(series, time)
-  follows <- order[-1L][diff(series[order]) == 0]
-  if (length(follows) == 0L) {
-    abort("`ar1()` needs a series with at least two rows.")
-  }
-  lag <- numeric(length(order))
-  lag[order[-1L]] <- if (is.null(time)) 1 else diff(time[order])
-  gaps <- lag[follows]
-  rounding <- 8 * .Machine$double.eps * max(abs(range(time, 0)))
-  if (min(gaps) <= rounding) {
-    row <- follows[[which.min(gaps)]]
-    where <- vapply(residual$series, function(label) as.character(frame[[label]][row]), "")
+# A variance needs rows to estimate it from.
+variance_grouping <- function(builder, labels) {
+  index <- grouping_index(builder, labels)
+  count <- length(builder$groupings[[index]]$cells)
+  nrows <- NROW(builder$frame[[1L]])
+  if (2L * count > nrows) {
     abort(
-      "`ar1()` needs distinct times within a series, but ", code(residual$time), " is ",
-      format(frame[[residual$time]][row]), " twice",
-      if (length(where) > 0L) paste0(" in series ", code(paste(where, collapse = ":"))),
-      ". Name the series after a bar, as in `ar1(~ time | id)`, or average the repeated rows."
+      code(paste(labels, collapse = ":")), " has ", count, " levels in ", nrows, " rows, too many ",
+      "for a residual variance each. Group its values with `cut()`, or give `weights`."
     )
   }
-  steps <- round(gaps / min(gaps))
-  unit <- sum(gaps) / sum(steps)
-  regular <- max(steps) < 1e5 && all(abs(gaps - steps * unit) <= 1e-7 * unit + rounding)
-  if (!regular) unit <- stats::median(gaps)
-  lag[] <- 0
-  lag[follows] <- if (regular) steps else gaps / unit
-  list(order = order, lag = lag, regular = regular, unit = unit)
+  index
+}
+
+# The residual variance of each row of `frame`, given those of the fit's levels.
+level_variances <- function(fit, frame, variances) {
+  grouping <- fit$design$groupings[[fit$design$variance_group]]
+  grouping$closed <- FALSE
+  result <- variances[grouping_codes(grouping, frame)]
+  unseen <- which(is.na(result))
+  along <- if (length(unseen) > 0L) Find(function(label) is_scale(fit, label), grouping$labels)
+  if (!is.null(along)) {
+    result[unseen] <- interpolated_variances(grouping, along, variances, frame_rows(frame, unseen))
+  }
+  if (anyNA(result)) refuse_unknown_level(frame, grouping$labels, which(is.na(result))[[1L]])
+  result
+}
+
+# Whether the levels of a label are values of a variable that the model also reads as a number.
+is_scale <- function(fit, label) {
+  design <- fit$design
+  numbers <- c(design$residual[["time"]], vapply(design$variables, `[[`, "", "label"))
+  any(label_inputs(design, label) %in% label_inputs(design, numbers)) &&
+    !is.null(attr(levels(as_groups(fit$model[[label]], label)), "keys"))
+}
+
+# Log variances are linear between the fit's values of `along`, and constant beyond them.
+interpolated_variances <- function(grouping, along, variances, frame) {
+  at <- match(along, grouping$labels)
+  cells <- cell_codes(grouping)
+  known <- level_numbers(grouping$values[[at]])[cells[, at]]
+  new <- as_groups(frame[[along]], along)
+  wanted <- level_numbers(levels(new))[new]
+  stratum <- function(codes) {
+    cell_keys(replace(codes, at, list(numeric(length(codes[[1L]])))), grouping)
+  }
+  strata <- stratum(asplit(cells, 2L))
+  asked <- stratum(Map(match_levels, unclass(frame)[grouping$labels], grouping$values))
+  logs <- log(pmax(variances, .Machine$double.xmin))
+  result <- rep(NA_real_, nrow(frame))
+  for (rows in split(seq_along(asked), asked)) {
+    own <- which(strata == asked[[rows[[1L]]]] & !is.na(known))
+    if (length(own) < 2L) next
+    result[rows] <- stats::approx(known[own], logs[own], wanted[rows], rule = 2L)$y
+  }
+  exp(result)
 }

@@ -1,16 +1,5 @@
 # Applies a design to the rows of a frame, giving the plain vectors that the solvers read.
 
-# The position of each value among a factor's `levels`, however the column is stored.
-match_levels <- function(column, levels) {
-  if (is.factor(column)) {
-    own <- levels(column)
-    if (identical(own, levels)) unclass(column) else match(own, levels)[column]
-  } else {
-    distinct <- unique(column)
-    match(as.character(distinct), levels)[match(column, distinct)]
-  }
-}
-
 refuse_unknown_level <- function(frame, labels, row) {
   values <- vapply(labels, function(label) as.character(frame[[label]][row]), "")
   abort(
@@ -21,7 +10,8 @@ refuse_unknown_level <- function(frame, labels, row) {
 
 variable_values <- function(variable, frame) {
   if (!is.null(variable$coding)) {
-    codes <- match_levels(frame[[variable$label]], names(variable$coding))
+    levels <- structure(names(variable$coding), keys = attr(variable$coding, "keys"))
+    codes <- match_levels(frame[[variable$label]], levels)
     if (anyNA(codes)) refuse_unknown_level(frame, variable$label, which(is.na(codes))[[1L]])
     return(as.vector(variable$coding)[codes])
   }
@@ -43,8 +33,8 @@ grouping_codes <- function(grouping, frame) {
   if (anyNA(codes)) {
     unseen <- which(is.na(codes))
     if (grouping$closed) refuse_unknown_level(frame, grouping$labels, unseen[[1L]])
-    names <- do.call(paste, c(lapply(unname(columns), take_rows, unseen), sep = "\r"))
-    codes[unseen] <- length(grouping$cells) + match(names, unique(names))
+    others <- as_frame(lapply(columns, take_rows, unseen), .set_row_names(length(unseen)))
+    codes[unseen] <- length(grouping$cells) + combinations(others)
   }
   codes
 }

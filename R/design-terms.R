@@ -41,8 +41,11 @@ bar_terms <- function(builder, bar, shapes, indices) {
     )
   }
   effects <- implied_terms(bar, shapes, bar$intercept)
-  columns <- columns_by_term(builder, effects, unpenalised_symbols(shapes, indices), random = TRUE)
-  sets <- if (bar$independent) columns else list(unlist(columns, recursive = FALSE))
+  # As in lme4, `||` makes each term one of its own, in which a factor has all its levels.
+  sets <- lapply(if (bar$independent) lapply(effects, list) else list(effects), function(terms) {
+    columns <- columns_by_term(builder, terms, unpenalised_symbols(shapes, indices), random = TRUE)
+    unlist(columns, recursive = FALSE)
+  })
   terms <- list()
   for (labels in bar$groups) {
     group <- grouping_index(builder, labels, closed = FALSE)
@@ -65,7 +68,7 @@ check_effect_count <- function(names, label, limit = 20L) {
   if (length(names) > limit) {
     abort(
       code(label), " has ", length(names), " correlated effects, but the limit is ", limit,
-      ". Use `||`, or put a factor after the bar, as in `(1 | id:g)`.",
+      ". Use `||` for numbers, or put a factor after the bar, as in `(1 | id:g)`.",
       class = "limit"
     )
   }

@@ -65,8 +65,12 @@ fitted_on_frame <- function(fit, fitted, means) {
   replace(take_rows(fitted, places), is.na(places), means(idle))
 }
 
-# Through `do.call()` a call holds the function itself, and a formula with its whole environment.
+# Through `do.call()` a call holds the function itself, and formulas with their whole environments.
 stored_call <- function(call, formula, name) {
+  for (i in seq_along(call)[-1L]) {
+    is_value <- is.object(call[[i]]) || !is.language(call[[i]])
+    if (is_value) call[i] <- list(trimmed_argument(call[[i]]))
+  }
   if (inherits(call$formula, "formula")) call$formula <- formula
   if (is.function(call[[1L]])) call[[1L]] <- call("::", quote(mixspline), as.name(name))
   call

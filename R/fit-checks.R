@@ -1,7 +1,8 @@
 # Whether an argument is a fit that this version reads.
 
 # The version of the layout of a fit. A release that changes it must migrate older fits.
-fit_format <- 1L
+# Format 2 only adds elements, without which a fit has the meaning that it had in format 1.
+fit_format <- 2L
 
 check_fit <- function(fit, name = "fit") {
   if (missing(fit) || !inherits(fit, "mixspline") || !is.list(fit)) {
@@ -14,12 +15,18 @@ check_fit <- function(fit, name = "fit") {
 }
 
 check_format <- function(fit) {
-  if (!identical(.subset2(fit, "format"), fit_format)) {
+  if (!isTRUE(.subset2(fit, "format") %in% seq_len(fit_format))) {
     abort(
       "This fit has format ", .subset2(fit, "format"), ", but this version of mixspline reads ",
-      "format ", fit_format, ". Update the package.",
+      "formats up to ", fit_format, ". Update the package.",
       class = "format"
     )
   }
   fit
+}
+
+check_restricted <- function(restricted) {
+  if (!check_flag(restricted, "REML")) {
+    abort("`REML = FALSE` is not available. Compare fits with `anova()` or `compare_fits()`.")
+  }
 }

@@ -44,7 +44,8 @@ correlations <- function(fit) {
   })
   if (!is.null(fit$phi)) {
     tables$phi <- data.frame(
-      term = paste("ar1 at lag", format(fit$phi$lag)), correlation = fit$phi$estimate,
+      term = paste("ar1 at lag", lag_text(fit$phi$lag, fit$design$residual$unit)),
+      correlation = fit$phi$estimate,
       std.error = if (is.na(fit$phi$std.error)) NA else fit$phi$std.error
     )
   }
@@ -53,6 +54,7 @@ correlations <- function(fit) {
 
 #' @export
 print.mixspline_components <- function(x, digits = 4L, ...) {
+  check_dots_empty("print()", ...)
   check_digits(digits)
   print_table(x, digits)
   if (!is.null(attr(x, "correlations"))) {

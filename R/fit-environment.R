@@ -36,3 +36,13 @@ trimmed_value <- function(value, name = NULL, seen = character(), home = NULL) {
   }
   value
 }
+
+# The formulas among arguments name columns, and need their environment only for functions.
+trimmed_argument <- function(value) {
+  if (inherits(value, "formula") && !is.null(environment(value))) {
+    environment(value) <- trimmed_environment(value, environment(value), all.vars(value))
+  } else if (is.list(value) && !is.object(value)) {
+    value[] <- lapply(value, trimmed_argument)
+  }
+  trimmed_value(value)
+}

@@ -14,14 +14,16 @@
 #' * `simulate()` adds new errors to the fitted values. With `conditional = FALSE` it also draws
 #'   new curves and random effects about the fixed effects.
 #'
-#' @param object,model,x,formula A fit.
+#' @param object,model,x A fit.
 #' @param type `"response"` residuals are the data less the fitted values. `"pearson"` ones are
 #'   multiplied by the root of their weight, and of the first level's variance over their own.
 #'   `"normalized"` ones are also freed of autocorrelation and divided by `sigma()`.
 #' @param nsim The number of responses to simulate.
 #' @param seed As for [simulate()].
 #' @param conditional Whether to keep the estimated curves and random effects.
-#' @param ... Not used.
+#' @param complete Whether to keep aliased coefficients, as `NA`.
+#' @param REML Must be `TRUE`: there is no other likelihood.
+#' @param ... Must be empty. No method ignores an argument.
 #' @return See above.
 #' @name mixspline-methods
 #' @examples
@@ -43,15 +45,23 @@ nlme::ranef
 
 #' @rdname mixspline-methods
 #' @export
-coef.mixspline <- function(object, ...) check_fit(object)$coefficients
+coef.mixspline <- function(object, complete = TRUE, ...) {
+  check_dots_empty("coef()", ...)
+  values <- check_fit(object)$coefficients
+  if (check_flag(complete, "complete")) values else values[!is.na(values)]
+}
 
 #' @rdname mixspline-methods
 #' @export
-fixef.mixspline <- function(object, ...) coef(object)
+fixef.mixspline <- function(object, ...) {
+  check_dots_empty("fixef()", ...)
+  coef(object)
+}
 
 #' @rdname mixspline-methods
 #' @export
 ranef.mixspline <- function(object, ...) {
+  check_dots_empty("ranef()", ...)
   tables <- list()
   for (term in check_fit(object)$effects) {
     values <- t(term$effects)
@@ -63,16 +73,19 @@ ranef.mixspline <- function(object, ...) {
 
 #' @rdname mixspline-methods
 #' @export
-vcov.mixspline <- function(object, ...) {
+vcov.mixspline <- function(object, complete = TRUE, ...) {
+  check_dots_empty("vcov()", ...)
   covariance <- coefficient_covariance(check_fit(object))
   covariance[is.na(covariance)] <- NA
   dimnames(covariance) <- rep(list(names(object$coefficients)), 2L)
-  covariance
+  kept <- check_flag(complete, "complete") | !is.na(object$coefficients)
+  covariance[kept, kept, drop = FALSE]
 }
 
 #' @rdname mixspline-methods
 #' @export
 fitted.mixspline <- function(object, ...) {
+  check_dots_empty("fitted()", ...)
   fitted <- .subset2(check_fit(object), "fitted.values")
   omitted <- .subset2(object, "na.action")
   if (is.null(omitted)) fitted else stats::napredict(omitted, fitted)
@@ -81,25 +94,38 @@ fitted.mixspline <- function(object, ...) {
 #' @rdname mixspline-methods
 #' @export
 residuals.mixspline <- function(object, type = c("response", "pearson", "normalized"), ...) {
+  check_dots_empty("residuals()", ...)
   type <- check_choice(type, "type", c("response", "pearson", "normalized"))
   stats::naresid(object$na.action, fit_residuals(check_fit(object), type))
 }
 
 #' @rdname mixspline-methods
 #' @export
-sigma.mixspline <- function(object, ...) check_fit(object)$sigma
+sigma.mixspline <- function(object, ...) {
+  check_dots_empty("sigma()", ...)
+  check_fit(object)$sigma
+}
 
 #' @rdname mixspline-methods
 #' @export
-nobs.mixspline <- function(object, ...) check_fit(object)$nobs
+nobs.mixspline <- function(object, ...) {
+  # `stats` passes this, and a fit never needs it.
+  if (!identical(...names(), "use.fallback")) check_dots_empty("nobs()", ...)
+  check_fit(object)$nobs
+}
 
 #' @rdname mixspline-methods
 #' @export
-df.residual.mixspline <- function(object, ...) pmax(check_fit(object)$nobs - object$edf, 0)
+df.residual.mixspline <- function(object, ...) {
+  check_dots_empty("df.residual()", ...)
+  pmax(check_fit(object)$nobs - object$edf, 0)
+}
 
 #' @rdname mixspline-methods
 #' @export
-logLik.mixspline <- function(object, ...) {
+logLik.mixspline <- function(object, REML = TRUE, ...) { # nolint: object_name_linter.
+  check_dots_empty("logLik()", ...)
+  check_restricted(REML)
   value <- check_fit(object)$loglik
   structure(value, df = object$parameter_count, nobs = object$nobs, class = "logLik")
 }
@@ -107,6 +133,7 @@ logLik.mixspline <- function(object, ...) {
 #' @rdname mixspline-methods
 #' @export
 hatvalues.mixspline <- function(model, ...) {
+  check_dots_empty("hatvalues()", ...)
   values <- leverages(check_fit(model))
   rows <- active_rows(model$model)
   if (!is.null(rows)) values <- replace(numeric(nrow(model$model)), rows, values)
@@ -119,14 +146,15 @@ hatvalues.mixspline <- function(model, ...) {
 #' @rdname mixspline-methods
 #' @export
 weights.mixspline <- function(object, ...) {
+  check_dots_empty("weights()", ...)
   weights <- check_fit(object)$model[["(weights)"]]
   if (!is.null(weights)) stats::napredict(object$na.action, weights)
 }
 
 #' @rdname mixspline-methods
 #' @export
-formula.mixspline <- function(x, ...) x$formula
-
-#' @rdname mixspline-methods
-#' @export
-model.frame.mixspline <- function(formula, ...) formula$model
+formula.mixspline <- function(x, ...) {
+  # `as.formula()` offers an environment, for objects that have none.
+  if (!identical(...names(), "env")) check_dots_empty("formula()", ...)
+  x$formula
+}

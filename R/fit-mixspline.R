@@ -29,6 +29,15 @@
 #' * Errors have class `mixspline_error`, and warnings `mixspline_warning`.
 #' * A fit is plain data, which [saveRDS()] keeps whole.
 #'
+#' @section Data:
+#' * Numbers, dates and times that name groups are matched by value, not by how they print.
+#' * A column that looks misread gets one warning, of class `mixspline_warning_cell`, that names a
+#'   cell: labels that are blank or differ only by case or spaces, numbers or dates held as text,
+#'   or dates such as 20240326. Write `factor(g)` or `I(x)` to say that it is meant. Text with many
+#'   numbers and a few other entries is refused.
+#' * A curve with no more distinct x than unpenalised functions is those alone: two x give a line.
+#' * A fit has its own copy of the columns that it uses; see [update.mixspline()].
+#'
 #' @section Default knots:
 #' `pspl()` and `tpspl()` start from Ruppert's rule, and double their knots while that gains half a
 #' unit of restricted log-likelihood or the residuals show finer detail. `spl()` and `lspl()` have
@@ -45,14 +54,15 @@
 #' @param formula A model formula; see below. For a matrix response, see [mixspline_many].
 #' @param data A data frame or a list.
 #' @param weights Precisions, as in [lm()]. A row of weight zero is predicted, and does not count.
-#' @param subset The rows to use.
+#' @param subset The rows to use. Like `weights`, it is looked up in `data`, then where the formula
+#'   was written, and then in the caller.
 #' @param na.action What to do with missing values; `getOption("na.action")` by default.
 #' @param residual [ar1()] or [independent()], or `NULL` for independent errors of one variance.
 #' @param method How smoothing parameters are chosen: `"REML"` or `"GCV"`. Other variances are
 #'   always estimated by REML.
 #' @param ... Must be empty.
-#' @return A fit of class `mixspline`: see [mixspline-methods], [predict.mixspline()] and
-#'   [variance_components()].
+#' @return A fit of class `mixspline`: see [mixspline-methods], [predict.mixspline()],
+#'   [variance_components()] and [mixspline-terms].
 #' @examples
 #' fit <- mixspline(accel ~ spl(times), MASS::mcycle)
 #' fit
@@ -69,6 +79,7 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
   formula <- check_formula(if (!missing(formula)) formula, caller)
   method <- check_choice(method, "method", c("REML", "GCV"))
   data <- check_data(data)
+  formula <- without_dot(formula, data)
   parsed <- parse_formula(formula, data)
   if (!missing(residual)) {
     if (head_of(substitute(residual)) %in% c("ar1", "independent")) {
@@ -77,24 +88,30 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
     parsed$residual <- check_residual(residual)
     parsed$expressions[names(residual$expressions)] <- residual$expressions
   }
-  model <- model_frame(parsed$expressions, data, environment(formula),
-    weights = if (!missing(weights)) evaluate(substitute(weights), data, caller, "`weights`"),
-    subset = if (!missing(subset)) evaluate(substitute(subset), data, caller, "`subset`"),
-    na_action = na.action
-  )
-  environment(formula) <- trimmed_environment(formula, environment(formula), names(data))
-  fit_model(periods_as_numbers(parsed, model$frame), model, method, formula, match.call())
+  env <- environment(formula)
+  rows <- if (!missing(weights) || !missing(subset)) row_arguments(environment(), data, env, caller)
+  model <- frame_of_rows(parsed$expressions, data, env, rows, na.action, untimed(parsed$residual))
+  check_cells(model$frame, column_roles(parsed), model$inputs)
+  if (!is.null(parsed$residual[["time"]])) {
+    clock <- series_clock(parsed$residual, model$frame)
+    model$frame[["(occasion)"]] <- clock$time
+    parsed$residual$unit <- clock$unit
+  }
+  environment(formula) <- trimmed_environment(formula_and(formula, rows), env, names(data))
+  fit <- fit_model(periods_as_numbers(parsed, model$frame), model, method, formula, match.call())
+  with_arguments(fit, environment(), rows, data)
 }
 
 fit_model <- function(parsed, model, method, formula, call) {
   call <- stored_call(call, formula, "mixspline")
+  active <- active_frame(model$frame)
+  parsed <- with_saturated_curves(parsed, active)
   if (has_columns(.subset2(model$frame, 1L))) {
     return(fit_many(model, method, formula, call,
       fit_one = function(model) fit_model(parsed, model, method, formula, call),
       fit_shared = function(model) shared_parts(parsed, model, method)
     ))
   }
-  active <- active_frame(model$frame)
   design <- smoother_design(parsed, active)
   solution <- if (is.null(design)) {
     solve_mixed(parsed, active, method)

@@ -2,6 +2,7 @@
 #' @param digits The number of significant digits to show.
 #' @export
 print.mixspline <- function(x, digits = 4L, ...) {
+  check_dots_empty("print()", ...)
   check_digits(digits)
   print_heading(check_fit(x))
   print_variances(x, digits)

@@ -55,7 +55,7 @@ data_difference <- function(a, b) {
   if (differ(a[["(weights)"]] %||% 1, b[["(weights)"]] %||% 1)) {
     return("the weights differ")
   }
-  shared <- intersect(names(a), names(b))
+  shared <- setdiff(intersect(names(a), names(b)), "(occasion)")
   changed <- shared[vapply(shared, function(label) differ(a[[label]], b[[label]]), NA)]
   if (length(changed) > 0L) paste(code(changed), "differs")
 }

@@ -26,7 +26,8 @@ smoothing_spline <- function(x, y, weights = NULL, order = 2, lambda = NULL, df 
   frame <- vector_frame(x, y, weights)
   model <- list(frame = frame, expressions = parsed$expressions, inputs = c("y", "x"))
   method <- check_choice(method, "method", c("REML", "GCV"))
-  fit_model(parsed, model, method, plain_model$formula, match.call())
+  if (has_compact_dates(.subset2(frame, "x"))) warn_of_dates(frame, "x")
+  with_arguments(fit_model(parsed, model, method, plain_model$formula, match.call()), environment())
 }
 
 vector_frame <- function(x, y, weights) {

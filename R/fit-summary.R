@@ -18,6 +18,7 @@
 #' confint(fit, "age")
 #' @export
 summary.mixspline <- function(object, ...) {
+  check_dots_empty("summary()", ...)
   structure(class = "summary.mixspline", list(
     call = check_fit(object, "object")$call, coefficients = coefficient_table(object),
     variance_components = variance_components(object), sigma = object$sigma, edf = object$edf,

@@ -35,6 +35,7 @@
 tidy.mixspline <- function(x, effects = "fixed", # nolint: object_name_linter.
                            conf.int = FALSE, conf.level = 0.95, # nolint: object_name_linter.
                            ...) {
+  check_dots_empty("tidy()", ...)
   kinds <- c("fixed", "ran_pars", "ran_vals")
   effects <- vapply(if (length(effects) > 0L) effects else NA, check_choice, "", "effects", kinds)
   level <- if (check_flag(conf.int, "conf.int")) check_level(conf.level)
@@ -112,6 +113,7 @@ for_each_response <- function(fit, key, table) {
 #' @rdname tidy.mixspline
 #' @exportS3Method generics::glance
 glance.mixspline <- function(x, ...) { # nolint: object_name_linter.
+  check_dots_empty("glance()", ...)
   loglik <- logLik(x)
   criterion <- function(charge) charge * attr(loglik, "df") - 2 * as.vector(loglik)
   table <- list(
@@ -148,11 +150,11 @@ augment.mixspline <- function(x, data = NULL, newdata = NULL, # nolint: object_n
     }
     if (length(options) == 0L) {
       added$.hat <- unname(hatvalues(fit))
-      spread <- fit$sigma * sqrt(pmax(1 - added$.hat, 0))
-      added$.std.resid <- unname(residuals(fit, "pearson")) / spread
+      added$.std.resid <- unname(standardised(fit, added$.hat)$residuals)
     }
     if (is.null(data)) {
-      return(with_columns(as_frame(c(fit$model), .row_names_info(fit$model, 0L)), added))
+      columns <- c(fit$model)[names(fit$model) != "(occasion)"]
+      return(with_columns(as_frame(columns, .row_names_info(fit$model, 0L)), added))
     }
     with_columns(data, lapply(added, `[`, fitted_rows_of(data, fit$model, omitted)))
   })
@@ -168,7 +170,7 @@ predicted_columns <- function(predicted) {
 new_response <- function(fit, newdata) {
   label <- fit$design$response
   inputs <- label_inputs(fit$design, label)
-  if (length(inputs) > 0L && all(inputs %in% names(newdata))) {
+  if (length(inputs) > 0L && all(inputs %in% names(newdata)) && is_rowwise(fit, label)) {
     new_frame(fit, newdata, label)[[label]]
   }
 }

@@ -1,7 +1,12 @@
 #' Refit with changes
 #'
-#' As [update()] does for any model. A fit keeps only the variables that its own formula uses, so
-#' those that a new formula names are looked up where that formula is written.
+#' As [update()] does for any model, except that what is not changed stays what it was in the fit,
+#' whatever has since become of the objects in its call.
+#'
+#' The object named as `data` is used only if it still gives the rows of the fit. Otherwise the
+#' fit's own copy of them is, and a model that needs other rows or columns is refused. So to fit
+#' data that you have edited, say so: `update(fit, data = d)`. Variables that only the new formula
+#' has are looked up in the data, and then where that formula is written.
 #'
 #' @param object A fit.
 #' @param formula. Changes to the formula; see [update.formula()].
@@ -32,9 +37,117 @@ update.mixspline <- function(object,
     renewed <- Filter(function(name) {
       found <- get0(name, environment(written))
       !is.null(found) && is.function(found) == is.function(kept[[name]])
-    }, intersect(names(kept), all.names(written)))
+    }, setdiff(intersect(names(kept), all.names(written)), names(object$model)))
     kept[renewed] <- NULL
     environment(call$formula) <- list2env(kept, parent = environment(written))
   }
-  if (check_flag(evaluate, "evaluate")) eval(call, caller) else call
+  if (!check_flag(evaluate, "evaluate")) {
+    return(call)
+  }
+  changed <- c(...names(), if (!missing(formula.)) "formula")
+  fit <- eval(own_call(check_format(object), call, changed, caller), caller)
+  fit$call <- stored_call(call, fit$formula, "mixspline")
+  fit
+}
+
+# The call, with the fit's own value for each argument that is not `changed`.
+own_call <- function(fit, call, changed, caller) {
+  values <- fit$arguments$values
+  kept <- setdiff(intersect(names(values), names(call)), changed)
+  call[kept] <- values[kept]
+  if (is.null(fit$call$formula)) {
+    call[[1L]] <- smoothing_spline
+    return(with_own_vectors(fit, call, changed, caller))
+  }
+  call[[1L]] <- if (is.null(fit$call$system)) mixspline else odespline
+  if (!("formula" %in% changed)) call$formula <- fit$formula
+  data <- if ("data" %in% changed) {
+    check_data(eval(call$data, caller))
+  } else {
+    value_or_null(call$data, NULL, caller)
+  }
+  if (!("data" %in% changed) && !gives_own_rows(fit, data, caller)) {
+    call <- on_own_rows(fit, call, changed, is.list(data))
+  } else {
+    call["data"] <- list(data)
+  }
+  for (name in intersect(c("weights", "subset"), changed)) {
+    call[name] <- list(bound_argument(call[[name]], names(call$data), caller))
+  }
+  call
+}
+
+gives_own_rows <- function(fit, data, caller) {
+  expressions <- if (is_many(fit)) fit$expressions else fit$design$expressions
+  expressions[[1L]] <- fit$formula[[2L]]
+  env <- environment(fit$formula)
+  frame <- tryCatch(suppressWarnings({
+    given <- c(fit$arguments$values, as.list(fit$call))
+    rows <- list(weights = given[["weights"]], subset = given[["subset"]])
+    rows <- lapply(rows, bound_argument, names(check_data(data)), env, caller)
+    frame_of_rows(expressions, check_data(data), env, rows, "na.omit")$frame
+  }), mixspline_error = function(error) NULL)
+  is_same_frame(frame, fit$model)
+}
+
+is_same_frame <- function(new, old) {
+  same <- function(a, b) isTRUE(all.equal(as.vector(a), as.vector(b), tolerance = 1e-12))
+  labels <- setdiff(names(old)[-1L], "(occasion)")
+  !is.null(new) && same(new[[1L]], old[[1L]]) &&
+    all(vapply(labels, function(label) same(new[[label]], old[[label]]), NA))
+}
+
+# The fit's frame as data, with an empty row for each that `na.action` dropped.
+own_rows <- function(fit) {
+  frame <- fit$model
+  omitted <- attr(frame, "na.action")
+  names <- attr(frame, "row.names")
+  if (length(omitted) > 0L) {
+    every <- seq_len(nrow(frame) + length(omitted))
+    places <- match(every, every[-omitted])
+    names <- replace(names[places], omitted, as.vector(names(omitted), typeof(names)))
+    frame <- lapply(frame, take_rows, places)
+  }
+  frame <- as_frame(unclass(frame), names)
+  names(frame)[[1L]] <- label_of(fit$formula[[2L]])
+  structure(frame, class = c("own_rows", "data.frame"))
+}
+
+on_own_rows <- function(fit, call, changed, replaced) {
+  data <- own_rows(fit)
+  same_response <- identical(call$formula[[2L]], fit$formula[[2L]])
+  sides <- as.list(call$formula)[c(if (!same_response) 2L, 3L)]
+  written <- c(as.list(call)[setdiff(changed, "formula")], sides)
+  used <- unlist(lapply(Filter(is.language, written), variables_of))
+  lacking <- setdiff(intersect(used, fit$arguments$columns), names(data))
+  name <- code(short_label(fit$call$data) %||% "data")
+  if (length(lacking) > 0L || "subset" %in% intersect(changed, names(fit$call))) {
+    abort(
+      name, " is not here as it was in the fit, which has not kept ",
+      if (length(lacking) > 0L) code(lacking) else "the rows outside `subset`",
+      ". Give `update()` the `data`."
+    )
+  }
+  if (replaced) {
+    message(name, " is not as it was in the fit, whose own rows are used. To use it, give `data`.")
+  }
+  if ("residual" %in% changed) data[["(occasion)"]] <- NULL
+  if (!("subset" %in% changed)) call["subset"] <- list(NULL)
+  if (!("weights" %in% changed)) call["weights"] <- list(data[["(weights)"]])
+  call$data <- data
+  call
+}
+
+with_own_vectors <- function(fit, call, changed, caller) {
+  names <- intersect(c("x", "y", "weights"), names(fit$call))
+  values <- lapply(as.list(fit$call)[names], value_or_null, NULL, caller)
+  frame <- tryCatch(vector_frame(values$x, values$y, values$weights), error = function(error) NULL)
+  if (!is_same_frame(frame, fit$model)) {
+    own <- own_rows(fit)
+    values <- list(x = own$x, y = own[[1L]], weights = own[["(weights)"]])
+    if (.row_names_info(own) > 0L && !is.matrix(values$y)) names(values$y) <- row.names(own)
+  }
+  kept <- setdiff(names, changed)
+  call[kept] <- values[kept]
+  call
 }

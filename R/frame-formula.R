@@ -21,8 +21,10 @@ head_of <- function(expr) {
 }
 
 # Evaluates what users wrote, and gives a failure our class.
-evaluate <- function(expr, data, env, what) {
-  withCallingHandlers(eval(expr, data, env), error = function(e) {
+evaluate <- function(expr, data, env, what) reported(eval(expr, data, env), what)
+
+reported <- function(value, what) {
+  withCallingHandlers(value, error = function(e) {
     if (!inherits(e, "mixspline_error")) {
       abort("Cannot evaluate ", what, ": ", conditionMessage(e))
     }
@@ -45,12 +47,10 @@ with_our_functions <- function(expr) {
 }
 
 # The terms of one side of a formula, and the expression behind each label.
-expand_terms <- function(side, data = NULL) {
+expand_terms <- function(side) {
   formula <- call("~", quote(.response), side)
   class(formula) <- "formula"
-  expanded <- evaluate(quote(stats::terms.formula(formula, data = data)), NULL, environment(),
-    what = "the formula"
-  )
+  expanded <- reported(stats::terms.formula(formula), "the formula")
   expressions <- as.list(attr(expanded, "variables"))[-1L]
   names(expressions) <- vapply(expressions, label_of, "")
   present <- attr(expanded, "factors") > 0L
@@ -112,8 +112,8 @@ parse_curve <- function(expr) {
 
 # One side of a formula: `terms`, the `curves` and `bars` among their labels, and the
 # `expressions` for the model frame.
-parse_side <- function(side, columns = NULL) {
-  parts <- expand_terms(side, columns)
+parse_side <- function(side) {
+  parts <- expand_terms(side)
   used <- parts$expressions[names(parts$expressions) %in% c(unlist(parts$terms), parts$offsets)]
   heads <- vapply(used, head_of, "")
   is_curve <- heads %in% curve_constructors
@@ -172,20 +172,29 @@ check_formula <- function(formula, env) {
   formula
 }
 
-# `others` names the columns that a dot stands for.
-parse_syntax <- function(response, side, others) {
+# A fit keeps the columns that a dot stands for, so that `update()` can name them.
+without_dot <- function(formula, data) {
+  if (!any(all.names(formula[[3L]]) == ".")) {
+    return(formula)
+  }
+  others <- setdiff(names(data), all.vars(formula[[2L]]))
   columns <- if (length(others) > 0L) lapply(stats::setNames(nm = others), identity)
-  parsed <- parse_side(side, columns)
+  formula[[3L]] <- reported(stats::terms.formula(formula, data = columns), "the formula")[[3L]]
+  formula
+}
+
+parse_syntax <- function(response, side) {
+  parsed <- parse_side(side)
   parsed$response <- label_of(response)
   refuse_hidden_terms(response)
-  parsed$expressions <- c(
-    stats::setNames(list(response), parsed$response),
-    parsed$expressions[names(parsed$expressions) != parsed$response]
-  )
+  if (parsed$response %in% names(parsed$expressions)) {
+    abort(code(parsed$response), " is the response, so it cannot also be a predictor.")
+  }
+  parsed$expressions <- c(stats::setNames(list(response), parsed$response), parsed$expressions)
   parts <- summands(side)
   parsed$wrote_intercept <- any(vapply(parts, identical, NA, list(expr = 1, added = TRUE)))
   for (part in parts[!vapply(parts, `[[`, NA, "added")]) {
-    parsed$removed <- c(parsed$removed, expand_terms(part$expr, columns)$terms)
+    parsed$removed <- c(parsed$removed, expand_terms(part$expr)$terms)
   }
   parsed
 }
@@ -202,9 +211,8 @@ evaluate_curves <- function(side, data, env) {
 
 parse_formula <- function(formula, data) {
   sides <- unclass(formula)
-  others <- if (any(all.names(sides[[3L]]) == ".")) setdiff(names(data), all.vars(sides[[2L]]))
-  parsed <- remembered("formula", list(sides[[2L]], sides[[3L]], others), {
-    parse_syntax(sides[[2L]], sides[[3L]], others)
+  parsed <- remembered("formula", list(sides[[2L]], sides[[3L]]), {
+    parse_syntax(sides[[2L]], sides[[3L]])
   })
   evaluate_curves(parsed, data, environment(formula))
 }

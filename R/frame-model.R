@@ -1,6 +1,6 @@
 # The model frame: a column for each variable's label, after `subset` and `na.action`.
 #
-# Columns keep their class, except that text and logical values become factors. The data's own
+# Columns keep their class, and are the fit's own copies. The data's own
 # variables that appear only inside calls, such as `x` in `log(x)`, follow as further columns,
 # so that derivatives and plots can vary them.
 
@@ -22,10 +22,12 @@ row_names_of <- function(data, nrows) {
 
 evaluate_columns <- function(expressions, data, env) {
   columns <- expressions
+  # Most are columns of the data, which need no evaluation. So is the response of `own_rows()`.
+  response <- if (inherits(data, "own_rows")) names(expressions)[[1L]]
   for (label in names(expressions)) {
-    # Most are columns of the data, which need no evaluation.
-    value <- if (is.list(data) && is.symbol(expressions[[label]])) .subset2(data, label)
-    value <- value %||% evaluate(expressions[[label]], data, env, code(label))
+    stored <- is.list(data) && (is.symbol(expressions[[label]]) || identical(label, response))
+    value <- (if (stored) .subset2(data, label)) %||%
+      reported(evaluate_column(expressions[[label]], data, env), code(label))
     columns[[label]] <- as_column(value, label)
   }
   columns
@@ -108,19 +110,36 @@ check_weights <- function(weights) {
   as.vector(weights)
 }
 
+# data.table sorts and changes columns in place, so a fit may not share them.
+copied <- function(frame) {
+  frame <- unclass(frame)
+  for (i in seq_along(frame)) frame[[i]] <- frame[[i]][]
+  class(frame) <- "data.frame"
+  frame
+}
+
 # The first of `columns` is the response. Those of a matrix response may have missing values.
-assemble_frame <- function(columns, row_names, weights, subset, na_action, extra = NULL) {
+# If there are `series`, each row's place in its own is noted before any row is dropped.
+assemble_frame <- function(columns, row_names, weights, subset, na_action, extra = NULL,
+                           series = NULL) {
   if (!is.null(weights)) {
     columns[["(weights)"]] <- check_weights(weights)
   }
   check_lengths(columns, NROW(columns[[1L]]), code(names(columns)[[1L]]))
   frame <- as_frame(c(columns, extra), row_names)
-  if (!is.null(subset)) {
-    frame <- frame_rows(frame, selected_rows(subset, frame))
+  whole <- frame
+  rows <- if (!is.null(subset)) selected_rows(subset, frame)
+  if (!is.null(rows)) frame <- frame_rows(frame, rows)
+  if (!is.null(series)) {
+    in_order <- !is.null(rows) && !is.unsorted(rows, strictly = TRUE)
+    places <- if (in_order) occasions(whole[series])[rows] else occasions(frame[series])
+    frame[["(occasion)"]] <- places
   }
   checked <- if (has_columns(columns[[1L]])) names(columns)[-1L] else names(columns)
   if (anyNA(unclass(frame)[checked], recursive = TRUE)) {
     frame <- without_missing(frame, checked, na_action)
+  } else if (is.null(rows)) {
+    frame <- copied(frame)
   }
   if (.row_names_info(frame, 2L) == 0L) {
     abort("There are no rows to fit.")
@@ -133,22 +152,33 @@ assemble_frame <- function(columns, row_names, weights, subset, na_action, extra
 
 # Returns the `frame`, the `expressions` that give its columns for new data, and the `inputs`:
 # the names in them that stand for a value in each row.
-model_frame <- function(expressions, data, env, weights, subset, na_action) {
+model_frame <- function(expressions, data, env, weights, subset, na_action, series = NULL) {
   columns <- evaluate_columns(expressions, data, env)
   nrows <- NROW(columns[[1L]])
   is_call <- vapply(expressions, is.call, NA)
   inputs <- names(expressions)[!is_call]
   extra <- list()
   for (label in names(expressions)[is_call]) {
-    expressions[[label]] <- stats::makepredictcall(columns[[label]], expressions[[label]])
-    for (name in setdiff(all.vars(expressions[[label]]), inputs)) {
-      value <- data[[name]] %||% get0(name, env)
-      if (is.atomic(value) && NROW(value) == nrows) {
-        inputs <- c(inputs, name)
-        extra[[name]] <- value
-      }
-    }
+    found <- row_variables(setdiff(variables_of(expressions[[label]]), inputs), data, env, nrows)
+    extra <- c(extra, found)
+    inputs <- c(inputs, names(found))
+    expressions[[label]] <-
+      frozen_expression(expressions[[label]], columns[[label]], inputs, data, env)
   }
-  frame <- assemble_frame(columns, row_names_of(data, nrows), weights, subset, na_action, extra)
+  if (!is.null(series) && inherits(data, "own_rows") && !is.null(data[["(occasion)"]])) {
+    extra[["(occasion)"]] <- data[["(occasion)"]]
+    series <- NULL
+  }
+  names <- row_names_of(data, nrows)
+  frame <- assemble_frame(columns, names, weights, subset, na_action, extra, series)
   list(frame = frame, expressions = expressions, inputs = inputs, na_action = na_action)
+}
+
+# Those of the variables with these `names` that have a value for each row.
+row_variables <- function(names, data, env, nrows) {
+  values <- lapply(stats::setNames(nm = names), function(name) {
+    value <- data[[name]] %||% get0(name, env)
+    if (inherits(value, "POSIXlt")) as.POSIXct(value) else value
+  })
+  Filter(function(value) is.atomic(value) && NROW(value) == nrows, values)
 }

@@ -62,14 +62,3 @@ like_variable <- function(values, model) {
   }
   values
 }
-
-# A number for each distinct row of `columns`, in their sorted order.
-combinations <- function(columns) {
-  codes <- rep(1L, nrow(columns))
-  for (column in columns) {
-    own <- if (is.factor(column)) as.integer(column) else match(column, sort(unique(column)))
-    keys <- (codes - 1) * max(own) + own
-    codes <- match(keys, sort(unique(keys)))
-  }
-  codes
-}

@@ -25,7 +25,7 @@ kenward_roger <- function(fit, rows = NULL) {
 }
 
 adjusted_rows <- function(fit, rows) {
-  query <- c(rows[c("nrows", "pieces")], list(terms = as.integer(rows$terms), spread = "none"))
+  query <- mixed_query(rows, "none")
   parts <- call_mixed(rust_adjust_rows, fitted_mixed_problem(as_mixed_fit(fit)), query)
   # The posterior also has the variance between the knots.
   covariance <- matrix(posterior(fit, rows, "covariance")$covariance, rows$nrows)

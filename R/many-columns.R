@@ -28,6 +28,7 @@ narrow_response <- function(fit, fits, columns) {
   }
   fit$call <- fits$call
   fit$formula <- fits$formula
+  fit$arguments <- fits$arguments
   if (is.null(fits$call$formula)) {
     fit$call$y <- narrow(fits$call$y)
   } else {
@@ -82,6 +83,7 @@ fitted_columns <- function(fits) which(is.na(unname(fits$failure)))
 #' @rdname mixspline_many
 #' @export
 `[[.mixspline_many` <- function(x, i, ...) {
+  if (!identical(list(...), list(exact = TRUE))) check_dots_empty("[[", ...)
   if (is.character(i) && length(i) == 1L && !(i %in% names(x)) && i %in% attr(x, "names")) {
     return(.subset2(x, i))
   }
@@ -99,6 +101,7 @@ fitted_columns <- function(fits) which(is.na(unname(fits$failure)))
 #' @rdname mixspline_many
 #' @export
 `[.mixspline_many` <- function(x, i, ...) {
+  check_dots_empty("[", ...)
   if (missing(i)) {
     return(x)
   }
@@ -122,6 +125,7 @@ names.mixspline_many <- function(x) names(x$failure)
 #' @rdname mixspline_many
 #' @export
 as.list.mixspline_many <- function(x, ...) {
+  check_dots_empty("as.list()", ...)
   fits <- stats::setNames(vector("list", length(check_format(x))), names(x))
   columns <- fitted_columns(x)
   fits[columns] <- lapply(columns, column_fit, fits = x)
@@ -138,4 +142,7 @@ str.mixspline_many <- function(object, ...) {
 
 #' @importFrom stats getCall
 #' @export
-getCall.mixspline_many <- function(x, ...) x$call
+getCall.mixspline_many <- function(x, ...) {
+  check_dots_empty("getCall()", ...)
+  x$call
+}

@@ -162,6 +162,7 @@ single_part <- function(fit, column, frame) {
   fitted <- matrix(NA_real_, nrow(frame))
   rows <- if (nrow(fit$model) < nrow(frame)) !is.na(frame[[1L]][, column]) else TRUE
   fitted[rows] <- fit$fitted.values
+  fit$call <- NULL
   new_part(unclass(fit), column, list(fit = fit), fitted)
 }
 

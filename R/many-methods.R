@@ -54,29 +54,45 @@
 NULL
 
 #' @export
-coef.mixspline_many <- function(object, ...) check_format(object)$coefficients
+coef.mixspline_many <- function(object, ...) {
+  check_dots_empty("coef()", ...)
+  check_format(object)$coefficients
+}
 
 #' @export
-sigma.mixspline_many <- function(object, ...) check_format(object)$sigma
+sigma.mixspline_many <- function(object, ...) {
+  check_dots_empty("sigma()", ...)
+  check_format(object)$sigma
+}
 
 #' @export
-nobs.mixspline_many <- function(object, ...) check_format(object)$nobs
+nobs.mixspline_many <- function(object, ...) {
+  check_dots_empty("nobs()", ...)
+  check_format(object)$nobs
+}
 
 #' @export
-df.residual.mixspline_many <- function(object, ...) pmax(check_format(object)$nobs - object$edf, 0)
+df.residual.mixspline_many <- function(object, ...) {
+  check_dots_empty("df.residual()", ...)
+  pmax(check_format(object)$nobs - object$edf, 0)
+}
 
 #' @export
-logLik.mixspline_many <- function(object, ...) {
+logLik.mixspline_many <- function(object, REML = TRUE, ...) { # nolint: object_name_linter.
+  check_dots_empty("logLik()", ...)
+  check_restricted(REML)
   structure(check_format(object)$loglik, df = object$parameter_count, nobs = object$nobs)
 }
 
 #' @export
 weights.mixspline_many <- function(object, ...) {
+  check_dots_empty("weights()", ...)
   stats::napredict(object$na.action, check_format(object)$model[["(weights)"]])
 }
 
 #' @export
 fitted.mixspline_many <- function(object, ...) {
+  check_dots_empty("fitted()", ...)
   stats::napredict(object$na.action, check_format(object)$fitted.values)
 }
 
@@ -89,6 +105,7 @@ by_column <- function(fits, values) {
 
 #' @export
 residuals.mixspline_many <- function(object, type = c("response", "pearson", "normalized"), ...) {
+  check_dots_empty("residuals()", ...)
   type <- check_choice(type, "type", c("response", "pearson", "normalized"))
   if (type != "response") {
     return(by_column(object, function(fit) residuals(fit, type)))
@@ -98,7 +115,10 @@ residuals.mixspline_many <- function(object, type = c("response", "pearson", "no
 }
 
 #' @export
-hatvalues.mixspline_many <- function(model, ...) by_column(model, hatvalues)
+hatvalues.mixspline_many <- function(model, ...) {
+  check_dots_empty("hatvalues()", ...)
+  by_column(model, hatvalues)
+}
 
 #' @rdname mixspline_many
 #' @export
@@ -138,6 +158,7 @@ stacked_correlations <- function(fits, labels) {
 
 #' @export
 summary.mixspline_many <- function(object, ...) {
+  check_dots_empty("summary()", ...)
   lambda <- check_format(object)$components$lambda
   lambda <- lambda[rowSums(!is.na(lambda)) > 0L, , drop = FALSE]
   lambdas <- lapply(seq_len(nrow(lambda)), function(k) lambda[k, ])
@@ -152,6 +173,7 @@ summary.mixspline_many <- function(object, ...) {
 
 #' @export
 print.mixspline_many <- function(x, digits = 4L, ...) {
+  check_dots_empty("print()", ...)
   check_digits(digits)
   table <- summary(x)
   cat("Fits by", x$method, "to", big_number(length(x)), "responses\n")

@@ -67,7 +67,7 @@ block_posterior.mixed_solver <- function(block, places, frame, rows, spread) {
     parameters = block$solver$shape$parameters, estimates = values$parameters,
     orthogonal = any(values$orthogonal == 1)
   ))
-  query <- c(rows[c("nrows", "pieces")], list(terms = as.integer(rows$terms), spread = spread))
+  query <- mixed_query(rows, spread)
   both <- matrix(call_mixed(rust_many_posterior, problem, query), ncol = length(places))
   if (spread == "none") {
     return(list(mean = add_offset(both, rows)))

@@ -11,6 +11,7 @@ predict.mixspline_many <- function(object, newdata = NULL, deriv = 0,
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
   interval <- check_choice(interval, "interval", eval(formals(predict.mixspline)$interval))
   check_level(level)
+  if (identical(list(...)[["type"]], "terms")) check_fit(object)
   spread <- if (check_flag(se.fit, "se.fit")) "variance" else "none"
   parts <- if (interval == "none" && ...length() == 0L) {
     block_predictions(object, newdata, list(deriv = deriv, wrt = wrt, re_form = re.form), spread)

@@ -64,6 +64,7 @@ block_fit <- function(block, frame, formula) {
 # gives the reason in the usual words.
 solve_together <- function(parsed, model, method, frame, rows, columns) {
   active <- active_frame(frame)
+  parsed <- with_saturated_curves(parsed, active)
   design <- smoother_design(parsed, active)
   parts <- if (is.null(design)) {
     mixed_parts(parsed, active, method)

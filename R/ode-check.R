@@ -52,6 +52,7 @@ check_system <- function(system, observe, forcing = NULL, times = c(0, 10)) {
 
 #' @export
 print.ode_check <- function(x, ...) {
+  check_dots_empty("print()", ...)
   cat(
     "Identifiable: ", if (x$identifiable) "yes" else paste("no, hides", toString(x$hidden)),
     "\nForcing: ", describe_states(x$forcing),

@@ -74,19 +74,16 @@ odespline <- function(formula, data = NULL, system, observe = NULL, forcing = NU
     method = check_choice(method, "method", c("REML", "GCV"))
   )
   design <- ode_design(formula, system, observe %||% sole_state(system), initial, series)
-  model <- model_frame(design$expressions, data, environment(formula),
-    weights = if (!missing(weights)) evaluate(substitute(weights), data, caller, "`weights`"),
-    subset = if (!missing(subset)) evaluate(substitute(subset), data, caller, "`subset`"),
-    na_action = na.action
-  )
-  used <- as.call(c(quote(list), unname(design$expressions)))
+  rows <- row_arguments(environment(), data, environment(formula), caller)
+  model <- frame_of_rows(design$expressions, data, environment(formula), rows, na.action)
+  check_cells(model$frame, list(groups = design$series, numbers = design$time), model$inputs)
+  used <- as.call(c(quote(list), unname(design$expressions), Filter(is.call, rows)))
   environment(formula) <- trimmed_environment(used, environment(formula), names(data))
   call <- stored_call(match.call(), formula, "odespline")
   fit_one <- function(model) fit_ode(model, design, settings, formula, call)
-  if (has_columns(model$frame[[1L]])) {
-    return(fit_many(model, settings$method, formula, call, fit_one))
-  }
-  fit_one(model)
+  many <- has_columns(model$frame[[1L]])
+  fit <- if (many) fit_many(model, settings$method, formula, call, fit_one) else fit_one(model)
+  with_arguments(fit, environment(), rows, data)
 }
 
 # `given` is what `model_frame()` returns, with one response.

@@ -50,6 +50,7 @@ NULL
 #' @rdname odespline-methods
 #' @export
 logLik.odespline <- function(object, type = c("profile", "marginal", "restricted"), ...) {
+  check_dots_empty("logLik()", ...)
   type <- check_choice(type, "type", c("profile", "marginal", "restricted"))
   structure(
     check_fit(object)$solver$loglik[[type]],
@@ -58,12 +59,16 @@ logLik.odespline <- function(object, type = c("profile", "marginal", "restricted
 }
 
 #' @export
-df.residual.odespline <- function(object, ...) max(check_fit(object)$components$edf[[2L]], 0)
+df.residual.odespline <- function(object, ...) {
+  check_dots_empty("df.residual()", ...)
+  max(check_fit(object)$components$edf[[2L]], 0)
+}
 
 #' @rdname odespline-methods
 #' @importFrom stats confint
 #' @export
 confint.odespline <- function(object, parm, level = 0.95, ...) {
+  check_dots_empty("confint()", ...)
   estimates <- coef(object)
   chosen <- chosen_coefficients(if (missing(parm)) seq_along(estimates) else parm, names(estimates))
   tails <- (1 + c(-1, 1) * check_level(level)) / 2
@@ -117,6 +122,7 @@ swap_groups <- function(model) {
 #' @rdname odespline-methods
 #' @export
 print.odespline <- function(x, digits = 4L, ...) {
+  check_dots_empty("print()", ...)
   check_digits(digits)
   table <- cbind(Estimate = coef(x), `Std. Error` = coefficient_errors(x))
   print_ode_fit(x, table, digits, most = 12L)
@@ -126,6 +132,7 @@ print.odespline <- function(x, digits = 4L, ...) {
 #' @rdname odespline-methods
 #' @export
 summary.odespline <- function(object, ...) {
+  check_dots_empty("summary()", ...)
   table <- cbind(Estimate = coef(object), `Std. Error` = coefficient_errors(object))
   structure(
     list(fit = object, coefficients = cbind(table, confint(object)), notes = ode_notes(object)),
@@ -135,6 +142,7 @@ summary.odespline <- function(object, ...) {
 
 #' @export
 print.summary.odespline <- function(x, digits = 4L, ...) {
+  check_dots_empty("print()", ...)
   check_digits(digits)
   print_ode_fit(x$fit, x$coefficients, digits, most = Inf)
   invisible(x)

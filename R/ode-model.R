@@ -4,7 +4,7 @@
 ode_model <- function(frame, design, settings) {
   system <- settings$system
   time <- numeric_column(frame, design$time)
-  series <- if (!is.null(design$series)) factor(frame[[design$series]])
+  series <- if (!is.null(design$series)) as_groups(frame[[design$series]], design$series)
   run <- if (is.null(series)) rep.int(1L, length(time)) else as.integer(series)
   rows <- order(run, time, method = "radix")
   counts <- tabulate(run)

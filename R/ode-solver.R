@@ -81,12 +81,12 @@ series_index <- function(fit, frame) {
   if (is.null(label)) {
     return(rep.int(1L, nrow(frame)))
   }
-  given <- as.character(frame[[label]])
-  unknown <- setdiff(given, as.character(unique(fit$model[[label]])))
+  given <- frame[[label]]
+  unknown <- unique(given[is.na(match_levels(given, levels(as_groups(fit$model[[label]], label))))])
   if (length(unknown) > 0L) {
     abort(code(label), " has the level ", code(unknown), ", which is not a series of the fit.")
   }
-  match(given, fit$solver$levels)
+  as.vector(match_levels(given, fit$solver$levels))
 }
 
 #' @export
@@ -184,6 +184,7 @@ check_supported.ode_solver <- function(fit, task) {
     curve_difference = abort(
       "`curve_difference()` compares groups in `mixspline()`, not differential equations."
     ),
+    fixed_terms = abort("A differential equation has rates, and no fixed terms or model matrix."),
     lack_of_fit = abort("For an `odespline`, `spline_test()` tests whether the equation fits."),
     fit
   )

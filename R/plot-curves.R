@@ -79,11 +79,28 @@ mean_view <- function(fit, axis, request) {
   response <- fit$design$response
   deriv <- request$deriv
   view <- scene_view(scene, request, deriv, axis)
+  if (!has_line(view$curve)) {
+    asked <- c(request$by, names(request$at), request$panels)
+    scene <- new_scene(following_axis(fit, axis, asked), axis, request)
+    view <- scene_view(scene, request, deriv, axis)
+  }
+  if (!any(is.finite(view$curve$fit))) {
+    abort(
+      "The data do not determine the ", if (deriv > 0L) "derivative" else "curve", " in ",
+      code(axis), ", because other fixed effects are aliased with it. Remove them, or make them ",
+      "random."
+    )
+  }
   view$ylab <- derivative_label(response, deriv)
   view$reference <- if (deriv > 0L) 0
   view$points <- if (deriv == 0L && request$points) scene_points(scene)
   view$subjects <- if (length(scene$subject) > 0L) subject_curves(scene, request)
   view
+}
+
+has_line <- function(curve) {
+  line <- combinations(curve[intersect(c("group", "panel"), names(curve))])
+  any(diff(line) == 0 & is.finite(diff(curve$fit)))
 }
 
 # A varying coefficient is the derivative of the mean with respect to its multiplier.

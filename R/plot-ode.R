@@ -65,7 +65,7 @@ ode_grid <- function(fit, series, xlim) {
   model <- fit$solver
   runs <- seq_len(min(length(model$counts), max_panels_per_page))
   if (!is.null(series)) {
-    runs <- if (is.atomic(series)) unique(match(as.character(series), model$levels))
+    runs <- if (is.atomic(series)) unique(match_levels(series, model$levels))
     if (length(runs) == 0L || anyNA(runs)) {
       abort("`series` must name series of the fit.")
     }
@@ -125,7 +125,9 @@ ode_fit_view <- function(fit, grid, deriv, interval, level, points) {
 
 ode_points <- function(fit, series, species) {
   frame <- active_frame(fit$model)
-  key <- function(label, levels) if (!is.null(levels)) factor(frame[[label]], levels)
+  key <- function(label, levels) {
+    if (!is.null(levels)) factor(match_levels(frame[[label]], levels), seq_along(levels), levels)
+  }
   run <- key(fit$design$series, series)
   time <- frame[[fit$design$time]]
   points <- list2DF(list(x = like_variable(as.double(time), time), y = as.double(frame[[1L]])))

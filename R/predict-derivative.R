@@ -48,6 +48,9 @@ column_derivative <- function(fit, frame, label, wrt, order) {
   if (is_categorical(data[[label]])) {
     return(0)
   }
+  if (!all(label_inputs(fit$design, label) %in% names(data)) || !is_rowwise(fit, label)) {
+    refuse_whole_column(label, paste("derivative in", code(wrt)), "")
+  }
   symbolic <- tryCatch(
     Reduce(function(part, i) stats::D(part, wrt), seq_len(order), without_wrappers(expr)),
     error = function(e) NULL

@@ -77,7 +77,7 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
   )
 }
 
-# The `name` of the factor, and the `levels` to compare, as text.
+# The `name` of the factor, its `levels`, and the `places` of those to compare.
 compared_levels <- function(fit, between, axes) {
   factors <- Filter(
     function(input) is_grouping_input(fit, input), setdiff(model_inputs(fit$design), axes)
@@ -85,9 +85,7 @@ compared_levels <- function(fit, between, axes) {
   if (length(factors) == 0L) {
     abort("The model has no groups to compare. Write them as in `y ~ g * spl(x)`.")
   }
-  seen <- lapply(active_frame(fit$model)[factors], function(column) {
-    as.character(sort(unique(column)))
-  })
+  seen <- lapply(Map(as_groups, active_frame(fit$model)[factors], factors), levels)
   shaping <- intersect(factors, unlist(lapply(axes, moderators, design = fit$design)))
   asked <- read_between(between, seen)
   name <- if (length(asked$name) > 1L) intersect(asked$name, shaping) else asked$name
@@ -97,13 +95,13 @@ compared_levels <- function(fit, between, axes) {
       "`list(", factors[[1L]], " = c(\"a\", \"b\"))`."
     )
   }
-  levels <- unique(asked$levels %||% seen[[name]])
-  if (length(levels) < 2L || !all(levels %in% seen[[name]])) {
+  places <- unique(match_levels(asked$levels %||% seen[[name]], seen[[name]]))
+  if (length(places) < 2L || anyNA(places)) {
     abort(
       "`between` needs two or more of the levels of ", code(name), ": ", code(seen[[name]]), "."
     )
   }
-  list(name = name, levels = levels)
+  list(name = name, levels = seen[[name]], places = places)
 }
 
 # The factors that `between` could mean, of those whose levels are `seen`, and any `levels` given.
@@ -111,11 +109,11 @@ read_between <- function(between, seen) {
   if (inherits(between, "formula")) between <- all.vars(between)
   if (is.list(between)) {
     name <- if (length(between) == 1L) intersect(names(between), names(seen))
-    return(list(name = name, levels = as.character(unlist(lapply(between, as.character)))))
+    return(list(name = name, levels = if (!is.null(name)) do.call(c, as.list(between[[1L]]))))
   }
   if (is.atomic(between) && length(between) > 1L) {
-    levels <- as.character(between)
-    return(list(name = names(Filter(function(own) all(levels %in% own), seen)), levels = levels))
+    fitting <- Filter(function(own) !anyNA(match_levels(between, own)), seen)
+    return(list(name = names(fitting), levels = between))
   }
   if (is.null(between)) between <- names(seen)
   list(name = if (is.character(between)) intersect(between, names(seen)))
@@ -129,7 +127,7 @@ compared_cells <- function(scene, between) {
   cells <- scene$cells
   count <- function(names) max(combinations(cells[names]))
   within <- Filter(function(name) count(c(name, between$name)) > count(between$name), scene$groups)
-  level <- match(as.character(cells[[between$name]]), between$levels)
+  level <- match(match_levels(cells[[between$name]], between$levels), between$places)
   kept <- order(level, na.last = NA)
   strata <- Filter(
     function(stratum) length(stratum) > 1L, split(kept, combinations(cells[within])[kept])
@@ -146,7 +144,7 @@ compared_cells <- function(scene, between) {
     )
   }
   pairs <- do.call(cbind, lapply(strata, utils::combn, 2L))
-  names <- between$levels[level]
+  names <- between$levels[between$places[level]]
   list(
     first = pairs[1L, ], second = pairs[2L, ], within = within,
     label = paste(names[pairs[1L, ]], "-", names[pairs[2L, ]])

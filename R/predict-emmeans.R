@@ -67,6 +67,10 @@ mean_products.default <- function(fit) {
 # The coefficients that emmeans combines are the curves' values on its grid. It adds any offset.
 #' @exportS3Method emmeans::emm_basis
 emm_basis.mixspline <- function(object, trms, xlev, grid, ...) { # nolint: object_name_linter.
+  # emmeans averages dates as numbers.
+  for (name in intersect(names(grid), names(object$model))) {
+    if (is.double(grid[[name]])) grid[[name]] <- like_variable(grid[[name]], object$model[[name]])
+  }
   seen <- which(has_seen_levels(object, grid))
   rows <- query_rows(object, grid[seen, , drop = FALSE], re_form = NA)
   rows$offset <- NULL
@@ -88,9 +92,11 @@ emm_basis.mixspline <- function(object, trms, xlev, grid, ...) { # nolint: objec
 # A combination of fixed factors that the data lack has no estimate.
 has_seen_levels <- function(fit, grid) {
   seen <- rep(TRUE, nrow(grid))
-  for (grouping in fit$design$groupings) {
+  design <- fit$design
+  products <- c(design$fixed, design$terms[included_terms(design, NA)])
+  for (grouping in design$groupings[unique(unlist(lapply(products, `[[`, "group")))]) {
     inputs <- label_inputs(fit$design, grouping$labels)
-    if (grouping$closed && length(grouping$labels) > 1L && all(inputs %in% names(grid))) {
+    if (length(grouping$labels) > 1L && all(inputs %in% names(grid))) {
       grouping$closed <- FALSE
       codes <- grouping_codes(grouping, new_frame(fit, grid, grouping$labels))
       seen <- seen & codes <= length(grouping$cells)

@@ -22,6 +22,11 @@
 #' wider uncertainty of a new subject. An unseen level of a fixed factor is an error. A prediction
 #' that depends on an aliased fixed effect is `NA`, with a warning.
 #'
+#' Levels are matched by value, so an id may be an integer, a double or text. A term that reads a
+#' whole column, such as `spl(x - mean(x))`, `scale(z)` or `poly(z, 2)`, keeps what it read in the
+#' fit. One that cannot, such as `rank(z)` or `d$x`, is refused for new data, unless they have a
+#' column of that very name.
+#'
 #' @param object A fit.
 #' @param newdata A data frame, or a vector if the model has one variable. By default, the rows
 #'   of the fit. Rows with missing values give `NA`.
@@ -30,11 +35,14 @@
 #' @param interval The kind of interval.
 #' @param level Its coverage.
 #' @param re.form `NULL` includes all `( | )` terms and `NA` none. A formula such as `~ (1 | site)`
-#'   includes those of the groups that it names.
+#'   includes the effects that it names and no others, as in lme4.
 #' @param wrt The variable of the derivative, if the model has curves in several. For
 #'   `spl(log(x))` the default is `"x"`, and `"log(x)"` may be given.
 #' @param weights The precisions of new observations, for prediction intervals.
-#' @param ... Must be empty, but for `type = "response"`.
+#' @param type `"link"` and `"response"` both give the mean. `"terms"` gives a matrix of what each
+#'   term of the formula adds to it, as for [predict.lm()] but without standard errors. A curve's
+#'   column has its unpenalised part, unless that is also written as a term. Random terms follow.
+#' @param ... Must be empty.
 #' @return As for [predict.lm()]: a vector; a matrix with columns `fit`, `lwr` and `upr` if there
 #'   is an interval; or a list that also has `se.fit`, `df` and `residual.scale`.
 #' @examples
@@ -49,8 +57,20 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
                               interval = c("none", "confidence", "prediction", "simultaneous"),
                               level = 0.95,
                               re.form = NULL, # nolint: object_name_linter.
-                              wrt = NULL, weights = NULL, ...) {
+                              wrt = NULL, weights = NULL, type = c("link", "response", "terms"),
+                              ...) {
   check_fit(object, "object")
+  if (check_choice(type, "type", c("link", "response", "terms")) == "terms") {
+    check_dots_empty("predict()", ...)
+    if (!isTRUE(deriv == 0) || !isFALSE(se.fit) || check_interval(interval, 0L) != "none" ||
+      !is.null(c(wrt, weights))) {
+      abort(
+        "`type = \"terms\"` gives values only, with no `deriv`, `se.fit` or `interval`. For the ",
+        "uncertainty in one variable, predict with the others held, as `plot()` does."
+      )
+    }
+    return(predicted_terms(object, newdata, re.form))
+  }
   predict_pooled(
     list(object), 1, newdata, deriv, se.fit, interval, level, re.form, wrt, weights, ...
   )
@@ -58,8 +78,9 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
 
 # The prediction of `fits` that have the weights `shares`.
 predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level, re_form, wrt,
-                           weights, ...) {
-  if (!identical(list(...), list(type = "response"))) check_dots_empty("predict()", ...)
+                           weights, type = "link", ...) {
+  check_dots_empty("predict()", ...)
+  check_choice(type, "type", c("link", "response"))
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
   interval <- check_interval(interval, deriv)
   check_level(level)
@@ -146,8 +167,8 @@ noise_variance <- function(fit, newdata, weights, rows, variance = fit$sigma^2) 
     frame <- if (is.null(newdata)) fit$model else new_frame(fit, newdata, grouping$labels)
     levels <- startsWith(fit$components$term, "Residual:")
     inflation <- if (fit$sigma > 0) variance / fit$sigma^2 else 1
-    codes <- grouping_codes(grouping, frame_rows(frame, rows$complete))
-    variance <- inflation * fit$components$variance[levels][codes]
+    own <- level_variances(fit, frame_rows(frame, rows$complete), fit$components$variance[levels])
+    variance <- inflation * own
   }
   weights <- check_weights(weights %||% (if (is.null(newdata)) fit$model[["(weights)"]]) %||% 1)
   if (!(length(weights) %in% c(1L, length(rows$names)))) {

@@ -3,48 +3,16 @@
 # A query is a sum of `pieces`. Each is the design's rows, differentiated with respect to its
 # `moving_variables` and the arguments of its `moving_curves`, times a `scale`.
 
-# The columns `labels` of the model frame for new data, followed by their inputs.
-new_frame <- function(fit, newdata, labels) {
-  expressions <- fit$design$expressions[labels]
-  inputs <- intersect(fit$design$inputs, unlist(lapply(expressions, all.vars)))
-  if (is.atomic(newdata) && is.null(dim(newdata)) || inherits(newdata, "POSIXlt")) {
-    if (length(inputs) != 1L) {
-      abort("`newdata` must be a data frame with ", code(inputs), ".")
-    }
-    newdata <- stats::setNames(list(newdata), inputs)
-  }
-  newdata <- check_data(newdata, "newdata")
-  if (!all(inputs %in% names(newdata))) {
-    abort("`newdata` lacks ", code(setdiff(inputs, names(newdata))), ".")
-  }
-  columns <- evaluate_columns(expressions, newdata, environment(fit$formula))
-  nrows <- if (is.data.frame(newdata)) nrow(newdata) else NROW(c(columns, newdata)[[1L]])
-  check_lengths(columns, nrows, "`newdata`")
-  for (label in labels) {
-    columns[[label]] <- like_fitted(columns[[label]], fit$model[[label]], label)
-  }
-  extra <- lapply(stats::setNames(nm = setdiff(inputs, labels)), function(name) newdata[[name]])
-  as_frame(c(columns, extra), row_names_of(newdata, nrows))
-}
-
-# Dates count in days and date-times in seconds, so one cannot stand for the other.
-like_fitted <- function(new, old, label) {
-  kind <- function(column) inherits(column, time_classes, which = TRUE) > 0L
-  if (inherits(old, "difftime") && inherits(new, "difftime")) {
-    units(new) <- units(old)
-  } else if (inherits(new, time_classes) && !is_categorical(old) && any(kind(new) != kind(old))) {
-    abort(
-      code(label), " has class ", code(class(new)[[1L]]), " in `newdata`, but had class ",
-      code(class(old)[[1L]]), " in the fit."
-    )
-  }
-  new
-}
-
 #' @export
 query_rows.default <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, re_form = NULL,
                                evaluated = FALSE) {
   design <- fit$design
+  if (!is.null(design$variance_group)) {
+    # A residual variance does not keep the mean from having new levels.
+    closing <- c(design$fixed, design$terms[included_terms(design, NA)])
+    closed <- design$variance_group %in% unlist(lapply(closing, `[[`, "group"))
+    design$groupings[[design$variance_group]]$closed <- closed
+  }
   included <- included_terms(design, re_form)
   labels <- needed_labels(design, included)
   if (!is.null(newdata) && !evaluated) newdata <- new_frame(fit, newdata, labels)

@@ -66,7 +66,10 @@ scene_cells <- function(fit, frame, groups, at, carried) {
   }
   cell <- combinations(columns)
   for (name in intersect(groups, names(at))) {
-    if (is_grouping_input(fit, name)) cell[!(columns[[name]] %in% at[[name]])] <- NA
+    if (is_grouping_input(fit, name)) {
+      own <- as_groups(columns[[name]], name)
+      cell[!(as.integer(own) %in% match_levels(at[[name]], levels(own)))] <- NA
+    }
   }
   kept <- which(tabulate(cell) > 0L)
   if (length(kept) == 0L) {
@@ -108,11 +111,11 @@ shown_keys <- function(cells, groups, panels) {
 
 value_text <- function(values) {
   if (!is.numeric(values)) {
-    return(as.character(values))
+    return(as.character(as_groups(values, "A group")))
   }
   short <- signif(values, 3L)
   exact <- all(values == round(values)) || length(unique(short)) < length(unique(values))
-  as.character(if (exact) values else short)
+  as.character(if (exact) as_groups(values, "A group") else short)
 }
 
 # A scene with a cell for each curve and the `ranges` of its data.

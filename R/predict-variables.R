@@ -18,15 +18,27 @@ with_free_columns <- function(fit, free = character()) {
 
 follows_input <- function(fit, label) {
   input <- label_inputs(fit$design, label)
-  if (length(input) != 1L || NCOL(fit$model[[input]]) != 1L) {
-    return(FALSE)
+  length(input) == 1L && NCOL(fit$model[[input]]) == 1L && is_rowwise(fit, label)
+}
+
+# The same fit, in which an input that changes only with `axis`, as an occasion does with time,
+# follows it unless it is `held`. The mean is then defined only at the data's own values.
+following_axis <- function(fit, axis, held) {
+  design <- fit$design
+  frame <- active_frame(fit$model)
+  codes <- combinations(frame[axis])
+  first <- match(seq_len(max(codes)), codes)
+  place <- call("match", call("as.double", as.name(axis)), as.double(frame[[axis]][first]))
+  for (input in setdiff(label_inputs(design, population_labels(design)), c(axis, held))) {
+    if (NCOL(frame[[input]]) > 1L || max(combinations(frame[c(axis, input)])) > max(codes)) next
+    lookup <- stats::setNames(list(call("[", frame[[input]][first], place)), input)
+    design$expressions[-1L] <- lapply(design$expressions[-1L], function(expr) {
+      do.call(substitute, list(expr, lookup))
+    })
+    design$inputs <- setdiff(design$inputs, input)
   }
-  rows <- spread_rows(nrow(fit$model), 5L)[c(1L, 2L, 2L)]
-  again <- tryCatch(
-    suppressWarnings(new_frame(fit, frame_rows(fit$model[input], rows), label)[[label]]),
-    mixspline_error = function(e) NULL
-  )
-  isTRUE(all.equal(as.vector(again), as.vector(take_rows(fit$model[[label]], rows))))
+  fit$design <- design
+  fit
 }
 
 # Whether the model uses an input only to tell groups apart, as it does `g` in `factor(g)`.
@@ -125,11 +137,8 @@ random_terms_given <- function(fit, frame, inputs, included) {
   if (length(groupings) == 0L) {
     return(list(re_form = NA))
   }
-  bars <- lapply(groupings, function(grouping) {
-    call("(", call("|", 1, joined_call(lapply(grouping$labels, as.name), ":")))
-  })
   list(
-    re_form = stats::as.formula(call("~", joined_call(bars, "+")), baseenv()),
+    re_form = whole_groups(lapply(groupings, `[[`, "labels"), attr(included, "re_form")),
     inputs = label_inputs(design, unlist(lapply(groupings, `[[`, "labels")))
   )
 }

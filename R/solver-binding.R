@@ -4,6 +4,10 @@
 # Calls an entry point whose first argument is a problem of the mixed solver.
 call_mixed <- function(entry, problem, ...) from_rust(entry(tagged_problem(problem), ...))
 
+mixed_query <- function(rows, spread) {
+  list(nrows = rows$nrows, pieces = rows$pieces, terms = effect_flags(rows$terms), spread = spread)
+}
+
 tagged_problem <- function(problem) {
   for (i in seq_along(problem$terms)) {
     problem$terms[[i]]$kind <- if (is_curve_term(problem$terms[[i]])) "curve" else "effects"

@@ -11,9 +11,7 @@ posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
     return(resolved_posterior(fit, rows, spread, mixture))
   }
   problem <- with_query_levels(fitted_mixed_problem(fit), rows)
-  result <- call_mixed(rust_mixed_posterior, problem, c(mixture, list(
-    nrows = rows$nrows, pieces = rows$pieces, terms = as.integer(rows$terms), spread = spread
-  )))
+  result <- call_mixed(rust_mixed_posterior, problem, c(mixture, mixed_query(rows, spread)))
   result$mean <- add_offset(result$mean, rows)
   if (spread == "none") {
     return(result)

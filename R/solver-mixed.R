@@ -77,16 +77,6 @@ labelled_effects <- function(effects, design) {
   }, Filter(function(term) is.null(term[["curve"]]), design$terms), effects)
 }
 
-# Off a regular grid the solver's lags are multiples of a typical one; users' are in their units.
-reported_phi <- function(phi, problem) {
-  power <- if (problem$regular) 1 else 1 / problem$unit
-  estimate <- phi[[1L]]^power
-  list(
-    estimate = estimate, std.error = phi[[2L]] * power * estimate / phi[[1L]],
-    lag = if (problem$regular) problem$unit else 1
-  )
-}
-
 mixed_components <- function(result, design, nobs) {
   names <- character()
   unpenalised <- numeric()

@@ -112,6 +112,7 @@ basis_title <- function(basis) {
 #' @rdname bspline_basis
 #' @export
 print.mixspline_basis <- function(x, ...) {
+  check_dots_empty("print()", ...)
   cat(
     basis_title(x), ": ", basis_size(x), " functions on ", length(x$knots), " knots from ",
     format(min(x$knots)), " to ", format(max(x$knots)), "\n",

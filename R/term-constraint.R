@@ -73,6 +73,7 @@ c.mixspline_constraint <- function(...) {
 
 #' @export
 print.mixspline_constraint <- function(x, ...) {
+  check_dots_empty("print()", ...)
   for (condition in x) {
     text <- if (condition$kind == "through") {
       what <- if (condition$deriv == 0L) "value" else paste("derivative", condition$deriv, "is")

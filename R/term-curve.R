@@ -4,17 +4,22 @@
 # The spec of the term's curve for the finite values `x`: plain data from which Rust rebuilds the
 # curve. `count` is the number of knots, if the term does not give them.
 curve_spec <- function(term, x, label, count = NULL) {
+  support <- .subset2(term, "support")
+  if (!is.null(support)) {
+    term$support <- NULL
+    return(curve_spec(term, support, label))
+  }
   UseMethod("curve_spec")
 }
 
 # The number of knots to `start` from and the `limit` to grow to, or NULL if the knots are given.
 knot_plan <- function(term, x) {
-  if (is.null(.subset2(term, "knots"))) UseMethod("knot_plan")
+  if (is.null(.subset2(term, "knots") %||% .subset2(term, "support"))) UseMethod("knot_plan")
 }
 
 # The term as a process for the state-space smoother, or NULL if it is not one.
 curve_process <- function(term, x, label) {
-  UseMethod("curve_process")
+  if (is.null(.subset2(term, "support"))) UseMethod("curve_process")
 }
 
 #' @export
@@ -99,7 +104,8 @@ check_distinct <- function(x, unpenalised, label) {
   if (!is.null(found)) {
     abort(
       code(label), " has ", length(found), " distinct value", if (length(found) != 1L) "s",
-      ", but this curve needs at least ", needed, "."
+      ", but this curve needs at least ",
+      max(unpenalised, length(found) + 1L, 2L), "."
     )
   }
 }

@@ -57,6 +57,7 @@ operator_labels <- function(operator, label) {
 
 #' @export
 print.mixspline_operator <- function(x, ...) {
+  check_dots_empty("print()", ...)
   power <- function(k) ifelse(k > 1L, paste0("D^", k), ifelse(k == 1L, "D", ""))
   text <- if (is.null(x$period)) {
     used <- rev(which(x$coef != 0))

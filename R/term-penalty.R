@@ -64,6 +64,7 @@ check_finite_matrix <- function(value, name) {
 
 #' @export
 print.mixspline_penalty <- function(x, ...) {
+  check_dots_empty("print()", ...)
   text <- switch(x$kind,
     difference = paste("sum of squared differences of order", x$order),
     derivative = paste("integral of the squared derivative of order", x$order),

@@ -13,8 +13,10 @@ independent(variance = NULL)
 \item{form}{\code{~ time | id}, or \code{~ time} for one series. \code{~ 1 | id} takes the rows of each series
 as equally spaced, in the order of the data.}
 
-\item{variance}{\code{~ g} for a residual variance in each level of \code{g}, at most 500. \code{sigma()} and
-every \code{lambda} then refer to the first level.}
+\item{variance}{\code{~ g} for a residual variance in each level of \code{g}: at most 500, and no more than
+half the rows. \code{sigma()} and every \code{lambda} then refer to the first level. If the levels are
+values of a number in the model, such as time, prediction intervals at other values
+interpolate the log variance, and hold it constant beyond the ends.}
 }
 \value{
 A description of the structure.
@@ -24,9 +26,18 @@ Correlated errors and unequal variances, for the \code{residual} argument of \co
 }
 \details{
 \code{ar1()} gives two rows of one series the correlation \code{phi^abs(lag)}. The rows may come in any
-order. If the times lie on a regular grid, gaps allowed, lags count steps of that grid and \code{phi}
-may be negative. Otherwise lags are in the units of the times, and \code{phi} is between 0 and 1.
-Two rows of one series cannot share a time.
+order, but two of one series cannot share a time. If the times lie on a regular grid, gaps
+allowed, \code{phi} may be negative; otherwise it is between 0 and 1.\tabular{ll}{
+   Time \tab Lags are \cr
+   numbers \tab their differences \cr
+   dates or date-times \tab days or months, whatever the clock changes or the lengths of months \cr
+   a factor \tab counts of its levels, as in ASReml's \code{ar1()} \cr
+   \code{~ 1} \tab counts of rows, including those dropped by \code{subset}, \code{na.action} or a weight of zero \cr
+}
+
+
+\code{phi} is reported at the median lag, which the table of correlations names with its unit. A
+negative one is reported at one step of the grid.
 }
 \examples{
 fit <- mixspline(weight ~ Diet * spl(Time) + (1 | Rat), nlme::BodyWeight,

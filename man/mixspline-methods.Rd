@@ -15,18 +15,17 @@
 \alias{hatvalues.mixspline}
 \alias{weights.mixspline}
 \alias{formula.mixspline}
-\alias{model.frame.mixspline}
 \alias{print.mixspline}
 \alias{simulate.mixspline}
 \title{Using a fit}
 \usage{
-\method{coef}{mixspline}(object, ...)
+\method{coef}{mixspline}(object, complete = TRUE, ...)
 
 \method{fixef}{mixspline}(object, ...)
 
 \method{ranef}{mixspline}(object, ...)
 
-\method{vcov}{mixspline}(object, ...)
+\method{vcov}{mixspline}(object, complete = TRUE, ...)
 
 \method{fitted}{mixspline}(object, ...)
 
@@ -38,7 +37,7 @@
 
 \method{df.residual}{mixspline}(object, ...)
 
-\method{logLik}{mixspline}(object, ...)
+\method{logLik}{mixspline}(object, REML = TRUE, ...)
 
 \method{hatvalues}{mixspline}(model, ...)
 
@@ -46,20 +45,22 @@
 
 \method{formula}{mixspline}(x, ...)
 
-\method{model.frame}{mixspline}(formula, ...)
-
 \method{print}{mixspline}(x, digits = 4L, ...)
 
 \method{simulate}{mixspline}(object, nsim = 1, seed = NULL, conditional = TRUE, ...)
 }
 \arguments{
-\item{object, model, x, formula}{A fit.}
+\item{object, model, x}{A fit.}
 
-\item{...}{Not used.}
+\item{complete}{Whether to keep aliased coefficients, as \code{NA}.}
+
+\item{...}{Must be empty. No method ignores an argument.}
 
 \item{type}{\code{"response"} residuals are the data less the fitted values. \code{"pearson"} ones are
 multiplied by the root of their weight, and of the first level's variance over their own.
 \code{"normalized"} ones are also freed of autocorrelation and divided by \code{sigma()}.}
+
+\item{REML}{Must be \code{TRUE}: there is no other likelihood.}
 
 \item{digits}{The number of significant digits to show.}
 

@@ -22,7 +22,8 @@ mixspline(
 
 \item{weights}{Precisions, as in \code{\link[=lm]{lm()}}. A row of weight zero is predicted, and does not count.}
 
-\item{subset}{The rows to use.}
+\item{subset}{The rows to use. Like \code{weights}, it is looked up in \code{data}, then where the formula
+was written, and then in the caller.}
 
 \item{na.action}{What to do with missing values; \code{getOption("na.action")} by default.}
 
@@ -34,8 +35,8 @@ always estimated by REML.}
 \item{...}{Must be empty.}
 }
 \value{
-A fit of class \code{mixspline}: see \link{mixspline-methods}, \code{\link[=predict.mixspline]{predict.mixspline()}} and
-\code{\link[=variance_components]{variance_components()}}.
+A fit of class \code{mixspline}: see \link{mixspline-methods}, \code{\link[=predict.mixspline]{predict.mixspline()}},
+\code{\link[=variance_components]{variance_components()}} and \link{mixspline-terms}.
 }
 \description{
 Fits smoothing splines, P-splines, penalised splines and L-splines as one mixed model, beside
@@ -70,6 +71,19 @@ unpenalised part.
 \code{sigma()} are zero and the likelihood is its limit.
 \item Errors have class \code{mixspline_error}, and warnings \code{mixspline_warning}.
 \item A fit is plain data, which \code{\link[=saveRDS]{saveRDS()}} keeps whole.
+}
+}
+
+\section{Data}{
+
+\itemize{
+\item Numbers, dates and times that name groups are matched by value, not by how they print.
+\item A column that looks misread gets one warning, of class \code{mixspline_warning_cell}, that names a
+cell: labels that are blank or differ only by case or spaces, numbers or dates held as text,
+or dates such as 20240326. Write \code{factor(g)} or \code{I(x)} to say that it is meant. Text with many
+numbers and a few other entries is refused.
+\item A curve with no more distinct x than unpenalised functions is those alone: two x give a line.
+\item A fit has its own copy of the columns that it uses; see \code{\link[=update.mixspline]{update.mixspline()}}.
 }
 }
 

@@ -56,7 +56,7 @@ of the fit. Rows with missing values give \code{NA}.}
 \item{level}{Its coverage.}
 
 \item{re.form}{\code{NULL} includes all \verb{( | )} terms and \code{NA} none. A formula such as \code{~ (1 | site)}
-includes those of the groups that it names.}
+includes the effects that it names and no others, as in lme4.}
 
 \item{wrt}{The variable of the derivative, if the model has curves in several. For
 \code{spl(log(x))} the default is \code{"x"}, and \code{"log(x)"} may be given.}

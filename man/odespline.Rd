@@ -51,7 +51,8 @@ initial state and forcing.}
 
 \item{weights}{Precisions, as in \code{\link[=lm]{lm()}}. A row of weight zero is predicted, and does not count.}
 
-\item{subset}{The rows to use.}
+\item{subset}{The rows to use. Like \code{weights}, it is looked up in \code{data}, then where the formula
+was written, and then in the caller.}
 
 \item{na.action}{What to do with missing values; \code{getOption("na.action")} by default.}
 

@@ -14,6 +14,7 @@
   re.form = NULL,
   wrt = NULL,
   weights = NULL,
+  type = c("link", "response", "terms"),
   ...
 )
 }
@@ -32,14 +33,18 @@ of the fit. Rows with missing values give \code{NA}.}
 \item{level}{Its coverage.}
 
 \item{re.form}{\code{NULL} includes all \verb{( | )} terms and \code{NA} none. A formula such as \code{~ (1 | site)}
-includes those of the groups that it names.}
+includes the effects that it names and no others, as in lme4.}
 
 \item{wrt}{The variable of the derivative, if the model has curves in several. For
 \code{spl(log(x))} the default is \code{"x"}, and \code{"log(x)"} may be given.}
 
 \item{weights}{The precisions of new observations, for prediction intervals.}
 
-\item{...}{Must be empty, but for \code{type = "response"}.}
+\item{type}{\code{"link"} and \code{"response"} both give the mean. \code{"terms"} gives a matrix of what each
+term of the formula adds to it, as for \code{\link[=predict.lm]{predict.lm()}} but without standard errors. A curve's
+column has its unpenalised part, unless that is also written as a term. Random terms follow.}
+
+\item{...}{Must be empty.}
 }
 \value{
 As for \code{\link[=predict.lm]{predict.lm()}}: a vector; a matrix with columns \code{fit}, \code{lwr} and \code{upr} if there
@@ -69,6 +74,11 @@ the wide side for rows scattered over several variables.
 A level of a random grouping that the fit has not seen gets the population curve, with the
 wider uncertainty of a new subject. An unseen level of a fixed factor is an error. A prediction
 that depends on an aliased fixed effect is \code{NA}, with a warning.
+
+Levels are matched by value, so an id may be an integer, a double or text. A term that reads a
+whole column, such as \code{spl(x - mean(x))}, \code{scale(z)} or \code{poly(z, 2)}, keeps what it read in the
+fit. One that cannot, such as \code{rank(z)} or \code{d$x}, is refused for new data, unless they have a
+column of that very name.
 }
 \examples{
 fit <- mixspline(accel ~ spl(times), MASS::mcycle)

@@ -19,8 +19,14 @@
 A fit, or its call.
 }
 \description{
-As \code{\link[=update]{update()}} does for any model. A fit keeps only the variables that its own formula uses, so
-those that a new formula names are looked up where that formula is written.
+As \code{\link[=update]{update()}} does for any model, except that what is not changed stays what it was in the fit,
+whatever has since become of the objects in its call.
+}
+\details{
+The object named as \code{data} is used only if it still gives the rows of the fit. Otherwise the
+fit's own copy of them is, and a model that needs other rows or columns is refused. So to fit
+data that you have edited, say so: \code{update(fit, data = d)}. Variables that only the new formula
+has are looked up in the data, and then where that formula is written.
 }
 \examples{
 fit <- mixspline(accel ~ spl(times), MASS::mcycle)

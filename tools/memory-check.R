@@ -57,6 +57,7 @@ results <- list(
   anova(mixed), lack_of_fit(smoother, nsim = 2L), turning_points(smoother),
   suppressMessages(emmeans::emmeans(mixed, ~g)), plot(ode, "profile"),
   simulate(forced, conditional = FALSE),
+  residuals(mixed, "normalized"), predict(mixed, type = "terms"),
   check_system(system, "B"), spline_test(pspline, nsim = 2L),
   anova(update(smoother, . ~ x), smoother, nsim = 2L),
   compare_fits(smoother, update(smoother, . ~ pspl(x, diff = 3))),
@@ -67,6 +68,15 @@ results <- list(
   predict(basis, 0.5), change_basis(basis, power_basis(0:4 / 4)),
   penalty_matrix(basis, derivative_penalty()), as_mixed(data$x, basis, difference_penalty())
 )
+
+# A refusal, and a jump of R that passes through Rust.
+refused <- try(natural_basis(0:3, degree = 2), silent = TRUE)
+stopped <- try(silent = TRUE, {
+  setTimeLimit(elapsed = 5)
+  spline_test(mixed, "spl(x)", nsim = 1e7, bootstrap = TRUE)
+})
+setTimeLimit()
+stopifnot(inherits(refused, "try-error"), grepl("time limit", stopped))
 
 missed <- setdiff(entry_points, names(called))
 if (length(missed) > 0L) stop("Never called: ", toString(missed))

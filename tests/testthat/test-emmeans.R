@@ -107,3 +107,11 @@ test_that("the series of a differential equation are compared", {
   means <- emmeans::emmeans(fit, ~run, at = list(time = 1))
   expect_equal(figures(means), unname(cbind(expected$fit, expected$se.fit, 19)))
 })
+
+test_that("a curve in dates has the means of one in days", {
+  d <- transform(visits(), day = as.Date("2024-01-01") + x)
+  dated <- mixspline(y ~ g * spl(day), d)
+  plain <- mixspline(y ~ g * spl(x), d)
+  means <- function(fit) predict(suppressMessages(emmeans::emmeans(fit, ~g)))
+  expect_same(means(dated), means(plain))
+})

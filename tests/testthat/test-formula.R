@@ -110,7 +110,7 @@ test_that("bad columns are named, with the entry at fault", {
   refused(transform(d, y = replace(y, 4, "100% {lost}")), "`y`.*row 4 holds \"100% \\{lost\\}\"")
   refused(transform(d, x = factor(x)), "`x`.*a factor")
   refused(transform(d, z = replace(z, 9, Inf)), "`z` is infinite in row 9")
-  refused(transform(d, x = rep(1:2, 40)), "`x` has 2 distinct values")
+  refused(transform(d, x = 1), "`x` has 1 distinct value")
   refused(d[0, ], "no rows")
   expect_error(mixspline(y ~ spl(x), d, weights = z), "`weights` is negative",
     class = "mixspline_error"

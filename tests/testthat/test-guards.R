@@ -130,3 +130,41 @@ test_that("Ctrl-C stops a long call with an interrupt, and R goes on", {
   }))
   expect_equal(printed, c("interrupted", "TRUE"))
 })
+
+test_that("a time limit is an error that can be caught, in Rust and in a system's function", {
+  skip_on_cran()
+  printed <- in_new_process(quote({
+    fit <- mixspline(circumference ~ spl(age) + (1 | Tree), Orange)
+    system <- linear_ode(function(k) rbind(blood = -k), start = c(k = 1))
+    ode <- odespline(conc ~ time, Indometh, system, series = ~Subject, subset = Subject == 1)
+    calls <- expression(
+      spline_test(fit, "Tree", nsim = 1e6, bootstrap = TRUE), spline_test(ode, nsim = 1e6)
+    )
+    for (call in calls) {
+      limited <- function() {
+        on.exit(setTimeLimit())
+        setTimeLimit(elapsed = 0.5)
+        eval(call)
+      }
+      writeLines(format(grepl("time limit", tryCatch(limited(), error = conditionMessage))))
+    }
+    writeLines(format(identical(fitted(update(fit)), fitted(fit))))
+  }))
+  expect_equal(printed, rep("TRUE", 3L))
+})
+
+test_that("when R cannot allocate a result, Rust frees what it holds", {
+  skip_on_cran()
+  skip_on_os(c("windows", "mac"))
+  # Each call holds 320 MB in Rust, so five leaks would pass the limit of the process.
+  printed <- in_new_process(setup = "ulimit -v 1800000", quote({
+    basis <- bspline_basis(0:397 / 397)
+    x <- runif(1e5)
+    invisible(mem.maxVSize(200))
+    for (i in 1:8) writeLines(tryCatch(class(predict(basis, x)), error = conditionMessage))
+    invisible(mem.maxVSize(Inf))
+    writeLines(format(ncol(predict(basis, x[1:10]))))
+  }))
+  expect_match(printed[1:8], "vector memory")
+  expect_equal(printed[[9L]], "400")
+})

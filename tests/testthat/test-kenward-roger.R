@@ -50,7 +50,7 @@ test_that("correlated errors, variances by group and weights agree with dense al
     variances <- variance_components(fit)$variance
     sd <- sqrt(variances[if (length(variances) > 3) 2 + as.integer(d$late) else 3] / d$w)
     time <- d[[residual$time %||% "x"]]
-    lag <- abs(outer(time, time, "-"))
+    lag <- abs(outer(time, time, "-")) / (fit$phi$lag %||% 1)
     r <- outer(sd, sd) * same * (fit$phi$estimate %||% 0)^lag
     late <- if (length(variances) > 3) r * outer(d$x > 4, d$x > 4, "+")
     derivatives <- Filter(length, list(curve, same + 0, r, if (residual$correlated) r * lag, late))

@@ -83,7 +83,7 @@ test_that("a column that cannot be fitted is reported and spares the rest", {
       class = "mixspline_warning_columns"
     )
     expect_match(fits$failure[["y1"]], "infinite in row 4")
-    expect_match(fits$failure[["y3"]], "2 distinct values")
+    expect_match(fits$failure[["y3"]], "2 rows for 2 fixed effects")
     expect_identical(unname(colSums(is.na(predict(fits, data[1:2, ])))), c(2, 0, 2, 0, 2, 2))
     expect_identical(is.na(sigma(fits)), !is.na(fits$failure))
     expect_equal(fitted(fits)[, 2], fitted(update(fits, y[, 2] ~ .)))

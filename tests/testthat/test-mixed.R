@@ -214,7 +214,7 @@ test_that("predictions are at the level asked for", {
     component(fit, "Tree:spl(x)") * tcrossprod(hand_spline(ages$x))
   expect_equal(fresh$se.fit^2, population$se.fit^2 + diag(own))
   expect_equal(predict(fit, d), fitted(fit))
-  expect_equal(predict(fit, d, re.form = ~ (1 | Tree)), fitted(fit))
+  expect_equal(predict(fit, d, re.form = ~ (spl(x) | Tree)), fitted(fit))
 
   fixed <- mixspline(circumference ~ Tree * spl(x), d)
   unknown <- cbind(ages, Tree = "new")

@@ -72,7 +72,7 @@ test_that("equal rates and noiseless data give the right values", {
   expect_equal(coef(fit), c(ka = 0.7, ke = 0.7, A = 3), tolerance = 1e-3)
   expect_lt(max(abs(residuals(fit))), 1e-7)
   d$y <- oral_curve(d$time)
-  expect_equal(coef(update(fit)), c(ka = 1.5, ke = 0.3, A = 5), tolerance = 1e-7)
+  expect_equal(coef(update(fit, data = d)), c(ka = 1.5, ke = 0.3, A = 5), tolerance = 1e-7)
 })
 
 test_that("a fit does not depend on units, row order, idle rows or threads", {

@@ -34,8 +34,19 @@ test_that("a saved fit predicts identically in a new process", {
 
 test_that("a fit from a newer format is refused", {
   for (case in saved()) {
-    newer <- structure(replace(unclass(case$fit), "format", list(2L)), class = class(case$fit))
-    expect_error(predict(newer, case$newdata), "format 2.*Update", class = "mixspline_error_format")
+    newer <- structure(replace(unclass(case$fit), "format", list(99L)), class = class(case$fit))
+    expect_error(predict(newer, case$newdata), "format 99.*Upd", class = "mixspline_error_format")
     expect_error(print(newer), class = "mixspline_error_format")
+  }
+})
+
+test_that("fits saved in format 1 take the methods of later versions", {
+  for (case in saved()[c("smoother", "mixed", "l_spline")]) {
+    fit <- case$fit
+    terms <- predict(fit, type = "terms")
+    expect_equal(rowSums(terms) + attr(terms, "constant"), fitted(fit))
+    expect_identical(colnames(model.matrix(fit)), names(coef(fit)))
+    expect_equal(attr(VarCorr(fit), "sc"), sigma(fit))
+    expect_equal(fitted(update(fit)), fitted(fit), tolerance = 1e-3)
   }
 })

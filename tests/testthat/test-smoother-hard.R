@@ -32,7 +32,7 @@ test_that("three and four points fit, and fewer are refused", {
   expect_equal(fitted(smoothing_spline(x[1:3], y[1:3])), fitted(lm(y[1:3] ~ x[1:3])))
   dense <- dense_spline(x, y, rep(1, 4), 2, 0.5)
   expect_equal(unname(fitted(smoothing_spline(x, y, lambda = 0.5))), dense$fitted)
-  expect_error(smoothing_spline(c(1, 1, 2), 1:3), "distinct", class = "mixspline_error")
+  expect_error(smoothing_spline(c(1, 1, 1), 1:3), "distinct", class = "mixspline_error")
 })
 
 test_that("constant and polynomial responses fit exactly", {

@@ -229,7 +229,7 @@ test_that("terms refuse what has no meaning, and say why", {
   expect_refused(mixspline(y ~ pspl(x, knots = c(0.2, 0.5, 1)), d), "`x` runs from 0 to 1")
   expect_refused(mixspline(y ~ spl(x, knots = 5:9), d), "`x` runs from 0 to 1")
   expect_refused(mixspline(y ~ spl(x, knots = 0:3, period = 2), d), "more than `period`")
-  expect_refused(mixspline(y ~ pspl(round(x)), d), "`round\\(x\\)` has 2 distinct values")
+  expect_refused(mixspline(y ~ pspl(round(x), diff = 3), d), "`round\\(x\\)` has 2 distinct values")
   expect_refused(pspl(knots = 1e7), "limit")
   expect_refused(spl(order = 9), "limit is 8")
   expect_refused(tpspl(lambda = 1, df = 3), "not both")

@@ -7,8 +7,9 @@ use crate::mixed_input::{
     PROBLEM,
 };
 use crate::mixture::read_spread;
-use crate::output::{filled, r_matrix};
+use crate::output::{filled, r_matrix, r_reals};
 use extendr_api::prelude::*;
+use extendr_api::AsTypedSlice;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
     coefficients, fit, posterior, simulate, Design, Layout, MixedFit, Parameters, Query, Residual,
@@ -105,11 +106,9 @@ pub fn with_query<T>(
         asked.count("nrows")?,
         pieces.collect::<Result<_>>()?,
     );
-    let terms: Vec<bool> = asked
-        .integers("terms")?
-        .iter()
-        .map(|&flag| flag != 0)
-        .collect();
+    let terms = asked.each("terms", |flags| flags.as_typed_slice())?;
+    let flags = |term: &&[Rbool]| term.iter().map(Rbool::is_true).collect();
+    let terms: Vec<Vec<bool>> = terms.iter().map(flags).collect();
     let layout = (read_spread(asked)? == Spread::Variance)
         .then(|| Layout::new(&rows))
         .transpose()?;
@@ -127,7 +126,7 @@ fn rust_mixed_leverage(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
         with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
-            posterior::leverages(at)
+            Ok(r_reals(&posterior::leverages(at)?))
         })
     })
 }

@@ -6,7 +6,7 @@ use crate::mixed_fit::with_query;
 use crate::mixed_input::{
     read_design, read_method, read_parameters, with_estimates, PROBLEM, QUERY,
 };
-use crate::output::{filled, r_matrix};
+use crate::output::{filled, r_matrix, r_reals};
 use crate::spline_curve::read_curve;
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
@@ -64,7 +64,7 @@ fn rust_adjust_rows(problem: Robj, query: Robj) -> Robj {
         with_query(&design, &asked, |query, _| {
             with_estimates(&problem, &design, None, |likelihood, at| {
                 require_functionals(at.model, query.rows.len, 8)?;
-                let functionals = query_functionals(at.model, query).to_dense().transpose();
+                let functionals = query_functionals(at.model, query)?.to_dense().transpose();
                 Ok(r_adjustment(&kenward_roger(likelihood, at, functionals)?))
             })
         })
@@ -124,7 +124,12 @@ fn rust_simulate_ratio(problem: Robj, test: Robj) -> Robj {
             test.count("scale")? - 1,
             test.reals("residual")?,
         )?;
-        simulate_ratio(&spectrum, likelihood.contrasts, read_replication(&test)?)
+        let replication = read_replication(&test)?;
+        Ok(r_reals(&simulate_ratio(
+            &spectrum,
+            likelihood.contrasts,
+            replication,
+        )?))
     })
 }
 
@@ -170,7 +175,7 @@ fn rust_bootstrap(problem: Robj, test: Robj) -> Robj {
                 replication: read_replication(test)?,
             })
         };
-        match kind_of(&test)?.as_str() {
+        let sample = match kind_of(&test)?.as_str() {
             "ratio" => {
                 let test = Fields::new(&test, &RATIO)?;
                 let large = Fields::new(test.element("large")?, &PROBLEM)?;
@@ -185,7 +190,8 @@ fn rust_bootstrap(problem: Robj, test: Robj) -> Robj {
                     .lack_of_fit(&read_replicates(&replicates)?, read_method(&problem)?)
             }
             kind => Err(unknown(kind)),
-        }
+        };
+        Ok(r_reals(&sample?))
     })
 }
 

@@ -199,7 +199,10 @@ pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
         .optional("variance_group", index)?
         .map(|group| Strata {
             levels: frame.groups[group],
-            count: levels[group] as usize,
+            // A query may have added levels to the group, which have no variance.
+            count: frame.groups[group]
+                .iter()
+                .fold(0, |most, &level| most.max(level as usize)),
         });
     Ok(Design::new(Spec {
         frame,

@@ -4,7 +4,7 @@ use crate::fields::Fields;
 use crate::host::respond;
 use crate::mixed_fit::{r_parameters, with_query};
 use crate::mixed_input::{read_design, read_parameters, with_estimates, PROBLEM, QUERY};
-use crate::output::{filled, r_matrix};
+use crate::output::{filled, r_matrix, r_reals};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{mixture, posterior, Evaluation, Layout, Likelihood, Model, Query};
@@ -76,10 +76,28 @@ fn r_posterior<'a>(
         result.extend([
             ("averaged", averaged),
             ("sigmas", sigmas.into()),
-            ("diagonals", diagonals.into()),
+            ("diagonals", r_reals(&diagonals)),
         ]);
     }
     Ok(List::from_pairs(result))
+}
+
+/// What each included term adds to the means, besides the fixed effects.
+#[extendr]
+fn rust_mixed_parts(problem: Robj, query: Robj) -> Robj {
+    respond(|| {
+        let (problem, asked) = (
+            Fields::new(&problem, &PROBLEM)?,
+            Fields::new(&query, &QUERY)?,
+        );
+        let design = read_design(&problem)?;
+        with_query(&design, &asked, |query, _| {
+            with_estimates(&problem, &design, None, |_, at| {
+                let size = query.rows.len * query.terms.len();
+                Ok(filled(size, |out| posterior::parts(at, query, out))?.0)
+            })
+        })
+    })
 }
 
 /// For each of the `wanted` fixed effects that is not aliased, a well-conditioned column that adds
@@ -105,5 +123,6 @@ extendr_module! {
     mod mixed_posterior;
     fn rust_mixed_mixture;
     fn rust_mixed_posterior;
+    fn rust_mixed_parts;
     fn rust_chosen_columns;
 }

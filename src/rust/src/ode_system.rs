@@ -1,7 +1,8 @@
 //! Linear systems, as `system_for_rust()` describes them.
 
 use crate::fields::{kind_of, unknown, Fields, Shape};
-use crate::host::respond;
+use crate::host::{call_r, respond};
+use crate::output::r_reals;
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::process::observability::Observability;
@@ -41,9 +42,7 @@ fn function_dynamics(system: &Fields) -> Result<System<'static>> {
     let size = system.count("size")?;
     let callback = system.function("callback")?;
     let matrices = move |rates: &[f64], times: &[f64]| {
-        // The callback catches its errors, so the only jump that `call` stops is an interrupt.
-        let value = callback.call(pairlist!(rates, times));
-        let value = value.map_err(|_| Error::Interrupted)?;
+        let value = call_r(&callback, &[r_reals(rates), r_reals(times)])?;
         match value.as_real_slice() {
             Some(values) => Ok(square_matrices(values, size)),
             None => Err(Error::input(value.as_str().unwrap_or_default())),

@@ -3,7 +3,7 @@
 use crate::fields::{Fields, Shape};
 use crate::host::respond;
 use crate::mixture::{r_lambdas, read_spread};
-use crate::output::{filled, r_matrix, shaped};
+use crate::output::{filled, r_matrix, r_reals, shaped};
 use crate::spline_basis::read_operator;
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
@@ -79,7 +79,7 @@ fn request(fields: &Fields) -> Result<CurveQuery<'_>> {
 fn figures(fits: &[Result<ScatterFit>]) -> Vec<(&'static str, Robj)> {
     let each = |figure: fn(&ScatterFit) -> f64| {
         let values = fits.iter().map(|fit| fit.as_ref().map_or(f64::NAN, figure));
-        Robj::from(Doubles::from_values(values))
+        r_reals(&values.collect::<Vec<_>>())
     };
     vec![
         ("lambda", each(|fit| fit.summary.lambda)),
@@ -139,8 +139,11 @@ fn fit_many(problem: Scatter, y: &[f64], choice: Choice) -> Result<List> {
     let mut elements = figures(&fits);
     elements.extend([
         ("fitted", shaped(fitted, problem.x.len(), fits.len())?),
-        ("coefficients", shaped(coefficients, count, fits.len())?),
-        ("variance_se", shaped(errors, 2, fits.len())?),
+        (
+            "coefficients",
+            shaped(r_reals(&coefficients), count, fits.len())?,
+        ),
+        ("variance_se", shaped(r_reals(&errors), 2, fits.len())?),
         ("failure", failure.into()),
     ]);
     Ok(List::from_pairs(elements))
@@ -183,13 +186,16 @@ fn rust_smoother_mixture(problem: Robj, lambda: f64) -> Robj {
 
 fn r_spread(values: Vec<f64>, request: &CurveQuery) -> Result<Robj> {
     match request.spread {
-        Spread::Covariance => shaped(values, request.x.len(), request.x.len()),
-        _ => Ok(values.into()),
+        Spread::Covariance => shaped(r_reals(&values), request.x.len(), request.x.len()),
+        _ => Ok(r_reals(&values)),
     }
 }
 
 fn r_posterior(posterior: Posterior, request: &CurveQuery) -> Result<List> {
-    let (mean, spread) = (posterior.mean, r_spread(posterior.spread, request)?);
+    let (mean, spread) = (
+        r_reals(&posterior.mean),
+        r_spread(posterior.spread, request)?,
+    );
     Ok(match request.spread {
         Spread::None => list!(mean = mean),
         Spread::Variance => list!(mean = mean, variance = spread, sigma2 = posterior.sigma2),
@@ -231,7 +237,7 @@ fn posterior_many(
     let variance: Vec<f64> = spreads.into_iter().flat_map(column).collect();
     Ok(list!(
         mean = mean,
-        variance = shaped(variance, count, lambdas.len())?
+        variance = shaped(r_reals(&variance), count, lambdas.len())?
     ))
 }
 

@@ -2,7 +2,7 @@
 
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
-use crate::output::r_matrix;
+use crate::output::{r_integers, r_matrix, r_reals};
 use crate::spline_basis::{read_constraint, read_family, read_operator, read_penalty, BASIS};
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
@@ -61,9 +61,9 @@ fn r_sparse(matrix: &SparseRows) -> List {
     let (columns, values): (Vec<i32>, Vec<f64>) = entries.map(|(j, v)| (j as i32, v)).unzip();
     list!(
         ncol = matrix.ncols() as i32,
-        lengths = lengths,
-        columns = columns,
-        values = values
+        lengths = r_integers(&lengths),
+        columns = r_integers(&columns),
+        values = r_reals(&values)
     )
 }
 
@@ -113,10 +113,7 @@ fn read_local_basis(basis: &Robj, knots: &[f64]) -> Result<Box<dyn LocalBasis>> 
 fn r_curve(curve: &Curve, basis: List) -> List {
     list!(
         basis = basis,
-        offset = curve
-            .offset
-            .as_deref()
-            .map_or_else(|| ().into(), Robj::from),
+        offset = curve.offset.as_deref().map_or_else(|| ().into(), r_reals),
         null = r_matrix(&curve.null),
         has_constant = curve.has_constant,
         reported = r_matrix(&curve.reported),
@@ -207,9 +204,14 @@ fn rust_mixed_form(spec: Robj, x: &[f64]) -> Robj {
         Ok(list!(
             X = r_matrix(&form.fixed),
             Z = r_matrix(&form.random),
-            offset = form.offset.map_or_else(|| ().into(), Robj::from)
+            offset = form.offset.as_deref().map_or_else(|| ().into(), r_reals)
         ))
     })
+}
+
+#[extendr]
+fn rust_unpenalised(spec: Robj, x: &[f64]) -> Robj {
+    respond(|| Ok(r_matrix(&read_curve(&spec)?.unpenalised(x)?)))
 }
 
 extendr_module! {
@@ -218,4 +220,5 @@ extendr_module! {
     fn rust_lspline_curve;
     fn rust_visible_functions;
     fn rust_mixed_form;
+    fn rust_unpenalised;
 }

@@ -3,16 +3,17 @@
 use super::evaluation::Evaluation;
 use crate::error::Result;
 use crate::linalg::panel::Panel;
+use crate::linalg::sparse::SparseRows;
 use crate::mixed::design::forms::CovarianceRoot;
 use crate::mixed::design::layout::Layout;
 use crate::mixed::design::residual::Band;
 
 impl Evaluation<'_> {
     /// Adds `weight` times the covariance, over sigma^2, of the raw coefficients on each front of
-    /// a layout. Only the `included` columns of the model count.
+    /// a layout. `map` is the model's, for the effects that count.
     pub fn add_covariances(
         &self,
-        (layout, included): (&Layout, &[bool]),
+        (layout, map): (&Layout, &SparseRows),
         weight: f64,
         roots: &mut [CovarianceRoot],
     ) -> Result<()> {
@@ -37,11 +38,7 @@ impl Evaluation<'_> {
                 half.reset(root.width());
                 for &raw in raw_columns {
                     let mut row = vec![0.0; columns.len()];
-                    model
-                        .map
-                        .row(raw)
-                        .filter(|e| included[e.0])
-                        .for_each(|(j, value)| row[place[j]] = value);
+                    map.row(raw).for_each(|(j, value)| row[place[j]] = value);
                     parameters.scale_row(model, front, &multipliers, &row, &mut scaled);
                     let first = scaled.iter().position(|&value| value != 0.0).unwrap_or(0);
                     let end = scaled
@@ -61,9 +58,9 @@ impl Evaluation<'_> {
 
     /// Of `[Z X] C^-1 [Z X]'`.
     pub fn row_forms(&self) -> Result<Band> {
-        let (model, all) = (self.model, vec![true; self.model.ncols()]);
+        let model = self.model;
         let mut roots = CovarianceRoot::for_each_front(&model.layout);
-        self.add_covariances((&model.layout, &all), 1.0, &mut roots)?;
+        self.add_covariances((&model.layout, &model.map), 1.0, &mut roots)?;
         Band::of_rows(model.design, &model.layout, &roots)
     }
 }

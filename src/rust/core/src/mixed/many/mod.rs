@@ -58,7 +58,8 @@ pub fn posterior_many(
     output: &mut [f64],
 ) -> Result<()> {
     let columns: Vec<&[f64]> = y.chunks(model.design.spec.frame.nrows).collect();
-    let whole = query.terms.iter().all(|&wanted| wanted) && model.fixed.blind_direction.is_none();
+    let whole =
+        query.terms.iter().flatten().all(|&wanted| wanted) && model.fixed.blind_direction.is_none();
     let spectrum = if whole && layout.is_none() {
         Spectrum::new(&Likelihood::new(model)?, columns.len())
     } else {

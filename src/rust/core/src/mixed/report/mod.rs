@@ -4,5 +4,6 @@ pub mod coefficients;
 pub mod fit;
 pub mod mixture;
 pub mod posterior;
+mod selection;
 pub mod simulate;
 mod uncertainty;

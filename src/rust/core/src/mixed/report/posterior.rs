@@ -2,6 +2,8 @@
 //!
 //! Variances cost one selected inverse and one pass over the rows asked for.
 
+use super::coefficients::unpenalised_share;
+use super::selection::{projection, selected_map};
 use crate::error::Result;
 use crate::linalg::sparse::SparseRows;
 use crate::mixed::design::forms::CovarianceRoot;
@@ -16,40 +18,50 @@ use nalgebra::{DMatrix, DVector};
 /// The rows to predict, and which terms they include.
 pub struct Query<'a> {
     pub rows: &'a Rows<'a>,
-    pub terms: &'a [bool],
-}
-
-fn included_columns(model: &Model, query: &Query) -> Vec<bool> {
-    let mut included = vec![true; model.ncols()];
-    for (component, &wanted) in model.components.iter().zip(query.terms) {
-        included[component.columns()].fill(wanted);
-    }
-    included
+    /// One flag for each term, or one for each of its effects.
+    pub terms: &'a [Vec<bool>],
 }
 
 /// The rows as functionals of `(Lambda u, beta, y)`.
-pub fn query_functionals(model: &Model, query: &Query) -> SparseRows {
-    let (included, mut entries) = (included_columns(model, query), Vec::new());
+pub fn query_functionals(model: &Model, query: &Query) -> Result<SparseRows> {
+    let (map, mut entries) = (
+        selected_map(model, &projection(model, query.terms)?),
+        Vec::new(),
+    );
     query.rows.for_each_entry(|row, raw, value| {
-        let own = model.map.row(raw).filter(|entry| included[entry.0]);
-        entries.extend(own.map(|(j, weight)| (row, j, value * weight)));
+        entries.extend(map.row(raw).map(|(j, weight)| (row, j, value * weight)));
     });
-    SparseRows::from_entries(query.rows.len, model.ncols(), entries)
+    Ok(SparseRows::from_entries(
+        query.rows.len,
+        model.ncols(),
+        entries,
+    ))
 }
 
-fn query_coefficients(at: &Evaluation, included: &[bool]) -> Vec<f64> {
-    let mut effects = at.effects();
-    effects
-        .iter_mut()
-        .zip(included)
-        .for_each(|(effect, &wanted)| *effect *= f64::from(wanted));
-    at.raw_coefficients(&effects)
+fn query_coefficients(at: &Evaluation, projection: &SparseRows) -> Vec<f64> {
+    at.raw_coefficients(&projection.times(&at.effects()))
+}
+
+/// Writes, term after term, what each adds to the means beyond the reported fixed effects.
+pub fn parts(at: &Evaluation, query: &Query, out: &mut [f64]) -> Result<()> {
+    let model = at.model;
+    let effects = projection(model, query.terms)?.times(&at.effects());
+    for (component, out) in model.components.iter().zip(out.chunks_mut(query.rows.len)) {
+        let mut own = vec![0.0; effects.len()];
+        own[component.columns()].copy_from_slice(&effects[component.columns()]);
+        let (mut raw, share) = (model.map.times(&own), unpenalised_share(model, &own));
+        for (raw, share) in raw.iter_mut().zip(share) {
+            *raw = (*raw - share) * at.response.scaling.spread;
+        }
+        query.rows.times(&raw, out)?;
+    }
+    Ok(())
 }
 
 /// Writes the means, and NaN where a row depends on an aliased fixed effect.
 pub fn mean(at: &Evaluation, query: &Query, out: &mut [f64]) -> Result<()> {
     query.rows.times(
-        &query_coefficients(at, &included_columns(at.model, query)),
+        &query_coefficients(at, &projection(at.model, query.terms)?),
         out,
     )?;
     if let Some(direction) = &at.model.fixed.blind_direction {
@@ -77,7 +89,8 @@ pub fn variance<'a>(
     (query, layout): (&Query, &Layout),
     out: &mut [f64],
 ) -> Result<()> {
-    let included = included_columns(centre.model, query);
+    let included = projection(centre.model, query.terms)?;
+    let map = selected_map(centre.model, &included);
     let middle = query_coefficients(centre, &included);
     let mut total = CovarianceRoot::for_each_front(layout);
     for member in mixture {
@@ -91,7 +104,7 @@ pub fn variance<'a>(
                 );
             }
         }
-        at.add_covariances((layout, &included), weight * at.sigma().powi(2), &mut total)?;
+        at.add_covariances((layout, &map), weight * at.sigma().powi(2), &mut total)?;
     }
     layout.bilinear_forms(
         query.rows,
@@ -112,7 +125,7 @@ pub fn covariance<'a>(
     diagonals: &mut Vec<f64>,
 ) -> Result<DMatrix<f64>> {
     require_memory(&[(query.rows.len, 32 * query.rows.len)], FEWER_RESULTS)?;
-    let (functionals, count) = (query_functionals(centre.model, query), query.rows.len);
+    let (functionals, count) = (query_functionals(centre.model, query)?, query.rows.len);
     let means = |at: &Evaluation| {
         DVector::from(functionals.times(&at.effects())) * centre.response.scaling.spread
     };

@@ -22,6 +22,13 @@ fn times_dense(left: &SparseRows, right: &DMatrix<f64>) -> DMatrix<f64> {
 }
 
 impl Curve {
+    /// The unpenalised functions at `x`, as the fixed effects report them.
+    pub fn unpenalised(&self, x: &[f64]) -> Result<DMatrix<f64>> {
+        let each = 16 * self.null.ncols() + 48 * self.basis.width();
+        require_memory(&[(x.len(), each)], FEWER_EFFECTS)?;
+        Ok(times_dense(&design(self.basis.as_ref(), x, 0), &self.null) * &self.reported)
+    }
+
     pub fn mixed_form(&self, x: &[f64]) -> Result<MixedForm> {
         check_dense(self.basis.size())?;
         let each = 16 * self.basis.size() + 48 * self.basis.width();
@@ -38,7 +45,7 @@ impl Curve {
         }
         let rows = design(self.basis.as_ref(), x, 0);
         Ok(MixedForm {
-            fixed: times_dense(&rows, &self.null) * &self.reported,
+            fixed: self.unpenalised(x)?,
             random: times_dense(&rows, &effects),
             offset: self.offset.as_ref().map(|offset| rows.times(offset)),
         })

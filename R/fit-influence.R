@@ -1,0 +1,52 @@
+#' Standardised residuals and influence
+#'
+#' `rstandard()` divides each residual by its standard deviation. `cooks.distance()` is its square
+#' times `h / (1 - h)`, over the effective degrees of freedom, where `h` is the variance of the
+#' fitted value over that of the error: the leverage, unless errors are correlated. Both hold the
+#' variances at their estimates, and agree with those of [lm()] for a linear model. A row of weight
+#' zero gives `NA`.
+#'
+#' @param model A fit.
+#' @param ... Must be empty.
+#' @return A value for each row, or a matrix for several responses.
+#' @name mixspline-influence
+#' @examples
+#' fit <- mixspline(dist ~ spl(speed), cars)
+#' plot(cooks.distance(fit), rstandard(fit))
+#' @importFrom stats cooks.distance rstandard
+NULL
+
+#' @rdname mixspline-influence
+#' @export
+rstandard.mixspline <- function(model, ...) {
+  check_dots_empty("rstandard()", ...)
+  on_data_rows(model, function(fit) standardised(fit)$residuals)
+}
+
+#' @rdname mixspline-influence
+#' @export
+cooks.distance.mixspline <- function(model, ...) {
+  check_dots_empty("cooks.distance()", ...)
+  on_data_rows(model, function(fit) {
+    found <- standardised(fit)
+    found$residuals^2 * found$share / (1 - found$share) / fit$edf
+  })
+}
+
+on_data_rows <- function(fit, values) {
+  if (is_many(fit)) {
+    return(by_column(fit, values))
+  }
+  omitted <- check_fit(fit, "model")$na.action
+  fit$na.action <- NULL
+  stats::naresid(omitted, values(fit))
+}
+
+# The `residuals`, and the `share` of each error's variance that the fit takes up.
+standardised <- function(fit, share = hatvalues(fit)) {
+  sd <- residual_sd(fit)
+  if (!is.null(fit$phi)) share <- posterior(fit, query_rows(fit), "variance")$variance / sd^2
+  residuals <- fit_residuals(fit, "response") / (sd * sqrt(pmax(1 - share, 0)))
+  residuals[share > 1 - 1e-10 | fit$sigma == 0] <- NaN
+  list(residuals = replace(residuals, is.infinite(sd), NA), share = share)
+}
