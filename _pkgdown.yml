@@ -47,6 +47,15 @@ reference:
       - transform_penalty
       - as_mixed
   - title: Differential equations
-    contents: [reactions, linear_ode, check_system, odespline-methods, ode_states, plot.odespline]
+    contents:
+      - reactions
+      - linear_ode
+      - check_system
+      - mean_power
+      - odespline-methods
+      - predict.odespline
+      - ode_endpoints
+      - ode_states
+      - plot.odespline
   - title: With other packages
     contents: [tidy.mixspline, mixspline-emmeans, autoplot.mixspline]

@@ -1,7 +1,7 @@
 #' @export
 comparison.odespline <- function(fits) {
   each <- function(measure) vapply(fits, measure, 0)
-  rates <- unique(unlist(lapply(fits, function(fit) fit$system$rates)))
+  rates <- unique(unlist(lapply(fits, function(fit) names(fit$solver$rates))))
   columns <- lapply(stats::setNames(nm = rates), function(rate) {
     each(function(fit) fit$solver$rates[rate])
   })

@@ -22,6 +22,7 @@
 #'   half the rows. `sigma()` and every `lambda` then refer to the first level. If the levels are
 #'   values of a number in the model, such as time, prediction intervals at other values
 #'   interpolate the log variance, and hold it constant beyond the ends.
+#'   [odespline()] also takes [mean_power()].
 #' @return A description of the structure.
 #' @examples
 #' fit <- mixspline(weight ~ Diet * spl(Time) + (1 | Rat), nlme::BodyWeight,
@@ -51,14 +52,14 @@ ar1 <- function(form = ~1, variance = NULL) {
 #' @export
 independent <- function(variance = NULL) {
   groups <- list()
-  if (!is.null(variance)) {
+  power <- if (inherits(variance, "mixspline_mean_power")) variance
+  if (!is.null(variance) && is.null(power)) {
     side <- one_sided(variance, "variance", "`~ g`")
     groups <- expand_terms(if (head_of(side) == "|") side[[3L]] else side)$expressions
   }
-  structure(
-    list(correlated = FALSE, variance = names(groups), expressions = groups),
-    class = "mixspline_residual"
-  )
+  residual <- list(correlated = FALSE, variance = names(groups), expressions = groups)
+  residual$mean_power <- power
+  structure(residual, class = "mixspline_residual")
 }
 
 one_sided <- function(formula, name, example) {
@@ -72,6 +73,9 @@ one_sided <- function(formula, name, example) {
 check_residual <- function(residual) {
   if (!is.null(residual) && !inherits(residual, "mixspline_residual")) {
     abort("`residual` must come from `ar1()` or `independent()`.")
+  }
+  if (!is.null(residual$mean_power)) {
+    abort("`mean_power()` is for `odespline()`. Here, give `variance = ~ g` or `weights`.")
   }
   if (isTRUE(residual$correlated) || length(residual$variance) > 0L) residual
 }

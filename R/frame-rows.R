@@ -62,3 +62,16 @@ like_variable <- function(values, model) {
   }
   values
 }
+
+# A number for each of `count` rows, shared by those that agree in all the `columns`.
+distinct_rows <- function(columns, count) {
+  cell <- rep.int(1L, count)
+  for (column in columns) {
+    column <- as.matrix(unclass(column))
+    for (j in seq_len(ncol(column))) {
+      keys <- cell + as.double(max(cell)) * (match(column[, j], column[, j]) - 1)
+      cell <- match(keys, unique(keys))
+    }
+  }
+  cell
+}

@@ -13,7 +13,19 @@
 #' A curve with a knot at every x can follow any means, so REML takes up much of what a stiffer
 #' curve would miss. The test has most power against few knots or a given smoothness.
 #'
-#' @param fit A fit with independent errors of one variance; weights are allowed.
+#' @section Differential equations:
+#' For an [odespline()] the test is of the equation alone, since forcing would take up any misfit.
+#' Replicates share their series, time and species. They are weighted by the fit's model for the
+#' errors, and the p-value is from the F distribution.
+#'
+#' The result, like that of `summary()`, also has the `error_levels` of the FOCUS guidance on
+#' degradation kinetics, which need no replicates. An error level is the least standard deviation,
+#' in per cent of the mean observation, at which the means of the replicates pass a chi-squared test
+#' at 5%. Rows that only restate an initial zero are left out. Each species is charged for the
+#' parameters that it needs beyond those of its precursors.
+#'
+#' @param fit A fit with independent errors of one variance, or any [odespline()]. Weights are
+#'   allowed.
 #' @param nsim The number of bootstrap draws, 999 by default. `set.seed()` makes them reproducible.
 #' @return An `htest`.
 #' @seealso [spline_test()], [anova.mixspline()].
@@ -23,8 +35,12 @@
 #' lack_of_fit(mixspline(accel ~ spl(times), MASS::mcycle), nsim = 199)
 #' @export
 lack_of_fit <- function(fit, nsim = NULL) {
+  replicate_test(check_supported(check_fit(fit), "lack_of_fit"), nsim)
+}
+
+#' @export
+replicate_test.default <- function(fit, nsim) {
   nsim <- check_nsim(nsim)
-  check_supported(check_fit(fit), "lack_of_fit")
   if (!is.null(fit$design$residual)) {
     abort(
       "Pure error needs independent errors of one variance. With `residual`, add a term such as ",
@@ -67,19 +83,13 @@ predictor_labels <- function(design) setdiff(names(design$expressions)[-1L], des
 
 # The `cells` of rows with the same predictors and their `count`, the `squares` and `df` of pure
 # error, and the F `statistic`.
-pure_error <- function(fit) {
+pure_error <- function(fit, weights = active_frame(fit$model)[["(weights)"]], edf = fit$edf) {
   frame <- active_frame(fit$model)
-  cells <- rep(1L, nrow(frame))
-  for (label in predictor_labels(fit$design)) {
-    column <- as.matrix(unclass(replicated_values(fit, frame, label)))
-    for (j in seq_len(ncol(column))) {
-      keys <- cells + as.double(max(cells)) * (match(column[, j], column[, j]) - 1)
-      cells <- match(keys, unique(keys))
-    }
-  }
-  replicates <- list(cells = cells, count = max(cells), weights = .subset2(frame, "(weights)"))
+  columns <- lapply(predictor_labels(fit$design), replicated_values, fit = fit, frame = frame)
+  cells <- distinct_rows(columns, nrow(frame))
+  replicates <- list(cells = cells, count = max(cells), weights = weights)
   residuals <- fit_residuals(fit, "response")[active_rows(fit$model) %||% TRUE]
-  found <- from_rust(rust_pure_error(c(replicates, list(residuals = residuals, edf = fit$edf))))
+  found <- from_rust(rust_pure_error(c(replicates, list(residuals = residuals, edf = edf))))
   c(replicates, found, list(df = nrow(frame) - replicates$count))
 }
 

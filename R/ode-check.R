@@ -10,7 +10,7 @@
 #' all rates. Whether data determine the rates themselves is reported by [odespline()].
 #'
 #' @inheritParams odespline
-#' @param observe The name of the measured species, several names if several are measured, or a
+#' @param observe The measured species or sum of species, several of them, or a
 #'   vector \eqn{h} such that \eqn{h'x} is measured.
 #' @param times The range of times over which to examine a time-varying system.
 #' @return A list of class `ode_check`:
@@ -36,9 +36,9 @@ check_system <- function(system, observe, forcing = NULL, times = c(0, 10)) {
     abort("`times` must hold at least two different times.")
   }
   observed <- if (is.character(observe) && length(observe) > 1L) {
-    state_columns(observe, system$states, "observe")
+    parse_outputs(observe, system, "observe")$vectors
   } else {
-    cbind(state_vector(observe, system$states, "observe"))
+    single_output(observe, system)$vectors
   }
   found <- examine_system(system, observed, forcing, range(times))
   structure(

@@ -29,13 +29,51 @@ coefficient_parts <- function(fit, spread) {
   model <- fit$solver
   request <- initial_request(model)
   found <- if (length(request$times) > 0L) ode_posterior(model, fit$system, request, spread)
-  slopes <- diag(model$slopes, length(model$slopes))[, is.na(model$fixed), drop = FALSE]
-  list(slopes = rbind(slopes, found$sensitivity), spread = found$spread)
+  slopes <- coefficient_slopes(model)
+  if (is.null(found)) {
+    return(list(slopes = slopes))
+  }
+  errors <- rate_errors(
+    model, c(request, list(cases = fitted_cases(model))), found$sensitivity, spread
+  )
+  list(slopes = rbind(slopes, errors$slopes), spread = found$spread + errors$own)
+}
+
+# The derivative of each rate and effect in the free coordinates.
+coefficient_slopes <- function(model) {
+  slopes <- diag(length(model$slopes))
+  effects <- model[["effects"]]
+  at <- cbind(effects$rates, length(model$fixed) + seq_along(effects$rates))
+  if (!is.null(effects)) slopes[at] <- -effects$means / effects$sds
+  (model$slopes * slopes)[, match(model$free, names(model$rates)), drop = FALSE]
+}
+
+# A column of initial amounts for each series, known or estimated; or their standard `errors`.
+initial_state <- function(fit, errors = FALSE) {
+  known <- fit$solver$known
+  if (!anyNA(known)) {
+    return(known * !errors)
+  }
+  values <- if (errors) coefficient_errors(fit) else fit$coefficients
+  replace(known * !errors, is.na(known), values[seq_along(values) > length(fit$solver$rates)])
+}
+
+# The `values` of a typical series' initial amounts, and their standard `errors` as a mean.
+typical_state <- function(fit) {
+  amounts <- initial_state(fit)
+  values <- rowMeans(amounts, na.rm = TRUE)
+  counts <- rowSums(!is.na(amounts))
+  errors <- if (ncol(amounts) == 1L) {
+    initial_state(fit, errors = TRUE)[, 1L]
+  } else {
+    is.na(fit$solver$known[, 1L]) * apply(amounts, 1L, stats::sd, na.rm = TRUE) / sqrt(counts)
+  }
+  list(values = values, errors = replace(errors, is.na(errors), 0))
 }
 
 #' @export
 coefficient_covariance.ode_solver <- function(fit) {
-  amounts <- which(seq_along(fit$coefficients) > length(fit$system$rates))
+  amounts <- which(seq_along(fit$coefficients) > length(fit$solver$rates))
   if (length(amounts) > 10000L) {
     abort("`vcov()` is limited to 10,000 initial amounts; `summary()` is not.", class = "limit")
   }

@@ -1,4 +1,4 @@
-# The model of an `odespline` as Rust reads it, and its estimation.
+# The model of an `odespline` as Rust reads it. A part that a model does not have is NULL.
 
 # `frame` holds the rows of positive weight. They are sorted by series and time, into `rows`.
 ode_model <- function(frame, design, settings) {
@@ -7,67 +7,60 @@ ode_model <- function(frame, design, settings) {
   series <- if (!is.null(design$series)) as_groups(frame[[design$series]], design$series)
   run <- if (is.null(series)) rep.int(1L, length(time)) else as.integer(series)
   rows <- order(run, time, method = "radix")
-  counts <- tabulate(run)
-  last <- cumsum(counts)
-  time <- time[rows]
-  first_times <- time[last - counts + 1L]
-  origin <- check_origin(settings$origin, design, .subset2(frame, design$time), first_times)
-  # With nothing known at the origin, the fit does not depend on where that is.
-  origins <- if (length(design$initial) > 0L) rep(origin %||% 0, length(counts)) else first_times
-  if (all(time[last] == origins)) {
+  scale <- design$logarithm %||% 1
+  model <- list(
+    rows = rows, levels = levels(series), counts = tabulate(run), times = time[rows],
+    weights = (.subset2(frame, "(weights)")[rows] %||% rep.int(1, length(time))) / scale^2,
+    response = numeric_column(frame, design$response)[rows] * scale,
+    start = system[["start"]], signed = integer(length(system$rates)),
+    held_lambda = settings$lambda, nonnegative = !is.null(system[["reactions"]]),
+    log_scale = design$logarithm
+  )
+  model$doses <- series_doses(settings$doses, frame, design, series_keys(model, frame, design))
+  model$known <- known_amounts(frame, design$initial, system$states, run, !is.null(model$doses))
+  check_amounts(model$known, model)
+  check_dosed(model)
+  model <- with_origins(model, design, settings, .subset2(frame, design$time))
+  model <- with_outputs(model, frame, design, settings)
+  model <- with_forcing(model, settings)
+  model <- with_errors(model, frame, design)
+  with_population(model, frame, design, settings)
+}
+
+first_rows <- function(model) cumsum(model$counts) - model$counts + 1L
+
+# The value that names each series, from the active rows of the model frame.
+series_keys <- function(model, frame, design) {
+  if (!is.null(design$series)) frame[[design$series]][model$rows[first_rows(model)]]
+}
+
+# Adds the `origins` at which the series start, and the `initial_times` at which their unknown
+# amounts are reported.
+with_origins <- function(model, design, settings, time) {
+  first <- model$times[first_rows(model)]
+  last <- model$times[cumsum(model$counts)]
+  if (!is.null(model$doses)) {
+    leading <- !duplicated(model$doses$series)
+    dosed <- model$doses$series[leading]
+    first[dosed] <- pmin(first[dosed], model$doses$time[leading])
+  }
+  origin <- check_origin(settings$origin, design, time, first, !is.null(model$doses))
+  given <- length(design$initial) > 0L || (!is.null(model$doses) && !is.null(origin))
+  # With nothing known at the origin, only the signs of the amounts depend on where that is.
+  model$origins <- if (given) rep(origin %||% 0, length(first)) else first
+  if (all(last == model$origins)) {
     abort(code(design$time), " must have at least two different values in a series.")
   }
-  target <- observed_rows(frame, design, system$states)
-  seen <- which(tabulate(target$index) > 0L)
-  observe <- target$vectors[, seen, drop = FALSE]
-  range <- c(min(origins), max(time))
-  found <- examine_system(
-    system, observe, settings$forcing, range, names(design$initial), settings$fixed
-  )
-  check_observable(found, settings$lambda)
-  each_state <- diag(length(system$states))
-  lags <- examine_system(system, each_state, found$forcing, range, fixed = settings$fixed)$delays
-  list(
-    rows = rows, levels = levels(series), counts = counts, origins = origins, origin = origin,
-    times = time, weights = .subset2(frame, "(weights)")[rows] %||% rep.int(1, length(time)),
-    response = numeric_column(frame, design$response)[rows],
-    observed = match(target$index, seen)[rows], observe = observe,
-    forcing = found$forcing, delay = min(found$delays), state_order = order(-lags),
-    known = known_amounts(frame, design$initial, system$states, run),
-    fixed = unname(settings$fixed[system$rates]), start = system[["start"]],
-    signed = integer(length(system$rates)), held_lambda = settings$lambda
-  )
+  model$initial_times <- initial_times(model$origins, origin, last, settings$system, model$doses)
+  if (model$nonnegative && !is.null(origin)) model$origins <- pmin(model$origins, origin)
+  model
 }
 
-# Calls an entry point with the states in `state_order`: those that the forcing reaches last come
-# first. In any other order the smoother's factor of the process noise loses digits at short gaps.
-call_ode <- function(entry, system, model, ...) {
-  order <- model$state_order
-  entry(system_for_rust(system, order), list(
-    times = model$times, weights = model$weights, response = model$response,
-    observed = model$observed, counts = model$counts, origins = model$origins,
-    observe = model$observe[order, , drop = FALSE], known = model$known[order, , drop = FALSE],
-    forcing = model$forcing[order], fixed = model$fixed, start = model[["start"]],
-    signed = model$signed, held_lambda = model$held_lambda,
-    points = model[["points"]], lambda = model[["lambda"]]
-  ), ...)
-}
-
-# The `vectors` h, and the `index` of the one that each row measures.
-observed_rows <- function(frame, design, states) {
-  if (!is.character(design$observe)) {
-    return(list(vectors = cbind(design$observe), index = rep.int(1L, nrow(frame))))
-  }
-  species <- as.character(frame[[design$observe]])
-  check_members(species, states, design$observe, "species")
-  list(vectors = state_columns(states, states, "observe"), index = match(species, states))
-}
-
-check_origin <- function(origin, design, time, first_times) {
+check_origin <- function(origin, design, time, first_times, dosed) {
   if (!is.null(origin)) {
     origin <- check_number(check_variable(like_fitted(origin, time, "origin"), "origin"), "origin")
   }
-  if (length(design$initial) == 0L) {
+  if (length(design$initial) == 0L && (!dosed || is.null(origin))) {
     return(origin)
   }
   if (is.null(origin) && inherits(time, c("Date", "POSIXct"))) {
@@ -75,11 +68,37 @@ check_origin <- function(origin, design, time, first_times) {
   }
   if (min(first_times) < (origin %||% 0)) {
     abort(
-      code(design$time), " starts at ", min(first_times), ", before the `origin` of the initial ",
-      "amounts, which is ", origin %||% 0, "."
+      code(design$time), if (dosed) " or a dose", " starts at ", min(first_times),
+      ", before the `origin` of the initial amounts, which is ", origin %||% 0, "."
     )
   }
   origin
+}
+
+initial_times <- function(origins, origin, last, system, doses) {
+  if (!is.null(origin)) {
+    return(rep(origin, length(origins)))
+  }
+  near <- is.null(doses) && all(origins >= 0 & origins <= last / 2)
+  # A time-varying system need not be defined at zero.
+  defined <- function() {
+    at_zero <- system_for_rust(system)$callback(system[["start"]], 0)
+    is.numeric(at_zero) && all(is.finite(at_zero))
+  }
+  if (near && (!system$varying || defined())) 0 * origins else origins
+}
+
+with_forcing <- function(model, settings) {
+  system <- settings$system
+  range <- c(min(model$origins), max(model$times))
+  fixed <- model$fixed[seq_along(system$rates)]
+  fixed <- fixed[!is.na(fixed)]
+  known <- system$states[!is.na(model$known[, 1L])]
+  found <- examine_system(system, model$observe, settings$forcing, range, known, fixed)
+  check_observable(found, settings$lambda)
+  each_state <- diag(length(system$states))
+  lags <- examine_system(system, each_state, found$forcing, range, fixed = fixed)$delays
+  c(model, list(forcing = found$forcing, delay = min(found$delays), state_order = order(-lags)))
 }
 
 check_observable <- function(found, lambda) {
@@ -96,8 +115,9 @@ check_observable <- function(found, lambda) {
 }
 
 # A column for each series, with NA for the amounts to estimate.
-known_amounts <- function(frame, initial, states, run) {
-  known <- matrix(NA_real_, length(states), max(run), dimnames = list(states, NULL))
+known_amounts <- function(frame, initial, states, run, dosed) {
+  unnamed <- if (dosed) 0 else NA_real_
+  known <- matrix(unnamed, length(states), max(run), dimnames = list(states, NULL))
   for (state in names(initial)) {
     amount <- initial[[state]]
     if (is.character(amount)) {
@@ -112,59 +132,9 @@ known_amounts <- function(frame, initial, states, run) {
   known
 }
 
-# Adds the estimates to the model.
-ode_estimate <- function(model, system, method) {
-  estimate <- ode_maximise(model, system, method)
-  # A parameter that the data push to zero may belong on the other side of it.
-  vanished <- abs(estimate$rates) < 1e-4 * abs(as.double(model$start)) & is.na(model$fixed)
-  if (any(vanished) && !system$positive) {
-    model$signed <- as.integer(vanished)
-    signed <- ode_maximise(model, system, method)
-    if (signed$loglik[["marginal"]] > estimate$loglik[["marginal"]] + 1e-3) {
-      estimate <- signed
-    }
+check_amounts <- function(amounts, model) {
+  negative <- rowSums(amounts < 0, na.rm = TRUE) > 0
+  if (isTRUE(model$nonnegative) && any(negative)) {
+    abort("`initial` gives ", code(rownames(amounts)[negative]), " a negative amount.")
   }
-  estimate$initial_times <- initial_times(estimate, system)
-  estimate$undetermined <- undetermined_rates(estimate, system)
-  estimate
-}
-
-ode_maximise <- function(model, system, method) {
-  found <- from_rust(call_ode(rust_ode_fit, system, model, method == "GCV"))
-  free <- system$rates[is.na(model$fixed)]
-  names(found$rates) <- names(found$slopes) <- system$rates
-  names(found$loglik) <- c("profile", "marginal", "restricted")
-  dimnames(found$covariance) <- list(free, free)
-  found$swaps <- matrix(system$rates[found$swaps], 2L)
-  found$free <- free
-  found$freedom <- found$contrasts - length(free)
-  found$lambda_estimated <- is.null(model$held_lambda)
-  c(model, found)
-}
-
-# The rates whose 95% interval is unbounded. Only those in some doubt need a profile.
-undetermined_rates <- function(model, system) {
-  limit <- stats::qt(0.975, model$freedom)
-  at <- match(model$free, system$rates)
-  far <- rowSums(abs(model$points[at, , drop = FALSE] - model$points[at, 1L]) > 5) > 0
-  doubtful <- at[far | limit * sqrt(diag(model$covariance)) > 0.4]
-  if (length(doubtful) == 0L) {
-    return(character())
-  }
-  open <- from_rust(call_ode(rust_ode_intervals, system, model, doubtful, limit, TRUE))
-  system$rates[doubtful[open]]
-}
-
-# When the initial state of each series is reported.
-initial_times <- function(model, system) {
-  if (!is.null(model[["origin"]])) {
-    return(rep(model$origin, length(model$origins)))
-  }
-  near <- all(model$origins >= 0 & model$origins <= model$times[cumsum(model$counts)] / 2)
-  # A time-varying system need not be defined at zero.
-  defined <- function() {
-    at_zero <- system_for_rust(system)$callback(model$rates, 0)
-    is.numeric(at_zero) && all(is.finite(at_zero))
-  }
-  if (near && (!system$varying || defined())) 0 * model$origins else model$origins
 }

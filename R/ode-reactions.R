@@ -61,7 +61,7 @@ parse_reaction <- function(text, rate) {
     shown <- strtrim(encodeString(text, quote = "\""), 60L)
     abort("The reaction ", code(rate), ", ", shown, ", ", ...)
   }
-  if (!validEnc(text) || Encoding(text) == "bytes" || nchar(text, "bytes") > 2000L) {
+  if (!is_short_text(text)) {
     refuse("is not a short line of valid text.")
   }
   if (grepl("<-|<=", text)) {
@@ -84,6 +84,10 @@ parse_reaction <- function(text, rate) {
     refuse("changes nothing.")
   }
   change
+}
+
+is_short_text <- function(text) {
+  validEnc(text) && Encoding(text) != "bytes" && nchar(text, "bytes") <= 2000L
 }
 
 # "B + 2 C" as c(B = 1, C = 2).

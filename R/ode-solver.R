@@ -1,48 +1,11 @@
 # The generics of R/solver-generics.R for a differential equation.
 
-# The posterior of `vectors[, targets]'x` at `times` in `series`. Unless `spread` is "none", it has
-# the `spread` given the rates, and the `sensitivity` of the mean to the coordinate of each rate.
-# Given a `mixture`, it also has the `averaged` spread.
-ode_posterior <- function(model, system, request, spread = "none", mixture = NULL) {
-  request <- utils::modifyList(list(deriv = 0L, costate = FALSE), request)
-  request$vectors <- request$vectors[model$state_order, , drop = FALSE]
-  found <- from_rust(call_ode(
-    rust_ode_curves, system, model,
-    c(request, list(spread = spread, lambdas = c(model$lambda, mixture$lambdas)))
-  ))
-  members <- lapply(found$posteriors, function(posterior) {
-    sigma2 <- posterior$sigma2 * model$contrasts / model$freedom
-    values <- posterior$spread * sigma2
-    if (spread == "covariance") dim(values) <- rep(length(posterior$mean), 2L)
-    list(mean = posterior$mean, spread = values, sigma2 = sigma2)
-  })
-  c(with_average(members, mixture, "spread"), found["sensitivity"])
-}
-
-# The `mean`, and a `variance` or `covariance` that allows for the estimated rates.
-ode_curve <- function(fit, request, spread = "none", mixture = NULL) {
-  found <- ode_posterior(fit$solver, fit$system, request, spread, mixture)
-  result <- found[intersect(c("mean", "sigma2", "diagonals"), names(found))]
-  if (spread != "none") {
-    weighted <- found$sensitivity %*% fit$solver$covariance
-    rates <- if (spread == "variance") {
-      rowSums(weighted * found$sensitivity)
-    } else {
-      tcrossprod(weighted, found$sensitivity)
-    }
-    result[[spread]] <- found$spread + rates
-    result$averaged <- if (!is.null(mixture)) found$averaged + rates
-  }
-  result
-}
-
 #' @export
 query_rows.ode_solver <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, re_form = NULL,
                                   evaluated = FALSE) {
-  design <- fit$design
   check_ode_derivative(fit, deriv, wrt)
-  labels <- unique(c(design$time, if (is.character(design$observe)) design$observe, design$series))
   frame <- newdata %||% fit$model
+  labels <- query_labels(fit, frame, evaluated || is.null(newdata))
   if (!is.null(newdata) && !evaluated) {
     frame <- new_frame(fit, newdata, labels)
   }
@@ -51,12 +14,27 @@ query_rows.ode_solver <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, r
   if (length(complete) < nrow(frame)) {
     frame <- frame_rows(frame, complete)
   }
-  target <- observed_rows(frame, design, fit$system$states)
-  rows$request <- list(
-    series = series_index(fit, frame), times = numeric_column(frame, design$time),
-    targets = target$index, vectors = target$vectors, deriv = deriv
+  outputs <- fitted_outputs(fit)
+  rows$request <- c(
+    if (rows$nrows > 0L) query_cases(fit, frame[labels], is_typical(fit, re_form)), outputs,
+    list(
+      times = numeric_column(frame, fit$design$time), deriv = deriv,
+      targets = output_index(frame, fit$design, outputs), log_scale = fit$design$logarithm
+    )
   )
   rows
+}
+
+# The columns of the model frame that a query reads. Those that describe a series may be absent.
+query_labels <- function(fit, data, evaluated) {
+  design <- fit$design
+  optional <- unique(c(design$series, series_labels(design)))
+  present <- vapply(optional, function(label) {
+    inputs <- if (evaluated) label else label_inputs(design, label)
+    columns <- colnames(data) %||% names(data)
+    label %in% columns || (length(inputs) > 0L && all(inputs %in% columns))
+  }, NA)
+  unique(c(design$time, if (is.character(design$observe)) design$observe, optional[present]))
 }
 
 check_ode_derivative <- function(fit, deriv, wrt = NULL) {
@@ -75,35 +53,22 @@ check_ode_derivative <- function(fit, deriv, wrt = NULL) {
   }
 }
 
-# NA for a series whose rows all have weight zero.
-series_index <- function(fit, frame) {
-  label <- fit$design$series
-  if (is.null(label)) {
-    return(rep.int(1L, nrow(frame)))
-  }
-  given <- frame[[label]]
-  unknown <- unique(given[is.na(match_levels(given, levels(as_groups(fit$model[[label]], label))))])
-  if (length(unknown) > 0L) {
-    abort(code(label), " has the level ", code(unknown), ", which is not a series of the fit.")
-  }
-  as.vector(match_levels(given, fit$solver$levels))
-}
-
 #' @export
 posterior.ode_solver <- function(fit, rows, spread = "none", mixture = NULL) {
   request <- rows$request
   lost <- is.na(request$series)
   request$series[lost] <- 1L
+  curve <- if (is.null(request$log_scale)) ode_curve else log_curve
   # Any forcing leaves the higher derivatives without a variance.
-  result <- ode_curve(fit, request, spread, if (request$deriv <= fit$solver$delay) mixture)
+  result <- curve(fit, request, spread, if (request$deriv <= fit$solver$delay) mixture)
   result$mean[lost] <- NA
   result
 }
 
 #' @export
 smoothing_mixture.ode_solver <- function(fit) {
-  if (fit$solver$lambda_estimated && fit$loglik < Inf) {
-    unless_empty(from_rust(call_ode(rust_ode_mixture, fit$system, fit$solver)))
+  if (fit$solver$lambda_estimated && fit$loglik < Inf && shares_rates(fit$solver)) {
+    unless_empty(call_ode(rust_ode_mixture, fit$system, working_model(fit$solver)))
   }
 }
 
@@ -128,17 +93,43 @@ leverages.ode_solver <- function(fit) {
 
 #' @export
 draw_responses.ode_solver <- function(fit, nsim, conditional) {
-  draws <- draw_independent(fit, nsim)
   model <- fit$solver
-  if (conditional || model$lambda == Inf) {
-    return(draws)
+  active <- active_rows(fit$model) %||% seq_len(nrow(fit$model))
+  means <- matrix(fit$fitted.values[active], length(active), nsim)
+  if (!conditional) means[model$rows, ] <- new_means(fit, nsim)
+  relative <- row_variances(fit, frame_rows(fit$model, active), means)
+  weights <- fit$model[["(weights)"]][active] %||% 1
+  means + stats::rnorm(length(means), sd = fit$sigma * sqrt(relative / weights))
+}
+
+# The means of the sorted rows with new random rates and new forcing, in a column for each draw.
+new_means <- function(fit, nsim) {
+  model <- fit$solver
+  own <- fitted_cases(model)
+  run <- rep.int(seq_along(model$counts), model$counts)
+  starts <- ode_posterior(model, fit$system, state_request(model, own$parents, model$origins))$mean
+  # A state that the rows do not show can start anywhere.
+  added <- t(matrix(replace(starts, is.na(starts), 0), length(model$counts)))
+  solution <- function() {
+    cases <- utils::modifyList(own, list(parents = 0L * own$parents, added = added))
+    change <- model$spreads * (stats::rnorm(length(model$departures)) - model$departures)
+    cases$coordinates[model$random, ] <- cases$coordinates[model$random, ] + change
+    ode_posterior(model, fit$system, list(
+      cases = cases, series = run, times = model$times, targets = model$observed,
+      vectors = model$observe, volumes = model[["volumes"]]
+    ))$mean
   }
-  fitted <- fit$fitted.values[active_rows(fit$model) %||% TRUE]
-  spread <- sqrt(fit$components$variance[[1L]])
-  normals <- function(n) stats::rnorm(n, sd = spread)
-  paths <- from_rust(call_ode(rust_ode_paths, fit$system, model, nsim, normals))
-  draws[model$rows, ] <- draws[model$rows, ] - fitted[model$rows] + paths
-  draws
+  means <- matrix(
+    if (is.null(model$random)) solution() else replicate(nsim, solution()), length(run), nsim
+  )
+  if (model$lambda < Inf) {
+    normals <- function(n) stats::rnorm(n, sd = sqrt(fit$components$variance[[1L]]))
+    cases <- own["coordinates"]
+    paths <- call_ode(rust_ode_paths, fit$system, working_model(model), cases, nsim, normals)
+    # On the log scale the forcing is linearised about the solution, which keeps a draw positive.
+    means <- if (is.null(fit$design$logarithm)) means + paths else means * exp(paths / means)
+  }
+  on_response_scale(fit$design, at_least_zero(model, means, model$observe))
 }
 
 # A curve for each series and measured species.
@@ -151,8 +142,7 @@ turning_scenes.ode_solver <- function(fit, wrt, by, at, deriv) {
   check_ode_derivative(fit, max(deriv, 1L), wrt)
   groups <- c(design$series, if (is.character(design$observe)) design$observe)
   labels <- c(design$time, groups)
-  fit$design$expressions[labels] <- lapply(labels, as.name)
-  fit$design$inputs <- labels
+  fit <- reading_labels(fit, labels)
   frame <- active_frame(fit$model)
   cell <- combinations(frame[groups])
   list(list(
@@ -162,13 +152,23 @@ turning_scenes.ode_solver <- function(fit, wrt, by, at, deriv) {
   ))
 }
 
+# The fit, for new data that hold these columns of the model frame rather than their variables.
+reading_labels <- function(fit, labels) {
+  labels <- unique(c(labels, series_labels(fit$design)))
+  fit$design$expressions[labels] <- lapply(labels, as.name)
+  fit$design$inputs <- labels
+  fit
+}
+
 #' @export
 convergence_warning.ode_solver <- function(fit) "The search for the rates did not converge."
 
 #' @export
 mean_products.ode_solver <- function(fit) {
   design <- fit$design
-  as.list(c(design$time, design$series, if (is.character(design$observe)) design$observe))
+  series <- if (is.null(fit$solver[["random"]])) design$series
+  covariates <- unlist(lapply(design$covariates, `[[`, "labels"), use.names = FALSE)
+  as.list(c(design$time, series, covariates, if (is.character(design$observe)) design$observe))
 }
 
 #' @export
@@ -185,7 +185,6 @@ check_supported.ode_solver <- function(fit, task) {
       "`curve_difference()` compares groups in `mixspline()`, not differential equations."
     ),
     fixed_terms = abort("A differential equation has rates, and no fixed terms or model matrix."),
-    lack_of_fit = abort("For an `odespline`, `spline_test()` tests whether the equation fits."),
     fit
   )
 }

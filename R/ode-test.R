@@ -9,7 +9,7 @@ zero_variance_test.ode_solver <- function(fit, term, nsim, bootstrap) {
   if (fit$solver$delay == Inf) {
     abort("The forcing never reaches what is observed, so it cannot be tested.")
   }
-  found <- from_rust(call_ode(rust_ode_test, fit$system, fit$solver, nsim, sample.int(2^45, 1L)))
+  found <- call_ode(rust_ode_test, fit$system, fit$solver, nsim, sample.int(2^45, 1L))
   structure(class = "htest", list(
     statistic = c(LRT = found$statistic), parameter = c(nsim = nsim),
     p.value = (1 + sum(found$null >= found$statistic)) / (nsim + 1),

@@ -2,11 +2,14 @@
 #'
 #' | `which` | Picture |
 #' | --- | --- |
-#' | `"fit"` | the data, the curve and its band, with a colour for each measured species or series |
+#' | `"fit"` | the data, the curve and its band, with a panel and a scale for each species |
 #' | `"states"` | every state, measured or not |
 #' | `"forcing"` | what the data add to the rate of change, which shows where the equation fails |
 #' | `"profile"` | the profile log-likelihood of each rate, and the limit of its interval |
-#' | `"residuals"` | the residuals against time and fitted values, and their normal quantiles |
+#' | `"residuals"` | by species and by series, against time, fitted values and normal quantiles |
+#'
+#' A curve has the band of [predict.odespline()] wherever it is drawn. That of the forcing is the
+#' scatter that the errors alone would give it, with the rates and `lambda` as estimated.
 #'
 #' @param x A fit from [odespline()].
 #' @param which One or more of the pictures.
@@ -14,7 +17,7 @@
 #' @param rate The rates for `"profile"`; by default all that were estimated.
 #' @param series The series to draw; by default the first 24.
 #' @param xlim The range of times to draw.
-#' @param interval The band of `"fit"`. `"none"` also leaves out those of `"states"`.
+#' @param interval The band of `"fit"`. `"none"` also leaves out the others.
 #' @inheritParams plot.mixspline
 #' @return Invisibly, the numbers behind each picture, as for [plot.mixspline()].
 #' @examples
@@ -46,15 +49,15 @@ ode_views <- function(fit, which = "fit", deriv = 0, interval = "confidence", le
   intervals <- c("confidence", "prediction", "simultaneous", "none")
   interval <- check_choice(interval, "interval", intervals)
   check_flag(points, "points")
-  limit <- stats::qt((1 + check_level(level)) / 2, fit$solver$freedom)
+  band <- if (interval != "none") check_level(level)
   grid <- ode_grid(fit, series, check_limits(xlim))
   views <- lapply(unname(which), function(kind) {
     switch(kind,
-      fit = list(fit = ode_fit_view(fit, grid, deriv, interval, level, points)),
-      states = state_views(fit, grid, if (interval != "none") limit),
-      forcing = list(forcing = forcing_view(fit, grid)),
-      profile = profile_views(fit, rate %||% fit$solver$free, limit),
-      residuals = ode_residual_views(fit)
+      fit = ode_fit_views(fit, grid, deriv, interval, level, points),
+      states = state_views(fit, grid, band),
+      forcing = list(forcing = forcing_view(fit, grid, band)),
+      profile = profile_views(fit, rate, check_level(level)),
+      residuals = ode_residual_views(fit, series)
     )
   })
   unlist(views, recursive = FALSE)
@@ -75,7 +78,10 @@ ode_grid <- function(fit, series, xlim) {
     seen <- c(model$origins[[run]], model$times[rows])
     ends <- xlim %||% range(seen)
     between <- stats::approx(seen, n = 4L * length(seen) - 3L)$y
-    x <- sort(unique(c(seq(ends[[1L]], ends[[2L]], length.out = 200L), between)))
+    x <- c(
+      seq(ends[[1L]], ends[[2L]], length.out = 200L), between, dose_corners(model, run, diff(ends))
+    )
+    x <- sort(unique(x))
     x <- x[x >= ends[[1L]] & x <= ends[[2L]]]
     data.frame(x = x, extrapolated = x < min(seen) | x > max(seen), run = run)
   })
@@ -85,109 +91,124 @@ ode_grid <- function(fit, series, xlim) {
   grid
 }
 
-# Colours tell species apart, or else a few series. Other series get a panel each.
-with_keys <- function(table, series, species = NULL) {
-  table$group <- species
-  crowded <- !is.null(species) || nlevels(series) > 8L
-  table[[if (crowded) "panel" else "group"]] <- series
+# The times at which doses break a curve, with one just before and a few after each.
+dose_corners <- function(model, run, span) {
+  own <- which(model[["doses"]]$series == run)
+  times <- unique(c(model$doses$time[own], model$doses$time[own] + model$doses$duration[own]))
+  as.vector(outer(times, span * c(-1e-7, 0, 1e-3, 2.5e-3), "+"))
+}
+
+# Colours tell a few series apart. More of them get a panel each.
+with_series <- function(table, series) {
+  table[[if (nlevels(series) > 8L) "panel" else "group"]] <- series
   table
 }
 
-ode_fit_view <- function(fit, grid, deriv, interval, level, points) {
+# A view for each measured species, since their sizes may differ widely.
+ode_fit_views <- function(fit, grid, deriv, interval, level, points) {
   design <- fit$design
   species <- if (is.character(design$observe)) colnames(fit$solver$observe)
-  if (!is.null(species)) {
-    each <- rep(factor(species, species), each = nrow(grid))
-    grid <- cbind(grid, species = each, row.names = NULL)
-  }
   labels <- c(design$time, design$series, if (!is.null(species)) design$observe)
-  newdata <- stats::setNames(grid[intersect(c("x", "series", "species"), names(grid))], labels)
-  # The grid holds the columns of the model frame, not the variables that they came from.
-  fit$design$expressions[labels] <- lapply(labels, as.name)
-  fit$design$inputs <- labels
+  readable <- reading_labels(fit, labels)
   # A simultaneous band belongs to one curve.
-  curves <- if (interval == "simultaneous") combinations(newdata[-1L])
-  batches <- split(seq_len(nrow(grid)), curves %||% 1L)
-  values <- do.call(rbind, lapply(batches, function(rows) {
-    cbind(fit = quiet_prediction(fit, newdata[rows, , drop = FALSE], deriv,
-      interval = interval, level = level
-    ))
-  }))
-  curve <- cbind(grid[c("x", "extrapolated")], values[order(unlist(batches)), , drop = FALSE])
-  list(
-    curve = with_keys(curve, grid[["series"]], grid[["species"]]),
-    points = if (deriv == 0 && points) ode_points(fit, levels(grid[["series"]]), species),
-    xlab = design$time, ylab = derivative_label(design$response, deriv),
-    legend = if (is.null(species)) design$series else design$observe,
-    reference = if (deriv > 0) 0
-  )
-}
-
-ode_points <- function(fit, series, species) {
-  frame <- active_frame(fit$model)
-  key <- function(label, levels) {
-    if (!is.null(levels)) factor(match_levels(frame[[label]], levels), seq_along(levels), levels)
-  }
-  run <- key(fit$design$series, series)
-  time <- frame[[fit$design$time]]
-  points <- list2DF(list(x = like_variable(as.double(time), time), y = as.double(frame[[1L]])))
-  points <- with_keys(points, run, key(fit$design$observe, species))
-  if (anyNA(run)) points[!is.na(run), ] else points
-}
-
-# One plot for each state, since their amounts may differ widely.
-state_views <- function(fit, grid, limit) {
-  states <- fit$system$states
-  count <- nrow(grid)
-  found <- ode_curve(fit, spread = "variance", list(
-    series = rep(grid$run, length(states)), times = rep(as.double(grid$x), length(states)),
-    targets = rep(seq_along(states), each = count), vectors = diag(length(states))
-  ))
-  views <- lapply(seq_along(states), function(j) {
-    rows <- (j - 1L) * count + seq_len(count)
-    curve <- cbind(grid[c("x", "extrapolated")], fit = found$mean[rows])
-    if (!is.null(limit) && nlevels(grid[["series"]]) <= max_legend_entries) {
-      curve[c("lwr", "upr")] <- curve$fit + outer(sqrt(found$variance[rows]), c(-limit, limit))
+  batches <- split(seq_len(nrow(grid)), if (interval == "simultaneous") grid$run else 1L)
+  views <- lapply(seq_len(ncol(fit$solver$observe)), function(j) {
+    newdata <- grid[intersect(c("x", "series"), names(grid))]
+    newdata$species <- species[j]
+    names(newdata) <- labels
+    values <- do.call(rbind, lapply(batches, function(rows) {
+      cbind(fit = quiet_prediction(readable, newdata[rows, , drop = FALSE], deriv,
+        interval = interval, level = level
+      ))
+    }))
+    values <- replace(values, !is.finite(values[, 1L]), NA)
+    curve <- cbind(grid[c("x", "extrapolated")], values[order(unlist(batches)), , drop = FALSE])
+    response <- if (length(species) > 1L) {
+      paste0(design$response, ": ", species[[j]])
+    } else {
+      design$response
     }
+    list(
+      curve = with_series(curve, grid[["series"]]),
+      points = if (deriv == 0 && points) ode_points(fit, levels(grid[["series"]]), j),
+      xlab = design$time, ylab = derivative_label(response, deriv), legend = design$series,
+      reference = if (deriv > 0) 0
+    )
+  })
+  stats::setNames(views, if (length(views) > 1L) paste0("fit:", species) else "fit")
+}
+
+# The `rows` of the model frame that measure the `output` in the series with these `levels`, and the
+# `series` of each.
+output_rows <- function(fit, levels, output) {
+  model <- fit$solver
+  series <- if (!is.null(levels)) factor(rep.int(model$levels, model$counts), levels)
+  kept <- which(model$observed %in% output & !is.na(series %||% 1))
+  rows <- (active_rows(fit$model) %||% seq_len(nrow(fit$model)))[model$rows[kept]]
+  list(rows = rows, series = series[kept])
+}
+
+ode_points <- function(fit, levels, output) {
+  own <- output_rows(fit, levels, output)
+  time <- fit$model[[fit$design$time]][own$rows]
+  y <- as.double(fit$model[[1L]])[own$rows]
+  with_series(list2DF(list(x = like_variable(as.double(time), time), y = y)), own$series)
+}
+
+state_views <- function(fit, grid, level) {
+  states <- fit$system$states
+  request <- state_request(fit$solver, grid$run, as.double(grid$x))
+  found <- list2DF(state_estimates(fit, request, level %||% 0.95))
+  banded <- !is.null(level) && nlevels(grid[["series"]]) <= max_legend_entries
+  views <- lapply(seq_along(states), function(j) {
+    own <- found[request$targets == j, ]
+    curve <- cbind(grid[c("x", "extrapolated")], fit = own$estimate)
+    if (banded) curve[c("lwr", "upr")] <- own[c("lower", "upper")]
     curve$group <- grid[["series"]]
     list(curve = curve, xlab = fit$design$time, ylab = states[[j]], legend = fit$design$series)
   })
   stats::setNames(views, states)
 }
 
-forcing_view <- function(fit, grid) {
-  forcing <- fit$solver$forcing
-  found <- ode_curve(fit, list(
+forcing_view <- function(fit, grid, level) {
+  model <- fit$solver
+  banded <- !is.null(level) && model$lambda < Inf
+  found <- ode_posterior(model, fit$system, spread = if (banded) "variance" else "none", list(
     series = grid$run, times = as.double(grid$x), targets = rep(1L, nrow(grid)),
-    vectors = cbind(forcing), costate = TRUE
+    vectors = cbind(model$forcing), costate = TRUE
   ))
+  curve <- cbind(grid[c("x", "extrapolated")], fit = found$mean)
+  if (banded) {
+    limit <- stats::qt((1 + level) / 2, max(df.residual(fit), 1))
+    curve[c("lwr", "upr")] <- curve$fit + outer(sqrt(found$spread), c(-limit, limit))
+  }
   list(
-    curve = with_keys(cbind(grid[c("x", "extrapolated")], fit = found$mean), grid[["series"]]),
-    xlab = fit$design$time, ylab = paste("Forcing on", describe_states(forcing)),
+    curve = with_series(curve, grid[["series"]]),
+    xlab = fit$design$time, ylab = paste("Forcing on", describe_states(model$forcing)),
     legend = fit$design$series, reference = 0,
-    note = if (fit$solver$lambda == Inf) "lambda is infinite: no forcing"
+    note = if (model$lambda == Inf) "lambda is infinite: no forcing"
   )
 }
 
-profile_views <- function(fit, rates, limit) {
+profile_views <- function(fit, rates, level) {
   model <- fit$solver
-  if (length(rates) == 0L || !is.character(rates) || !all(rates %in% model$free)) {
+  # The coordinate of a rate with covariates is not the value that is reported.
+  choices <- setdiff(model$free, names(model$rates)[model[["effects"]]$rates])
+  rates <- rates %||% choices
+  if (length(rates) == 0L || !is.character(rates) || !all(rates %in% choices)) {
     abort(
-      "`rate` must name rates that were estimated. This fit has ",
-      if (length(model$free) > 0L) code(model$free) else "none", "."
+      "`rate` must name rates that were estimated without covariates, or effects. This fit has ",
+      if (length(choices) > 0L) code(choices) else "none", "."
     )
   }
-  groups <- swap_groups(model)
-  drop <- -model$contrasts / 2 * log1p(limit^2 / model$freedom)
+  cutoffs <- profile_cutoffs(model, level)
   lapply(stats::setNames(nm = rates), function(rate) {
-    mates <- which(groups == groups[[rate]])
-    ends <- rate_intervals(fit, match(rate, names(groups)), 1.4 * limit)
-    logged <- all(model$rates[mates] > 0) && min(ends) >= 0
-    values <- profile_grid(model$rates[mates], ends, logged)
-    each <- lapply(mates, function(mate) {
-      from_rust(call_ode(rust_ode_profile, fit$system, model, mate, values))
-    })
-    height <- do.call(pmax, unname(each))
+    at <- match(rate, names(model$rates))
+    drop <- -cutoffs[[1L, at]] / 2 * log1p(cutoffs[[3L, at]]^2 / cutoffs[[2L, at]])
+    ends <- call_ode(rust_ode_interval, fit$system, model, at, cutoffs * c(1, 1, 1.4), FALSE)
+    logged <- model$rates[[at]] > 0 && min(ends) >= 0
+    values <- profile_grid(model$rates[[at]], ends, logged)
+    height <- call_ode(rust_ode_profile, fit$system, model, at, cutoffs, values)
     list(
       curve = data.frame(x = values, fit = replace(height, !(height > 4 * drop), NA)),
       xlab = rate, ylab = "Profile log-likelihood", reference = drop,
@@ -196,25 +217,60 @@ profile_views <- function(fit, rates, limit) {
   })
 }
 
-# Values between `ends`, closer together near each estimate. An open end is cut off.
-profile_grid <- function(estimates, ends, logged) {
+# Values between `ends`, closer together near the estimate. An open end is cut off.
+profile_grid <- function(estimate, ends, logged) {
   scale <- if (logged) log else identity
-  estimates <- scale(estimates)
-  ends <- scale(as.vector(ends))
-  reach <- if (logged) log(100) else 3 * max(abs(c(estimates, ends[is.finite(ends)])))
-  ends <- ifelse(is.finite(ends), ends, range(estimates) + c(-reach, reach))
-  steps <- seq(-1, 1, length.out = 21L) * min(abs(outer(estimates, ends, "-"))) * 1.5
-  values <- c(seq(ends[[1L]], ends[[2L]], length.out = 50L), outer(steps, estimates, "+"))
+  estimate <- scale(estimate)
+  ends <- scale(ends)
+  reach <- if (logged) log(100) else 3 * max(abs(c(estimate, ends[is.finite(ends)])))
+  ends <- ifelse(is.finite(ends), ends, estimate + c(-reach, reach))
+  steps <- seq(-1, 1, length.out = 21L) * min(abs(estimate - ends)) * 1.5
+  values <- c(seq(ends[[1L]], ends[[2L]], length.out = 50L), estimate + steps)
   values <- sort(unique(values[values >= ends[[1L]] & values <= ends[[2L]]]))
   if (logged) exp(values) else values
 }
 
-ode_residual_views <- function(fit) {
-  rows <- active_rows(fit$model) %||% TRUE
-  residuals <- unname(fit_residuals(fit, "normalized")[rows])
+# Against time there is a view for each species, with a colour for each of a few series.
+ode_residual_views <- function(fit, series) {
+  model <- fit$solver
+  levels <- model$levels[if (is.null(series)) TRUE else unique(match_levels(series, model$levels))]
+  residuals <- unname(fit_residuals(fit, "normalized"))
+  outputs <- seq_len(ncol(model$observe))
+  species <- if (length(outputs) > 1L) colnames(model$observe)
+  views <- lapply(outputs, function(j) {
+    own <- output_rows(fit, levels, j)
+    if (length(own$rows) == 0L) {
+      return(NULL)
+    }
+    time <- fit$model[[fit$design$time]][own$rows]
+    view <- scatter_view(time, residuals[own$rows], fit$design$time)
+    if (length(levels) %in% 2:max_legend_entries) {
+      view$points$group <- own$series
+      sorted <- order(own$series, time)
+      means <- stats::ave(view$points$y, own$series, as.double(time))
+      view$curve <- data.frame(x = view$points$x, fit = means, group = own$series)[sorted, ]
+      view$legend <- fit$design$series
+    }
+    replace(view, "ylab", paste(c("Residual", species[j]), collapse = ": "))
+  })
+  names(views) <- if (is.null(species)) "time" else paste0("time:", species)
+  own <- output_rows(fit, levels, outputs)
+  rows <- sort(own$rows)
+  c(Filter(Negate(is.null), views), list(
+    series = if (length(levels) > 1L) {
+      series_residual_view(residuals[own$rows], own$series, fit$design$series)
+    },
+    fitted = scatter_view(unname(fit$fitted.values[rows]), residuals[rows], "Fitted value"),
+    qq = quantile_view(residuals[rows])
+  )[c(length(levels) > 1L, TRUE, TRUE)])
+}
+
+series_residual_view <- function(residuals, series, label) {
   list(
-    time = scatter_view(fit$model[[fit$design$time]][rows], residuals, fit$design$time),
-    fitted = scatter_view(unname(fit$fitted.values[rows]), residuals, "Fitted value"),
-    qq = quantile_view(residuals)
+    curve = data.frame(
+      x = seq_len(nlevels(series)), fit = as.vector(tapply(residuals, series, mean))
+    ),
+    points = data.frame(x = as.integer(series), y = residuals),
+    xlab = paste0(label, ", in order"), ylab = "Residual", reference = 0
   )
 }

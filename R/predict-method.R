@@ -170,6 +170,7 @@ noise_variance <- function(fit, newdata, weights, rows, variance = fit$sigma^2) 
     own <- level_variances(fit, frame_rows(frame, rows$complete), fit$components$variance[levels])
     variance <- inflation * own
   }
+  variance <- variance * relative_variance(fit, newdata, rows)
   weights <- check_weights(weights %||% (if (is.null(newdata)) fit$model[["(weights)"]]) %||% 1)
   if (!(length(weights) %in% c(1L, length(rows$names)))) {
     abort("`weights` must be one number, or one for each row.")

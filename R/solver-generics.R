@@ -34,6 +34,12 @@ leverages <- function(fit) UseMethod("leverages", fit$solver)
 
 coefficient_covariance <- function(fit) UseMethod("coefficient_covariance", fit$solver)
 
+# What multiplies the residual variance in each complete row, if the solver models that itself.
+relative_variance <- function(fit, newdata, rows) UseMethod("relative_variance", fit$solver)
+
+#' @export
+relative_variance.default <- function(fit, newdata, rows) 1
+
 # A matrix of new responses for the active rows, without any offset.
 draw_responses <- function(fit, nsim, conditional) UseMethod("draw_responses", fit$solver)
 
@@ -47,6 +53,9 @@ mean_products <- function(fit) UseMethod("mean_products", fit$solver)
 zero_variance_test <- function(fit, term, nsim, bootstrap) {
   UseMethod("zero_variance_test", fit$solver)
 }
+
+# The `htest` of `lack_of_fit()`.
+replicate_test <- function(fit, nsim) UseMethod("replicate_test", fit$solver)
 
 # What `fit$loglik` is: "restricted" or "profile".
 likelihood_kind <- function(fit) UseMethod("likelihood_kind", fit$solver)

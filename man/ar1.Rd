@@ -16,7 +16,8 @@ as equally spaced, in the order of the data.}
 \item{variance}{\code{~ g} for a residual variance in each level of \code{g}: at most 500, and no more than
 half the rows. \code{sigma()} and every \code{lambda} then refer to the first level. If the levels are
 values of a number in the model, such as time, prediction intervals at other values
-interpolate the log variance, and hold it constant beyond the ends.}
+interpolate the log variance, and hold it constant beyond the ends.
+\code{\link[=odespline]{odespline()}} also takes \code{\link[=mean_power]{mean_power()}}.}
 }
 \value{
 A description of the structure.

@@ -9,7 +9,7 @@ check_system(system, observe, forcing = NULL, times = c(0, 10))
 \arguments{
 \item{system}{The equation, from \code{\link[=reactions]{reactions()}} or \code{\link[=linear_ode]{linear_ode()}}.}
 
-\item{observe}{The name of the measured species, several names if several are measured, or a
+\item{observe}{The measured species or sum of species, several of them, or a
 vector \eqn{h} such that \eqn{h'x} is measured.}
 
 \item{forcing}{Where the equation may fail: the name of a species, or a vector \eqn{b}. The

@@ -7,7 +7,8 @@
 lack_of_fit(fit, nsim = NULL)
 }
 \arguments{
-\item{fit}{A fit with independent errors of one variance; weights are allowed.}
+\item{fit}{A fit with independent errors of one variance, or any \code{\link[=odespline]{odespline()}}. Weights are
+allowed.}
 
 \item{nsim}{The number of bootstrap draws, 999 by default. \code{set.seed()} makes them reproducible.}
 }
@@ -29,6 +30,19 @@ degrees of freedom for lack of fit, where F is close.
 A curve with a knot at every x can follow any means, so REML takes up much of what a stiffer
 curve would miss. The test has most power against few knots or a given smoothness.
 }
+\section{Differential equations}{
+
+For an \code{\link[=odespline]{odespline()}} the test is of the equation alone, since forcing would take up any misfit.
+Replicates share their series, time and species. They are weighted by the fit's model for the
+errors, and the p-value is from the F distribution.
+
+The result, like that of \code{summary()}, also has the \code{error_levels} of the FOCUS guidance on
+degradation kinetics, which need no replicates. An error level is the least standard deviation,
+in per cent of the mean observation, at which the means of the replicates pass a chi-squared test
+at 5\%. Rows that only restate an initial zero are left out. Each species is charged for the
+parameters that it needs beyond those of its precursors.
+}
+
 \examples{
 set.seed(1)
 lack_of_fit(mixspline(accel ~ spl(times, df = 5), MASS::mcycle), nsim = 199)

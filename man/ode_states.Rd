@@ -4,17 +4,19 @@
 \alias{ode_states}
 \title{Every state of a fitted differential equation}
 \usage{
-ode_states(fit, times = NULL)
+ode_states(fit, times = NULL, level = 0.95)
 }
 \arguments{
 \item{fit}{A fit from \code{\link[=odespline]{odespline()}}.}
 
 \item{times}{The times, inside or beyond the data. By default, those of the data.}
+
+\item{level}{The coverage of the intervals.}
 }
 \value{
 A data frame with a row for each state at each time, and columns \code{time}, \code{state},
-\code{estimate} and \code{std.error}, after \code{series} if the fit has several. What the data cannot
-determine is \code{NA}.
+\code{estimate}, \code{std.error}, \code{lower} and \code{upper}, after \code{series} if the fit has several. The
+limits are those of \code{\link[=predict.odespline]{predict.odespline()}}. What the data cannot determine is \code{NA}.
 }
 \description{
 Estimates all the species, measured or not. The standard errors allow for the estimated rates.

@@ -4,6 +4,7 @@
 \alias{odespline-methods}
 \alias{logLik.odespline}
 \alias{confint.odespline}
+\alias{ranef.odespline}
 \alias{print.odespline}
 \alias{summary.odespline}
 \title{Using a fitted differential equation}
@@ -11,6 +12,8 @@
 \method{logLik}{odespline}(object, type = c("profile", "marginal", "restricted"), ...)
 
 \method{confint}{odespline}(object, parm, level = 0.95, ...)
+
+\method{ranef}{odespline}(object, ...)
 
 \method{print}{odespline}(x, digits = 4L, ...)
 
@@ -23,7 +26,9 @@
 
 \item{...}{Not used.}
 
-\item{parm}{The names or positions of coefficients; by default all.}
+\item{parm}{The names or positions of coefficients, by default all; or a function of them as a
+formula, such as \code{~ log(2) / ke}, or a list of formulas. There a species stands for its initial
+amount, or for the mean of those of the series.}
 
 \item{level}{The coverage.}
 
@@ -31,7 +36,8 @@
 }
 \value{
 \code{summary()} returns a list whose \code{coefficients} are a matrix of estimates, standard
-errors and 95\% intervals, and whose \code{notes} say what the data leave open.
+errors and 95\% intervals, whose \code{notes} say what the data leave open, and whose \code{error_levels}
+are the chi-squared error levels of FOCUS: see \code{\link[=lack_of_fit]{lack_of_fit()}}.
 }
 \description{
 An \code{odespline} has the methods of any fit (see \link{mixspline-methods} and \code{\link[=predict.mixspline]{predict.mixspline()}}),
@@ -39,20 +45,20 @@ with these differences.
 }
 \details{
 \itemize{
-\item \code{coef()} gives the rates, any fixed ones included, and then the estimated initial amounts,
-named after their species and, in brackets, their series.
-\item \code{vcov()} and all standard errors, those of \code{predict()} too, allow for the estimated rates.
-With \code{lambda = Inf} they are those of \code{\link[=nls]{nls()}}. A rate along which the likelihood is flat has
-infinite variance.
-\item \code{confint()} gives profile-likelihood intervals for the rates, with a t quantile as for \code{nls()},
-and Wald intervals for the amounts. An end that the data do not determine is 0 or infinite. If
-separate ranges of a rate fit the data, as when rates can be swapped, the interval spans them
-all, and that of an amount that would move with them is unbounded; \code{fixed} or \code{initial} can
-say which is meant.
-\item \code{df.residual()} and \code{sigma()} allow for the estimated rates. \code{hatvalues()} take them as given.
-\item \code{predict()} gives derivatives up to one more than \code{\link[=check_system]{check_system()}} says are continuous, and
-standard errors for the first half of the continuous ones. With \code{lambda = Inf} it gives both
-for any order, or up to 4 for a time-varying system.
+\item \code{coef()} gives the typical rates and volumes, any fixed ones included; then the effects of
+covariates on their logarithms, such as \code{ke:FormulationB}; and then the estimated initial
+amounts, named after their species and, in brackets, their series. A parameter with covariates
+is that of the first level of each factor, with each number at zero.
+\item \code{ranef()} gives each series' departures on the log scale, and \code{\link[=variance_components]{variance_components()}} their
+variances.
+\item \code{vcov()} and all standard errors, those of \code{\link[=predict.odespline]{predict.odespline()}} too, allow for the estimated
+rates. With \code{lambda = Inf} and shared rates they are those of \code{\link[=nls]{nls()}}. A rate along which the
+likelihood is flat has infinite variance.
+\item \code{confint()} gives profile-likelihood intervals, with a t quantile as for \code{nls()}. For a
+parameter that varies between series, its degrees of freedom count the series. An end that the
+data do not determine is 0 or infinite. The amounts of several series have Wald intervals.
+\item \code{df.residual()} and \code{sigma()} allow for the estimated rates. \code{hatvalues()} take the typical
+rates as given.
 }
 }
 \section{Likelihoods}{
@@ -73,5 +79,6 @@ fit <- odespline(conc ~ time, Indometh, two, "blood",
   initial = c(tissue = 0), subset = Subject == 3
 )
 summary(fit)
+confint(fit, ~ k12 / k21)
 logLik(fit, type = "marginal")
 }

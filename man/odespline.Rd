@@ -19,6 +19,11 @@ odespline(
   subset = NULL,
   na.action = getOption("na.action", "na.omit"),
   method = "REML",
+  outputs = NULL,
+  doses = NULL,
+  residual = NULL,
+  random = NULL,
+  covariates = NULL,
   ...
 )
 }
@@ -29,23 +34,24 @@ odespline(
 
 \item{system}{The equation, from \code{\link[=reactions]{reactions()}} or \code{\link[=linear_ode]{linear_ode()}}.}
 
-\item{observe}{What is measured: the name of a species, a vector \eqn{h}, or \code{~ column} where
-that column names the species of each row.}
+\item{observe}{What is measured: a species, a sum such as \code{"fast + slow"}, either of these over
+a volume to estimate, as in \code{"blood / V"}, a vector \eqn{h}, or \code{~ column} where that column
+names the species or the output of each row.}
 
 \item{forcing}{Where the equation may fail: the name of a species, or a vector \eqn{b}. The
 default gives the smoothest curve. It is a species, unless the matrix is fixed and a
 combination of states does better.}
 
-\item{initial}{Known amounts at time \code{origin}, by name. The others are estimated. In a list,
-\code{~ column} gives each series its own amount, such as a dose.}
+\item{initial}{Known amounts at time \code{origin}, by name. In a list, \code{~ column} gives each series
+its own amount. The others are estimated; with \code{doses} they are zero, and \code{NA} estimates one.}
 
 \item{origin}{The time of the initial state. The default is 0, or, if there is no \code{initial} and
-the data start before 0 or long after it, the first time of each series.}
+there are \code{doses} or the data start before 0 or long after it, the first time of each series.
+So it is too where amounts of \code{\link[=reactions]{reactions()}} that were followed back to 0 would be negative.}
 
-\item{series}{\code{~ id}, for separate runs that share the rates and \code{lambda}. Each has its own
-initial state and forcing.}
+\item{series}{\code{~ id}, for separate runs or subjects. Each has its own initial state and forcing.}
 
-\item{fixed}{Rates to hold at given values, by name.}
+\item{fixed}{Rates and volumes to hold at given values, by name.}
 
 \item{lambda}{Fixes the smoothness. \code{Inf} fits the equation itself, by least squares.}
 
@@ -58,11 +64,27 @@ was written, and then in the caller.}
 
 \item{method}{How \code{lambda} is chosen: \code{"REML"} or \code{"GCV"}.}
 
+\item{outputs}{What the values of an \code{observe = ~ column} stand for, as in
+\code{c(parent = "fast + slow", plasma = "blood / V")}. Other values name a species.}
+
+\item{doses}{A data frame with a row for each dose: its \code{time} and \code{amount}, the species that it
+goes \code{into}, optionally the \code{duration} of an infusion, and the column of \code{series}. Without that
+column every series gets every dose.}
+
+\item{residual}{\code{\link[=independent]{independent()}}, with a \code{variance} such as \code{~ species} or \code{\link[=mean_power]{mean_power()}}.}
+
+\item{random}{The rates and volumes that vary between series. By default all do once there are
+three series, and a variance may be estimated as zero. \code{character()} shares them.}
+
+\item{covariates}{A list such as \code{list(ke = ~Formulation, V = ~ log(Wt))}, with a linear model
+for the logarithm of a parameter. A covariate must be constant within a series.}
+
 \item{...}{Must be empty.}
 }
 \value{
-A fit of class \code{odespline} and \code{mixspline}: see \link{odespline-methods}, \code{\link[=ode_states]{ode_states()}},
-\code{\link[=plot.odespline]{plot.odespline()}} and \code{\link[=compare_fits]{compare_fits()}}.
+A fit of class \code{odespline} and \code{mixspline}: see \link{odespline-methods},
+\code{\link[=predict.odespline]{predict.odespline()}}, \code{\link[=ode_endpoints]{ode_endpoints()}}, \code{\link[=ode_states]{ode_states()}}, \code{\link[=plot.odespline]{plot.odespline()}} and
+\code{\link[=compare_fits]{compare_fits()}}.
 }
 \description{
 Fits the generalised smoothing spline of Prvan and Osborne. The state obeys
@@ -83,12 +105,39 @@ Time and memory are proportional to the number of rows, for any spacing of the t
 Osborne's lambda is the reciprocal of ours.
 }
 
+\section{Amounts and doses}{
+
+The amounts in \code{\link[=reactions]{reactions()}} are never negative: unknown initial amounts are estimated under that
+constraint, and a curve or a limit that would dip below zero is cut there. Doses and infusions
+are solved exactly. A row at the time of a dose comes just after it, so give a trough sample a
+slightly earlier time.
+}
+
+\section{Errors}{
+
+With \code{log(conc) ~ time} the equation is for \code{conc}, and the errors are log-normal; so too with
+\code{log10()} and \code{log2()}. Fitted values and predictions are then logarithms. With \code{\link[=mean_power]{mean_power()}} or
+a variance for each species, the parameters of the variance are estimated with the rates. \code{I()}
+makes any expression the quantity that obeys the equation.
+}
+
+\section{Populations}{
+
+A parameter in \code{random} has a normal departure on the log scale in each series, independent of
+the others. The likelihood is integrated over the departures by Laplace's method, with the
+Gauss-Newton Hessian and the error variance at each series' own curve, as in first-order
+conditional estimation with interaction. Unknown initial amounts stay separate for each series.
+The cost is proportional to the number of series.
+}
+
 \section{What the data leave open}{
 
 A system with a state that could never be seen is refused, unless \code{initial} gives that state.
-If only the sampling times hide one, whatever depends on it is \code{NA}. \code{print()} says when two
-rates can be swapped with no change in the fit; the first of them is then reported as the
-faster, or in the order of \code{start}. It also names rates that the data do not determine.
+If only the sampling times hide one, whatever depends on it is \code{NA}. Where two sets of parameters
+give the same fit, as when absorption and elimination change places, the fit reports the one
+nearest to \code{start}; in \code{\link[=reactions]{reactions()}} the rate that is written first is the faster. Intervals are
+of that solution, and \code{print()} shows the other. It also names rates that the data do not
+determine, and gives the rates of the equation alone where the forcing is not zero.
 }
 
 \examples{
@@ -98,6 +147,11 @@ fit <- odespline(conc ~ Time, Theoph, oral,
 )
 fit
 confint(fit)
+
+# A population, with a dose for each subject and a volume.
+odespline(conc ~ Time, Theoph, oral, "blood / V",
+  initial = list(gut = ~Dose, blood = 0), series = ~Subject, lambda = Inf
+)
 
 # One compartment is not enough for these subjects, so the forcing is not zero.
 odespline(conc ~ time, Indometh, reactions(ke = "blood ->"), series = ~Subject)

@@ -24,7 +24,7 @@
 
 \item{deriv}{The order of the derivative, for \code{"fit"}.}
 
-\item{interval}{The band of \code{"fit"}. \code{"none"} also leaves out those of \code{"states"}.}
+\item{interval}{The band of \code{"fit"}. \code{"none"} also leaves out the others.}
 
 \item{level}{Its coverage.}
 
@@ -47,12 +47,16 @@ Invisibly, the numbers behind each picture, as for \code{\link[=plot.mixspline]{
 \description{
 \tabular{ll}{
    \code{which} \tab Picture \cr
-   \code{"fit"} \tab the data, the curve and its band, with a colour for each measured species or series \cr
+   \code{"fit"} \tab the data, the curve and its band, with a panel and a scale for each species \cr
    \code{"states"} \tab every state, measured or not \cr
    \code{"forcing"} \tab what the data add to the rate of change, which shows where the equation fails \cr
    \code{"profile"} \tab the profile log-likelihood of each rate, and the limit of its interval \cr
-   \code{"residuals"} \tab the residuals against time and fitted values, and their normal quantiles \cr
+   \code{"residuals"} \tab by species and by series, against time, fitted values and normal quantiles \cr
 }
+}
+\details{
+A curve has the band of \code{\link[=predict.odespline]{predict.odespline()}} wherever it is drawn. That of the forcing is the
+scatter that the errors alone would give it, with the rates and \code{lambda} as estimated.
 }
 \examples{
 fit <- odespline(conc ~ time, Indometh, reactions(ke = "blood ->"), subset = Subject == 4)

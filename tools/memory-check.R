@@ -47,6 +47,7 @@ forced <- update(ode, lambda = 1)
 basis <- bspline_basis(0:4 / 4)
 
 results <- list(
+  ode_endpoints(ode), confint(ode, ~ k1 / k2),
   lapply(list(smoother, mixed, ode), function(fit) {
     list(
       predict(fit, grid, interval = "simultaneous"), hatvalues(fit), vcov(fit), confint(fit),

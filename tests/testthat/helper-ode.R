@@ -1,6 +1,37 @@
 oral <- reactions(ka = "A -> B", ke = "B ->")
 chain <- reactions(k1 = "A -> B", k2 = "B -> C")
 
+decay <- reactions(k = "parent ->")
+pools <- reactions(k1 = "fast ->", k2 = "slow ->")
+metabolism <- reactions(ks = "parent ->", kf = "parent -> m1", km = "m1 ->")
+gut_blood <- reactions(ka = "gut -> blood", ke = "blood ->")
+
+# The concentration after a unit dose by mouth at time zero.
+bateman <- function(time, ka, ke, volume = 1) {
+  time <- pmax(time, 0)
+  ka / (ka - ke) * (exp(-ke * time) - exp(-ka * time)) / volume
+}
+
+theoph_fit <- function(...) {
+  odespline(conc ~ Time, Theoph, gut_blood, "blood / V",
+    initial = list(gut = ~Dose, blood = 0), series = ~Subject, lambda = Inf, ...
+  )
+}
+
+# A parent and its metabolite, in duplicate.
+soil_data <- function(sd = c(3, 1), seed = 1L) {
+  withr::local_seed(seed)
+  d <- expand.grid(copy = 1:2, time = c(0, 1, 3, 7, 14, 28, 60, 100), name = c("parent", "m1"))
+  d$truth <- 100 * ifelse(d$name == "m1", 0.6 * bateman(d$time, 0.1, 0.01), exp(-0.1 * d$time))
+  d$value <- d$truth + stats::rnorm(32L, sd = sd[d$name]) * (d$truth > 0)
+  d
+}
+
+# The profile t statistic at each of `values`, given the least sum of squares with one held.
+profile_t <- function(fit, values, squares) {
+  sqrt(vapply(values, squares, 0) - sum(residuals(fit)^2)) / sigma(fit)
+}
+
 oral_curve <- function(time, ka = 1.5, ke = 0.3) {
   5 * ka / (ka - ke) * (exp(-ke * time) - exp(-ka * time))
 }

@@ -34,7 +34,9 @@ test_that("profile intervals and the errors of predictions are those of nonlinea
 })
 
 test_that("with forcing, the ends of an interval lie on the profile likelihood", {
-  fit <- odespline(conc ~ time, Indometh, reactions(k = "A ->"), series = ~Subject)
+  fit <- odespline(conc ~ time, Indometh, reactions(k = "A ->"),
+    series = ~Subject, random = character()
+  )
   expect_lt(variance_components(fit)$lambda[[1L]], Inf)
   for (k in confint(fit, "k")) {
     drop <- c(logLik(fit, "marginal") - logLik(update(fit, fixed = c(k = k)), "marginal"))
@@ -46,8 +48,9 @@ test_that("swapped and undetermined rates are reported, with intervals to match"
   d <- oral_data()
   fit <- odespline(y ~ time, d, oral, "B", initial = c(B = 0))
   expect_output(print(fit), "can be swapped")
-  expect_true(all(confint(fit, 1:2)[, 1L] < 0.3 & confint(fit, 1:2)[, 2L] > 1.5))
-  expect_equal(confint(fit)["A", ], c(-Inf, Inf), ignore_attr = TRUE)
+  truth <- c(1.5, 0.3, 5)
+  expect_true(all(confint(fit)[, 1L] < truth & confint(fit)[, 2L] > truth))
+  expect_true(all(confint(fit)[, 2L] < 1.5 * confint(fit)[, 1L]))
   dosed <- update(fit, initial = c(A = 5, B = 0))
   expect_length(summary(dosed)$notes, 0L)
   expect_lt(diff(confint(dosed)["ke", ]), 0.05)
@@ -102,7 +105,7 @@ test_that("series share rates, and each can have its own known dose", {
   d$dose <- c(u = 1, v = 2, w = 4)[d$id]
   d$y <- d$dose * oral_curve(d$time) / 5 + rnorm(45L, sd = 0.03)
   fit <- odespline(y ~ time, d, oral, "B",
-    initial = list(A = ~dose, B = 0), series = ~id, lambda = Inf
+    initial = list(A = ~dose, B = 0), series = ~id, lambda = Inf, random = character()
   )
   peer <- nls(y ~ dose * oral_curve(time, ka, ke) / 5, d, list(ka = 1.5, ke = 0.3))
   expect_equal(coef(fit), coef(peer), tolerance = 1e-5)
@@ -110,7 +113,8 @@ test_that("series share rates, and each can have its own known dose", {
   alone <- update(free, series = NULL, subset = id == "v")
   expect_equal(coef(free)[["A[v]"]], coef(alone)[["A"]])
   expect_equal(predict(free, data.frame(id = "v", time = 2)), predict(alone, 2))
-  expect_error(predict(free, data.frame(id = "z", time = 2)), "`z`", class = "mixspline_error")
+  typical <- mean(coef(free)[-(1:2)]) * oral_curve(2, coef(fit)[[1L]], coef(fit)[[2L]]) / 5
+  expect_equal(unname(predict(free, data.frame(id = "z", time = 2))), typical)
 })
 
 test_that("many rows reach the maximum that all the rows have", {
@@ -126,7 +130,8 @@ test_that("a function gives the fit of the same reactions, and may vary or chang
   d <- oral_data(wobble = 0.3)
   same <- linear_ode(function(ka, ke) rbind(c(-ka, 0), c(ka, -ke)), c(ka = 30, ke = 0.01))
   expect_equal(
-    fitted(odespline(y ~ time, d, same, "x2")), fitted(odespline(y ~ time, d, oral, "B")),
+    pmax(fitted(odespline(y ~ time, d, same, "x2")), 0),
+    fitted(odespline(y ~ time, d, oral, "B")),
     tolerance = 1e-6
   )
   d <- data.frame(time = 0:10, y = 2 * (1 + 0:10)^-0.8)
@@ -209,7 +214,8 @@ test_that("every picture shows the numbers of the fit", {
   expect_equal(views$fit$curve$fit, unname(predict(fit, at)))
   expect_equal(views$A$curve$fit, views$fit$curve$fit)
   # The forcing is what the equation leaves of the slope.
-  left <- predict(fit, at, deriv = 1) + coef(fit)[["k"]] * predict(fit, at)
+  left <- predict(fit, at, deriv = 1) + coef(fit)[["k"]] * exp(ranef(fit)$Subject["2", "k"]) *
+    predict(fit, at)
   expect_equal(views$forcing$curve$fit, unname(left))
   profile <- views$k$curve
   heights <- approx(profile$x, profile$fit, confint(fit, "k"))$y

@@ -12,6 +12,18 @@ test_that("fits saved in format 1 open whole", {
   }
 })
 
+test_that("a differential equation of format 1 has the methods that came after it", {
+  fit <- saved()$ode$fit
+  alone <- odespline(conc ~ Time, fit$model, linear_ode(function(ka, ke) {
+    rbind(gut = c(-ka, 0), blood = c(ka, -ke))
+  }, c(ka = 1, ke = 0.1)), "blood")
+  expect_equal(ode_endpoints(fit), ode_endpoints(alone), tolerance = 1e-3)
+  expect_equal(
+    unname(predict(fit, 2, doses = data.frame(time = 0, amount = 3, into = "gut"))),
+    3 * bateman(2, coef(fit)[["ka"]], coef(fit)[["ke"]])
+  )
+})
+
 test_that("a saved fit predicts identically in a new process", {
   skip_on_cran()
   scale <- 3

@@ -1,261 +1,99 @@
-//! Fits of differential equations. `model` is the list that `call_ode()` builds.
+//! Fits of differential equations, and the test of their forcing.
 
-use crate::fields::{Fields, Shape};
-use crate::host::respond;
-use crate::mixture::{r_lambdas, read_spread};
-use crate::ode_system::{columns, dynamics, flags};
-use crate::output::r_matrix;
+use crate::ode_input::{estimate, with_problem};
+use crate::output::{r_integers, r_matrix, r_reals};
 use extendr_api::prelude::*;
-use mixspline_core::error::{Error, Result};
-use mixspline_core::kinetics::{
-    fit, Curves, ForcingTest, Marginal, Observations, Problem, Profiler, Rate, Request,
-};
+use mixspline_core::kinetics::{fit, test_forcing, OwnRates};
 use mixspline_core::numeric::random::Replication;
-use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS, FEWER_ROWS};
-use mixspline_core::search::quadrature::over_lambda;
-use mixspline_core::smoother::{Series, Spread};
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DMatrix;
 
-const MODEL: Shape = Shape::new(
-    "model",
-    &[
-        "times",
-        "weights",
-        "response",
-        "observed",
-        "known",
-        "origins",
-        "counts",
-        "observe",
-        "forcing",
-        "fixed",
-        "start",
-        "signed",
-        "held_lambda",
-        "points",
-        "lambda",
-    ],
-);
-const REQUEST: Shape = Shape::new(
-    "request",
-    &[
-        "series", "times", "targets", "vectors", "deriv", "costate", "spread", "lambdas",
-    ],
-);
-
-/// R's positions, which count from one.
-fn positions(fields: &Fields, name: &str) -> Result<Vec<usize>> {
-    Ok(fields
-        .integers(name)?
-        .iter()
-        .map(|&i| i as usize - 1)
-        .collect())
-}
-
-fn data(model: &Fields, varying: bool) -> Result<Observations> {
-    let (times, weights) = (model.reals("times")?, model.reals("weights")?);
-    require_memory(&[(times.len(), 200)], FEWER_ROWS)?;
-    let (response, observed) = (model.reals("response")?, positions(model, "observed")?);
-    let rows = (0..times.len()).map(|i| (times[i], weights[i], response[i], observed[i]));
-    let (known, origins, mut first) = (model.matrix("known")?, model.reals("origins")?, 0);
-    let series = model
-        .integers("counts")?
-        .iter()
-        .enumerate()
-        .map(|(k, &count)| {
-            first += count as usize;
-            Series {
-                rows: first - count as usize..first,
-                origin: origins[k],
-                known: known
-                    .column(k)
-                    .iter()
-                    .map(|&v| v.is_finite().then_some(v))
-                    .collect(),
-            }
-        });
-    Ok(Observations::new(
-        &rows.collect::<Vec<_>>(),
-        series.collect(),
-        varying,
-    ))
-}
-
-fn rates(model: &Fields, data: &Observations) -> Result<Vec<Rate>> {
-    let (scales, start) = (data.time_scales(), model.optional("start", Fields::reals)?);
-    let signed = flags(model, "signed")?;
-    let rate = |(j, &fixed): (usize, &f64)| match start {
-        _ if fixed.is_finite() => Rate::fixed(fixed),
-        Some(start) => Rate::near(start[j], signed[j], scales[1]),
-        None => Rate::reaction(j, scales),
-    };
-    Ok(model.reals("fixed")?.iter().enumerate().map(rate).collect())
-}
-
-/// Reads the system and the model, and gives them to `work`.
-fn with_problem<T: Into<Robj>>(
-    system: Robj,
-    model: Robj,
-    work: impl FnOnce(&Problem, &Observations, &Fields) -> Result<T>,
-) -> Robj {
-    respond(|| {
-        let (dynamics, model) = (dynamics(&system)?, Fields::new(&model, &MODEL)?);
-        let data = data(&model, dynamics.is_varying())?;
-        let problem = Problem {
-            dynamics: &dynamics,
-            observe: columns(&model.matrix("observe")?),
-            forcing: DVector::from_column_slice(model.reals("forcing")?),
-            rates: rates(&model, &data)?,
-            lambda: model.optional("held_lambda", Fields::real)?,
-            tolerance: Problem::TOLERANCE,
-        };
-        work(&problem, &data, &model)
-    })
-}
-
-/// The estimate, and then the other local maxima.
-fn points(model: &Fields) -> Result<Vec<Vec<f64>>> {
-    let points = columns(&model.matrix("points")?).into_iter();
-    Ok(points.map(|point| point.data.into()).collect())
+/// A matrix with these columns, or NULL if they hold nothing.
+fn r_columns<C: AsRef<[f64]>>(columns: impl IntoIterator<Item = C>) -> Robj {
+    let (mut values, mut count) = (Vec::new(), 0);
+    for column in columns {
+        values.extend_from_slice(column.as_ref());
+        count += 1;
+    }
+    match values.len() {
+        0 => ().into(),
+        length => r_matrix(&DMatrix::from_vec(length / count, count, values)),
+    }
 }
 
 #[extendr]
 fn rust_ode_fit(system: Robj, model: Robj, gcv: bool) -> Robj {
     with_problem(system, model, |problem, data, _| {
         let fit = fit(problem, data, gcv)?;
-        let (best, evaluation) = (&fit.points[0], fit.evaluation);
-        let points = DMatrix::from_vec(best.len(), fit.points.len(), fit.points.concat());
+        let (best, size) = (&fit.estimate.points[0], problem.forcing.len());
+        let (values, intercepts) = (problem.values(best), problem.intercepts(best));
         let slopes = problem
-            .rates
+            .parameters
             .iter()
-            .zip(best)
-            .map(|(rate, &z)| rate.slope(z));
-        let swaps = fit.swaps.iter().flatten().map(|&j| j as i32 + 1);
+            .zip(&intercepts)
+            .map(|(own, &z)| own.slope(z));
+        let swaps = fit.estimate.swaps.iter().flatten().map(|&j| j as i32 + 1);
+        let own = |part: fn(&OwnRates) -> &[f64]| r_columns(fit.own.iter().map(part));
+        let pinned = fit.pinned.iter().enumerate();
+        let pinned = pinned.flat_map(|(k, states)| {
+            states
+                .iter()
+                .map(move |state| (k * size + state + 1) as i32)
+        });
+        let at = |positions: Vec<usize>| positions.iter().map(|&at| values[at]).collect_robj();
+        let errors = &problem.errors;
+        let working = fit
+            .working
+            .as_ref()
+            .map(|rows| list!(weights = r_reals(&rows[0]), response = r_reals(&rows[1])));
         Ok(list!(
-            points = r_matrix(&points),
-            rates = problem.values(best),
-            slopes = slopes.collect::<Vec<_>>(),
+            points = r_columns(&fit.estimate.points),
+            rates = problem.coefficients(best),
+            slopes = slopes
+                .take(problem.rates + problem.effects.len())
+                .collect_robj(),
             covariance = r_matrix(&fit.covariance),
             swaps = swaps.collect::<Vec<_>>(),
+            equivalents = r_columns(&fit.equivalents),
+            equivalent_rates = r_columns(fit.equivalents.iter().map(|point| problem.values(point))),
             converged = fit.converged,
             interpolation_gain = fit.interpolation_gain,
             lambda = fit.lambda,
-            rss = evaluation.rss,
-            variance = evaluation.variance(),
+            lambda_unit = fit.estimate.lambda_unit,
+            rss = fit.rss,
+            variance = fit.variance,
             variance_errors = fit.variance_errors,
-            contrasts = evaluation.contrasts as f64,
-            loglik = [evaluation.profile(), fit.marginal, evaluation.restricted()],
-            fitted = fit.fitted.values,
-            leverages = fit.fitted.leverages
+            contrasts = fit.contrasts,
+            loglik = fit.loglik,
+            fitted = r_reals(&fit.fitted),
+            leverages = r_reals(&fit.leverages),
+            pinned = r_integers(&pinned.collect::<Vec<_>>()),
+            working = working.map_or(Robj::from(()), Robj::from),
+            spreads = at(problem.spreads.iter().map(|spread| spread.at).collect()),
+            spread_errors = &fit.spread_errors,
+            departures = r_columns(&fit.estimate.departures),
+            coordinates = own(|own| &own.coordinates),
+            carry = own(|own| own.carry.as_slice()),
+            own_covariance = own(|own| own.covariance.as_slice()),
+            ratios = at(errors.ratios.clone()),
+            exponent = at(errors.power.into_iter().collect()),
+            constant_ratio = errors
+                .constant
+                .map_or(0.0, |at| values[at].powi(2) * errors.unit(&values))
         ))
     })
 }
 
-#[extendr]
-fn rust_ode_mixture(system: Robj, model: Robj) -> Robj {
-    with_problem(system, model, |problem, data, model| {
-        let (point, lambda) = (&points(model)?[0], model.real("lambda")?);
-        let nodes = problem.with_smoother(data, point, |smoother, _| over_lambda(smoother, lambda));
-        Ok(r_lambdas(nodes?))
-    })
-}
-
-#[extendr]
-fn rust_ode_curves(system: Robj, model: Robj, request: Robj) -> Robj {
-    with_problem(system, model, |problem, data, model| {
-        let (fields, point) = (Fields::new(&request, &REQUEST)?, &points(model)?[0]);
-        require_memory(&[(fields.reals("times")?.len(), 300)], FEWER_RESULTS)?;
-        let request = Request {
-            series: &positions(&fields, "series")?,
-            times: fields.reals("times")?,
-            targets: &positions(&fields, "targets")?,
-            vectors: &columns(&fields.matrix("vectors")?),
-            deriv: fields.count("deriv")?,
-            costate: fields.flag("costate")?,
-        };
-        let spread = read_spread(&fields)?;
-        let (curves, lambdas) = (
-            Curves {
-                problem,
-                data,
-                point,
-            },
-            fields.reals("lambdas")?,
-        );
-        let posteriors = curves.posterior(&request, lambdas, spread)?.into_iter();
-        let posteriors =
-            posteriors.map(|p| list!(mean = p.mean, spread = p.spread, sigma2 = p.sigma2));
-        let sensitivity =
-            (spread != Spread::None).then(|| curves.sensitivity(&request, lambdas[0]));
-        Ok(list!(
-            posteriors = List::from_values(posteriors.collect::<Vec<_>>()),
-            sensitivity = sensitivity
-                .transpose()?
-                .map_or(Robj::from(()), |m| r_matrix(&m))
-        ))
-    })
-}
-
-/// For each of the `rates`, the ends of its interval; or, if only `open` matters, whether it
-/// reaches a bound.
-#[extendr]
-fn rust_ode_intervals(system: Robj, model: Robj, rates: &[i32], limit: f64, open: bool) -> Robj {
-    with_problem(system, model, |problem, data, model| {
-        let profiler = Profiler::new(Marginal::new(problem, data)?, points(model)?)?;
-        let rates = rates.iter().map(|&rate| rate as usize - 1);
-        Ok(if open {
-            let open = rates.map(|rate| profiler.is_unbounded(rate, limit));
-            Robj::from(open.collect::<Result<Vec<_>>>()?)
-        } else {
-            let ends = rates.map(|rate| profiler.interval(rate, limit));
-            Robj::from(ends.collect::<Result<Vec<_>>>()?.concat())
-        })
-    })
-}
-
-#[extendr]
-fn rust_ode_profile(system: Robj, model: Robj, rate: i32, values: &[f64]) -> Robj {
-    with_problem(system, model, |problem, data, model| {
-        let profiler = Profiler::new(Marginal::new(problem, data)?, points(model)?)?;
-        profiler.curve(rate as usize - 1, values)
-    })
-}
-
-/// Calls an R function that gives `count` random numbers.
-fn draw(normals: &Function, count: usize) -> Result<Vec<f64>> {
-    let drawn = normals.call(pairlist!(count as f64)).ok();
-    drawn
-        .and_then(|drawn| drawn.as_real_vector())
-        .ok_or(Error::Interrupted)
-}
-
-#[extendr]
-fn rust_ode_paths(system: Robj, model: Robj, nsim: i32, normals: Function) -> Robj {
-    with_problem(system, model, |problem, data, model| {
-        let point = &points(model)?[0];
-        let curves = Curves {
-            problem,
-            data,
-            point,
-        };
-        let paths = curves.paths(model.real("lambda")?, nsim as usize, &|count| {
-            draw(&normals, count)
-        })?;
-        Ok(r_matrix(&paths))
-    })
-}
 #[extendr]
 fn rust_ode_test(system: Robj, model: Robj, nsim: i32, seed: f64) -> Robj {
     with_problem(system, model, |problem, data, model| {
-        let test = ForcingTest::new(problem, data)?;
-        let statistic = test.statistic(&test.data, Some(&points(model)?[0]))?;
-        let null = test.simulate(Replication {
+        let replication = Replication {
             count: nsim as usize,
             seed: seed as u64,
-        })?;
+        };
+        let test = test_forcing(problem, data, &estimate(model)?.points[0], replication)?;
         Ok(list!(
-            statistic = statistic,
-            null = null,
+            statistic = test.statistic,
+            null = r_reals(&test.null),
             binned = test.binned
         ))
     })
@@ -264,10 +102,5 @@ fn rust_ode_test(system: Robj, model: Robj, nsim: i32, seed: f64) -> Robj {
 extendr_module! {
     mod ode_fit;
     fn rust_ode_fit;
-    fn rust_ode_mixture;
-    fn rust_ode_curves;
-    fn rust_ode_intervals;
-    fn rust_ode_profile;
-    fn rust_ode_paths;
     fn rust_ode_test;
 }

@@ -5,10 +5,15 @@
 //! squares fit. Many rows are first averaged in bins, as residuals, so a draw has a bounded cost.
 
 use super::fit::fit;
-use super::marginal::{Marginal, Problem};
-use super::newton::Point;
-use super::observations::{Observations, Row};
-use super::starts::{with_last, SPACING};
+use super::laplace::Laplace;
+use super::marginal::Marginal;
+use super::mode::Evaluator;
+use super::newton::{with_last, Point};
+use super::observations::Observations;
+use super::population::lambda_unit;
+use super::problem::Problem;
+use super::series::OneSeries;
+use super::surface::{Surface, SPACING};
 use crate::error::{Error, Result};
 use crate::numeric::random::{normals, Replication};
 use crate::smoother::Series;
@@ -18,10 +23,87 @@ const BINS: usize = 200;
 /// Gains in log-likelihood below this make no difference to a test.
 const NEGLIGIBLE: f64 = 1e-4;
 
-pub struct ForcingTest<'a> {
-    problem: Problem<'a>,
-    pub data: Observations,
+pub struct ForcingTest {
+    pub statistic: f64,
+    /// The statistic in each draw.
+    pub null: Vec<f64>,
     pub binned: bool,
+}
+
+/// `estimate` is that of the fit with forcing.
+pub fn test_forcing(
+    problem: &Problem,
+    data: &Observations,
+    estimate: &[f64],
+    replication: Replication,
+) -> Result<ForcingTest> {
+    if problem.sigma.is_some() {
+        return by_series(problem, &measured(problem, data, estimate), replication);
+    }
+    let test = SharedTest::new(problem, measured(problem, data, estimate))?;
+    Ok(ForcingTest {
+        statistic: test.statistic(&test.data, Some(estimate))?,
+        null: test.simulate(replication)?,
+        binned: test.binned,
+    })
+}
+
+/// Draws new random rates as well as new errors.
+fn by_series(
+    problem: &Problem,
+    data: &Observations,
+    replication: Replication,
+) -> Result<ForcingTest> {
+    let (mut unforced, mut forced) = (problem.clone(), problem.clone());
+    (unforced.lambda, forced.lambda) = (Some(f64::INFINITY), None);
+    let null = fit(&unforced, data, false)?;
+    let point = &null.estimate.points[0];
+    let unit = lambda_unit(problem, data, point)?;
+    let statistic = |data: &Observations, departures: &[Vec<f64>]| {
+        let laplace = Laplace::new(&forced, data, unit, departures);
+        let without = laplace.settle(point.clone())?;
+        let with = laplace.forced(&without)?;
+        Ok(with.map_or(0.0, |with| 2.0 * laplace.gain(without.value, with.value)))
+    };
+    let laplace = Laplace::new(&unforced, data, unit, &[]);
+    let sample = replication.in_turn(|generator| {
+        let (mut response, mut departures) = (Vec::new(), Vec::new());
+        for index in 0..data.series.len() {
+            let series = OneSeries {
+                problem,
+                data,
+                index,
+            };
+            let expected = problem.expected(point, &data.treatments[index].covariates);
+            let (standard, noise) = (
+                normals(generator, problem.spreads.len()),
+                normals(generator, series.rows().len()),
+            );
+            response.extend(laplace.with_prior(point, |prior| {
+                let fitted = prior.at(&expected, &null.estimate.departures[index]);
+                let amounts = Evaluator::new(series, prior).fit(&fitted)?.amounts;
+                series.draw(
+                    &prior.at(&expected, &standard),
+                    &amounts,
+                    prior.variance.sqrt(),
+                    &noise,
+                )
+            })?);
+            departures.push(standard);
+        }
+        statistic(&data.with_response(response), &departures)
+    })?;
+    Ok(ForcingTest {
+        statistic: statistic(data, &null.estimate.departures)?,
+        null: sample,
+        binned: false,
+    })
+}
+
+struct SharedTest<'a> {
+    problem: Problem<'a>,
+    data: Observations,
+    binned: bool,
     null: Point,
     mean: Vec<f64>,
     sigma: f64,
@@ -29,55 +111,39 @@ pub struct ForcingTest<'a> {
 
 /// Leaves out rows that only restate a known initial value. They are not measurements, and they
 /// make the likelihood unbounded.
-fn measured(problem: &Problem, data: &Observations) -> Observations {
-    let (mut rows, mut series) = (Vec::<Row>::new(), Vec::new());
-    for run in &data.series {
-        let first = rows.len();
-        for row in run.rows.clone() {
-            let terms = problem.observe[data.observed[row]].iter().zip(&run.known);
-            let known: Option<f64> = terms
-                .filter(|(h, _)| **h != 0.0)
-                .map(|(h, x)| x.map(|x| h * x))
-                .sum();
-            if data.times[row] > run.origin || known != Some(data.response[row]) {
-                rows.push((
-                    data.times[row],
-                    data.weights[row],
-                    data.response[row],
-                    data.observed[row],
-                ));
-            }
-        }
-        series.extend((rows.len() > first).then(|| Series {
-            rows: first..rows.len(),
-            ..run.clone()
-        }));
-    }
-    Observations::new(&rows, series, problem.dynamics.is_varying())
+fn measured(problem: &Problem, data: &Observations, point: &[f64]) -> Observations {
+    let values = problem.values(point);
+    let informs = |run: &Series, row: usize| {
+        let output = &problem.outputs[data.observed[row]];
+        let terms = output
+            .vector
+            .iter()
+            .zip(&run.known)
+            .filter(|(h, _)| **h != 0.0);
+        let known: Option<f64> = terms
+            .map(|(h, x)| x.map(|x| h * x * output.scale(&values)))
+            .sum();
+        data.times[row] > run.origin || known != Some(data.response[row])
+    };
+    data.select(0..data.series.len(), informs, problem.dynamics.is_varying())
 }
 
-impl<'a> ForcingTest<'a> {
-    pub fn new(problem: &Problem<'a>, data: &Observations) -> Result<Self> {
-        let mut problem = Problem {
-            lambda: Some(f64::INFINITY),
-            ..problem.clone()
-        };
-        let mut data = measured(&problem, data);
+impl<'a> SharedTest<'a> {
+    fn new(problem: &Problem<'a>, mut data: Observations) -> Result<Self> {
+        let mut problem = problem.clone();
+        problem.lambda = Some(f64::INFINITY);
         let mut null = fit(&problem, &data, false)?;
-        let freedom = null
-            .evaluation
-            .contrasts
-            .saturating_sub(problem.free().len());
-        if freedom < 2 {
+        let freedom = null.contrasts - problem.free().len() as f64;
+        if freedom < 2.0 {
             return Err(Error::input(
                 "There are too few observations to test the forcing.",
             ));
         }
         let (sigma, point) = (
-            (null.evaluation.rss / freedom as f64).sqrt(),
-            null.points.swap_remove(0),
+            (null.rss / freedom).sqrt(),
+            null.estimate.points.swap_remove(0),
         );
-        let mut mean = null.fitted.values;
+        let mut mean = null.fitted;
         let bin = |values: Vec<f64>| {
             let runs = data.series.len();
             data.with_response(values)
@@ -114,7 +180,7 @@ impl<'a> ForcingTest<'a> {
 
     /// The statistic for these data. The search with forcing starts from the rates without, and
     /// from any in `also`.
-    pub fn statistic(&self, data: &Observations, also: Option<&[f64]>) -> Result<f64> {
+    fn statistic(&self, data: &Observations, also: Option<&[f64]>) -> Result<f64> {
         let marginal = Marginal::new(&self.problem, data)?;
         let descend = |start: Point| {
             let bounds = marginal.bounds(&start);
@@ -143,7 +209,7 @@ impl<'a> ForcingTest<'a> {
     }
 
     /// The statistic for data drawn under the null.
-    pub fn simulate(&self, replication: Replication) -> Result<Vec<f64>> {
+    fn simulate(&self, replication: Replication) -> Result<Vec<f64>> {
         replication.in_turn(|generator| {
             let noise = normals(generator, self.mean.len());
             let rows = self.mean.iter().zip(&self.data.weights).zip(noise);

@@ -1,4 +1,4 @@
-//! The marginal likelihood of the rates and lambda, as a quantity to minimise.
+//! The marginal likelihood of rates that all series share, and of lambda.
 //!
 //! With `c` contrasts, weights `W` and `T` the rows `h'X(t, origin)`, the marginal likelihood with
 //! sigma profiled out is `-c log(D) / 2` plus a constant, where
@@ -13,94 +13,14 @@
 //! The last coordinate of a point is log(lambda) less the log of the top of the smoother's range,
 //! which moves with the rates as lambda must to keep the same smoothness. A point costs O(n m^3).
 
-use super::newton::{Minimum, Point};
+use super::newton::{moved, Minimum, Objective, Point};
 use super::observations::Observations;
-use super::rates::Rate;
-use crate::error::{Error, Result};
-use crate::numeric::runtime::check_interrupt;
-use crate::process::{Propagator, Step, System};
+use super::problem::Problem;
+use super::surface::{unless_overflow, Surface, SPACING};
+use crate::error::Result;
+use crate::process::Propagator;
 use crate::search::{AtLambda, Sample, Scan};
-use crate::smoother;
-use crate::smoother::{Smoother, StateSpace};
-use nalgebra::DVector;
-
-#[derive(Clone)]
-pub struct Problem<'a> {
-    pub dynamics: &'a System<'a>,
-    pub observe: Vec<DVector<f64>>,
-    pub forcing: DVector<f64>,
-    pub rates: Vec<Rate>,
-    /// `None` if it is to be estimated.
-    pub lambda: Option<f64>,
-    /// The error allowed in a step of a time-varying system.
-    pub tolerance: f64,
-}
-
-impl Problem<'_> {
-    /// Gives a relative error of about 1e-9 in a transition.
-    pub const TOLERANCE: f64 = 1e-8;
-
-    pub fn values(&self, point: &[f64]) -> Vec<f64> {
-        let pairs = self.rates.iter().zip(point);
-        pairs.map(|(rate, &z)| rate.value(z)).collect()
-    }
-
-    /// The positions of the rates to estimate.
-    pub fn free(&self) -> Vec<usize> {
-        let all = 0..self.rates.len();
-        all.filter(|&j| self.rates[j].is_free()).collect()
-    }
-
-    /// The guessed rates, with infinite lambda.
-    pub fn guess(&self) -> Point {
-        let guesses = self.rates.iter().map(|rate| rate.guess);
-        guesses.chain([f64::INFINITY]).collect()
-    }
-
-    pub fn lambda_at(&self, smoother: &Smoother, coordinate: f64) -> f64 {
-        let moving = || smoother.lambda_range().1 * coordinate.exp();
-        self.lambda.unwrap_or_else(moving)
-    }
-
-    /// The least squares solution of the equation, at each row.
-    pub fn unforced(&self, data: &Observations, point: &[f64]) -> Result<Vec<f64>> {
-        self.with_smoother(data, point, |smoother, _| {
-            Ok(smoother.fitted(f64::INFINITY)?.values)
-        })
-    }
-
-    /// Runs `work` on the smoother that has the rates of `point`.
-    pub fn with_smoother<R>(
-        &self,
-        data: &Observations,
-        point: &[f64],
-        work: impl FnOnce(&Smoother, &Propagator) -> Result<R>,
-    ) -> Result<R> {
-        check_interrupt()?;
-        let (rates, range) = (self.values(point), data.range());
-        let propagator =
-            Propagator::new(self.dynamics, &rates, &self.forcing, range, self.tolerance)?;
-        data.schedule.require_steps(self.forcing.len())?;
-        let mut steps = Vec::with_capacity(data.schedule.intervals.len());
-        propagator.each(&data.schedule.intervals, |step| {
-            steps.push(Step::new(&step.matrix, &step.noise));
-        })?;
-        let smoother = Smoother::new(StateSpace {
-            times: &data.times,
-            weights: &data.weights,
-            response: &data.response,
-            covariates: &[],
-            series: &data.series,
-            dynamics: smoother::Dynamics::General {
-                schedule: &data.schedule,
-                steps: &steps,
-                observe: &self.observe,
-                observed: &data.observed,
-            },
-        })?;
-        work(&smoother, &propagator)
-    }
-}
+use crate::smoother::Smoother;
 
 /// `c log(D)` over a grid of lambda's coordinate, at one set of rates. Its falling part is the log of
 /// the ratio of determinants in `D`: about the degrees of freedom of the forcing.
@@ -133,14 +53,6 @@ pub struct Marginal<'a> {
     pub rounding: f64,
 }
 
-/// A point where the system overflows has no value, and is no reason to end a search.
-fn unless_overflow<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(Error::Numerical(_)) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
 impl<'a> Marginal<'a> {
     pub fn new(problem: &'a Problem<'a>, data: &'a Observations) -> Result<Self> {
         // Guesses may be equal, and equal rates can hide a state.
@@ -168,18 +80,8 @@ impl<'a> Marginal<'a> {
         unless_overflow(self.problem.with_smoother(self.data, point, count))
     }
 
-    /// The residual degrees of freedom of the fit without forcing.
-    pub fn freedom(&self) -> f64 {
-        self.contrasts - self.problem.free().len() as f64
-    }
-
     pub fn is_noiseless(&self, at: &Minimum) -> bool {
         at.value < 1e8 * self.rounding
-    }
-
-    /// How much higher the log-likelihood is at the value `to` than at `from`.
-    pub fn gain(&self, from: f64, to: f64) -> f64 {
-        0.5 * self.contrasts * (from / to).ln()
     }
 
     fn deviance(&self, at: &AtLambda, unforced: &AtLambda) -> f64 {
@@ -198,32 +100,6 @@ impl<'a> Marginal<'a> {
             .iter()
             .map(|&z| self.problem.lambda_at(smoother, z));
         smoother.evaluate(&lambdas.chain([f64::INFINITY]).collect::<Vec<_>>())
-    }
-
-    /// `D` at each point. Points with the same rates share a pass.
-    pub fn values(&self, points: &[Point]) -> Result<Vec<f64>> {
-        let last = self.problem.rates.len();
-        let mut order: Vec<usize> = (0..points.len()).collect();
-        let rates = |index: &usize| points[*index][..last].iter().map(|z| z.to_bits());
-        order.sort_by(|a, b| rates(a).cmp(rates(b)));
-        let mut values = vec![f64::INFINITY; points.len()];
-        for group in order.chunk_by(|a, b| rates(a).eq(rates(b))) {
-            let coordinates: Vec<f64> = group.iter().map(|&index| points[index][last]).collect();
-            let pass = |smoother: &Smoother, _: &Propagator| self.evaluate(smoother, &coordinates);
-            let all = self
-                .problem
-                .with_smoother(self.data, &points[group[0]], pass);
-            if let Some(all) = unless_overflow(all)? {
-                for (&index, at) in group.iter().zip(&all) {
-                    values[index] = self.deviance(at, &all[group.len()]);
-                }
-            }
-        }
-        Ok(values)
-    }
-
-    pub fn value(&self, point: &Point) -> Result<f64> {
-        Ok(self.values(std::slice::from_ref(point))?[0])
     }
 
     /// Covers the smoother's range of lambda, upwards, in steps of about `spacing`.
@@ -254,5 +130,57 @@ impl<'a> Marginal<'a> {
             })
         });
         unless_overflow(scan)
+    }
+}
+
+impl Objective for Marginal<'_> {
+    /// `D` at each point. Points with the same rates share a pass.
+    fn values(&self, points: &[Point]) -> Result<Vec<f64>> {
+        let last = self.problem.last();
+        let mut order: Vec<usize> = (0..points.len()).collect();
+        let rates = |index: &usize| points[*index][..last].iter().map(|z| z.to_bits());
+        order.sort_by(|a, b| rates(a).cmp(rates(b)));
+        let mut values = vec![f64::INFINITY; points.len()];
+        for group in order.chunk_by(|a, b| rates(a).eq(rates(b))) {
+            let coordinates: Vec<f64> = group.iter().map(|&index| points[index][last]).collect();
+            let pass = |smoother: &Smoother, _: &Propagator| self.evaluate(smoother, &coordinates);
+            let all = self
+                .problem
+                .with_smoother(self.data, &points[group[0]], pass);
+            if let Some(all) = unless_overflow(all)? {
+                for (&index, at) in group.iter().zip(&all) {
+                    values[index] = self.deviance(at, &all[group.len()]);
+                }
+            }
+        }
+        Ok(values)
+    }
+}
+
+impl Surface for Marginal<'_> {
+    fn problem(&self) -> &Problem<'_> {
+        self.problem
+    }
+
+    fn contrasts(&self) -> f64 {
+        self.contrasts
+    }
+
+    fn dip(&self, point: &[f64]) -> Result<Option<f64>> {
+        let scan = self.scan(point, SPACING)?;
+        Ok(scan.and_then(|scan| Some(scan.best_dip()?.position)))
+    }
+
+    fn around(&self, point: &[f64], step: f64) -> Result<([f64; 2], f64)> {
+        let z = point[self.problem.last()];
+        let pass =
+            |smoother: &Smoother, _: &Propagator| self.evaluate(smoother, &[z - step, z + step]);
+        let all = self.problem.with_smoother(self.data, point, pass)?;
+        let taken = (all[0].log_determinant - all[1].log_determinant) / (2.0 * step);
+        Ok(([0, 1].map(|k| self.deviance(&all[k], &all[2])), taken))
+    }
+
+    fn is_losing_a_state(&self, point: &[f64], rate: usize) -> Result<bool> {
+        Ok(self.contrasts_at(&moved(point, rate, 0.1))? > Some(self.contrasts))
     }
 }

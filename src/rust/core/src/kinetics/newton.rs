@@ -15,6 +15,7 @@ const SETTLED: f64 = 5e-4;
 const MOST_ITERATIONS: usize = 200;
 
 pub type Point = Vec<f64>;
+pub type Derivatives = (DVector<f64>, DMatrix<f64>);
 /// The value at each point: positive, and infinite where there is none.
 pub type PointValues<'a> = dyn Fn(&[Point]) -> Result<Vec<f64>> + 'a;
 
@@ -31,13 +32,26 @@ pub fn moved(point: &[f64], along: usize, by: f64) -> Point {
     point
 }
 
+pub fn with_last(point: &[f64], last: f64) -> Point {
+    [&point[..point.len() - 1], &[last]].concat()
+}
+
+/// The largest difference in a coordinate, over those that both points have.
+pub fn distance(a: &[f64], b: &[f64]) -> f64 {
+    let gaps = a
+        .iter()
+        .zip(b)
+        .map(|(a, b)| if a == b { 0.0 } else { (a - b).abs() });
+    gaps.fold(0.0, f64::max)
+}
+
 /// The gradient and Hessian in the `free` coordinates, at a point whose `value` may be known.
 pub fn derivatives(
     objective: &PointValues,
     point: &[f64],
     value: Option<f64>,
     free: &[usize],
-) -> Result<(DVector<f64>, DMatrix<f64>)> {
+) -> Result<Derivatives> {
     let step = |i: usize| match free[i] + 1 == point.len() {
         true => LAST_DIFFERENCE,
         false => DIFFERENCE,
@@ -63,8 +77,27 @@ pub fn derivatives(
     Ok((DVector::from_fn(free.len(), |i, _| slope(i)), hessian))
 }
 
-pub struct Descent<'a> {
-    pub objective: &'a PointValues<'a>,
+/// A positive function to minimise.
+pub trait Objective {
+    fn values(&self, points: &[Point]) -> Result<Vec<f64>>;
+
+    /// The gradient and Hessian in the `free` coordinates.
+    fn derivatives(&self, at: &Minimum, free: &[usize]) -> Result<Derivatives> {
+        derivatives(
+            &|points| self.values(points),
+            &at.point,
+            Some(at.value),
+            free,
+        )
+    }
+
+    fn value(&self, point: &Point) -> Result<f64> {
+        Ok(self.values(std::slice::from_ref(point))?[0])
+    }
+}
+
+pub struct Descent<'a, O: ?Sized> {
+    pub objective: &'a O,
     /// A coordinate whose two bounds are equal stays where it starts.
     pub bounds: &'a [[f64; 2]],
     /// The relative gain below which the next step is the last.
@@ -73,9 +106,9 @@ pub struct Descent<'a> {
     pub abandon: &'a dyn Fn(&[f64], f64) -> bool,
 }
 
-impl Descent<'_> {
+impl<O: Objective + ?Sized> Descent<'_, O> {
     pub fn from(&self, point: Point) -> Result<Minimum> {
-        let value = (self.objective)(std::slice::from_ref(&point))?[0];
+        let value = self.objective.value(&point)?;
         let mut best = Minimum {
             point,
             value,
@@ -99,8 +132,7 @@ impl Descent<'_> {
         if free.is_empty() {
             return Ok(false);
         }
-        let (mut gradient, mut hessian) =
-            derivatives(self.objective, &best.point, Some(best.value), &free)?;
+        let (mut gradient, mut hessian) = self.objective.derivatives(best, &free)?;
         for (k, &i) in free.iter().enumerate() {
             let pressed = best.point[i] == self.bounds[i][usize::from(gradient[k] < 0.0)];
             if pressed || !hessian[(k, k)].is_finite() {
@@ -163,7 +195,7 @@ impl Descent<'_> {
         for (&i, length) in free.iter().zip(step) {
             point[i] = (point[i] + length).clamp(self.bounds[i][0], self.bounds[i][1]);
         }
-        let value = (self.objective)(std::slice::from_ref(&point))?[0];
+        let value = self.objective.value(&point)?;
         let better = value < best.value;
         if better {
             (best.point, best.value) = (point, value);

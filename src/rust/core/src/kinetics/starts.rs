@@ -7,34 +7,19 @@
 //! The likelihood can grow without limit towards interpolation, so only maxima with positive sigma
 //! count: those at a finite lambda, and the best at infinity.
 
-use super::marginal::{Marginal, Problem};
-use super::newton::{Descent, Minimum, Point};
+use super::marginal::Marginal;
+use super::newton::{distance, with_last, Minimum, Objective, Point};
+use super::problem::Problem;
+use super::squares::Squares;
+use super::surface::{Surface, FINE, ROUGH, SPACING};
 use crate::error::Result;
 use crate::numeric::runtime::report_progress;
 use crate::process::System;
-
-/// Gains in log-likelihood below which a descent takes its last step.
-const ROUGH: f64 = 1e-3;
-pub const FINE: f64 = 1e-6;
 
 /// Maxima this far below the best on a coarse copy are not refined.
 const HOPELESS: f64 = 8.0;
 /// Very many rows are refined first in about this many bins.
 const FINER: usize = 1000;
-/// The step in log(lambda) of a scan.
-pub const SPACING: f64 = 2.0;
-
-fn distance(a: &[f64], b: &[f64]) -> f64 {
-    let gaps = a
-        .iter()
-        .zip(b)
-        .map(|(a, b)| if a == b { 0.0 } else { (a - b).abs() });
-    gaps.fold(0.0, f64::max)
-}
-
-pub fn with_last(point: &[f64], last: f64) -> Point {
-    [&point[..point.len() - 1], &[last]].concat()
-}
 
 /// The `index`-th point of the additive recurrence on the generalised golden ratio, in the box of
 /// likely rates.
@@ -44,7 +29,7 @@ fn sample(problem: &Problem, free: &[usize], index: usize) -> Point {
     });
     let mut point = problem.guess();
     for (power, &j) in (1..).zip(free) {
-        let [low, high] = problem.rates[j].likely;
+        let [low, high] = problem.parameters[j].likely;
         point[j] = low + (high - low) * (0.5 + index as f64 / root.powi(power)).fract();
     }
     point
@@ -64,66 +49,22 @@ fn spread_out(mut points: Vec<(f64, Point)>, count: usize, rates: usize) -> Vec<
 }
 
 impl Marginal<'_> {
-    /// The box for a descent from `point`, which keeps an infinite lambda infinite.
-    pub fn bounds(&self, point: &[f64]) -> Vec<[f64; 2]> {
-        let last = point[point.len() - 1];
-        let lambda = if last.is_finite() {
-            [last - 25.0, 0.0]
-        } else {
-            [last; 2]
-        };
-        let rates = self.problem.rates.iter().map(|rate| rate.bounds);
-        rates.chain([lambda]).collect()
-    }
-
-    /// Stops at a step that gains less than `gain` in log-likelihood, or on nearing a known minimum.
-    pub fn descend(
-        &self,
-        start: Point,
-        bounds: &[[f64; 2]],
-        gain: f64,
-        known: &[Minimum],
-    ) -> Result<Minimum> {
-        let last = start.len() - 1;
-        let receded = start[last] + 1.5;
-        let descent = Descent {
-            objective: &|points| self.values(points),
-            bounds,
-            tolerance: 2.0 * gain / self.contrasts,
-            abandon: &|point, value| {
-                let near = |found: &Minimum| {
-                    // A lambda that keeps rising is on its way to infinity.
-                    let joins = found.point[last].is_infinite() && point[last] > receded;
-                    distance(&found.point[..last + usize::from(!joins)], point) < 0.1
-                };
-                known
-                    .iter()
-                    .any(|found| found.value <= value && near(found))
-            },
-        };
-        descent.from(start)
-    }
-
-    /// Whether lambda is infinite, or at a maximum rather than on a slope to either limit.
-    pub fn is_proper(&self, found: &Minimum) -> Result<bool> {
-        let last = found.point[found.point.len() - 1];
-        if !last.is_finite() {
-            return Ok(found.value.is_finite());
-        }
-        let around = [last - 0.3, last + 0.3].map(|z| with_last(&found.point, z));
-        let around = self.values(&around)?;
-        Ok(around
-            .iter()
-            .all(|&value| self.gain(value, found.value) > 1e-7))
-    }
-
     /// Adds the minimum below `start`, if it is proper and new.
     fn explore(&self, start: Point, gain: f64, found: &mut Vec<Minimum>) -> Result<()> {
         if found.iter().any(|old| old.point == start) {
             return Ok(());
         }
         let bounds = self.bounds(&start);
-        let new = self.descend(start, &bounds, gain, found)?;
+        // A time-varying system is integrated too roughly here for forward differences.
+        let unforced = self
+            .problem
+            .lambda
+            .unwrap_or(start[start.len() - 1])
+            .is_infinite();
+        let new = match unforced && gain >= ROUGH && !self.problem.dynamics.is_varying() {
+            true => Squares(self).descend(start, gain, found)?,
+            false => self.descend(start, &bounds, gain, found)?,
+        };
         let repeats =
             |old: &Minimum| old.value <= new.value && distance(&old.point, &new.point) < 0.1;
         if !found.iter().any(repeats) && self.is_proper(&new)? {
@@ -140,9 +81,9 @@ impl Marginal<'_> {
     }
 
     /// Minima from a sample of starting points, roughly located, best first.
-    fn survey(&self) -> Result<Vec<Minimum>> {
+    pub fn survey(&self) -> Result<Vec<Minimum>> {
         let (problem, free) = (self.problem, self.problem.free());
-        let (rates, count) = (problem.rates.len(), free.len());
+        let (rates, count) = (problem.last(), free.len());
         // A user's function may oscillate, which makes many more maxima than reactions have.
         let effort = if matches!(problem.dynamics, System::Function { varying: false, .. }) {
             4
@@ -191,10 +132,10 @@ impl Marginal<'_> {
     }
 
     /// The minima that might be best once refined: one of each set that ties.
-    fn contenders(&self, found: &[Minimum]) -> Vec<Point> {
+    pub fn contenders(&self, found: &[Minimum]) -> Vec<Point> {
         let mut kept: Vec<&Minimum> = found.iter().collect();
         kept.retain(|other| self.gain(other.value, found[0].value) < HOPELESS);
-        kept.dedup_by(|later, earlier| self.gain(later.value, earlier.value) < 0.01 * ROUGH);
+        kept.dedup_by(|later, earlier| self.gain(later.value, earlier.value) < ROUGH);
         kept.iter()
             .take(4)
             .map(|minimum| minimum.point.clone())
@@ -207,10 +148,8 @@ impl Marginal<'_> {
         let affine = matches!(problem.dynamics, System::Affine { .. });
         let budget = if affine || varying { 32 } else { 256 };
         let coarse = self.data.coarse(budget, 16, varying);
-        let loose = Problem {
-            tolerance: 1e-4,
-            ..problem.clone()
-        };
+        let mut loose = problem.clone();
+        loose.tolerance = 1e-4;
         let mut rough = Marginal::new(&loose, &coarse)?;
         let thinned = 4 * coarse.times.len() < self.data.times.len() && rough.freedom() >= 8.0;
         if !thinned {
@@ -222,7 +161,7 @@ impl Marginal<'_> {
         let surveyed = rough.survey()?;
         let unforced = surveyed
             .iter()
-            .find(|m| m.point[problem.rates.len()].is_infinite());
+            .find(|m| m.point[problem.last()].is_infinite());
         let unforced = unforced.map_or_else(|| problem.guess(), |m| m.point.clone());
         let mut starts = rough.contenders(&surveyed);
         let mut found = Vec::new();
@@ -238,7 +177,22 @@ impl Marginal<'_> {
             }
             found = self.refine(&starts, FINE)?;
         } else {
-            for start in starts {
+            // A tie may be another solution with the same fit.
+            let is_twin = |other: &&Minimum| {
+                let moves = other
+                    .point
+                    .iter()
+                    .zip(&surveyed[0].point)
+                    .filter(|(a, b)| (*a - *b).abs() > 0.1);
+                self.gain(other.value, surveyed[0].value) < ROUGH && moves.count() > 1
+            };
+            let twins = surveyed
+                .iter()
+                .filter(is_twin)
+                .take(3)
+                .map(|twin| twin.point.clone());
+            let twins: Vec<Point> = twins.filter(|twin| !starts.contains(twin)).collect();
+            for start in starts.into_iter().chain(twins) {
                 self.explore(start, FINE, &mut found)?;
             }
         }

@@ -2,6 +2,7 @@
 
 pub mod dense;
 pub mod multifrontal;
+pub mod nonnegative;
 pub mod panel;
 pub mod sparse;
 pub mod sparse_algebra;

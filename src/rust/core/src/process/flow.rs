@@ -42,10 +42,24 @@ pub fn transition(m: &DMatrix<f64>, b: &DVector<f64>, gap: f64) -> Result<Transi
     Flow::new(m, b, gap)?.transition(gap)
 }
 
+pub(super) fn finite(all: Vec<f64>) -> Result<Vec<f64>> {
+    match all
+        .iter()
+        .fold(true, |so_far, value| so_far & value.is_finite())
+    {
+        true => Ok(all),
+        false => Err(Error::Numerical(
+            "The solution of the differential equation overflows between two times.".into(),
+        )),
+    }
+}
+
 /// The power series of one system, shared by any number of gaps.
 #[derive(Debug, Clone)]
 pub struct Flow {
     size: usize,
+    /// Two with the noise, and one without.
+    parts: usize,
     rate: f64,
     /// The longest step that the series covers.
     longest: f64,
@@ -58,12 +72,17 @@ pub struct Flow {
 impl Flow {
     /// `reach` is the rough size of the longest gap; a longer one only costs more doublings.
     pub fn new(m: &DMatrix<f64>, b: &DVector<f64>, reach: f64) -> Result<Self> {
-        let size = b.len();
-        if size == 0 || m.shape() != (size, size) {
+        if b.is_empty() || m.shape() != (b.len(), b.len()) {
             return Err(Error::input(
                 "The system matrix must be square, with one row per element of the forcing.",
             ));
         }
+        Self::summed(m, b.as_slice(), reach)
+    }
+
+    /// With no `b` there is no noise, and `transitions` gives the matrices alone.
+    pub(super) fn summed(m: &DMatrix<f64>, b: &[f64], reach: f64) -> Result<Self> {
+        let (size, parts) = (m.nrows(), if b.is_empty() { 1 } else { 2 });
         if !m.iter().chain(b).chain([&reach]).all(|v| v.is_finite()) {
             return Err(Error::input("The system and its times must be finite."));
         }
@@ -71,29 +90,36 @@ impl Flow {
         let reach = if reach == 0.0 { 1.0 } else { reach.abs() };
         let longest = reach.min(SHORT / rate);
         let unit = longest.log2().floor().exp2();
-        let step = m * unit;
-        let terms = 2 * size + terms_needed(longest * rate);
-        let mut coefficients = Vec::with_capacity(terms * 2 * size * size);
-        let mut matrix = DMatrix::identity(size, size);
-        let mut noise = DMatrix::zeros(size, size);
-        let mut product = noise.clone();
-        for power in 1..=terms {
-            coefficients.extend(matrix.iter().chain(&noise));
-            // X' = M X and R' = M R + R M' + b b'.
-            step.mul_to(&matrix, &mut product);
-            matrix.zip_apply(&product, |entry, next| *entry = next / power as f64);
-            step.mul_to(&noise, &mut product);
+        let terms = parts * size + terms_needed(longest * rate);
+        let (step, area) = (m.as_slice(), size * size);
+        let mut coefficients = vec![0.0; terms * parts * area];
+        for i in 0..size {
+            coefficients[i + size * i] = 1.0;
+        }
+        // X' = M X and R' = M R + R M' + b b'.
+        for power in 1..terms {
+            let (last, next) =
+                coefficients[(power - 1) * parts * area..].split_at_mut(parts * area);
+            let product = |of: &[f64], i: usize, j: usize| {
+                let terms = (0..size).map(|k| step[i + size * k] * unit * of[k + size * j]);
+                terms.sum::<f64>()
+            };
+            let (share, noise) = (1.0 / power as f64, &last[area..]);
             for j in 0..size {
                 for i in 0..size {
-                    noise[(i, j)] = match power {
-                        1 => b[i] * b[j] * unit,
-                        _ => (product[(i, j)] + product[(j, i)]) / power as f64,
-                    };
+                    next[i + size * j] = product(last, i, j) * share;
+                    if parts == 2 {
+                        next[area + i + size * j] = match power {
+                            1 => b[i] * b[j] * unit,
+                            _ => (product(noise, i, j) + product(noise, j, i)) * share,
+                        };
+                    }
                 }
             }
         }
         Ok(Self {
             size,
+            parts,
             rate,
             longest,
             unit,
@@ -117,38 +143,40 @@ impl Flow {
 
     /// For each gap in turn, the matrix and then the noise: `2 m^2` numbers a gap.
     pub fn transitions(&self, gaps: &[f64]) -> Result<Vec<f64>> {
-        let mut all = vec![0.0; gaps.len() * 2 * self.size * self.size];
+        let mut all = vec![0.0; gaps.len() * self.parts * self.size * self.size];
         // A literal size lets the compiler unroll the loops of small systems.
-        match self.size {
-            1 => self.fill(1, gaps, &mut all),
-            2 => self.fill(2, gaps, &mut all),
-            3 => self.fill(3, gaps, &mut all),
-            size => self.fill(size, gaps, &mut all),
+        match (self.size, self.parts) {
+            (1, 2) => self.fill(1, 2, gaps, &mut all),
+            (2, 2) => self.fill(2, 2, gaps, &mut all),
+            (3, 1) => self.fill(3, 1, gaps, &mut all),
+            (3, 2) => self.fill(3, 2, gaps, &mut all),
+            (4, 1) => self.fill(4, 1, gaps, &mut all),
+            (size, parts) => self.fill(size, parts, gaps, &mut all),
         }
-        if all.iter().all(|value| value.is_finite()) {
-            Ok(all)
-        } else {
-            Err(Error::Numerical(
-                "The solution of the differential equation overflows between two times.".into(),
-            ))
-        }
+        finite(all)
     }
 
     #[inline(always)]
-    fn fill(&self, size: usize, gaps: &[f64], all: &mut [f64]) {
+    fn fill(&self, size: usize, parts: usize, gaps: &[f64], all: &mut [f64]) {
         let area = size * size;
         let mut scratch = vec![0.0; area + size];
         let (product, excess) = scratch.split_at_mut(area);
-        for (&gap, both) in gaps.iter().zip(all.chunks_exact_mut(2 * area)) {
+        for (k, &gap) in gaps.iter().enumerate() {
+            let (done, both) = all[..(k + 1) * parts * area].split_at_mut(k * parts * area);
+            if k > 0 && gap == gaps[k - 1] {
+                both.copy_from_slice(&done[(k - 1) * parts * area..]);
+                continue;
+            }
             let (mut step, mut doublings) = (gap, 0);
             while step.abs() > self.longest && step.is_finite() {
                 step *= 0.5;
                 doublings += 1;
             }
             // An entry of the noise may start as late as the power 2m - 1.
-            let terms = 2 * size + terms_needed(step.abs() * self.rate);
+            let terms = parts * size + terms_needed(step.abs() * self.rate);
             let fraction = step / self.unit;
-            let series = self.coefficients[2 * area..terms * 2 * area].chunks_exact(2 * area);
+            let series =
+                self.coefficients[parts * area..terms * parts * area].chunks_exact(parts * area);
             for term in series.rev() {
                 for (sum, coefficient) in both.iter_mut().zip(term) {
                     *sum = (*sum + coefficient) * fraction;
@@ -160,7 +188,9 @@ impl Flow {
                 matrix[i + size * i] += 1.0;
             }
             for _ in 0..doublings {
-                double_noise(size, matrix, noise, product);
+                if parts == 2 {
+                    double_noise(size, matrix, noise, product);
+                }
                 square(size, matrix, excess, product);
             }
         }

@@ -1,5 +1,6 @@
 //! Linear systems `dx = M x dt + b dW`: their transitions, and what can be seen of them.
 
+mod exponential;
 mod flow;
 pub mod observability;
 mod operator;

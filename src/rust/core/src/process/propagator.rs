@@ -1,5 +1,6 @@
 //! The transitions of a system at given rates, whether or not it varies with time.
 
+use super::exponential::exponentials;
 use super::flow::{Flow, Transition};
 use super::system::System;
 use super::varying::Integrator;
@@ -25,6 +26,26 @@ impl<'a> Propagator<'a> {
             return Integrator::new(dynamics, rates, b, range, tolerance).map(Self::Varying);
         }
         Flow::new(&dynamics.matrix(rates, range[0])?, b, range[1] - range[0]).map(Self::Constant)
+    }
+
+    /// The matrices alone, by columns, over each interval in turn. They need no forcing.
+    pub fn matrices(
+        dynamics: &System,
+        rates: &[f64],
+        intervals: &[(f64, f64)],
+        tolerance: f64,
+    ) -> Result<Vec<f64>> {
+        let (Some(first), Some(last)) = (intervals.first(), intervals.last()) else {
+            return Ok(Vec::new());
+        };
+        let m = dynamics.matrix(rates, first.1)?;
+        if !dynamics.is_varying() {
+            return exponentials(&m, intervals.iter().map(|(from, to)| to - from));
+        }
+        let (none, mut all) = (DVector::zeros(m.nrows()), Vec::new());
+        Propagator::new(dynamics, rates, &none, [first.0, last.1], tolerance)?
+            .each(intervals, |step| all.extend(&step.matrix))?;
+        Ok(all)
     }
 
     pub fn transition(&self, from: f64, to: f64) -> Result<Transition> {

@@ -23,17 +23,34 @@ impl System<'_> {
         matches!(self, Self::Function { varying: true, .. })
     }
 
+    /// The system with a further, constant state for each of `sources`, which flows into that one.
+    pub fn with_sources<'b>(&'b self, sources: &'b [usize]) -> System<'b> {
+        let widened = |m: DMatrix<f64>| {
+            let (size, extra) = (m.nrows(), sources.len());
+            let mut m = m.resize(size + extra, size + extra, 0.0);
+            for (k, &into) in sources.iter().enumerate() {
+                m[(into, size + k)] = 1.0;
+            }
+            m
+        };
+        let matrices = move |rates: &[f64], times: &[f64]| {
+            Ok(self
+                .matrices(rates, times)?
+                .into_iter()
+                .map(widened)
+                .collect())
+        };
+        System::Function {
+            matrices: Box::new(matrices),
+            varying: self.is_varying(),
+        }
+    }
+
     /// `M` at each time. One that is not finite is a `Numerical` error, which a search steps
     /// back from.
     pub fn matrices(&self, rates: &[f64], times: &[f64]) -> Result<Vec<DMatrix<f64>>> {
         let all = match self {
-            Self::Affine { constant, slopes } => {
-                let mut sum = constant.clone();
-                for (slope, rate) in slopes.iter().zip(rates) {
-                    sum.zip_apply(slope, |entry, part| *entry += rate * part);
-                }
-                vec![sum; times.len()]
-            }
+            Self::Affine { .. } => vec![self.matrix(rates, 0.0)?; times.len()],
             Self::Function { matrices, .. } => matrices(rates, times)?,
         };
         match all.iter().position(|m| !m.iter().all(|v| v.is_finite())) {
@@ -42,12 +59,24 @@ impl System<'_> {
                 "The system matrix is not finite at time {}.",
                 times[at]
             ))),
-            Some(_) => Err(Error::Numerical("The system matrix is not finite.".into())),
+            Some(_) => Err(not_finite()),
         }
     }
 
     pub fn matrix(&self, rates: &[f64], time: f64) -> Result<DMatrix<f64>> {
-        Ok(self.matrices(rates, &[time])?.swap_remove(0))
+        let Self::Affine { constant, slopes } = self else {
+            return Ok(self.matrices(rates, &[time])?.swap_remove(0));
+        };
+        let mut sum = constant.clone();
+        for (slope, rate) in slopes.iter().zip(rates) {
+            for (entry, part) in sum.as_mut_slice().iter_mut().zip(slope.as_slice()) {
+                *entry += rate * part;
+            }
+        }
+        match sum.as_slice().iter().all(|entry| entry.is_finite()) {
+            true => Ok(sum),
+            false => Err(not_finite()),
+        }
     }
 
     /// The mean of `|M|` between the times in `range`.
@@ -86,6 +115,10 @@ impl System<'_> {
         }
         Ok(terms)
     }
+}
+
+fn not_finite() -> Error {
+    Error::Numerical("The system matrix is not finite.".into())
 }
 
 /// Times inside `range` that cover it evenly but follow no grid.

@@ -10,6 +10,7 @@ use super::lanes::{active, each, Lanes, LogProduct};
 use super::model::{Dynamics, Series, StateSpace};
 use super::rotation::{Rotation, Triangle, EMPTY};
 use super::Smoother;
+use crate::linalg::nonnegative::Triangular;
 use nalgebra::DMatrix;
 
 pub type Square<L, const M: usize> = [[L; M]; M];
@@ -250,6 +251,34 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
             Dynamics::General { .. } => self.replace(&rows),
         }
         keep(&link);
+    }
+
+    /// After `begin`, what the sum of squares gains if none of the `count` unknowns is negative.
+    #[inline(always)]
+    pub fn cost_of_signs(&self, count: usize, lane: usize) -> f64 {
+        let (unit, targets) = (
+            &self.information.unit,
+            &self.targets[self.targets.len() - 1],
+        );
+        let mut free = [0.0; M];
+        for i in (0..count).rev() {
+            let later: f64 = (i + 1..count)
+                .map(|j| unit[i][j].lane(lane) * free[j])
+                .sum();
+            free[i] = targets[i].lane(lane) - later;
+        }
+        if !free.iter().any(|value| *value < 0.0) {
+            return 0.0;
+        }
+        let mut problem = Triangular::zeros(count);
+        for i in 0..count {
+            let root = self.information.weights[i].lane(lane).sqrt();
+            (problem.root[(i, i)], problem.target[i]) = (root, root * targets[i].lane(lane));
+            for (j, entry) in unit[i].iter().enumerate().take(count).skip(i + 1) {
+                problem.root[(i, j)] = root * entry.lane(lane);
+            }
+        }
+        problem.misfit(&problem.nonnegative())
     }
 
     /// Substitutes x = known + `basis` a at the origin, which leaves the information about a.

@@ -20,7 +20,7 @@ impl LaneWork for LikelihoodPass<'_> {
         let mut results = Vec::with_capacity(self.lambdas.len());
         for lambdas in self.lambdas.chunks(L::WIDTH) {
             let mut filter = Filter::<L, M>::new(smoother, zero.padded(lambdas));
-            let mut pivots = Vec::new();
+            let (mut pivots, mut excess) = (Vec::new(), vec![0.0; lambdas.len()]);
             for (series, start) in model.series.iter().zip(&smoother.starts) {
                 filter.clear();
                 for row in series.rows.clone().rev() {
@@ -32,6 +32,11 @@ impl LaneWork for LikelihoodPass<'_> {
                 }
                 filter.begin(series, &start.basis);
                 pivots.extend_from_slice(&filter.information.weights[..start.basis.ncols()]);
+                if smoother.nonnegative && start.hidden.is_empty() {
+                    for (lane, excess) in excess.iter_mut().enumerate() {
+                        *excess += filter.cost_of_signs(start.basis.ncols(), lane);
+                    }
+                }
             }
             let determinant = filter.determinant;
             pivots.extend(filter.regression.into_iter().flat_map(|fit| fit.weights));
@@ -40,7 +45,7 @@ impl LaneWork for LikelihoodPass<'_> {
                 let log_information = pivots.iter().map(|d| d.lane(lane).ln()).sum();
                 results.push(AtLambda {
                     lambda,
-                    rss: rss.lane(lane),
+                    rss: rss.lane(lane) + excess[lane],
                     log_determinant: determinant.ln(lane) - smoother.log_weights + log_information,
                     contrasts: smoother.nobs - pivots.len(),
                     rank: pivots.len(),

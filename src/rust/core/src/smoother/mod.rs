@@ -59,6 +59,8 @@ pub struct Smoother<'a> {
     log_design: f64,
     range: (f64, f64),
     dispersion: Dispersion,
+    /// Whether likelihoods take the best unknown initial states that are not negative.
+    pub nonnegative: bool,
     /// If rows are means of replicates, the root of the columns' cross-products within them.
     within: Option<&'a DMatrix<f64>>,
 }
@@ -103,6 +105,7 @@ impl<'a> Smoother<'a> {
             starts,
             range: lambda_range(&model),
             dispersion: Dispersion::Profiled,
+            nonnegative: false,
             within: None,
         })
     }

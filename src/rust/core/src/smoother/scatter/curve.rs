@@ -160,6 +160,7 @@ impl<'a> GridCurve<'a> {
                     .as_ref()
                     .map_or(Dynamics::Polynomial(&design.polynomial), Steps::dynamics),
             },
+            nonnegative: false,
             starts: vec![Start::free(design.problem.order)],
             nobs: design.nobs(),
             log_weights: design.log_weights,

@@ -1,20 +1,22 @@
-//! The coordinate in which a rate is sought, and its limits.
+//! The coordinate in which a parameter is sought, and its limits.
 
 /// How many factors of ten a rate may lie beyond the time scales of the data, or from its guess.
 const DECADES: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug)]
-enum RateScale {
+enum Scale {
     Fixed,
     /// `unit * exp(z)`
     Logarithmic,
     /// `unit * sinh(z)`
     Signed,
+    /// `unit * z`
+    Linear,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Rate {
-    scale: RateScale,
+pub struct Parameter {
+    scale: Scale,
     unit: f64,
     /// A coordinate that is plausible, and unlike those of the other rates.
     pub guess: f64,
@@ -24,10 +26,10 @@ pub struct Rate {
     pub bounds: [f64; 2],
 }
 
-impl Rate {
+impl Parameter {
     pub fn fixed(value: f64) -> Self {
         Self {
-            scale: RateScale::Fixed,
+            scale: Scale::Fixed,
             unit: value,
             guess: 0.0,
             likely: [0.0; 2],
@@ -39,7 +41,7 @@ impl Rate {
     pub fn reaction(index: usize, [shortest, longest]: [f64; 2]) -> Self {
         let fastest = (longest / shortest).clamp(10.0, 1e8).ln();
         Self {
-            scale: RateScale::Logarithmic,
+            scale: Scale::Logarithmic,
             unit: 1.0 / longest,
             guess: 2.5 - 1.3 * (1.0 + index as f64).ln(),
             likely: [-1.5, fastest + 1.0],
@@ -52,8 +54,8 @@ impl Rate {
         let far = DECADES * 10f64.ln();
         let size = if start == 0.0 { 1.0 / longest } else { start };
         let (scale, unit, reach) = match signed || start == 0.0 {
-            true => (RateScale::Signed, 0.1 * size.abs(), 6.0),
-            false => (RateScale::Logarithmic, start, 4.0),
+            true => (Scale::Signed, 0.1 * size.abs(), 6.0),
+            false => (Scale::Logarithmic, start, 4.0),
         };
         let mut rate = Self {
             scale,
@@ -66,33 +68,79 @@ impl Rate {
         rate
     }
 
+    /// A volume of about the size `typical`.
+    pub fn volume(typical: f64) -> Self {
+        Self {
+            likely: [-2.5, 1.0],
+            ..Self::positive(
+                typical,
+                [-2.0 * DECADES, 2.0 * DECADES].map(|d| d * 10f64.ln()),
+            )
+        }
+    }
+
+    /// `unit * exp(z)`, guessed to be `unit`.
+    pub fn positive(unit: f64, bounds: [f64; 2]) -> Self {
+        Self {
+            scale: Scale::Logarithmic,
+            bounds,
+            ..Self::fixed(unit)
+        }
+    }
+
+    pub fn linear(unit: f64, guess: f64, bounds: [f64; 2]) -> Self {
+        Self {
+            scale: Scale::Linear,
+            guess,
+            bounds,
+            ..Self::fixed(unit)
+        }
+    }
+
+    /// An initial amount, among others of about this `size`.
+    pub fn amount(size: f64, nonnegative: bool) -> Self {
+        let mut amount = Self::near(size, true, 1.0);
+        if nonnegative {
+            amount.bounds[0] = 0.0;
+        }
+        amount
+    }
+
+    /// Fixed at the value of the coordinate `z`.
+    pub fn held_at(&self, z: f64) -> Self {
+        Self::fixed(self.value(z))
+    }
+
     pub fn is_free(&self) -> bool {
-        !matches!(self.scale, RateScale::Fixed)
+        !matches!(self.scale, Scale::Fixed)
     }
 
     pub fn value(&self, z: f64) -> f64 {
         match self.scale {
-            RateScale::Fixed => self.unit,
-            RateScale::Logarithmic => self.unit * z.exp(),
-            RateScale::Signed => self.unit * z.sinh(),
+            Scale::Fixed => self.unit,
+            Scale::Logarithmic => self.unit * z.exp(),
+            Scale::Signed => self.unit * z.sinh(),
+            Scale::Linear => self.unit * z,
         }
     }
 
     /// The derivative of the value.
     pub fn slope(&self, z: f64) -> f64 {
         match self.scale {
-            RateScale::Fixed => 0.0,
-            RateScale::Logarithmic => self.value(z),
-            RateScale::Signed => self.unit * z.cosh(),
+            Scale::Fixed => 0.0,
+            Scale::Logarithmic => self.value(z),
+            Scale::Signed => self.unit * z.cosh(),
+            Scale::Linear => self.unit,
         }
     }
 
     /// NaN for a value of the wrong sign.
     pub fn coordinate(&self, value: f64) -> f64 {
         match self.scale {
-            RateScale::Fixed => 0.0,
-            RateScale::Logarithmic => (value / self.unit).ln(),
-            RateScale::Signed => (value / self.unit).asinh(),
+            Scale::Fixed => 0.0,
+            Scale::Logarithmic => (value / self.unit).ln(),
+            Scale::Signed => (value / self.unit).asinh(),
+            Scale::Linear => value / self.unit,
         }
     }
 }
