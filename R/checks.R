@@ -66,21 +66,21 @@ check_dots_empty <- function(caller, ...) {
 }
 
 # A variable as doubles: dates count in days, date-times in seconds. NA passes.
-check_variable <- function(value, name) {
+# Messages call its rows by the names in `rows`.
+check_variable <- function(value, name, rows = seq_len(NROW(value))) {
   if (!is.double(value) || is.object(value)) {
-    value <- as_doubles(value, name)
+    value <- as_doubles(value, name, rows)
   }
   infinite <- rust_first_infinite(value)
   if (infinite > 0) {
-    row <- (infinite - 1) %% NROW(value) + 1
-    abort(code(name), " is infinite in row ", format(row, scientific = FALSE), ".")
+    abort(code(name), " is infinite in row ", rows[[(infinite - 1) %% NROW(value) + 1]], ".")
   }
   value
 }
 
-as_doubles <- function(value, name) {
+as_doubles <- function(value, name, rows) {
   if (is.character(value) || is.factor(value)) {
-    abort(code(name), " must be numeric, but it is ", describe_text(value), ".")
+    abort(code(name), " must be numeric, but it is ", describe_text(value, rows), ".")
   }
   if (inherits(value, "POSIXlt")) {
     value <- as.POSIXct(value)
@@ -94,18 +94,25 @@ as_doubles <- function(value, name) {
 time_classes <- c("Date", "POSIXct", "difftime")
 
 # Says why a column is text, by showing an entry that is not a number.
-describe_text <- function(value) {
+describe_text <- function(value, rows) {
   kind <- if (is.factor(value)) "a factor" else "text"
   text <- as.character(value)
-  row <- which(!is.na(text) & is.na(suppressWarnings(as.numeric(text))))[1L]
+  odd <- which(!is.na(text) & is.na(as_number(text)))
+  row <- odd[1L]
   if (is.na(row)) {
     return(paste0(kind, "; convert it with `as.numeric(as.character())`"))
   }
-  comma <- grepl("^ *[-+]?[0-9]*,[0-9]+ *$", text[[row]], useBytes = TRUE)
+  commas <- if (has_comma(text[[row]])) text[odd][has_comma(text[odd])]
   paste0(
-    kind, ": row ", row, " holds ", encodeString(text[[row]], quote = "\""),
-    if (comma) ". For decimal commas, read the file with `dec = \",\"`"
+    kind, ": row ", rows[[(row - 1L) %% NROW(value) + 1L]], " holds ",
+    encodeString(text[[row]], quote = "\""),
+    if (any(grepl(",[0-9]{3} *$", commas, useBytes = TRUE))) {
+      ". If its commas mark thousands, remove them"
+    },
+    if (length(commas) > 0L) ". For decimal commas, read the file with `dec = \",\"`"
   )
 }
+
+has_comma <- function(text) grepl("^ *[-+]?[0-9]*,[0-9]+ *$", text, useBytes = TRUE)
 
 `%||%` <- function(value, fallback) if (is.null(value)) fallback else value

@@ -19,12 +19,12 @@ code <- function(names) {
 # Wraps every call into Rust: `from_rust(rust_something(...))`. The call is a promise, so it
 # runs after the options have been passed on.
 from_rust <- function(call) {
-  threads <- getOption("mixspline.threads", 2L)
-  if (!identical(threads, 2L)) {
-    threads <- check_count(threads, "options(mixspline.threads)", max = 1024L)
-  }
-  progress <- getOption("mixspline.progress", interactive())
-  rust_configure(threads, identical(progress, TRUE))
+  threads <- getOption("mixspline.threads")
+  progress <- getOption("mixspline.progress")
+  rust_configure(
+    if (is.null(threads)) 2L else check_count(threads, "options(mixspline.threads)", max = 1024L),
+    if (is.null(progress)) interactive() else isTRUE(progress)
+  )
   result <- call
   if (is.list(result) && !is.null(result[["mixspline_failure"]])) {
     # Ctrl-C, a time limit or a failed allocation goes on to whatever was to catch it.

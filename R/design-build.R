@@ -132,13 +132,6 @@ refuse_removed_effects <- function(parsed, shapes, terms, frame) {
   }
 }
 
-# Every curve of a formula: the fixed ones, then those of each bar.
-all_curves <- function(parsed) {
-  curves <- parsed$curves
-  for (bar in parsed$bars) curves <- c(curves, bar$curves)
-  curves
-}
-
 # `shapes` describes the unpenalised part of each of `all_curves(parsed)`.
 build_design <- function(parsed, frame, shapes) {
   shapes <- lapply(shapes, `[`, c("null_labels", "has_constant", "pinned_level", "max_deriv"))

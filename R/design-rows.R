@@ -18,7 +18,7 @@ variable_values <- function(variable, frame) {
   if (is.null(variable$column)) {
     return(numeric_column(frame, variable$label))
   }
-  values <- check_variable(frame[[variable$label]], variable$label)
+  values <- check_variable(frame[[variable$label]], variable$label, row.names(frame))
   if (NCOL(values) < variable$column) {
     abort(code(variable$label), " has fewer columns than it had in the fit.")
   }
@@ -65,6 +65,10 @@ frame_offset <- function(design, frame) {
 frame_response <- function(design, frame) {
   y <- .subset2(frame, 1L)
   label <- design$response
-  y <- if (has_columns(y)) check_variable(y, label) else numeric_column(frame, label)
+  y <- if (has_columns(y)) {
+    check_variable(y, label, row.names(frame))
+  } else {
+    numeric_column(frame, label)
+  }
   if (length(design$offsets) > 0L) y - frame_offset(design, frame) else y
 }

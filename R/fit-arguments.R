@@ -54,12 +54,18 @@ frame_of_rows <- function(expressions, data, env, rows, na_action, series = NULL
 
 # The fit with the value of each argument that was given but the data, and the names of those.
 with_arguments <- function(fit, entry, rows = NULL, data = NULL) {
-  given <- names(.subset2(fit, "call"))
-  given <- given[!(given %in% c("", "formula", "data", "x", "y", "weights", "subset"))]
+  classes <- class(fit)
+  class(fit) <- NULL
+  given <- names(fit$call)
+  given <- given[is.na(match(given, kept_apart))]
   values <- if (length(given) > 0L) trimmed_argument(mget(given, entry))
-  fit$arguments <- list(values = c(values, rows[lengths(rows) > 0L]), columns = names(data))
+  if (!is.null(rows)) values <- c(values, rows[lengths(rows) > 0L])
+  fit$arguments <- list(values = values, columns = names(data))
+  class(fit) <- classes
   fit
 }
+
+kept_apart <- c("", "formula", "data", "x", "y", "weights", "subset")
 
 # All the code whose variables and functions a fit must keep.
 formula_and <- function(code, rows) {

@@ -6,10 +6,11 @@
 # `state` has the `design` and the `solver`. The `fitted` values of `result` are for the active
 # rows, without any offset. `estimated` counts the parameters besides the fixed effects and sigma.
 new_solution <- function(state, result, estimated, components, ...) {
-  c(
-    state, result[c("fitted", "coefficients", "sigma", "loglik", "edf", "converged", "rank")],
-    list(parameter_count = result$rank + 1L + estimated, components = components, ...)
-  )
+  c(state, list(
+    fitted = result$fitted, coefficients = result$coefficients, sigma = result$sigma,
+    loglik = result$loglik, edf = result$edf, converged = result$converged, rank = result$rank,
+    parameter_count = result$rank + 1L + estimated, components = components, ...
+  ))
 }
 
 named_coefficients <- function(values, design) {
@@ -42,8 +43,8 @@ new_fit <- function(solution, frame, method, formula, call, class = "mixspline")
   fitted <- fitted_on_frame(fit, fitted, function(rows) {
     posterior(structure(fit, class = class), rows)$mean
   })
-  names(fitted) <- attr(frame, "row.names")
-  fit$fitted.values <- fitted
+  # An assignment to `names(fitted)` would copy the values.
+  fit$fitted.values <- `names<-`(fitted, attr(frame, "row.names"))
   if (!fit$converged) warn(convergence_warning(fit), class = "convergence")
   class(fit) <- class
   fit
@@ -67,18 +68,19 @@ fitted_on_frame <- function(fit, fitted, means) {
 
 # Through `do.call()` a call holds the function itself, and formulas with their whole environments.
 stored_call <- function(call, formula, name) {
-  for (i in seq_along(call)[-1L]) {
-    is_value <- is.object(call[[i]]) || !is.language(call[[i]])
+  if (is.function(call[[1L]])) call[[1L]] <- call("::", quote(mixspline), as.name(name))
+  for (i in seq_along(call)) {
+    is_value <- is.object(call[[i]]) || !is.call(call[[i]]) && !is.symbol(call[[i]])
     if (is_value) call[i] <- list(trimmed_argument(call[[i]]))
   }
-  if (inherits(call$formula, "formula")) call$formula <- formula
-  if (is.function(call[[1L]])) call[[1L]] <- call("::", quote(mixspline), as.name(name))
+  if (is.object(call$formula)) call$formula <- formula
   call
 }
 
 # Past these limits the variances, which are squares, overflow or become zero.
 check_residual_scale <- function(solution, label) {
-  size <- if (identical(solution$sigma, 0)) max(abs(solution$fitted)) else solution$sigma
+  size <- solution$sigma
+  if (!is.na(size) && size == 0) size <- max(abs(solution$fitted))
   if (is.na(size) || size > 1e150 || (size > 0 && size < 1e-150)) {
     abort(
       code(label), " is too large or too small for its variance to be held in double precision: ",

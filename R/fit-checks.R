@@ -15,9 +15,10 @@ check_fit <- function(fit, name = "fit") {
 }
 
 check_format <- function(fit) {
-  if (!isTRUE(.subset2(fit, "format") %in% seq_len(fit_format))) {
+  format <- .subset2(fit, "format")
+  if (length(format) != 1L || !any(format == seq_len(fit_format), na.rm = TRUE)) {
     abort(
-      "This fit has format ", .subset2(fit, "format"), ", but this version of mixspline reads ",
+      "This fit has format ", format, ", but this version of mixspline reads ",
       "formats up to ", fit_format, ". Update the package.",
       class = "format"
     )

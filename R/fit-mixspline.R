@@ -103,7 +103,7 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
 }
 
 fit_model <- function(parsed, model, method, formula, call) {
-  call <- stored_call(call, formula, "mixspline")
+  call <- stored_call(call, formula, if (is.null(call$formula)) "smoothing_spline" else "mixspline")
   active <- active_frame(model$frame)
   parsed <- with_saturated_curves(parsed, active)
   if (has_columns(.subset2(model$frame, 1L))) {

@@ -20,14 +20,15 @@ smoothing_spline <- function(x, y, weights = NULL, order = 2, lambda = NULL, df 
     abort("`smoothing_spline()` needs both `x` and `y`.")
   }
   parsed <- plain_model$parsed
-  if (!identical(order, 2) || !is.null(lambda) || !is.null(df)) {
+  if (!missing(order) || !is.null(lambda) || !is.null(df)) {
     parsed$curves[[1L]]$term <- spl(order = order, lambda = lambda, df = df)
   }
   frame <- vector_frame(x, y, weights)
   model <- list(frame = frame, expressions = parsed$expressions, inputs = c("y", "x"))
-  method <- check_choice(method, "method", c("REML", "GCV"))
+  if (!missing(method)) method <- check_choice(method, "method", c("REML", "GCV"))
   if (has_compact_dates(.subset2(frame, "x"))) warn_of_dates(frame, "x")
-  with_arguments(fit_model(parsed, model, method, plain_model$formula, match.call()), environment())
+  call <- match.call(smoothing_spline, sys.call(), envir = parent.frame())
+  with_arguments(fit_model(parsed, model, method, plain_model$formula, call), environment())
 }
 
 vector_frame <- function(x, y, weights) {

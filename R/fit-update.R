@@ -4,9 +4,13 @@
 #' whatever has since become of the objects in its call.
 #'
 #' The object named as `data` is used only if it still gives the rows of the fit. Otherwise the
-#' fit's own copy of them is, and a model that needs other rows or columns is refused. So to fit
-#' data that you have edited, say so: `update(fit, data = d)`. Variables that only the new formula
-#' has are looked up in the data, and then where that formula is written.
+#' fit's own copy of them is, and a model that needs other rows or columns is refused. Variables
+#' that only the new formula has are looked up in the data, and then where that formula is written.
+#'
+#' An object that was edited cannot be told from another that has taken its name, as in a loop. So
+#' if a name in the call now holds something else, there is a warning of class
+#' `mixspline_warning_changed`. To use the new value, give the argument again, as in
+#' `update(fit, data = d)` or `update(fit, weights = w)`.
 #'
 #' @param object A fit.
 #' @param formula. Changes to the formula; see [update.formula()].
@@ -55,9 +59,10 @@ own_call <- function(fit, call, changed, caller) {
   values <- fit$arguments$values
   kept <- setdiff(intersect(names(values), names(call)), changed)
   call[kept] <- values[kept]
+  stale <- Filter(function(name) is_stale(fit$call[[name]], values[[name]], fit, caller), kept)
   if (is.null(fit$call$formula)) {
     call[[1L]] <- smoothing_spline
-    return(with_own_vectors(fit, call, changed, caller))
+    return(with_own_vectors(fit, call, changed, caller, stale))
   }
   call[[1L]] <- if (is.null(fit$call$system)) mixspline else odespline
   if (!("formula" %in% changed)) call$formula <- fit$formula
@@ -67,14 +72,52 @@ own_call <- function(fit, call, changed, caller) {
     value_or_null(call$data, NULL, caller)
   }
   if (!("data" %in% changed) && !gives_own_rows(fit, data, caller)) {
-    call <- on_own_rows(fit, call, changed, is.list(data))
+    call <- on_own_rows(fit, call, changed)
+    if (is.list(data) && any(fit$arguments$columns %||% names(fit$model) %in% names(data))) {
+      stale <- c("data", stale)
+    }
   } else {
     call["data"] <- list(data)
   }
+  warn_of_stale(fit, stale, stale_variables(call$formula, caller))
   for (name in intersect(c("weights", "subset"), changed)) {
     call[name] <- list(bound_argument(call[[name]], names(call$data), caller))
   }
   call
+}
+
+# Whether the `expr` of an argument now gives another value than the fit's `own`. Other calls than
+# these could be random, or slow.
+is_stale <- function(expr, own, fit, caller) {
+  if (!is.language(expr) || !is_elementwise(expr, c(all.vars(expr), "$", "[", "&", "|", "!"))) {
+    return(FALSE)
+  }
+  now <- bound_argument(expr, if (is.language(own)) fit$arguments$columns, caller)
+  shown <- function(value) if (is.atomic(value)) value else deparse(value)
+  unbound <- function(value) if (is.language(value)) all.vars(value)
+  mode(now) == mode(own) && identical(unbound(now), unbound(own)) &&
+    !identical(shown(now), shown(own))
+}
+
+# The variables from outside the data that a formula has kept, and the `caller` has otherwise.
+stale_variables <- function(formula, caller) {
+  kept <- as.list(environment(formula))
+  Filter(function(name) {
+    now <- get0(name, caller)
+    !is.null(now) && !is.function(now) && !identical(now, kept[[name]])
+  }, intersect(variables_of(formula), names(kept)))
+}
+
+warn_of_stale <- function(fit, arguments, variables = NULL) {
+  names <- c(vapply(as.list(fit$call)[arguments], label_of, ""), variables)
+  if (length(names) > 0L) {
+    warn(
+      code(names), " is not as it was in the fit, whose own copy is used. To use the new value, ",
+      if (length(variables) > 0L) "fit again" else paste("give `update()` the", code(arguments)),
+      ".",
+      class = "changed"
+    )
+  }
 }
 
 gives_own_rows <- function(fit, data, caller) {
@@ -113,7 +156,7 @@ own_rows <- function(fit) {
   structure(frame, class = c("own_rows", "data.frame"))
 }
 
-on_own_rows <- function(fit, call, changed, replaced) {
+on_own_rows <- function(fit, call, changed) {
   data <- own_rows(fit)
   same_response <- identical(call$formula[[2L]], fit$formula[[2L]])
   sides <- as.list(call$formula)[c(if (!same_response) 2L, 3L)]
@@ -128,9 +171,6 @@ on_own_rows <- function(fit, call, changed, replaced) {
       ". Give `update()` the `data`."
     )
   }
-  if (replaced) {
-    message(name, " is not as it was in the fit, whose own rows are used. To use it, give `data`.")
-  }
   if ("residual" %in% changed) data[["(occasion)"]] <- NULL
   if (!("subset" %in% changed)) call["subset"] <- list(NULL)
   if (!("weights" %in% changed)) call["weights"] <- list(data[["(weights)"]])
@@ -138,16 +178,22 @@ on_own_rows <- function(fit, call, changed, replaced) {
   call
 }
 
-with_own_vectors <- function(fit, call, changed, caller) {
+with_own_vectors <- function(fit, call, changed, caller, stale) {
   names <- intersect(c("x", "y", "weights"), names(fit$call))
   values <- lapply(as.list(fit$call)[names], value_or_null, NULL, caller)
   frame <- tryCatch(vector_frame(values$x, values$y, values$weights), error = function(error) NULL)
+  kept <- setdiff(names, changed)
   if (!is_same_frame(frame, fit$model)) {
     own <- own_rows(fit)
+    found <- Filter(function(value) is.atomic(value) && length(value) > 0L, values[kept])
     values <- list(x = own$x, y = own[[1L]], weights = own[["(weights)"]])
+    stale <- c(stale, Filter(function(name) {
+      length(found[[name]]) != length(values[[name]]) ||
+        any(as.vector(found[[name]]) != as.vector(values[[name]]), na.rm = TRUE)
+    }, names(found)))
     if (.row_names_info(own) > 0L && !is.matrix(values$y)) names(values$y) <- row.names(own)
   }
-  kept <- setdiff(names, changed)
+  warn_of_stale(fit, stale)
   call[kept] <- values[kept]
   call
 }

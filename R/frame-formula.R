@@ -174,7 +174,7 @@ check_formula <- function(formula, env) {
 
 # A fit keeps the columns that a dot stands for, so that `update()` can name them.
 without_dot <- function(formula, data) {
-  if (!any(all.names(formula[[3L]]) == ".")) {
+  if (!any(all.names(.subset2(formula, 3L)) == ".")) {
     return(formula)
   }
   others <- setdiff(names(data), all.vars(formula[[2L]]))
@@ -199,6 +199,13 @@ parse_syntax <- function(response, side) {
   parsed
 }
 
+# Every curve of a formula: the fixed ones, then those of each bar.
+all_curves <- function(parsed) {
+  curves <- parsed$curves
+  for (bar in parsed$bars) curves <- c(curves, bar$curves)
+  curves
+}
+
 # Gives each curve of a side its `term`.
 evaluate_curves <- function(side, data, env) {
   for (i in seq_along(side$curves)) {
@@ -212,9 +219,12 @@ evaluate_curves <- function(side, data, env) {
 parse_formula <- function(formula, data) {
   sides <- unclass(formula)
   parsed <- remembered("formula", list(sides[[2L]], sides[[3L]]), {
-    parse_syntax(sides[[2L]], sides[[3L]])
+    parsed <- parse_syntax(sides[[2L]], sides[[3L]])
+    arguments <- lapply(all_curves(parsed), function(curve) as.list(curve$call)[-1L])
+    parsed$literal <- !any(vapply(unlist(arguments, recursive = FALSE), is.language, NA))
+    if (parsed$literal) evaluate_curves(parsed, NULL, emptyenv()) else parsed
   })
-  evaluate_curves(parsed, data, environment(formula))
+  if (parsed$literal) parsed else evaluate_curves(parsed, data, environment(formula))
 }
 
 # `value`, which must depend on nothing but `key`, evaluated only if the last key in `slot` was

@@ -73,6 +73,9 @@ selected_rows <- function(subset, frame) {
 # Applies `na_action` to the `checked` columns, and carries the others along.
 without_missing <- function(frame, checked, na_action) {
   incomplete <- checked[vapply(unclass(frame)[checked], anyNA, NA)]
+  if (length(incomplete) == 0L) {
+    return(frame)
+  }
   part <- as_frame(c(unclass(frame)[checked], list(`(row)` = seq_len(nrow(frame)))),
     row_names = attr(frame, "row.names")
   )
@@ -111,11 +114,9 @@ check_weights <- function(weights) {
 }
 
 # data.table sorts and changes columns in place, so a fit may not share them.
-copied <- function(frame) {
-  frame <- unclass(frame)
-  for (i in seq_along(frame)) frame[[i]] <- frame[[i]][]
-  class(frame) <- "data.frame"
-  frame
+copied <- function(columns) {
+  for (i in seq_along(columns)) columns[[i]] <- columns[[i]][]
+  columns
 }
 
 # The first of `columns` is the response. Those of a matrix response may have missing values.
@@ -125,29 +126,36 @@ assemble_frame <- function(columns, row_names, weights, subset, na_action, extra
   if (!is.null(weights)) {
     columns[["(weights)"]] <- check_weights(weights)
   }
-  check_lengths(columns, NROW(columns[[1L]]), code(names(columns)[[1L]]))
-  frame <- as_frame(c(columns, extra), row_names)
-  whole <- frame
+  nrows <- NROW(columns[[1L]])
+  check_lengths(columns[-1L], nrows, code(names(columns)[[1L]]))
+  whole <- c(columns, extra)
+  frame <- whole <- as_frame(if (is.null(subset)) copied(whole) else whole, row_names)
   rows <- if (!is.null(subset)) selected_rows(subset, frame)
-  if (!is.null(rows)) frame <- frame_rows(frame, rows)
-  if (!is.null(series)) {
-    in_order <- !is.null(rows) && !is.unsorted(rows, strictly = TRUE)
-    places <- if (in_order) occasions(whole[series])[rows] else occasions(frame[series])
-    frame[["(occasion)"]] <- places
+  if (!is.null(rows)) {
+    frame <- frame_rows(frame, rows)
+    nrows <- length(rows)
   }
-  checked <- if (has_columns(columns[[1L]])) names(columns)[-1L] else names(columns)
-  if (anyNA(unclass(frame)[checked], recursive = TRUE)) {
-    frame <- without_missing(frame, checked, na_action)
-  } else if (is.null(rows)) {
-    frame <- copied(frame)
-  }
-  if (.row_names_info(frame, 2L) == 0L) {
+  if (nrows == 0L) {
     abort("There are no rows to fit.")
+  }
+  if (!is.null(series)) frame[["(occasion)"]] <- selected_occasions(whole[series], rows)
+  if (anyNA(columns, recursive = TRUE)) {
+    checked <- if (has_columns(columns[[1L]])) names(columns)[-1L] else names(columns)
+    frame <- without_missing(frame, checked, na_action)
   }
   if (!is.null(weights) && !any(frame[["(weights)"]] > 0)) {
     abort("`weights` is zero in every row.")
   }
   frame
+}
+
+# A `subset` that keeps the rows in their order leaves gaps.
+selected_occasions <- function(series, rows) {
+  if (is.null(rows)) {
+    return(occasions(series))
+  }
+  reordered <- is.unsorted(rows, strictly = TRUE)
+  if (reordered) occasions(frame_rows(series, rows)) else occasions(series)[rows]
 }
 
 # Returns the `frame`, the `expressions` that give its columns for new data, and the `inputs`:

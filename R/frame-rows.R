@@ -33,7 +33,11 @@ active_frame <- function(frame) {
 
 # One numeric column of a frame, as plain doubles.
 numeric_column <- function(frame, label) {
-  value <- check_variable(.subset2(frame, label), label)
+  value <- .subset2(frame, label)
+  if (is.double(value) && is.null(attributes(value)) && rust_first_infinite(value) == 0) {
+    return(value)
+  }
+  value <- check_variable(value, label, row.names(frame))
   if (!is.null(dim(value))) {
     if (NCOL(value) != 1L) {
       abort(code(label), " must be one column, but it has ", NCOL(value), ".")

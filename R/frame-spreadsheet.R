@@ -28,16 +28,16 @@ check_labels <- function(frame, label, roles) {
   column <- frame[[label]]
   cells <- as.character(unique(column))
   text <- iconv(enc2utf8(cells), "UTF-8", "UTF-8", "byte")
-  text <- trimws(gsub("[[:space:]\u00a0]+", " ", text))
+  text <- trimws(gsub("[[:space:]\u00a0\u202f\u200b\ufeff]+", " ", text))
   fault <- if (label %in% roles$effects) {
-    if (is.factor(column)) factor_fault(text) else text_fault(text, column, label)
+    if (is.factor(column)) factor_fault(text) else text_fault(text, frame, label)
   }
   fault <- fault %||% untidy_labels(text)
   if (!is.null(fault)) {
     quoted <- encodeString(cells[fault$cells], quote = "\"")
     rows <- attr(frame, "row.names")[match(cells[fault$cells], column)]
     warn_of_cell(label, paste(quoted, "in row", rows, collapse = " and "), fault$reason,
-      paste0("If the labels are meant, write `factor(", label, ")`.")
+      paste0("If the labels are meant, write `factor(", as_written(label), ")`.")
     )
   }
 }
@@ -59,7 +59,7 @@ untidy_labels <- function(text) {
 }
 
 numbers_in <- function(text) {
-  comma <- grepl("^[-+]?[0-9]*,[0-9]+$", text)
+  comma <- has_comma(text)
   markers <- "^([<>].*|n\\.?/?[ad]\\.?|#.*|[-?.*]*|b?l?[oq][ldq]|missing|null)$"
   number <- comma | !is.na(as_number(text)) & !grepl("^0[0-9]", text)
   list(
@@ -80,35 +80,61 @@ factor_fault <- function(text) {
   }
 }
 
-text_fault <- function(text, column, label) {
+text_fault <- function(text, frame, label) {
   found <- numbers_in(text)
   if (length(text) >= 8L && length(found$odd) > 0L && found$share >= 0.8) {
     abort(
-      code(label), " looks numeric, but it is ", describe_text(column),
+      code(label), " looks numeric, but it is ", describe_text(frame[[label]], row.names(frame)),
       ". If it names groups, wrap it in `factor()`."
     )
   }
-  dates <- grepl("^([0-9]{4}([-/.][0-9]{1,2}){2}|([0-9]{1,2}[-/.]){2}[0-9]{2,4})([ T].*)?$", text)
   if (length(text) < 8L && isTRUE(all(diff(sort(as_number(text), na.last = TRUE)) == 1))) {
     # A few consecutive numbers are codes.
     return(NULL)
   }
-  if (found$share >= 0.8 || found$marked) {
-    numbers_fault(found)
-  } else if (mean(dates) >= 0.8) {
+  if (found$share >= 0.8 || found$marked) numbers_fault(found) else format_fault(text, found)
+}
+
+# Dates and numbers as a spreadsheet displays them.
+format_fault <- function(text, found) {
+  dates <- is_date_text(text)
+  formatted <- is_formatted_number(text)
+  if (mean(dates) >= 0.8) {
     list(cells = which.max(dates), reason = "its dates are text, until `as.Date()` converts them")
+  } else if (length(text) >= 8L && found$share + mean(formatted) >= 0.8) {
+    # Fewer may be treatments, such as "5%" and "10%".
+    numbers_fault(list(odd = which(formatted)))
   }
 }
 
+is_date_text <- function(text) {
+  month <- paste0("(", paste(union(month.abb, month.name), collapse = "|"), ")\\.?")
+  forms <- c(
+    "[0-9]{4}([-/.][0-9]{1,2}){2}", "([0-9]{1,2}[-/.]){2}[0-9]{2,4}",
+    paste0("[0-9]{1,2}[-/ ]?", month, "[-/ ]?[0-9]{2,4}"), paste0(month, " [0-9]{1,2},? [0-9]{4}")
+  )
+  grepl(paste0("^(", paste(forms, collapse = "|"), ")([ T].*)?$"), text, ignore.case = TRUE)
+}
+
+# With a currency, a percent sign, marks between thousands or a typeset minus.
+is_formatted_number <- function(text) {
+  marks <- "[$%\u00a3\u00a5\u20ac\u2212]|[, ](?=[0-9]{3}\\b)|\\.(?=[0-9]{3},)"
+  bare <- trimws(gsub(marks, "", text, perl = TRUE))
+  (bare != text & !has_comma(text) & (!is.na(as_number(bare)) | has_comma(bare))) %in% TRUE
+}
+
+as_written <- function(label) deparse1(as.name(label), backtick = TRUE)
+
 has_compact_dates <- function(column) {
-  is_date <- function(values) values >= 19000101 & values <= 21001231 & values == round(values)
-  is.numeric(column) && isTRUE(is_date(column[[1L]])) && isTRUE(all(is_date(column))) &&
+  is.numeric(column) && !is.na(column[[1L]]) && column[[1L]] >= 19000101 &&
+    isTRUE(all(column >= 19000101 & column <= 21001231 & column == round(column))) &&
     !anyNA(as.Date(sprintf("%.0f", unique(as.double(column))), "%Y%m%d"))
 }
 
 warn_of_dates <- function(frame, label) {
   cell <- sprintf("%.0f in row %s", as.double(frame[[label]][[1L]]), row.names(frame)[[1L]])
+  name <- as_written(label)
   warn_of_cell(label, cell, "as numbers, such dates jump at the end of each month",
-    paste0("Write `as.Date(paste(", label, "), \"%Y%m%d\")`, or `I(", label, ")` for numbers.")
+    paste0("Write `as.Date(paste(", name, "), \"%Y%m%d\")`, or `I(", name, ")` for numbers.")
   )
 }

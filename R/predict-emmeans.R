@@ -7,7 +7,8 @@
 #' Means are of the whole curves, penalised parts included, and leave out the `( | )` terms, as
 #' `predict(re.form = NA)` does. Choose where to compare curves with `at`; by default emmeans takes
 #' the mean of each variable. Standard errors and degrees of freedom are those of Kenward and Roger,
-#' applied to the error of prediction.
+#' applied to the error of prediction. Trends along dates are per day, and along date-times per
+#' second.
 #'
 #' For [odespline()] the variables are the time, the series and the species measured. Standard
 #' errors are those of `predict()`, and the degrees of freedom those of `df.residual()`.
@@ -30,12 +31,24 @@ recover_data.mixspline <- function(object, data = NULL, ...) { # nolint: object_
   frame <- active_frame(object$model)
   inputs <- intersect(all.vars(terms), object$design$inputs)
   recovered <- emmeans::recover_data(call("mixspline", object$formula), terms,
-    na.action = NULL, data = data %||% frame[inputs],
+    na.action = NULL, data = with_plain_steps(data %||% frame[inputs]),
     params = c("pi", setdiff(all.vars(terms), inputs))
   )
   if (is.null(data) && length(inputs) > 0L) recovered[["(weights)"]] <- frame[["(weights)"]]
   recovered
 }
+
+# `emtrends()` divides by a part of `diff(range(x))`, which R refuses if that is a time difference.
+with_plain_steps <- function(data) {
+  data[] <- lapply(data, function(column) {
+    if (inherits(column, c("Date", "POSIXct"))) class(column) <- c("mixspline_time", class(column))
+    if (inherits(column, "difftime")) as.double(column) else column
+  })
+  data
+}
+
+#' @export
+diff.mixspline_time <- function(x, ...) diff(as.double(x), ...)
 
 # The terms of the population's mean, from which emmeans learns only the variables, which of them
 # are factors, how they are nested, and the offsets. So numbers stand for their transformations.
@@ -69,7 +82,7 @@ mean_products.default <- function(fit) {
 emm_basis.mixspline <- function(object, trms, xlev, grid, ...) { # nolint: object_name_linter.
   # emmeans averages dates as numbers.
   for (name in intersect(names(grid), names(object$model))) {
-    if (is.double(grid[[name]])) grid[[name]] <- like_variable(grid[[name]], object$model[[name]])
+    if (is.numeric(grid[[name]])) grid[[name]] <- like_variable(grid[[name]], object$model[[name]])
   }
   seen <- which(has_seen_levels(object, grid))
   rows <- query_rows(object, grid[seen, , drop = FALSE], re_form = NA)

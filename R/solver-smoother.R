@@ -88,7 +88,7 @@ fitted_smoother_problem <- function(fit) smoother_problem(fit$design, active_fra
 smoother_order <- function(design) {
   place <- seq_along(design$fixed)
   own <- design$own_columns
-  if (!identical(own, place)) place[c(own, place[match(place, own, 0L) == 0L])] <- place
+  if (any(own != seq_along(own))) place[c(own, place[-own])] <- place
   place
 }
 

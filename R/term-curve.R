@@ -90,7 +90,12 @@ polynomial_spec <- function(basis, penalty, constraints, orthogonal, x, label, r
 }
 
 power_labels <- function(label, degree) {
-  if (degree > 1L) c(label, paste0("I(", label, "^", 2:degree, ")")) else label[degree == 1L]
+  if (degree <= 1L) {
+    return(label[degree == 1L])
+  }
+  # A label that is not code is the name of a column. Deparsing adds any brackets that are needed.
+  base <- tryCatch(str2lang(label), error = function(error) as.name(label))
+  c(label, vapply(2:degree, function(k) label_of(call("I", call("^", base, as.double(k)))), ""))
 }
 
 other_labels <- function(label, count) {

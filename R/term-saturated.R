@@ -3,21 +3,29 @@
 
 with_saturated_curves <- function(side, frame) {
   for (i in seq_along(side$curves)) {
-    term <- unclass(side$curves[[i]]$term)
-    count <- unpenalised_count(term)
-    x <- .subset2(frame, side$curves[[i]]$variable)
-    # A few rows show that most variables have more values than that.
-    if (count < 2L || length(unique.default(.subset(x, seq_len(min(length(x), 40L))))) > count) next
-    values <- rust_few_distinct(numeric_column(frame, side$curves[[i]]$variable), count)
-    if (length(values) == count && !isTRUE(term[["df"]] > count)) {
-      support <- stats::approx(seq_len(count), values, n = 4L * count - 3L)$y
-      knots <- if (length(term$knots) > 1L) term$knots
-      settled <- list(lambda = Inf, df = NULL, knots = knots, support = support)
-      side$curves[[i]]$term[names(settled)] <- settled
-    }
+    curve <- side$curves[[i]]
+    count <- unpenalised_count(unclass(curve$term))
+    if (count < 2L) next
+    # Doubles are checked later, which spares most fits a pass over them.
+    x <- .subset2(frame, curve$variable)
+    if (!is.double(x)) x <- numeric_column(frame, curve$variable)
+    values <- rust_few_distinct(x, count)
+    if (length(values) == count) side$curves[[i]]$term <- saturated_term(curve$term, values)
   }
   for (i in seq_along(side$bars)) side$bars[[i]] <- with_saturated_curves(side$bars[[i]], frame)
   side
+}
+
+# The `term` for these distinct `values`, unless they or its `df` are to be refused.
+saturated_term <- function(term, values) {
+  count <- length(values)
+  if (all(is.finite(values)) && !isTRUE(term[["df"]] > count)) {
+    support <- stats::approx(seq_len(count), values, n = 4L * count - 3L)$y
+    knots <- if (length(term$knots) > 1L) term$knots
+    settled <- list(lambda = Inf, df = NULL, knots = knots, support = support)
+    term[names(settled)] <- settled
+  }
+  term
 }
 
 # Zero where a period or constraints take some of those functions away.
@@ -25,7 +33,8 @@ unpenalised_count <- function(term) {
   if (!is.null(term[["period"]]) || length(term[["constraints"]]) > 0L) {
     return(0L)
   }
-  order <- term[["order"]] %||% term[["diff"]] %||% term[["operator"]]$order
-  powers <- if (is.null(term[["degree"]])) 0L else term[["degree"]] + 1L
-  order %||% term[["penalty"]]$order %||% powers
+  c(
+    term[["order"]], term[["diff"]], term[["operator"]]$order, term[["penalty"]]$order,
+    term[["degree"]] + 1L, 0L
+  )[[1L]]
 }

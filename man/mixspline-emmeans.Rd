@@ -11,7 +11,8 @@ the contrasts that follow from them.
 Means are of the whole curves, penalised parts included, and leave out the \verb{( | )} terms, as
 \code{predict(re.form = NA)} does. Choose where to compare curves with \code{at}; by default emmeans takes
 the mean of each variable. Standard errors and degrees of freedom are those of Kenward and Roger,
-applied to the error of prediction.
+applied to the error of prediction. Trends along dates are per day, and along date-times per
+second.
 
 For \code{\link[=odespline]{odespline()}} the variables are the time, the series and the species measured. Standard
 errors are those of \code{predict()}, and the degrees of freedom those of \code{df.residual()}.

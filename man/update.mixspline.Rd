@@ -24,9 +24,13 @@ whatever has since become of the objects in its call.
 }
 \details{
 The object named as \code{data} is used only if it still gives the rows of the fit. Otherwise the
-fit's own copy of them is, and a model that needs other rows or columns is refused. So to fit
-data that you have edited, say so: \code{update(fit, data = d)}. Variables that only the new formula
-has are looked up in the data, and then where that formula is written.
+fit's own copy of them is, and a model that needs other rows or columns is refused. Variables
+that only the new formula has are looked up in the data, and then where that formula is written.
+
+An object that was edited cannot be told from another that has taken its name, as in a loop. So
+if a name in the call now holds something else, there is a warning of class
+\code{mixspline_warning_changed}. To use the new value, give the argument again, as in
+\code{update(fit, data = d)} or \code{update(fit, weights = w)}.
 }
 \examples{
 fit <- mixspline(accel ~ spl(times), MASS::mcycle)

@@ -126,3 +126,14 @@ test_that("two distinct x give a line, and three a parabola at order three", {
   d <- subset(visits(), x < 4)
   expect_equal(coef(mixspline(y ~ spl(x, order = 3), d)), coef(lm(y ~ x + I(x^2), d)))
 })
+
+test_that("the name of a power is code that computes it", {
+  d <- visits()
+  d$`my x` <- d$x
+  for (model in c(y ~ spl(x / z, order = 3), y ~ pspl(-x, diff = 3), y ~ spl(`my x`, order = 3))) {
+    fit <- mixspline(model, d)
+    power <- eval(str2lang(names(coef(fit))[[3]]), d)
+    expect_same(power, eval(model[[3]][[2]], d)^2)
+    expect_same(model.matrix(terms(fit), d), model.matrix(fit))
+  }
+})

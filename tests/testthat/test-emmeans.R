@@ -115,3 +115,25 @@ test_that("a curve in dates has the means of one in days", {
   means <- function(fit) predict(suppressMessages(emmeans::emmeans(fit, ~g)))
   expect_same(means(dated), means(plain))
 })
+
+test_that("trends along dates and times are per day, second or unit", {
+  d <- visits()
+  slopes <- function(d, ...) {
+    fit <- mixspline(y ~ g * spl(x) + (1 | id), d)
+    summary(emmeans::emtrends(fit, ~g, var = "x", ...))$x.trend
+  }
+  times <- list(
+    function(x) as.Date("2024-01-01") + x, function(x) as.POSIXct("2024-01-01", tz = "UTC") + x,
+    function(x) as.difftime(as.double(x), units = "hours")
+  )
+  for (time in times) {
+    timed <- transform(d, x = time(x))
+    expect_same(slopes(timed), slopes(d), 1e-4)
+    expect_same(slopes(timed, at = list(x = time(4))), slopes(d, at = list(x = 4)), 1e-4)
+  }
+  fit <- mixspline(y ~ spl(x), timed)
+  means <- emmeans::emmeans(fit, ~x, at = list(x = as.difftime(240, units = "mins")))
+  expect_same(summary(means)$emmean, predict(fit, time(4)))
+  dated <- mixspline(y ~ spl(x), transform(d, x = times[[1]](x)))
+  expect_s3_class(emmeans::ref_grid(dated, cov.reduce = FALSE)@grid$x, "Date")
+})

@@ -15,7 +15,7 @@ expect_cell <- function(call, text) {
 
 test_that("untidy labels get one warning, with the column and the cell", {
   d <- visits()
-  for (label in c("a ", "A", "", " ", "a\u00a0")) {
+  for (label in c("a ", "A", "", " ", "a\u00a0", "a\u200b", "\ufeffa")) {
     for (type in c(identity, factor)) {
       e <- transform(d, g = type(replace(as.character(g), id == 6, label)))
       cell <- paste(encodeString(label, quote = "\""), "in row 61")
@@ -44,6 +44,30 @@ test_that("numbers and dates held as text get one", {
   expect_cell(smoothing_spline(compact, d$y), "as.Date")
   expect_silent(mixspline(y ~ spl(I(compact)), d))
   expect_refusal(predict(mixspline(y ~ spl(days), d), data.frame(days = 3)), "`days`")
+})
+
+test_that("so do numbers and dates in a spreadsheet's display formats", {
+  d <- visits()
+  fit <- function(values) mixspline(y ~ dose + spl(x), transform(d, dose = values[id]))
+  forms <- c("%d.5%%", "$%d.50", "%d,50 \u20ac", "%d,250.75", "%d.250,75", "%d 250", "\u2212%d")
+  for (form in forms) expect_cell(fit(sprintf(form, 1:12)), "numbers are text")
+  for (form in c("%d-Mar-24", "%d March 2024", "Mar %d, 2024", "%02dMAR2024")) {
+    expect_cell(fit(sprintf(form, 1:12)), "as.Date")
+  }
+  expect_silent(fit(rep(c("0%", "5%", "10%"), 4)))
+  expect_silent(fit(month.abb))
+  expect_refusal(smoothing_spline(1:5, paste0(1:5, ",250")), "thousands")
+  d$`my site` <- replace(as.character(d$g), 2, "A")
+  expect_cell(mixspline(y ~ `my site`, d), "factor(`my site`)")
+})
+
+test_that("a message names the row of the data, whatever rows were dropped before it", {
+  d <- visits()
+  d$y[1:5] <- NA
+  text <- transform(d, z = replace(z, 20, "n/a"))
+  expect_refusal(mixspline(y ~ spl(z), text), "row 20 holds")
+  expect_refusal(mixspline(y ~ z + spl(x), text), "row 20 holds")
+  expect_refusal(mixspline(y ~ spl(z), transform(d, z = replace(z, 20, Inf))), "in row 20.")
 })
 
 test_that("clean columns get none", {
