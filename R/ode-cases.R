@@ -25,7 +25,20 @@ is_typical <- function(fit, re_form) {
   if (!inherits(re_form, "formula") && !identical(is.na(re_form), TRUE)) {
     abort("`re.form` must be `NULL`, `NA` or a formula.")
   }
-  !inherits(re_form, "formula") || length(all.vars(re_form)) == 0L
+  if (!inherits(re_form, "formula") || length(all.vars(re_form)) == 0L) {
+    return(TRUE)
+  }
+  if (is.null(fit$solver[["random"]])) {
+    abort("`re.form` names random terms, but no parameter of this fit varies between series.")
+  }
+  whole <- call("(", call("|", 1, fit$design$expressions[[fit$design$series]]))
+  if (!identical(one_sided(re_form, "re.form", "`~ (1 | id)`, or NA"), whole)) {
+    abort(
+      "A series keeps all its own parameters or none, so `re.form` must be ",
+      code(paste("~", deparse1(whole))), " or `NA`."
+    )
+  }
+  FALSE
 }
 
 # The `cases` that the rows of `frame` ask for, and the one that is the `series` of each row: NA
@@ -116,7 +129,7 @@ with_amounts <- function(cases, fit, table, series) {
       model$initial_times[series[new]], is.na(series[new]), min(model$initial_times)
     )
   }
-  with_early_doses(cases, model)
+  with_early_doses(cases, fit)
 }
 
 # The initial amounts of these `series`, where NA is a new one, and their standard errors.
@@ -137,14 +150,15 @@ unobserved_starts <- function(fit, series, averaged) {
 }
 
 # A case that starts empty may as well start at its first dose.
-with_early_doses <- function(cases, model) {
+with_early_doses <- function(cases, fit) {
   early <- which(
     cases$doses$time < cases$origins[cases$doses$series] & !duplicated(cases$doses$series)
   )
   own <- cases$doses$series[early]
   if (any(cases$added[, own] != 0)) {
+    origin <- like_variable(min(fit$solver$origins), fit$model[[fit$design$time]])
     abort(
-      "`doses` start before the `origin` of the initial amounts, which is ", min(model$origins), "."
+      "`doses` start before the `origin` of the initial amounts, which is ", format(origin), "."
     )
   }
   cases$origins[own] <- cases$doses$time[early]

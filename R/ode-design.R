@@ -48,7 +48,10 @@ check_initial <- function(initial, system, columns = FALSE) {
 column_named <- function(value, name) {
   if (!inherits(value, "formula") || length(value) != 2L ||
     head_of(value[[2L]]) %in% c("+", "|", ":")) {
-    abort(code(name), " must name one column, as in `~ column`.")
+    abort(
+      code(name), " must name one column, as in `~ column`.",
+      if (name == "series") " For combinations write `~ interaction(id, period)`."
+    )
   }
   value[[2L]]
 }

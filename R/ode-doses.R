@@ -36,7 +36,8 @@ dose_keys <- function(doses, design, env, data) {
   expression <- design$expressions[design$series]
   inputs <- unlist(lapply(expression, all.vars))
   others <- setdiff(names(doses), c("time", "amount", "into", "duration", inputs))
-  misread <- others[tolower(others) %in% c("dur", "duration", "rate", "ii", "addl", "ss")]
+  schedules <- c("dur", "duration", "rate", "ii", "addl", "ss", "interval", "tau", "every")
+  misread <- others[tolower(others) %in% schedules]
   if (length(misread) > 0L) {
     abort(
       "`doses` does not read ", code(misread), ". Give each dose a row of its own, and each ",

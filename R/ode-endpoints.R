@@ -109,7 +109,7 @@ typical_course <- function(fit, newdata, doses, initial) {
     start <- list(
       doses = doses, origins = if (isTRUE(empty)) Inf else origin, added = cbind(!isTRUE(empty))
     )
-    origin <- with_early_doses(start, model)$origins
+    origin <- with_early_doses(start, fit)$origins
   }
   list(initial = given, spec = list(
     doses = doses_for_rust(doses, model$state_order), origin = origin,

@@ -67,9 +67,10 @@ check_origin <- function(origin, design, time, first_times, dosed) {
     abort(code(design$time), " is a date, so `origin` must say when the `initial` amounts hold.")
   }
   if (min(first_times) < (origin %||% 0)) {
+    shown <- function(value) format(like_variable(value, time))
     abort(
-      code(design$time), if (dosed) " or a dose", " starts at ", min(first_times),
-      ", before the `origin` of the initial amounts, which is ", origin %||% 0, "."
+      code(design$time), if (dosed) " or a dose", " starts at ", shown(min(first_times)),
+      ", before the `origin` of the initial amounts, which is ", shown(origin %||% 0), "."
     )
   }
   origin

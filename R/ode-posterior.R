@@ -126,14 +126,21 @@ ode_curve <- function(fit, request, spread = "none", mixture = NULL) {
   result
 }
 
-# An interval for a new series rests on as many degrees of freedom as there are series, and on a
-# spread that maximum likelihood makes too small.
-few_series_factor <- function(fit, request, spread) {
-  model <- fit$solver
-  cutoffs <- profile_cutoffs(model, fit$regimen$level)
+# An interval for a new series rests on as many degrees of freedom `df` as there are series, and on
+# a variance that maximum likelihood makes too small by the factor `inflation`.
+few_series <- function(model) {
+  cutoffs <- profile_cutoffs(model, 0.95)
   fewest <- cutoffs[, which.min(cutoffs[2L, ])]
-  wider <- fewest[[3L]] / stats::qt((1 + fit$regimen$level) / 2, max(df.residual(fit), 1))
-  if (!is.null(model[["random"]])) wider <- wider * sqrt(fewest[[1L]] / fewest[[2L]])
+  list(
+    df = fewest[[2L]],
+    inflation = if (is.null(model[["random"]])) 1 else fewest[[1L]] / fewest[[2L]]
+  )
+}
+
+few_series_factor <- function(fit, request, spread) {
+  few <- few_series(fit$solver)
+  limits <- stats::qt((1 + fit$regimen$level) / 2, c(few$df, max(df.residual(fit), 1)))
+  wider <- limits[[1L]] / limits[[2L]] * sqrt(few$inflation)
   factors <- cbind(ifelse(request$cases$kin[request$series] == 0L, max(wider, 1), 1))
   spread_product(factors, factors, spread)
 }

@@ -16,7 +16,8 @@
 #' 4 for a time-varying system.
 #'
 #' @param object A fit from [odespline()].
-#' @param re.form `NA` for the typical series.
+#' @param re.form `NA` for the typical series; `NULL` or `~ (1 | id)` for each series' own. Where no
+#'   parameter is `random` there is nothing to leave out, and a series of the fit keeps its curve.
 #' @param type Both types are on the scale of the response as the formula writes it.
 #' @param doses A regimen in place of that of the fit, as for [odespline()]. If the fit had no
 #'   doses, the states then start at zero.

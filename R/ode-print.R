@@ -4,10 +4,12 @@ print_ode_fit <- function(fit, table, digits, notes, most) {
   model <- fit$solver
   number <- function(value) format(value, digits = digits)
   omitted <- stats::naprint(fit$na.action)
+  time <- fit$model[[fit$design$time]]
   cat(
     "Generalised smoothing spline fit by ",
     if (fit$method == "GCV") "GCV" else "marginal likelihood", "\n",
-    "Formula: ", deparse1(fit$formula), "\n",
+    "Formula: ", deparse1(fit$formula),
+    if (inherits(time, time_classes)) paste0(" (time in ", time_unit(time), ")"), "\n",
     big_number(fit$nobs), " observations of ", toString(describe_outputs(model)),
     if (!is.null(model$levels)) paste(" in", big_number(length(model$levels)), "series"),
     if (nzchar(omitted)) paste0(" (", omitted, ")"),
@@ -57,7 +59,7 @@ print_ode_coefficients <- function(fit, table, digits, most) {
     labels, between
   )
   show("Effects on the logarithm", setdiff(seq_along(model$rates), rates))
-  times <- unique(model$initial_times)
+  times <- like_variable(unique(model$initial_times), fit$model[[fit$design$time]])
   when <- if (length(times) == 1L) paste("time", format(times)) else "the first times"
   amounts <- setdiff(seq_len(nrow(table)), seq_along(model$rates))
   show(paste("Initial amounts, at", when), amounts, shown = most)

@@ -172,6 +172,17 @@ mean_products.ode_solver <- function(fit) {
 }
 
 #' @export
+grid_errors.ode_solver <- function(fit, rows) {
+  sources <- list(new_source(fit, rows))
+  covariance <- matrix(pooled_posterior(sources, "covariance")$averaged, rows$nrows)
+  if (is.null(fit$solver[["random"]])) {
+    return(list(covariance = covariance, df = function(k) interval_df(sources)))
+  }
+  few <- few_series(fit$solver)
+  list(covariance = covariance * few$inflation, df = function(k) few$df)
+}
+
+#' @export
 likelihood_kind.ode_solver <- function(fit) "profile"
 
 #' @export

@@ -265,12 +265,14 @@ ode_residual_views <- function(fit, series) {
   )[c(length(levels) > 1L, TRUE, TRUE)])
 }
 
+# Series that are named by numbers stand at those, since a position would be taken for a name.
 series_residual_view <- function(residuals, series, label) {
+  x <- suppressWarnings(as.double(levels(series)))
+  numbered <- all(is.finite(x)) && !anyDuplicated(x)
+  if (!numbered) x <- seq_len(nlevels(series))
   list(
-    curve = data.frame(
-      x = seq_len(nlevels(series)), fit = as.vector(tapply(residuals, series, mean))
-    ),
-    points = data.frame(x = as.integer(series), y = residuals),
-    xlab = paste0(label, ", in order"), ylab = "Residual", reference = 0
+    curve = data.frame(x = sort(x), fit = as.vector(tapply(residuals, series, mean))[order(x)]),
+    points = data.frame(x = x[series], y = residuals),
+    xlab = paste0(label, if (!numbered) ", in order"), ylab = "Residual", reference = 0
   )
 }

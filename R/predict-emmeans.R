@@ -10,8 +10,9 @@
 #' applied to the error of prediction. Trends along dates are per day, and along date-times per
 #' second.
 #'
-#' For [odespline()] the variables are the time, the series and the species measured. Standard
-#' errors are those of `predict()`, and the degrees of freedom those of `df.residual()`.
+#' For [odespline()] the variables are the time, the covariates, the species measured and, unless
+#' parameters are `random`, the series. Intervals are those of `predict(re.form = NA)`, so the
+#' degrees of freedom of a population count its series.
 #'
 #' @name mixspline-emmeans
 #' @examplesIf requireNamespace("emmeans", quietly = TRUE)
@@ -118,8 +119,8 @@ has_seen_levels <- function(fit, grid) {
   seen
 }
 
-# The `covariance` of the rows, and the `df` of a combination of them.
-grid_errors <- function(fit, rows) {
+#' @export
+grid_errors.default <- function(fit, rows) {
   if (likelihood_kind(fit) != "restricted" || fit$loglik == Inf) {
     covariance <- matrix(posterior(fit, rows, "covariance")$covariance, rows$nrows)
     return(list(covariance = covariance, df = function(k) df.residual(fit)))

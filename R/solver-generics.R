@@ -49,6 +49,9 @@ turning_scenes <- function(fit, wrt, by, at, deriv) UseMethod("turning_scenes", 
 # For each term of the population's mean, the labels of the columns that it reads.
 mean_products <- function(fit) UseMethod("mean_products", fit$solver)
 
+# For emmeans: the `covariance` of the rows, and the `df` of a combination of them.
+grid_errors <- function(fit, rows) UseMethod("grid_errors", fit$solver)
+
 # The `htest` of `spline_test()`.
 zero_variance_test <- function(fit, term, nsim, bootstrap) {
   UseMethod("zero_variance_test", fit$solver)

@@ -14,8 +14,9 @@ the mean of each variable. Standard errors and degrees of freedom are those of K
 applied to the error of prediction. Trends along dates are per day, and along date-times per
 second.
 
-For \code{\link[=odespline]{odespline()}} the variables are the time, the series and the species measured. Standard
-errors are those of \code{predict()}, and the degrees of freedom those of \code{df.residual()}.
+For \code{\link[=odespline]{odespline()}} the variables are the time, the covariates, the species measured and, unless
+parameters are \code{random}, the series. Intervals are those of \code{predict(re.form = NA)}, so the
+degrees of freedom of a population count its series.
 }
 \examples{
 \dontshow{if (requireNamespace("emmeans", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

@@ -34,7 +34,8 @@ of the fit. Rows with missing values give \code{NA}.}
 
 \item{level}{Its coverage.}
 
-\item{re.form}{\code{NA} for the typical series.}
+\item{re.form}{\code{NA} for the typical series; \code{NULL} or \code{~ (1 | id)} for each series' own. Where no
+parameter is \code{random} there is nothing to leave out, and a series of the fit keeps its curve.}
 
 \item{wrt}{The variable of the derivative, if the model has curves in several. For
 \code{spl(log(x))} the default is \code{"x"}, and \code{"log(x)"} may be given.}

@@ -135,6 +135,7 @@ test_that("doses that make no sense are refused", {
   refused(transform(regimen, id = c("a", NA)), "`id` is missing")
   refused(transform(regimen, ID = c("a", "b")), "`ID`, which is not the `series`")
   refused(transform(regimen, rate = 5), "does not read `rate`")
+  refused(transform(regimen, interval = 6), "does not read `interval`")
   refused(regimen[1:2], "lacks the column `into`")
   refused(regimen, "before the `origin`", origin = 0.2)
   expect_warning(fit(cbind(regimen, id = "a")), "`b` has no dose", class = "mixspline_warning")
@@ -145,5 +146,21 @@ test_that("doses that make no sense are refused", {
   )
   expect_equal(
     coef(kept), coef(odespline(conc ~ time, dosed_data(), gut_blood, "blood / V", doses = regimen))
+  )
+})
+
+test_that("dates are shown as dates, with the unit of the rates", {
+  d <- transform(subset(soil_data(), name == "parent"), day = as.Date("2020-05-01") + time)
+  fit <- odespline(value ~ day, d, decay)
+  expect_output(print(fit), "time in days.*Initial amounts, at time 2020-05-01")
+  expect_error(
+    update(fit, initial = c(parent = 100), origin = as.Date("2020-05-03")),
+    "starts at 2020-05-01.*which is 2020-05-03", class = "mixspline_error"
+  )
+  fit <- update(fit, initial = c(parent = 100), origin = d$day[[1L]])
+  early <- data.frame(time = as.Date("2020-04-01"), amount = 1)
+  expect_error(
+    predict(fit, d, doses = early, initial = c(parent = 1)), "which is 2020-05-01",
+    class = "mixspline_error"
   )
 })

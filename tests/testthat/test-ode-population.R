@@ -135,6 +135,59 @@ test_that("a new series is a typical one, with the spread of the population", {
   expect_equal(var(draws), between + sigma(fit)^2, tolerance = 0.2)
 })
 
+test_that("`re.form` keeps all of a series' own parameters or none", {
+  fit <- theoph_fit()
+  expect_equal(predict(fit, re.form = ~ (1 | Subject)), fitted(fit))
+  typical <- Theoph$Dose * do.call(bateman, c(list(Theoph$Time), unname(coef(fit))))
+  expect_equal(unname(predict(fit, re.form = ~0)), typical)
+  for (wrong in c(~ (1 | Dose), ~ (ka | Subject), ~Time)) {
+    expect_error(predict(fit, re.form = wrong), "all its own", class = "mixspline_error")
+  }
+  expect_error(
+    predict(theoph_fit(random = character()), re.form = ~ (1 | Subject)), "no parameter",
+    class = "mixspline_error"
+  )
+})
+
+test_that("emmeans has the intervals of predict(), for a population and with forcing", {
+  limits <- function(fit) {
+    means <- as.data.frame(emmeans::emmeans(fit, ~Time, at = list(Time = c(2, 8))))
+    unname(as.matrix(means[c("emmean", "lower.CL", "upper.CL")]))
+  }
+  expected <- function(fit) {
+    unname(predict(fit, data.frame(Time = c(2, 8)), re.form = NA, interval = "confidence"))
+  }
+  fit <- theoph_fit()
+  expect_equal(limits(fit), expected(fit))
+  expect_equal(summary(emmeans::emmeans(fit, ~Time))$df, 11)
+  d <- transform(oral_data(wobble = 0.3), Time = time)
+  forced <- odespline(y ~ Time, d, oral, "B", initial = c(B = 0))
+  expect_equal(limits(forced), expected(forced), tolerance = 1e-3)
+})
+
+test_that("residuals by series stand at the number that names the series", {
+  fit <- theoph_fit()
+  withr::local_pdf(NULL)
+  view <- plot(fit, "residuals")$series
+  means <- tapply(residuals(fit, "normalized"), as.integer(as.character(Theoph$Subject)), mean)
+  expect_equal(view$curve, data.frame(x = 1:12, fit = as.vector(means)))
+  expect_equal(tapply(view$points$y, view$points$x, mean), means)
+})
+
+test_that("one poorly known random rate leaves the others their standard errors", {
+  d <- as.data.frame(nlme::Quinidine)
+  given <- d[!is.na(d$dose), ]
+  # Eight earlier doses stand for a steady state.
+  counts <- ifelse(is.na(given$interval), 1L, 9L)
+  doses <- with(given[rep(seq_along(counts), counts), ], data.frame(
+    Subject, amount = dose, into = "gut",
+    time = time - replace(interval, is.na(interval), 0) * (sequence(counts) - 1L)
+  ))
+  fit <- odespline(conc ~ time, d, gut_blood, "blood / V", series = ~Subject, doses = doses)
+  errors <- function(fit) sqrt(diag(vcov(fit)))[c("ke", "V")]
+  expect_lt(relative_error(errors(fit), errors(update(fit, random = c("ke", "V")))), 0.2)
+})
+
 test_that("random rates and forcing are estimated together", {
   withr::local_seed(4)
   d <- expand.grid(t = seq(0.5, 15, 0.5), id = 1:30)

@@ -127,3 +127,22 @@ test_that("residuals are drawn by species and by series", {
     ggplot2::ggplot_build(ggplot2::autoplot(fit, c("fit", "residuals")))$plot, "ggplot"
   )
 })
+
+test_that("the interval of a volume does not reach into the other solution", {
+  withr::local_seed(1)
+  d <- data.frame(t = c(0.5, 1, 2, 4, 6, 8, 12, 24))
+  d$y <- 10 * bateman(d$t, 0.5, 0.2) + rnorm(8L, sd = 0.2)
+  fit <- odespline(y ~ t, d, oral, "B / V", initial = c(A = 10, B = 0), lambda = Inf)
+  # The least sum of squares with absorption the faster. At the lower end the two rates meet.
+  squares <- function(volume) {
+    stats::optim(c(0.3, 0.1), function(p) {
+      sum((d$y - 10 * bateman(d$t, p[[1L]] + p[[2L]]^2 + 1e-7, p[[1L]], volume))^2)
+    }, control = list(reltol = 1e-12))$value
+  }
+  miss <- function(volume) profile_t(fit, volume, squares) - qt(0.975, 5)
+  limits <- confint(fit, "V")
+  expect_lt(abs(miss(limits[[2L]])), 1e-4)
+  # A penalty keeps the order, so this end lies a little outside the exact one.
+  ratio <- limits[[1L]] / uniroot(miss, c(0.5, 0.9), tol = 1e-8)$root
+  expect_true(ratio > 0.99 && ratio <= 1)
+})

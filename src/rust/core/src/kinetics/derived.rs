@@ -6,20 +6,20 @@
 
 use super::fit::Estimate;
 use super::laplace::{Laplace, HEADROOM};
-use super::newton::{derivatives, moved, Derivatives, Descent, Minimum, Objective, Point};
+use super::newton::{derivatives, moved, Minimum, Objective, Point};
 use super::observations::Observations;
 use super::parameter::Parameter;
+use super::penalised::{Penalised, Penalty};
 use super::population::lambda_unit;
 use super::problem::Problem;
 use super::profile::{Cutoff, Profiler};
-use super::surface::{invert, Surface};
+use super::surface::invert;
 use crate::error::Result;
 
 /// An end this many times larger or smaller than the estimate is infinite or zero.
 const BEYOND: f64 = 1e5;
-/// How far `t` goes, and how hard two rates that can change places are kept in order.
+/// How far `t` goes.
 const REACH: f64 = 30.0;
-const STIFFNESS: f64 = 1e4;
 
 /// The initial state that a function reads.
 pub struct Amounts<'a> {
@@ -43,62 +43,6 @@ pub struct Derived<'a> {
 
 /// Pairs of a state and the position of its amount in a point.
 type Places = Vec<(usize, usize)>;
-type Penalty<'a> = dyn Fn(&[f64]) -> Result<f64> + 'a;
-
-/// `D exp(penalty / c)`, where the penalty depends on the `active` coordinates alone.
-struct Penalised<'a> {
-    surface: &'a dyn Surface,
-    penalty: &'a Penalty<'a>,
-    active: &'a [usize],
-}
-
-impl Penalised<'_> {
-    fn factor(&self, point: &[f64]) -> Result<f64> {
-        let factor = ((self.penalty)(point)? / self.surface.contrasts()).exp();
-        Ok(if factor.is_nan() {
-            f64::INFINITY
-        } else {
-            factor
-        })
-    }
-}
-
-impl Objective for Penalised<'_> {
-    fn values(&self, points: &[Point]) -> Result<Vec<f64>> {
-        let values = self.surface.values(points)?.into_iter().zip(points);
-        values
-            .map(|(value, point)| Ok(value * self.factor(point)?))
-            .collect()
-    }
-
-    /// Those of the logarithm, times the value: they differ only away from a minimum.
-    fn derivatives(&self, at: &Minimum, free: &[usize]) -> Result<Derivatives> {
-        let value = at.value / self.factor(&at.point)?;
-        let (gradient, hessian) = self.surface.derivatives(
-            &Minimum {
-                value,
-                ..at.clone()
-            },
-            free,
-        )?;
-        let mut gradient = gradient / value;
-        let mut hessian = hessian / value - &gradient * gradient.transpose();
-        let places: Vec<usize> = (0..free.len())
-            .filter(|&k| self.active.contains(&free[k]))
-            .collect();
-        let active: Vec<usize> = places.iter().map(|&k| free[k]).collect();
-        let penalties =
-            |points: &[Point]| points.iter().map(|point| (self.penalty)(point)).collect();
-        let (slopes, bends) = derivatives(&penalties, &at.point, None, &active)?;
-        for (a, &i) in places.iter().enumerate() {
-            gradient[i] += slopes[a] / self.surface.contrasts();
-            for (b, &j) in places.iter().enumerate() {
-                hessian[(i, j)] += bends[(a, b)] / self.surface.contrasts();
-            }
-        }
-        Ok((gradient * at.value, hessian * at.value))
-    }
-}
 
 fn changes(from: f64, to: f64) -> bool {
     !to.is_finite() || (to - from).abs() > 1e-9 * from.abs()
@@ -336,14 +280,6 @@ impl Profiler<'_> {
         let width = (error / unit.hypot(value)).min(0.5);
         let mut ordered = active.to_vec();
         ordered.extend(self.swaps.iter().flatten());
-        let disorder = |point: &[f64]| {
-            let rate = |at: usize| problem.parameters[at].value(point[at]);
-            let gaps = self
-                .swaps
-                .iter()
-                .map(|&[i, j]| (rate(j) - rate(i)) / (rate(i).abs() + rate(j).abs()));
-            STIFFNESS * gaps.map(|gap| gap.max(0.0).powi(2)).sum::<f64>()
-        };
         let mut ends = [0.0; 2];
         for (end, sign) in ends.iter_mut().zip([-1.0, 1.0]) {
             let home = self.outermost(|point| sign * of(point).unwrap_or(f64::NAN));
@@ -352,7 +288,7 @@ impl Profiler<'_> {
                 let path = |target: f64, from: &[f64]| {
                     let penalty = |point: &[f64]| {
                         Ok(8.0 * ((height(point)? - target) / width).powi(2)
-                            + disorder(point)
+                            + self.disorder(point)
                             + scatter(point)?)
                     };
                     let objective = &Penalised {
@@ -360,15 +296,8 @@ impl Profiler<'_> {
                         penalty: &penalty,
                         active: &ordered,
                     };
-                    let tolerance = 0.02 * surface.resolution() / surface.contrasts();
                     let found = self.over_lambda(from, home, |start, bounds| {
-                        Descent {
-                            objective,
-                            bounds: &bounds,
-                            tolerance,
-                            abandon: &|_, _| false,
-                        }
-                        .from(start)
+                        objective.descend(start, &bounds)
                     })?;
                     Ok(Minimum {
                         value: whole.value(&found.point)?,

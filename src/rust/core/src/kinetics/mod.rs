@@ -21,6 +21,7 @@ mod newton;
 mod observations;
 mod parameter;
 mod paths;
+mod penalised;
 mod population;
 mod problem;
 mod profile;

@@ -11,12 +11,15 @@
 //! varies they count series, which gives the exact t of a balanced one-way layout.
 
 use super::newton::{moved, with_last, Minimum, Point};
+use super::penalised::Penalised;
 use super::surface::Surface;
 use crate::error::Result;
 
 /// How far log(lambda) may fall from one point of a profile's start, which keeps it from sliding
 /// to interpolation.
 const LEEWAY: f64 = 4.0;
+/// How hard two rates that can change places are kept in order.
+const STIFFNESS: f64 = 1e4;
 
 /// An interval ends where tau, with this `size` s and `freedom` f, reaches `limit`.
 #[derive(Clone, Copy)]
@@ -105,6 +108,16 @@ impl<'a> Profiler<'a> {
         Ok(best)
     }
 
+    /// A penalty on the deviance for each pair of rates that is not in the order of the solution.
+    pub(super) fn disorder(&self, point: &[f64]) -> f64 {
+        let rate = |at: usize| self.surface.problem().parameters[at].value(point[at]);
+        let gaps = self
+            .swaps
+            .iter()
+            .map(|&[i, j]| (rate(j) - rate(i)) / (rate(i).abs() + rate(j).abs()));
+        STIFFNESS * gaps.map(|gap| gap.max(0.0).powi(2)).sum::<f64>()
+    }
+
     /// The best point near `from` at which the parameter has the coordinate `z`.
     fn hold(&self, rate: usize, z: f64, from: &[f64], home: &Minimum) -> Result<Minimum> {
         let parameters = &self.surface.problem().parameters;
@@ -121,8 +134,18 @@ impl<'a> Profiler<'a> {
                     start[other] = start[other].max(bounds[other][0]).min(bounds[other][1]);
                 }
             }
-            self.surface
-                .descend(start, &bounds, self.surface.resolution(), &[])
+            let surface = self.surface;
+            let found = surface.descend(start.clone(), &bounds, surface.resolution(), &[])?;
+            if self.disorder(&found.point) < surface.resolution() {
+                return Ok(found);
+            }
+            // Nor does a held volume push a pair past each other, into the other solution.
+            let ordered = Penalised {
+                surface,
+                penalty: &|point| Ok(self.disorder(point)),
+                active: self.swaps.as_flattened(),
+            };
+            ordered.descend(start, &bounds)
         })
     }
 
@@ -222,8 +245,10 @@ impl<'a> Profiler<'a> {
         );
         let path = |z: f64, from: &[f64]| self.hold(rate, z, from, home);
         let bound = self.surface.problem().parameters[rate].bounds[side];
+        // Short first steps only serve to bracket the end closely.
+        let step = if exactly { 0.1 } else { 1.0 };
         let (inside, Some(outside)) =
-            self.walk(&path, (home.point[rate], home.clone()), 0.1, bound)?
+            self.walk(&path, (home.point[rate], home.clone()), step, bound)?
         else {
             return Ok(open);
         };

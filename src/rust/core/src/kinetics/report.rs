@@ -11,8 +11,8 @@ use crate::error::Result;
 use nalgebra::DMatrix;
 use std::f64::consts::TAU;
 
-/// The covariance of the coordinates at `free`, from the deviance with or without `curvature`.
-fn covariance(
+/// The information about the coordinates at `free`, from the deviance with or without `curvature`.
+fn information(
     laplace: &Laplace,
     near: &Expanded,
     free: &[usize],
@@ -24,7 +24,21 @@ fn covariance(
             .map(|p| laplace.deviance(near, p, curvature))
             .collect())
     };
-    invert(derivatives(&deviances, &near.point, None, free)?.1 * 0.5)
+    Ok(derivatives(&deviances, &near.point, None, free)?.1 * 0.5)
+}
+
+/// For the free rates and effects. With forcing its determinant informs them too, so the observed
+/// information is taken. That lacks the bend of Laplace's determinant, and so may be indefinite at
+/// a maximum, which the expected information cannot be.
+fn covariance(laplace: &Laplace, near: &Expanded, forced: bool) -> Result<DMatrix<f64>> {
+    let free = laplace.problem.free_coefficients();
+    if forced {
+        let observed = information(laplace, near, &free, true)?;
+        if observed.clone().cholesky().is_some() {
+            return invert(observed);
+        }
+    }
+    invert(information(laplace, near, &free, false)?)
 }
 
 pub fn summarise(laplace: &Laplace, best: &Minimum) -> Result<KineticFit> {
@@ -127,12 +141,11 @@ pub fn summarise(laplace: &Laplace, best: &Minimum) -> Result<KineticFit> {
         restricted,
     ];
     // Random rates take their degrees of freedom by themselves.
-    let coefficients = problem.free_coefficients();
-    let fixed = coefficients.len() - problem.spreads.len();
+    let fixed = problem.free_coefficients().len() - problem.spreads.len();
     let unbiased = contrasts / (contrasts - fixed as f64);
     fit.rss = variance * unbiased * laplace.freedom();
     fit.variance = fit.rss / contrasts / lambda;
-    fit.covariance = covariance(laplace, &near, &coefficients, lambda.is_finite())? * unbiased;
+    fit.covariance = covariance(laplace, &near, lambda.is_finite())? * unbiased;
     fit.working = (!problem.errors.are_plain()).then_some([weights, response]);
     if problem.spreads.is_empty() && problem.effects.is_empty() {
         fit.own.clear();
@@ -150,7 +163,7 @@ fn variance_errors(
     let (problem, point) = (laplace.problem, &near.point);
     let mut free = problem.free();
     free.extend(point[problem.last()].is_finite().then_some(problem.last()));
-    let all = covariance(laplace, near, &free, true)?;
+    let all = invert(information(laplace, near, &free, true)?)?;
     let error = |of: &dyn Fn(&[f64]) -> f64| -> Result<f64> {
         let values = |points: &[Point]| Ok(points.iter().map(|p| of(p)).collect());
         let slope = derivatives(&values, point, None, &free)?.0;
