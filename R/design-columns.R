@@ -16,13 +16,42 @@ column_choices <- function(builder, label, contrasts) {
       class = "limit"
     )
   }
-  coding <- if (nlevels(value) == 1L) {
-    matrix(1, 1L, as.integer(!contrasts), dimnames = list(NULL, levels(value)[!contrasts]))
-  } else {
-    evaluate(quote(stats::contrasts(value, contrasts)), NULL, environment(), code(label))
+  coding <- factor_coding(value, contrasts, label)
+  list(names = paste0(name, coding$suffixes, recycle0 = TRUE), coding = coding)
+}
+
+# The `suffixes` of a factor's columns, and for each the `levels` where it has its `values`.
+factor_coding <- function(value, contrasts, label) {
+  treatment <- is.null(attr(value, "contrasts")) &&
+    identical(unname(getOption("contrasts")[[1L + is.ordered(value)]]), "contr.treatment")
+  # Indicators need no matrix, which would take the square of the levels.
+  if (treatment || !contrasts || nlevels(value) == 1L) {
+    own <- seq_len(nlevels(value) - contrasts) + contrasts
+    return(list(suffixes = levels(value)[own], levels = own, values = rep(1, length(own))))
   }
-  suffixes <- colnames(coding) %||% seq_len(ncol(coding))
-  list(names = paste0(name, suffixes, recycle0 = TRUE), coding = coding)
+  matrix <- evaluate(quote(stats::contrasts(value)), NULL, environment(), code(label))
+  columns <- seq_len(ncol(matrix))
+  levels <- lapply(columns, function(j) which(matrix[, j] != 0, useNames = FALSE))
+  values <- lapply(columns, function(j) as.vector(matrix[levels[[j]], j]))
+  list(suffixes = colnames(matrix) %||% columns, levels = levels, values = values)
+}
+
+# One column of a coding, at every one of `count` levels.
+coded_column <- function(coding, pick, count) {
+  replace(numeric(count), coding$levels[[pick]], coding$values[[pick]])
+}
+
+# The `levels` and `values` of the product of some factors' columns, among the cells with `codes`.
+cell_contrast <- function(codings, picks, codes) {
+  if (length(codings) == 1L) {
+    return(list(levels = codings[[1L]]$levels[[picks]], values = codings[[1L]]$values[[picks]]))
+  }
+  contrast <- 1
+  for (i in seq_along(codings)) {
+    contrast <- contrast * coded_column(codings[[i]], picks[[i]], max(codes[, i]))[codes[, i]]
+  }
+  levels <- which(contrast != 0)
+  list(levels = levels, values = contrast[levels])
 }
 
 max_fixed_effects <- 5000L
@@ -33,7 +62,8 @@ chosen_variable <- function(builder, label, choices, pick) {
     return(variable_index(builder, label, column = if (length(choices$names) > 1L) pick))
   }
   levels <- levels(as_groups(builder$frame[[label]], label))
-  coding <- structure(choices$coding[, pick], names = levels, keys = attr(levels, "keys"))
+  coding <- coded_column(choices$coding, pick, length(levels))
+  coding <- structure(coding, names = levels, keys = attr(levels, "keys"))
   variable_index(builder, label, coding = coding)
 }
 
@@ -60,27 +90,18 @@ term_columns <- function(builder, labels, contrasts, unpenalised, random = FALSE
     codes <- cell_codes(builder$groupings[[common$group]])
   }
   picks <- arrayInd(seq_len(prod(counts)), c(counts, 1L))
+  names <- lapply(seq_along(labels), function(i) choices[[i]]$names[picks[, i]])
+  names <- if (length(labels) == 0L) "(Intercept)" else do.call(paste, c(names, sep = ":"))
+  codings <- lapply(choices[grouped], `[[`, "coding")
+  numeric <- which(!grouped & !(seq_along(labels) %in% special))
   lapply(seq_len(nrow(picks)), function(row) {
     column <- c(common, list(labels = labels))
-    contrast <- 1
-    name <- NULL
-    for (i in seq_along(labels)) {
-      pick <- picks[row, i]
-      name <- c(name, choices[[i]]$names[[pick]])
-      coding <- choices[[i]]$coding
-      if (grouped[[i]]) {
-        contrast <- contrast * coding[codes[, sum(grouped[seq_len(i)])], pick]
-      } else if (!(i %in% special)) {
-        index <- chosen_variable(builder, labels[[i]], choices[[i]], pick)
-        column$variables <- c(column$variables, index)
-      }
+    for (i in numeric) {
+      index <- chosen_variable(builder, labels[[i]], choices[[i]], picks[row, i])
+      column$variables <- c(column$variables, index)
     }
-    if (any(grouped)) {
-      column$levels <- which(contrast != 0, useNames = FALSE)
-      column$values <- as.vector(contrast[column$levels])
-    }
-    column$name <- if (is.null(name)) "(Intercept)" else paste(name, collapse = ":")
-    column
+    contrast <- if (any(grouped)) cell_contrast(codings, picks[row, which(grouped)], codes)
+    c(column, contrast, name = names[[row]])
   })
 }
 

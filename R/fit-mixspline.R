@@ -39,12 +39,16 @@
 #' * A fit has its own copy of the columns that it uses; see [update.mixspline()].
 #'
 #' @section Default knots:
+#' `spl()` and `lspl()` are the spline with a knot at every distinct x, whatever else is in the
+#' formula. Beside other terms fewer knots may stand in for it, placed so that the restricted
+#' log-likelihood is within 0.05 of that spline's and the curve within a tenth of a standard error.
+#'
 #' `pspl()` and `tpspl()` start from Ruppert's rule, and double their knots while that gains half a
-#' unit of restricted log-likelihood or the residuals show finer detail. `spl()` and `lspl()` have
-#' a knot at every distinct x, except beside other terms that would make the equations dense or,
-#' at order 3 and above on many x, inexact; they then grow a subset in the same way.
-#' REML makes this choice whatever `lambda`, `df` or `method`
-#' is given, so that a reported `lambda` reproduces its fit. `print()` shows the number used.
+#' unit of restricted log-likelihood or the residuals show finer detail. If the data ask for over
+#' 100,000 knots, the fit is refused.
+#'
+#' REML makes these choices whatever `lambda`, `df` or `method` is given, so that a reported
+#' `lambda` reproduces its fit. `print()` shows the number used.
 #'
 #' @section Options:
 #' `options(mixspline.threads = )` sets the number of threads, two by default; results do not

@@ -3,7 +3,13 @@
 mixed_parts <- function(parsed, frame, method) {
   start <- mixed_start(parsed, frame, method)
   problem <- start$problem
-  batches <- if (any(start$knots$count < start$knots$limit, na.rm = TRUE)) {
+  # Each response needs stand-ins of its own, so only a knot at every x can be shared.
+  if (length(start$knots$open) > length(start$knots$finished)) {
+    return(list())
+  }
+  problem$curves <- with_every_knot(problem$curves, start$knots)
+  start$knots[c("open", "finished")] <- NULL
+  batches <- if (!all(is.na(start$knots$limit))) {
     grow_batches(problem, start$knots)
   } else {
     list(fit_batch(problem, seq_len(ncol(problem$y))))

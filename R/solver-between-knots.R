@@ -10,11 +10,12 @@ process_spread <- function(design, variances, rows, spread) {
   total
 }
 
-# A spline with a knot at every x is the mean of a process, which also varies between the knots.
+# A spline with a knot at every x, or with stand-ins, is the mean of a process that also varies
+# between the knots.
 # That variation is independent of the coefficients, and between the curves of different levels.
 between_knots <- function(design, term, variances, rows, spread) {
   curve <- if (!is.null(term[["curve"]])) design$curves[[term$curve]]
-  if (!isTRUE(curve$spec$complete) || !all(is.finite(variances)) || all(variances == 0)) {
+  if (is.null(curve$spec$process) || !all(is.finite(variances)) || all(variances == 0)) {
     return(0)
   }
   parts <- lapply(rows$pieces, curve_part, term, curve, variances)

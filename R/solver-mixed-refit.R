@@ -1,7 +1,7 @@
 # The generics of R/solver-refit-generics.R for the mixed solver.
 
 #' @export
-as_mixed_fit.mixed_solver <- function(fit, most = 2000L) fit
+as_mixed_fit.mixed_solver <- function(fit, most = NULL) fit
 
 #' @export
 with_same_coefficients.mixed_solver <- function(fit) without_aliased(fit)

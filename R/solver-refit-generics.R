@@ -1,8 +1,8 @@
 # What tests and comparisons ask of a solver with a restricted likelihood: the same model on the
 # mixed solver, and its neighbours fitted to the same data.
 
-# The same fit on the mixed solver, whose curves may be cut down to about `most` knots.
-as_mixed_fit <- function(fit, most = 2000L) UseMethod("as_mixed_fit", fit$solver)
+# The same fit on the mixed solver, on knots enough for its lambda unless `most` limits them.
+as_mixed_fit <- function(fit, most = NULL) UseMethod("as_mixed_fit", fit$solver)
 
 # The same without aliased effects, and with the very coefficients of the fit.
 with_same_coefficients <- function(fit) UseMethod("with_same_coefficients", fit$solver)

@@ -32,7 +32,7 @@ resolved_posterior <- function(fit, rows, spread, mixture) {
     coarse$design$curves[[index]] <- curve
   }
   coarse <- as_mixed_fit(coarse)
-  for (index in rough_curves(fit$design, rows)) coarse$design$curves[[index]]$spec$complete <- FALSE
+  for (index in rough_curves(fit$design, rows)) coarse$design$curves[[index]]$spec$process <- NULL
   result <- posterior(coarse, rows, spread, as_mixed_mixture(fit, mixture))
   result$mean <- posterior(fit, rows)$mean
   result

@@ -1,47 +1,44 @@
 # The generics of R/solver-refit-generics.R for the smoother.
 
-# Past `most` distinct x the curve has that many knots, or eight for each degree of freedom if that
-# is more.
+# The stand-ins to begin with, which are so many that methods seldom need a second round.
+ample_knots <- 400L
+
 #' @export
-as_mixed_fit.smoother_solver <- function(fit, most = 2000L) {
-  design <- with_curve_spec(fit, function(curve, x) {
-    if (curve$max_deriv > 3L) most <- min(most, most_exact_knots(curve$term, x))
-    max(most, ceiling(8 * fit$edf))
-  })
+as_mixed_fit.smoother_solver <- function(fit, most = NULL) {
+  design <- with_curve_spec(fit, most)
   design$terms[[1L]][c("lambda", "df")] <- list(fit$solver$lambda, NULL)
-  result <- call_mixed(rust_mixed_fit, mixed_problem(design, active_frame(fit$model)))
-  fit$design$curves <- design$curves
-  fit$solver <- mixed_solver(result)
+  problem <- mixed_problem(design, active_frame(fit$model))
+  curve <- design$curves[[1L]]
+  open <- is.null(most) && !curve$spec$complete && is.null(curve$term$knots)
+  solved <- fit_rounds(problem, list(open = which(open), x = problem$variables[curve$variable]))
+  fit$design$curves <- solved$curves
+  fit$solver <- mixed_solver(solved$result)
   fit
 }
 
 #' @export
 as_mixed_design.smoother_solver <- function(fit) {
-  with_curve_spec(fit, function(curve, x) curve$max_deriv + 10L)
+  with_curve_spec(fit, fit$design$curves[[1L]]$max_deriv + 10L)
 }
 
-# The design, with a basis for its curve on `count(curve, x)` knots.
-with_curve_spec <- function(fit, count) {
+# The design, with a basis for its curve on at `most` so many knots.
+with_curve_spec <- function(fit, most) {
   design <- fit$design
-  curve <- design$curves[[1L]]
+  term <- design$curves[[1L]]$term
   label <- curve_arguments(design)[[1L]]
   x <- numeric_column(active_frame(fit$model), label)
-  design$curves[[1L]]$spec <- curve_spec(curve$term, x, label, count(curve, x))
+  plan <- knot_plan(term, x)
+  chosen <- NULL
+  if (!is.null(plan) && (length(plan$values) > (most %||% 2000L) || !is_exact_on(plan))) {
+    count <- min(most, ample_knots, max(floor(10^(9 / plan$order)), 3L * plan$order))
+    chosen <- rust_spread_knots(plan$values, plan$order, count)
+  }
+  design$curves[[1L]]$spec <- curve_spec(term, x, label, chosen)
   design
 }
 
-# On fewer knots than the smoother has, the parts of the curve must stay orthogonal over all x.
 #' @export
-with_same_coefficients.smoother_solver <- function(fit) {
-  mixed <- as_mixed_fit(without_aliased(fit))
-  curve <- mixed$design$curves[[1L]]
-  if (isFALSE(curve$spec$complete)) {
-    x <- variable_values(fit$design$variables[[curve$variable]], active_frame(fit$model))
-    centring <- from_rust(rust_centring(tagged_spec(curve$spec), distinct_values(x)))
-    mixed$design$curves[[1L]]$spec$centring <- centring
-  }
-  mixed
-}
+with_same_coefficients.smoother_solver <- function(fit) as_mixed_fit(without_aliased(fit))
 
 # Knots enough for the eigenvalues that shape the null distribution of a smoothing spline.
 null_knots <- 150L

@@ -2,8 +2,8 @@
 # of term is one file with a constructor and methods for these generics.
 
 # The spec of the term's curve for the finite values `x`: plain data from which Rust rebuilds the
-# curve. `count` is the number of knots, if the term does not give them.
-curve_spec <- function(term, x, label, count = NULL) {
+# curve. If the term gives no knots, `chosen` is their number or, for stand-ins, their positions.
+curve_spec <- function(term, x, label, chosen = NULL) {
   support <- .subset2(term, "support")
   if (!is.null(support)) {
     term$support <- NULL
@@ -12,9 +12,16 @@ curve_spec <- function(term, x, label, count = NULL) {
   UseMethod("curve_spec")
 }
 
-# The number of knots to `start` from and the `limit` to grow to, or NULL if the knots are given.
+# NULL if the knots are given. A curve with a knot at every x has those `values`, for which fewer
+# may stand in, and its `order`. Any other has a number of knots to `start` from, and a `limit`
+# past which only visible detail takes it.
 knot_plan <- function(term, x) {
   if (is.null(.subset2(term, "knots") %||% .subset2(term, "support"))) UseMethod("knot_plan")
+}
+
+# How many of the term's own knots are as close as those of a `detail` in `x`.
+count_for_detail <- function(term, x, detail) {
+  UseMethod("count_for_detail")
 }
 
 # The term as a process for the state-space smoother, or NULL if it is not one.
@@ -80,6 +87,7 @@ polynomial_spec <- function(basis, penalty, constraints, orthogonal, x, label, r
   model <- list(
     basis = basis, penalty = penalty, constraints = constraints, orthogonal = orthogonal
   )
+  check_precision(basis$knots, min(penalty[["order"]], basis$degree + 1L), label)
   built <- from_rust(rust_polynomial_curve(model, x))
   others <- ncol(built$curve$null) - built$polynomials
   c(built$curve, list(

@@ -38,7 +38,7 @@ genspl <- function(x, basis, penalty, constraints = NULL, lambda = NULL, df = NU
 }
 
 #' @export
-curve_spec.genspl_term <- function(term, x, label, count = NULL) {
+curve_spec.genspl_term <- function(term, x, label, chosen = NULL) {
   values <- distinct_values(x)
   check_distinct(values, 1L, label)
   range <- values[c(1L, length(values))]

@@ -1,6 +1,7 @@
 # Checking and placing knots.
 
 max_knots <- 1000000L
+max_default_knots <- 100000L
 
 # Sorted positions as doubles or, if allowed, a count as an integer.
 check_knots <- function(knots, allow_count = FALSE) {
@@ -56,16 +57,12 @@ subset_knots <- function(values, count, label) {
   values
 }
 
-subset_plan <- function(distinct) {
-  list(start = min(distinct, 35L), limit = distinct)
-}
-
-# The given knots, or else knots among the sorted distinct `values`.
-natural_knots <- function(term, values, count, order, label) {
+# The given knots, or else those `chosen` among the sorted distinct `values`, or else all.
+natural_knots <- function(term, values, chosen, order, label) {
   knots <- if (has_positions(term)) {
     check_covered(term$knots, rust_range(values), label, natural = TRUE)
   } else {
-    subset_knots(values, term$knots %||% count, label)
+    chosen %||% subset_knots(values, term$knots, label)
   }
   if (length(knots) <= order) {
     abort("A curve of order ", order, " needs at least ", order + 1L, " `knots`.")
@@ -73,11 +70,35 @@ natural_knots <- function(term, values, count, order, label) {
   knots
 }
 
-periodic_knots <- function(term, phases, count, label) {
+periodic_knots <- function(term, phases, chosen, label) {
   if (has_positions(term)) {
     return(close_period(term$knots, term$period))
   }
-  subset_knots(c(phases, phases[[1L]] + term$period), term$knots %||% count, label)
+  chosen %||% subset_knots(whole_period(phases, term$period), term$knots, label)
+}
+
+whole_period <- function(phases, period) c(phases, phases[1L] + period)
+
+# Rounding moves the log-likelihood by about 1e-17 times the range over the usual short gap between
+# knots, to the power `order - 1`. This keeps that below 0.03.
+check_precision <- function(knots, order, label) {
+  if (order > 2L && knot_ratio(knots, 0.25)^(order - 1L) > 3e15) {
+    abort(
+      "The knots of ", code(label), " are too close together, beside its range, for a penalty of ",
+      "order ", order, " in double precision. Lower the order, give fewer `knots`, or transform a ",
+      "variable with far values, as by `log()`.",
+      class = "limit"
+    )
+  }
+}
+
+# The range over the gap that this `share` of the gaps are below.
+knot_ratio <- function(knots, share) {
+  gaps <- knots[-1L] - knots[-length(knots)]
+  # Values that differ only by rounding are tied together, and do no harm.
+  gaps <- gaps[gaps >= pmin(1e-12 * abs(knots[-1L]), max(gaps))]
+  rank <- floor(share * length(gaps)) + 1L
+  sum(gaps) / sort.int(gaps, partial = rank)[[rank]]
 }
 
 # How far two positions of this size can differ through rounding alone.

@@ -33,25 +33,28 @@ lspl <- function(x, operator, knots = NULL, lambda = NULL, df = NULL, by = NULL,
 }
 
 #' @export
-curve_spec.lspl_term <- function(term, x, label, count = NULL) {
+curve_spec.lspl_term <- function(term, x, label, chosen = NULL) {
   operator <- term$operator
   values <- distinct_values(x)
   check_distinct(values, operator$order, label)
-  knots <- natural_knots(term, values, count, operator$order, label)
-  built <- from_rust(rust_lspline_curve(tagged_operator(operator), knots, values))
+  knots <- natural_knots(term, values, chosen, operator$order, label)
+  check_precision(knots, operator$order, label)
+  stands_in <- !is.null(chosen)
+  built <- from_rust(rust_lspline_curve(tagged_operator(operator), knots, stands_in, values))
   built$curve$basis <- list(operator = operator)
   labels <- operator_labels(operator, label)[built$kept]
   complete <- identical(knots, values)
   c(built$curve, list(
     knots = knots, range = values[c(1L, length(values))], complete = complete,
     pinned_level = FALSE, null_labels = labels[!is.na(labels)],
-    max_deriv = 2L * operator$order - 1L, process = if (complete) list(operator = operator)
+    max_deriv = 2L * operator$order - 1L,
+    process = if (complete || stands_in) list(operator = operator)
   ))
 }
 
 #' @export
 knot_plan.lspl_term <- function(term, x) {
-  subset_plan(length(distinct_values(x)))
+  list(values = distinct_values(x), order = term$operator$order)
 }
 
 # The smoother needs every unpenalised function to be visible at the data.

@@ -14,7 +14,7 @@
 #' @param diff The order of the differences, from 0 to 16.
 #' @param knots A count of equally spaced knots, both ends included, or positions that cover the
 #'   range of `x`. At most a million. By default the count starts at a quarter of the distinct `x`,
-#'   between 10 and 35, and grows while the REML likelihood gains.
+#'   between 10 and 35, and grows as the data ask: see [mixspline()].
 #' @inherit spl return
 #' @references Eilers, P. H. C. and Marx, B. D. (1996). Flexible smoothing with B-splines and
 #'   penalties. *Statistical Science* 11, 89-121.
@@ -33,7 +33,7 @@ pspl <- function(x, degree = 3, diff = 2, knots = NULL, lambda = NULL, df = NULL
 }
 
 #' @export
-curve_spec.pspl_term <- function(term, x, label, count = NULL) {
+curve_spec.pspl_term <- function(term, x, label, chosen = NULL) {
   # `$` on a classed list first searches for a method, which tells in a small fit.
   given <- unclass(term)
   period <- given$period
@@ -41,7 +41,7 @@ curve_spec.pspl_term <- function(term, x, label, count = NULL) {
   range <- rust_range(x)
   knots <- given$knots
   if (!has_positions(given)) {
-    count <- knots %||% count %||% knot_plan(term, x)$start
+    count <- knots %||% chosen %||% knot_plan(term, x)$start
     end <- if (is.null(period)) range[[2L]] else range[[1L]] + period
     knots <- as.double(seq.int(range[[1L]], end, length.out = count))
   } else if (is.null(period)) {
@@ -60,18 +60,21 @@ curve_spec.pspl_term <- function(term, x, label, count = NULL) {
 # Equally spaced knots resolve clustered x only once their spacing is down to its usual gap.
 #' @export
 knot_plan.pspl_term <- function(term, x) {
-  most <- 100000L
   fewest <- max(term$diff - term$degree + 2L, 3L)
   values <- rust_few_distinct(x, 2000L)
   if (is.null(values)) {
-    return(list(start = 35L, limit = most))
+    return(list(start = 35L, limit = max_default_knots))
   }
   if (!is.null(term$period)) {
     values <- c(distinct_values(values, term$period), values[[1L]] + term$period)
   }
   start <- ruppert_count(length(values), fewest)
   resolving <- count_at_median_gap(values)
-  list(start = start, limit = as.integer(min(max(start, length(values), resolving), most)))
+  list(start = start, limit = min(max(start, length(values), resolving), max_default_knots))
+}
+
+count_for_detail.pspl_term <- function(term, x, detail) {
+  (term$period %||% diff(range(x))) / stats::quantile(diff(detail), 0.25, names = FALSE)
 }
 
 # The number of knots whose spacing is the median gap between sorted values.

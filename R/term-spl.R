@@ -35,7 +35,7 @@ spl <- function(x, order = 2, knots = NULL, lambda = NULL, df = NULL, by = NULL,
 }
 
 #' @export
-curve_spec.spl_term <- function(term, x, label, count = NULL) {
+curve_spec.spl_term <- function(term, x, label, chosen = NULL) {
   period <- term$period
   # With given knots, the distinct values matter only if they could be those knots.
   values <- if (!has_positions(term)) {
@@ -45,22 +45,24 @@ curve_spec.spl_term <- function(term, x, label, count = NULL) {
   }
   check_distinct(values, if (is.null(period)) term$order else 1L, label)
   knots <- if (is.null(period)) {
-    natural_knots(term, values, count, term$order, label)
+    natural_knots(term, values, chosen, term$order, label)
   } else {
-    periodic_knots(term, values, count, label)
+    periodic_knots(term, values, chosen, label)
   }
   complete <- is.null(period) && identical(knots, values)
-  if (complete && has_tight_cluster(knots, term$order)) {
-    return(curve_spec(lspl(operator = linear_operator(double(term$order))), values, label))
+  stands_in <- !is.null(chosen)
+  whole <- is.null(period) && (complete || stands_in)
+  if (whole && has_tight_cluster(knots, term$order)) {
+    return(curve_spec(lspl(operator = linear_operator(double(term$order))), values, label, chosen))
   }
   spec <- polynomial_spec(
     list(kind = "bspline", knots = knots, degree = 2L * term$order - 1L),
     list(kind = "derivative", order = term$order),
     list(list(kind = if (is.null(period)) "natural" else "periodic")),
-    "knots", values, label, rust_range(x)
+    if (stands_in) "distinct" else "knots", values, label, rust_range(x)
   )
   spec$complete <- complete
-  spec$process <- if (complete) list(order = term$order)
+  spec$process <- if (whole) list(order = term$order)
   spec
 }
 
@@ -77,7 +79,8 @@ has_tight_cluster <- function(knots, order) {
 
 #' @export
 knot_plan.spl_term <- function(term, x) {
-  subset_plan(length(distinct_values(x, term$period)) + !is.null(term$period))
+  values <- whole_period(distinct_values(x, term$period), term$period)
+  list(values = values, order = term$order)
 }
 
 #' @export

@@ -29,7 +29,7 @@ tpspl <- function(x, degree = 1, knots = NULL, lambda = NULL, df = NULL, by = NU
 }
 
 #' @export
-curve_spec.tpspl_term <- function(term, x, label, count = NULL) {
+curve_spec.tpspl_term <- function(term, x, label, chosen = NULL) {
   values <- distinct_values(x)
   check_distinct(values, term$degree + 1L, label)
   range <- values[c(1L, length(values))]
@@ -39,7 +39,7 @@ curve_spec.tpspl_term <- function(term, x, label, count = NULL) {
     beyond <- c(range[[1L]] < knots[[1L]] - slack, range[[2L]] > knots[[length(knots)]] + slack)
     knots <- sort(c(knots, range[beyond]))
   } else {
-    knots <- quantile_knots(values, knots %||% count %||% ruppert_count(length(values), 3L))
+    knots <- quantile_knots(values, knots %||% chosen %||% ruppert_count(length(values), 3L))
   }
   if (length(knots) < 3L) {
     abort("`tpspl()` needs at least 3 `knots`, because the two ends have no truncated power.")
@@ -54,4 +54,9 @@ curve_spec.tpspl_term <- function(term, x, label, count = NULL) {
 knot_plan.tpspl_term <- function(term, x) {
   distinct <- length(distinct_values(x))
   list(start = ruppert_count(distinct, 3L), limit = min(max(distinct, 3L), max_knots))
+}
+
+count_for_detail.tpspl_term <- function(term, x, detail) {
+  values <- distinct_values(x)
+  length(values) / stats::quantile(diff(match(detail, values)), 0.25, names = FALSE)
 }

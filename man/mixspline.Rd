@@ -89,12 +89,16 @@ numbers and a few other entries is refused.
 
 \section{Default knots}{
 
+\code{spl()} and \code{lspl()} are the spline with a knot at every distinct x, whatever else is in the
+formula. Beside other terms fewer knots may stand in for it, placed so that the restricted
+log-likelihood is within 0.05 of that spline's and the curve within a tenth of a standard error.
+
 \code{pspl()} and \code{tpspl()} start from Ruppert's rule, and double their knots while that gains half a
-unit of restricted log-likelihood or the residuals show finer detail. \code{spl()} and \code{lspl()} have
-a knot at every distinct x, except beside other terms that would make the equations dense or,
-at order 3 and above on many x, inexact; they then grow a subset in the same way.
-REML makes this choice whatever \code{lambda}, \code{df} or \code{method}
-is given, so that a reported \code{lambda} reproduces its fit. \code{print()} shows the number used.
+unit of restricted log-likelihood or the residuals show finer detail. If the data ask for over
+100,000 knots, the fit is refused.
+
+REML makes these choices whatever \code{lambda}, \code{df} or \code{method} is given, so that a reported
+\code{lambda} reproduces its fit. \code{print()} shows the number used.
 }
 
 \section{Options}{

@@ -25,7 +25,7 @@ pspl(
 
 \item{knots}{A count of equally spaced knots, both ends included, or positions that cover the
 range of \code{x}. At most a million. By default the count starts at a quarter of the distinct \code{x},
-between 10 and 35, and grows while the REML likelihood gains.}
+between 10 and 35, and grows as the data ask: see \code{\link[=mixspline]{mixspline()}}.}
 
 \item{lambda}{The multiplier of the penalty, in the units of \code{x}. \code{Inf} leaves only the
 unpenalised part, and \code{0} gives the regression or interpolating spline. Estimated by default.}

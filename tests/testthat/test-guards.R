@@ -85,8 +85,9 @@ test_that("sizes past a limit are refused", {
   limit <- "mixspline_error_limit"
   expect_error(mixspline(y * 1e200 ~ spl(x), data), "Rescale", class = limit)
   expect_error(mixspline(y ~ spl(x), data, weights = w * 1e200), "1e100", class = limit)
-  many <- data.frame(x = 1:4, g = gl(1001L, 4L), y = rnorm(4004L))
-  expect_error(mixspline(y ~ pspl(x, by = g, knots = 3), many), "1001 variances", class = limit)
+  many <- data.frame(x = 1:4, g = gl(2100L, 4L), y = rnorm(8400L))
+  curves <- sprintf("pspl(x, by = g, knots = %d)", 3:7)
+  expect_error(mixspline(reformulate(curves, "y"), many), "10500 variances", class = limit)
 })
 
 # What `code` prints in a new R process, started after the shell command `setup`.

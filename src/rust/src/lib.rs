@@ -7,6 +7,7 @@ mod host;
 mod mixed_fit;
 mod mixed_hypothesis;
 mod mixed_input;
+mod mixed_knots;
 mod mixed_many;
 mod mixed_posterior;
 mod mixture;
@@ -34,6 +35,7 @@ extendr_module! {
     use host;
     use mixed_fit;
     use mixed_hypothesis;
+    use mixed_knots;
     use mixed_many;
     use mixed_posterior;
     use mixture;

@@ -18,7 +18,6 @@ use mixspline_core::mixed::{
 use mixspline_core::smoother::Spread;
 
 const NORMALS: Shape = Shape::new("set of draws", &["noise", "draws"]);
-const RESIDUALS: Shape = Shape::new("set of residuals", &["x", "residuals", "weights"]);
 const SERIES: Shape =
     Shape::new("autoregression", &["order", "lag", "regular", "parameter"]).keeping(&["unit"]);
 
@@ -168,20 +167,6 @@ fn rust_mixed_effect_count(problem: Robj) -> Robj {
     respond(|| Ok(read_design(&Fields::new(&problem, &PROBLEM)?)?.effect_count() as f64))
 }
 
-#[extendr]
-fn rust_unfitted_detail(data: Robj) -> Robj {
-    respond(|| {
-        let data = Fields::new(&data, &RESIDUALS)?;
-        let weights = data.optional("weights", Fields::reals)?;
-        let bins = mixspline_core::spline::detail::unfitted_detail(
-            data.reals("x")?,
-            data.reals("residuals")?,
-            weights,
-        );
-        Ok(bins as f64)
-    })
-}
-
 /// Frees the columns of `values`, which are for these `rows`, of their autocorrelation.
 #[extendr]
 fn rust_whiten(series: Robj, rows: &[i32], values: &[f64]) -> Robj {
@@ -206,6 +191,5 @@ extendr_module! {
     fn rust_mixed_covariance;
     fn rust_mixed_simulate;
     fn rust_mixed_effect_count;
-    fn rust_unfitted_detail;
     fn rust_whiten;
 }

@@ -7,7 +7,6 @@ use crate::mixed_input::{
     read_design, read_method, read_parameters, with_estimates, PROBLEM, QUERY,
 };
 use crate::output::{filled, r_matrix, r_reals};
-use crate::spline_curve::read_curve;
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::coefficients::{coefficient_functionals, require_functionals};
@@ -17,7 +16,6 @@ use mixspline_core::mixed::{
     KenwardRoger, Likelihood, Model, Replicates,
 };
 use mixspline_core::numeric::random::Replication;
-use mixspline_core::spline::basis::Metric;
 
 const ZERO_VARIANCE: Shape = Shape::new("test", &["scale", "residual", "nsim", "seed"]);
 const RATIO: Shape = Shape::new("test", &["kind", "large", "nsim", "seed"]);
@@ -68,18 +66,6 @@ fn rust_adjust_rows(problem: Robj, query: Robj) -> Robj {
                 Ok(r_adjustment(&kenward_roger(likelihood, at, functionals)?))
             })
         })
-    })
-}
-
-/// The `centring` that makes a curve's penalised part orthogonal to the rest over `x`.
-#[extendr]
-fn rust_centring(spec: Robj, x: &[f64]) -> Robj {
-    respond(|| {
-        let curve = read_curve(&spec)?;
-        let null = curve.null.as_slice().chunks(curve.null.nrows());
-        let null: Vec<_> = null.map(<[f64]>::to_vec).collect();
-        let metric = Metric::values(curve.basis.as_ref(), x)?;
-        Ok(r_matrix(&metric.centring(&null, &curve.map)?))
     })
 }
 
@@ -199,7 +185,6 @@ extendr_module! {
     mod mixed_hypothesis;
     fn rust_adjust_coefficients;
     fn rust_adjust_rows;
-    fn rust_centring;
     fn rust_fixed_space;
     fn rust_simulate_ratio;
     fn rust_pure_error;

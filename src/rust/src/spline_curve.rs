@@ -177,9 +177,10 @@ fn r_positions(indices: &[usize]) -> Vec<i32> {
 
 /// The curve's `basis` is left for R to fill with the operator.
 #[extendr]
-fn rust_lspline_curve(operator: Robj, knots: &[f64], distinct: &[f64]) -> Robj {
+fn rust_lspline_curve(operator: Robj, knots: &[f64], stand_in: bool, distinct: &[f64]) -> Robj {
     respond(|| {
-        let (curve, kept) = lspline::build(&read_operator(&operator)?, knots, distinct)?;
+        let (curve, kept) =
+            lspline::build(&read_operator(&operator)?, (knots, stand_in), distinct)?;
         Ok(list!(
             curve = r_curve(&curve, List::new(0)),
             kept = r_positions(&kept)

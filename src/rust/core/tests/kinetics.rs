@@ -2,7 +2,7 @@
 
 use approx::assert_relative_eq;
 use mixspline_core::kinetics::{
-    fit, Dose, Marginal, Objective, Observations, Output, Parameter, Problem, Regimen,
+    fit, Dose, Marginal, Misfit, Observations, Output, Parameter, Problem, Regimen,
 };
 use mixspline_core::numeric::random::{normals, seeded};
 use mixspline_core::process::System;

@@ -1,7 +1,7 @@
 //! The multifrontal factor and its selected inverse against dense algebra, on random patterns.
 
 use approx::assert_relative_eq;
-use mixspline_core::linalg::multifrontal::{Accumulator, Cliques, Structure, Triangular};
+use mixspline_core::linalg::multifrontal::{Accumulator, Cliques, Nodes, Structure, Triangular};
 use mixspline_core::linalg::panel::Panel;
 use mixspline_core::linalg::sparse::SparseRows;
 use mixspline_core::linalg::vector::dot;
@@ -32,7 +32,9 @@ fn random_rows(seed: u64, size: usize, reach: usize) -> SparseRows {
 fn check(seed: u64, size: usize, reach: usize, square: bool) {
     let (rows, mut cliques) = (random_rows(seed, size, reach), Cliques::default());
     (0..rows.nrows()).for_each(|row| cliques.push(rows.columns(row).iter().copied()));
-    let structure = Structure::analyse(&vec![1; size + 1], &cliques, seed % 2 == 0).unwrap();
+    let mut nodes = Nodes::single(size + 1);
+    nodes.separable = seed % 2 == 1;
+    let structure = Structure::analyse(&nodes, &cliques).unwrap();
     let local = &structure.distribute(&rows);
     let supplier = || |front: usize, target: &mut Accumulator| target.push_rows(&local[front]);
     let factor = Triangular::factor_branches(&structure, |_| square, supplier).unwrap();
@@ -75,6 +77,37 @@ fn check(seed: u64, size: usize, reach: usize, square: bool) {
     };
     factor.visit_inverse(&structure, visit).unwrap();
     assert_eq!(visited, structure.fronts.len());
+
+    let products = &dense.tr_mul(&dense);
+    let supply = |front: usize, panel: &mut Panel| {
+        let front = &structure.fronts[front];
+        for (i, &row) in front.columns[..front.pivots].iter().enumerate() {
+            for (j, &column) in front.columns.iter().enumerate().skip(i) {
+                panel.row_mut(i)[j] += products[(row, column)];
+            }
+        }
+    };
+    let squared = Triangular::cholesky(&structure, || supply)
+        .unwrap()
+        .unwrap();
+    let (determinant, residual) = squared.determinant_and_residual(&structure).unwrap();
+    assert_relative_eq!(determinant, log_determinant, epsilon = 1e-10);
+    assert_relative_eq!(residual, rss, max_relative = 1e-11);
+    let compare = |front: usize, covariance: &Panel| {
+        let columns = structure.fronts[front].columns.iter().enumerate();
+        for (i, &row) in columns.clone() {
+            for (j, &column) in columns.clone() {
+                assert_relative_eq!(
+                    covariance.row(i)[j],
+                    inverse[(row, column)],
+                    epsilon = 1e-11
+                );
+            }
+        }
+        visited -= 1;
+    };
+    squared.visit_covariance(&structure, compare).unwrap();
+    assert_eq!(visited, 0);
 }
 
 #[test]

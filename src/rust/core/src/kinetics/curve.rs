@@ -132,7 +132,7 @@ impl Curves<'_> {
         (dynamics, values): (&System, &[f64]),
         (size, offset): (usize, usize),
         widen: impl Fn(usize, &mut DMatrix<f64>),
-    ) -> Result<Rows> {
+    ) -> Result<DistinctRows> {
         let [from, to] = self.data.range();
         let row = |target: usize, time: f64, weight: &dyn Fn(usize) -> f64| {
             let (output, mut first) = (&request.outputs[target], DVector::zeros(size));
@@ -163,7 +163,7 @@ impl Curves<'_> {
         if request.mix.is_none() && (request.deriv == 0 || !dynamics.is_varying()) {
             let distinct = (0..request.outputs.len()).map(|target| row(target, from, &plain));
             let index = members.iter().map(|&k| request.targets[k]).collect();
-            return Ok(Rows {
+            return Ok(DistinctRows {
                 distinct: distinct.collect::<Result<_>>()?,
                 index,
             });
@@ -172,7 +172,7 @@ impl Curves<'_> {
             let weight = |order: usize| request.mix.map_or(plain(order), |mix| mix[(k, order)]);
             row(request.targets[k], request.times[k], &weight)
         });
-        Ok(Rows {
+        Ok(DistinctRows {
             distinct: each.collect::<Result<_>>()?,
             index: (0..members.len()).collect(),
         })
@@ -350,12 +350,12 @@ impl Curves<'_> {
     }
 }
 
-struct Rows {
+struct DistinctRows {
     distinct: Vec<DVector<f64>>,
     index: Vec<usize>,
 }
 
-impl Rows {
+impl DistinctRows {
     fn get(&self, k: usize) -> &[f64] {
         self.distinct[self.index[k]].as_slice()
     }

@@ -6,7 +6,7 @@
 
 use super::fit::Estimate;
 use super::laplace::{Laplace, HEADROOM};
-use super::newton::{derivatives, moved, Minimum, Objective, Point};
+use super::newton::{derivatives, moved, Minimum, Misfit, Point};
 use super::observations::Observations;
 use super::parameter::Parameter;
 use super::penalised::{Penalised, Penalty};

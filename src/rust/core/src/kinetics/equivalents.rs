@@ -5,8 +5,8 @@
 //! is reported, which for reactions puts the faster rate first.
 
 use super::marginal::Marginal;
-use super::newton::{distance, moved, Minimum, Objective, Point};
-use super::problem::Model;
+use super::newton::{distance, moved, Minimum, Misfit, Point};
+use super::problem::KineticModel;
 use super::surface::Surface;
 use crate::error::Result;
 use nalgebra::DMatrix;
@@ -26,7 +26,7 @@ pub struct Equivalents {
     pub swaps: Vec<[usize; 2]>,
 }
 
-impl Model {
+impl KineticModel {
     fn rate(&self, point: &[f64], at: usize) -> f64 {
         self.parameters[at].value(point[at])
     }

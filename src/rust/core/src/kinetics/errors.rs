@@ -9,7 +9,7 @@
 
 use super::observations::Observations;
 use super::parameter::Parameter;
-use super::problem::Model;
+use super::problem::KineticModel;
 
 #[derive(Clone, Copy)]
 pub struct MeanPower {
@@ -29,7 +29,7 @@ pub struct Errors {
     reference: f64,
 }
 
-impl Model {
+impl KineticModel {
     pub fn set_errors(&mut self, data: &Observations, logarithm: bool, power: Option<MeanPower>) {
         let groups = data.groups.iter().max().copied().unwrap_or(0);
         let sizes = data.response.iter().map(|y| y.abs());

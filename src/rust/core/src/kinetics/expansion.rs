@@ -14,7 +14,7 @@ use super::newton::Point;
 use nalgebra::{DMatrix, DVector};
 
 /// The parameters of the population, as a series needs them.
-pub struct Prior<'a> {
+pub struct PopulationPrior<'a> {
     pub point: &'a [f64],
     /// The positions that a series' likelihood depends on, the random rates first.
     pub local: &'a [usize],
@@ -55,7 +55,7 @@ pub struct Mode {
 }
 
 impl Mode {
-    pub fn new(prior: &Prior) -> Self {
+    pub fn new(prior: &PopulationPrior) -> Self {
         let random = prior.spreads.len();
         Self {
             standard: vec![0.0; random],
@@ -98,7 +98,7 @@ fn solve(l: &[f64], u: &mut [f64]) {
     }
 }
 
-impl Prior<'_> {
+impl PopulationPrior<'_> {
     pub fn at(&self, expected: &[f64], standard: &[f64]) -> Point {
         let mut point = expected.to_vec();
         for ((&at, spread), u) in self.local.iter().zip(&self.spreads).zip(standard) {
@@ -113,7 +113,7 @@ impl Expansion {
     /// `curvature` the residuals are taken as linear, which gives the expected information.
     pub fn deviance(
         &self,
-        prior: &Prior,
+        prior: &PopulationPrior,
         expected: &[f64],
         curvature: bool,
         mode: &mut Mode,
@@ -130,7 +130,7 @@ impl Expansion {
     fn sized(
         &self,
         (size, random): (usize, usize),
-        prior: &Prior,
+        prior: &PopulationPrior,
         expected: &[f64],
         curvature: bool,
         mode: &mut Mode,
@@ -184,7 +184,7 @@ impl Expansion {
     }
 
     /// The covariance of the random rates given the series' data and the population.
-    pub fn conditional(&self, prior: &Prior) -> DMatrix<f64> {
+    pub fn conditional(&self, prior: &PopulationPrior) -> DMatrix<f64> {
         let (size, spreads) = (prior.spreads.len(), &prior.spreads);
         let (mut l, mut inverse) = (vec![0.0; size * size], DMatrix::zeros(size, size));
         if factor(spreads, &mut l, |i, j| {
@@ -209,7 +209,7 @@ impl Expansion {
     }
 
     /// What the random rates add to the leverage of each row.
-    pub fn leverages(&self, prior: &Prior) -> DVector<f64> {
+    pub fn leverages(&self, prior: &PopulationPrior) -> DVector<f64> {
         let random = &self.jacobian;
         (random * self.conditional(prior))
             .component_mul(random)

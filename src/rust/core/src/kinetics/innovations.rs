@@ -1,6 +1,6 @@
 //! The Kalman filter of one series, forwards and in covariance form, on several columns at once.
 
-use super::series::{Basis, OneSeries};
+use super::series::{OneSeries, Trajectories};
 use super::solution::multiply;
 use nalgebra::DMatrix;
 
@@ -8,7 +8,7 @@ impl OneSeries<'_> {
     /// Replaces weighted columns by their standardised innovations.
     pub fn filter(
         &self,
-        basis: &Basis,
+        basis: &Trajectories,
         values: &[f64],
         lambda: f64,
         weights: &[f64],
@@ -76,7 +76,7 @@ pub struct Gains {
 
 impl Gains {
     /// Turns standardised innovations into the weighted residuals of the smoothed curve.
-    pub fn smooth(&self, basis: &Basis, innovations: &mut [f64]) {
+    pub fn smooth(&self, basis: &Trajectories, innovations: &mut [f64]) {
         let size = self.size;
         let (mut costate, mut later) = (vec![0.0; size], vec![0.0; size]);
         for (k, step) in basis.steps.chunks_exact(2 * size * size).enumerate().rev() {

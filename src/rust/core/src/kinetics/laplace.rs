@@ -4,9 +4,9 @@
 //! `exp(F / c - 1)`. With shared rates and plain errors its minimum over sigma is that of
 //! `Marginal`, over `c`. A value or a Newton step costs time in proportion to the rows.
 
-use super::expansion::{Expansion, Mode, Prior};
+use super::expansion::{Expansion, Mode, PopulationPrior};
 use super::mode::Evaluator;
-use super::newton::{derivatives, with_last, Derivatives, Descent, Minimum, Objective, Point};
+use super::newton::{derivatives, with_last, Derivatives, Descent, Minimum, Misfit, Point};
 use super::observations::Observations;
 use super::problem::Problem;
 use super::series::OneSeries;
@@ -122,11 +122,11 @@ impl<'a> Laplace<'a> {
         local
     }
 
-    pub fn with_prior<R>(&self, point: &[f64], work: impl FnOnce(&Prior) -> R) -> R {
+    pub fn with_prior<R>(&self, point: &[f64], work: impl FnOnce(&PopulationPrior) -> R) -> R {
         let (errors, values) = (&self.problem.errors, self.problem.values(point));
         let (given, unit) = (self.problem.lambda, self.lambda_unit);
         let sigma = self.problem.sigma.map_or(1.0, |at| values[at]);
-        work(&Prior {
+        work(&PopulationPrior {
             point,
             local: &self.local(point),
             spreads: self
@@ -275,7 +275,7 @@ impl<'a> Laplace<'a> {
 /// The likelihood as some expansions give it.
 struct Nearby<'a>(&'a Laplace<'a>, &'a Expanded);
 
-impl Objective for Nearby<'_> {
+impl Misfit for Nearby<'_> {
     fn values(&self, points: &[Point]) -> Result<Vec<f64>> {
         Ok(points
             .iter()
@@ -298,7 +298,7 @@ impl Objective for Nearby<'_> {
     }
 }
 
-impl Objective for Laplace<'_> {
+impl Misfit for Laplace<'_> {
     fn values(&self, points: &[Point]) -> Result<Vec<f64>> {
         let value = |point: &Point| {
             let near = unless_overflow(self.expanded(point))?;

@@ -13,7 +13,7 @@
 //! The last coordinate of a point is log(lambda) less the log of the top of the smoother's range,
 //! which moves with the rates as lambda must to keep the same smoothness. A point costs O(n m^3).
 
-use super::newton::{moved, Minimum, Objective, Point};
+use super::newton::{moved, Minimum, Misfit, Point};
 use super::observations::Observations;
 use super::problem::Problem;
 use super::surface::{unless_overflow, Surface, SPACING};
@@ -133,7 +133,7 @@ impl<'a> Marginal<'a> {
     }
 }
 
-impl Objective for Marginal<'_> {
+impl Misfit for Marginal<'_> {
     /// `D` at each point. Points with the same rates share a pass.
     fn values(&self, points: &[Point]) -> Result<Vec<f64>> {
         let last = self.problem.last();

@@ -41,7 +41,7 @@ pub use endpoints::{Course, Endpoint};
 pub use errors::{Errors, MeanPower};
 pub use fit::{fit, Estimate, KineticFit, OwnRates};
 pub use marginal::Marginal;
-pub use newton::Objective;
+pub use newton::Misfit;
 pub use observations::{Observations, Treatment};
 pub use parameter::Parameter;
 pub use problem::{Output, Problem};

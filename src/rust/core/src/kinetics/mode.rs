@@ -1,9 +1,9 @@
 //! The search for the conditional mode of one series, and its expansion there by differences.
 
-use super::expansion::{Expansion, Mode, Prior, Quadratic};
+use super::expansion::{Expansion, Mode, PopulationPrior, Quadratic};
 use super::newton::Point;
 use super::problem::Problem;
-use super::series::{Basis, OneSeries, SeriesFit};
+use super::series::{OneSeries, SeriesFit, Trajectories};
 use super::surface::unless_overflow;
 use crate::error::{Error, Result};
 use crate::linalg::vector::dot;
@@ -16,9 +16,9 @@ const MOST_STEPS: usize = 60;
 /// A series' likelihood at many points, with one solution for each set of rates in the matrix.
 pub struct Evaluator<'a> {
     series: OneSeries<'a>,
-    prior: &'a Prior<'a>,
+    prior: &'a PopulationPrior<'a>,
     values: Vec<f64>,
-    bases: Vec<Basis>,
+    bases: Vec<Trajectories>,
     /// The rates of each basis, end to end.
     keys: Vec<f64>,
     /// The mean at the centre of an expansion, from which nearby fits begin.
@@ -28,7 +28,7 @@ pub struct Evaluator<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(series: OneSeries<'a>, prior: &'a Prior<'a>) -> Self {
+    pub fn new(series: OneSeries<'a>, prior: &'a PopulationPrior<'a>) -> Self {
         let count = (prior.local.len() + 1) * (prior.local.len() + 2) / 2;
         Self {
             series,
@@ -239,7 +239,7 @@ impl Expansion {
     pub fn starts(
         &self,
         problem: &Problem,
-        prior: &Prior,
+        prior: &PopulationPrior,
         expected: &[f64],
         alike: bool,
     ) -> Vec<Vec<f64>> {
@@ -290,7 +290,7 @@ impl Expansion {
 
 /// From a sample and its `first` and `second` derivatives, of which the second may be empty.
 fn assemble(
-    prior: &Prior,
+    prior: &PopulationPrior,
     centre: Point,
     here: &[f64],
     first: &[f64],

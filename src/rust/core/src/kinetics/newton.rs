@@ -78,7 +78,7 @@ pub fn derivatives(
 }
 
 /// A positive function to minimise.
-pub trait Objective {
+pub trait Misfit {
     fn values(&self, points: &[Point]) -> Result<Vec<f64>>;
 
     /// The gradient and Hessian in the `free` coordinates.
@@ -106,7 +106,7 @@ pub struct Descent<'a, O: ?Sized> {
     pub abandon: &'a dyn Fn(&[f64], f64) -> bool,
 }
 
-impl<O: Objective + ?Sized> Descent<'_, O> {
+impl<O: Misfit + ?Sized> Descent<'_, O> {
     pub fn from(&self, point: Point) -> Result<Minimum> {
         let value = self.objective.value(&point)?;
         let mut best = Minimum {

@@ -4,7 +4,7 @@
 const DECADES: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug)]
-enum Scale {
+enum ParameterScale {
     Fixed,
     /// `unit * exp(z)`
     Logarithmic,
@@ -16,7 +16,7 @@ enum Scale {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Parameter {
-    scale: Scale,
+    scale: ParameterScale,
     unit: f64,
     /// A coordinate that is plausible, and unlike those of the other rates.
     pub guess: f64,
@@ -29,7 +29,7 @@ pub struct Parameter {
 impl Parameter {
     pub fn fixed(value: f64) -> Self {
         Self {
-            scale: Scale::Fixed,
+            scale: ParameterScale::Fixed,
             unit: value,
             guess: 0.0,
             likely: [0.0; 2],
@@ -41,7 +41,7 @@ impl Parameter {
     pub fn reaction(index: usize, [shortest, longest]: [f64; 2]) -> Self {
         let fastest = (longest / shortest).clamp(10.0, 1e8).ln();
         Self {
-            scale: Scale::Logarithmic,
+            scale: ParameterScale::Logarithmic,
             unit: 1.0 / longest,
             guess: 2.5 - 1.3 * (1.0 + index as f64).ln(),
             likely: [-1.5, fastest + 1.0],
@@ -54,8 +54,8 @@ impl Parameter {
         let far = DECADES * 10f64.ln();
         let size = if start == 0.0 { 1.0 / longest } else { start };
         let (scale, unit, reach) = match signed || start == 0.0 {
-            true => (Scale::Signed, 0.1 * size.abs(), 6.0),
-            false => (Scale::Logarithmic, start, 4.0),
+            true => (ParameterScale::Signed, 0.1 * size.abs(), 6.0),
+            false => (ParameterScale::Logarithmic, start, 4.0),
         };
         let mut rate = Self {
             scale,
@@ -82,7 +82,7 @@ impl Parameter {
     /// `unit * exp(z)`, guessed to be `unit`.
     pub fn positive(unit: f64, bounds: [f64; 2]) -> Self {
         Self {
-            scale: Scale::Logarithmic,
+            scale: ParameterScale::Logarithmic,
             bounds,
             ..Self::fixed(unit)
         }
@@ -90,7 +90,7 @@ impl Parameter {
 
     pub fn linear(unit: f64, guess: f64, bounds: [f64; 2]) -> Self {
         Self {
-            scale: Scale::Linear,
+            scale: ParameterScale::Linear,
             guess,
             bounds,
             ..Self::fixed(unit)
@@ -112,35 +112,35 @@ impl Parameter {
     }
 
     pub fn is_free(&self) -> bool {
-        !matches!(self.scale, Scale::Fixed)
+        !matches!(self.scale, ParameterScale::Fixed)
     }
 
     pub fn value(&self, z: f64) -> f64 {
         match self.scale {
-            Scale::Fixed => self.unit,
-            Scale::Logarithmic => self.unit * z.exp(),
-            Scale::Signed => self.unit * z.sinh(),
-            Scale::Linear => self.unit * z,
+            ParameterScale::Fixed => self.unit,
+            ParameterScale::Logarithmic => self.unit * z.exp(),
+            ParameterScale::Signed => self.unit * z.sinh(),
+            ParameterScale::Linear => self.unit * z,
         }
     }
 
     /// The derivative of the value.
     pub fn slope(&self, z: f64) -> f64 {
         match self.scale {
-            Scale::Fixed => 0.0,
-            Scale::Logarithmic => self.value(z),
-            Scale::Signed => self.unit * z.cosh(),
-            Scale::Linear => self.unit,
+            ParameterScale::Fixed => 0.0,
+            ParameterScale::Logarithmic => self.value(z),
+            ParameterScale::Signed => self.unit * z.cosh(),
+            ParameterScale::Linear => self.unit,
         }
     }
 
     /// NaN for a value of the wrong sign.
     pub fn coordinate(&self, value: f64) -> f64 {
         match self.scale {
-            Scale::Fixed => 0.0,
-            Scale::Logarithmic => (value / self.unit).ln(),
-            Scale::Signed => (value / self.unit).asinh(),
-            Scale::Linear => value / self.unit,
+            ParameterScale::Fixed => 0.0,
+            ParameterScale::Logarithmic => (value / self.unit).ln(),
+            ParameterScale::Signed => (value / self.unit).asinh(),
+            ParameterScale::Linear => value / self.unit,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A likelihood with a penalty added to its deviance: `D exp(penalty / c)`.
 
-use super::newton::{derivatives, Derivatives, Descent, Minimum, Objective, Point};
+use super::newton::{derivatives, Derivatives, Descent, Minimum, Misfit, Point};
 use super::surface::Surface;
 use crate::error::Result;
 
@@ -34,7 +34,7 @@ impl Penalised<'_> {
     }
 }
 
-impl Objective for Penalised<'_> {
+impl Misfit for Penalised<'_> {
     fn values(&self, points: &[Point]) -> Result<Vec<f64>> {
         let values = self.surface.values(points)?.into_iter().zip(points);
         values

@@ -7,7 +7,7 @@ use super::equivalents::Equivalents;
 use super::fit::{require_freedom, Estimate, KineticFit};
 use super::laplace::Laplace;
 use super::marginal::Marginal;
-use super::newton::{distance, with_last, Minimum, Objective, Point};
+use super::newton::{distance, with_last, Minimum, Misfit, Point};
 use super::observations::Observations;
 use super::problem::Problem;
 use super::report::summarise;

@@ -42,7 +42,7 @@ pub struct Modifier {
 
 /// Everything but the system, which threads may not be able to share.
 #[derive(Clone, Default)]
-pub struct Model {
+pub struct KineticModel {
     pub outputs: Vec<Output>,
     pub forcing: Vec<f64>,
     pub parameters: Vec<Parameter>,
@@ -67,24 +67,24 @@ pub struct Model {
 #[derive(Clone)]
 pub struct Problem<'a> {
     pub dynamics: &'a System<'a>,
-    model: Model,
+    model: KineticModel,
 }
 
 impl std::ops::Deref for Problem<'_> {
-    type Target = Model;
+    type Target = KineticModel;
 
-    fn deref(&self) -> &Model {
+    fn deref(&self) -> &KineticModel {
         &self.model
     }
 }
 
 impl std::ops::DerefMut for Problem<'_> {
-    fn deref_mut(&mut self) -> &mut Model {
+    fn deref_mut(&mut self) -> &mut KineticModel {
         &mut self.model
     }
 }
 
-impl Model {
+impl KineticModel {
     /// Returns its position.
     pub fn add(&mut self, parameter: Parameter) -> usize {
         self.parameters.push(parameter);
@@ -183,14 +183,14 @@ impl<'a> Problem<'a> {
         rates: Vec<Parameter>,
         matrix_rates: usize,
     ) -> Self {
-        let model = Model {
+        let model = KineticModel {
             outputs,
             forcing,
             rates: rates.len(),
             matrix_rates,
             parameters: rates,
             tolerance: Self::TOLERANCE,
-            ..Model::default()
+            ..KineticModel::default()
         };
         Self { dynamics, model }
     }

@@ -9,7 +9,7 @@
 use super::observations::Observations;
 use super::problem::Problem;
 use crate::error::{Error, Result};
-use crate::linalg::nonnegative::Triangular;
+use crate::linalg::nonnegative::RootProblem;
 use crate::process::Propagator;
 use nalgebra::{DMatrix, DVector};
 
@@ -18,7 +18,7 @@ const MOST_PASSES: usize = 200;
 const SETTLED: f64 = 1e-12;
 
 /// What depends on the rates in the matrix alone.
-pub struct Basis {
+pub struct Trajectories {
     /// `[T | offset]`, before any volume divides it.
     columns: DMatrix<f64>,
     /// The matrix and the noise that lead to each row, if there is forcing.
@@ -67,7 +67,7 @@ impl OneSeries<'_> {
         self.rows().len().saturating_sub(unknown.count())
     }
 
-    pub fn basis(&self, values: &[f64], forced: bool) -> Result<Basis> {
+    pub fn basis(&self, values: &[f64], forced: bool) -> Result<Trajectories> {
         let (problem, data, run) = (self.problem, self.data, &self.data.series[self.index]);
         let (size, times) = (problem.forcing.len(), &data.times[self.rows()]);
         let mut starts: Vec<f64> = run.known.iter().map(|x| x.unwrap_or(0.0)).collect();
@@ -109,7 +109,7 @@ impl OneSeries<'_> {
                     steps.extend(step.matrix.iter().chain(&step.noise))
                 })?;
         }
-        Ok(Basis { columns, steps })
+        Ok(Trajectories { columns, steps })
     }
 
     pub fn fit_at(&self, point: &[f64], lambda: f64) -> Result<SeriesFit> {
@@ -187,7 +187,7 @@ impl OneSeries<'_> {
     }
 
     /// Whether nothing can have reached each row.
-    pub fn empty_rows<'b>(&self, basis: &'b Basis) -> impl Iterator<Item = bool> + 'b {
+    pub fn empty_rows<'b>(&self, basis: &'b Trajectories) -> impl Iterator<Item = bool> + 'b {
         basis
             .columns
             .row_iter()
@@ -195,7 +195,12 @@ impl OneSeries<'_> {
     }
 
     /// Appends the residuals if they need no fit: no unknown amount, no forcing and plain errors.
-    pub fn plain_residuals(&self, basis: &Basis, values: &[f64], into: &mut Vec<f64>) -> bool {
+    pub fn plain_residuals(
+        &self,
+        basis: &Trajectories,
+        values: &[f64],
+        into: &mut Vec<f64>,
+    ) -> bool {
         let plain =
             basis.columns.ncols() == 1 && basis.steps.is_empty() && self.problem.errors.are_plain();
         if plain {
@@ -208,14 +213,14 @@ impl OneSeries<'_> {
         plain
     }
 
-    pub fn fit(&self, basis: &Basis, values: &[f64], lambda: f64) -> Result<SeriesFit> {
+    pub fn fit(&self, basis: &Trajectories, values: &[f64], lambda: f64) -> Result<SeriesFit> {
         self.fit_from(basis, values, lambda, &[])
     }
 
     /// The reweighting begins at the mean `near`, unless that is empty.
     pub fn fit_from(
         &self,
-        basis: &Basis,
+        basis: &Trajectories,
         values: &[f64],
         lambda: f64,
         near: &[f64],
@@ -274,7 +279,7 @@ impl OneSeries<'_> {
     }
 
     /// Sets the working rows from the mean.
-    fn reweight(&self, basis: &Basis, values: &[f64], fit: &mut SeriesFit) {
+    fn reweight(&self, basis: &Trajectories, values: &[f64], fit: &mut SeriesFit) {
         let (errors, data, rows) = (&self.problem.errors, self.data, self.rows());
         fit.response = data.response[rows.clone()].to_vec();
         fit.weights = data.weights[rows.clone()].to_vec();
@@ -301,7 +306,7 @@ impl OneSeries<'_> {
     }
 
     /// Fits the working rows.
-    fn regress(&self, basis: &Basis, values: &[f64], lambda: f64, fit: &mut SeriesFit) {
+    fn regress(&self, basis: &Trajectories, values: &[f64], lambda: f64, fit: &mut SeriesFit) {
         let (count, unknown) = (basis.columns.nrows(), basis.columns.ncols() - 1);
         let mut columns = basis.columns.clone();
         for k in 0..count {
@@ -312,11 +317,11 @@ impl OneSeries<'_> {
             columns[(k, unknown)] = (fit.response[k] - scale * columns[(k, unknown)]) * root;
         }
         let filter = lambda.is_finite().then(|| {
-            fit.log_information[1] = Triangular::reduce(&mut columns.clone()).log_determinant();
+            fit.log_information[1] = RootProblem::reduce(&mut columns.clone()).log_determinant();
             self.filter(basis, values, lambda, &fit.weights, &mut columns)
         });
         let whitened = (unknown > 0).then(|| columns.clone());
-        let regression = Triangular::reduce(&mut columns);
+        let regression = RootProblem::reduce(&mut columns);
         fit.residuals = columns.as_slice()[unknown * count..].to_vec();
         fit.mean = fit.residuals.clone();
         if let Some(whitened) = whitened {

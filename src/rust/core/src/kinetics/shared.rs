@@ -2,7 +2,7 @@
 
 use super::fit::{pinned_states, require_freedom, Estimate, KineticFit};
 use super::marginal::Marginal;
-use super::newton::{derivatives, Minimum, Objective};
+use super::newton::{derivatives, Minimum, Misfit};
 use super::observations::Observations;
 use super::problem::Problem;
 use super::series::OneSeries;

@@ -4,7 +4,7 @@
 //! the smoother.
 
 use super::marginal::Marginal;
-use super::newton::{distance, moved, Derivatives, Descent, Minimum, Objective, Point};
+use super::newton::{distance, moved, Derivatives, Descent, Minimum, Misfit, Point};
 use super::series::OneSeries;
 use super::surface::{unless_overflow, Surface};
 use crate::error::Result;
@@ -61,7 +61,7 @@ impl Squares<'_> {
     }
 }
 
-impl Objective for Squares<'_> {
+impl Misfit for Squares<'_> {
     fn values(&self, points: &[Point]) -> Result<Vec<f64>> {
         let squares = |residuals: DVector<f64>| residuals.norm_squared() + self.0.rounding;
         points

@@ -8,7 +8,7 @@
 //! count: those at a finite lambda, and the best at infinity.
 
 use super::marginal::Marginal;
-use super::newton::{distance, with_last, Minimum, Objective, Point};
+use super::newton::{distance, with_last, Minimum, Misfit, Point};
 use super::problem::Problem;
 use super::squares::Squares;
 use super::surface::{Surface, FINE, ROUGH, SPACING};

@@ -1,6 +1,6 @@
 //! A likelihood as a quantity `D` to minimise: with `c` contrasts it is `-c log(D) / 2`.
 
-use super::newton::{distance, Descent, Minimum, Objective, Point};
+use super::newton::{distance, Descent, Minimum, Misfit, Point};
 use super::problem::Problem;
 use crate::error::{Error, Result};
 use crate::linalg::dense::Eigen;
@@ -36,7 +36,7 @@ pub fn invert(mut information: DMatrix<f64>) -> Result<DMatrix<f64>> {
     Ok(eigen.map(|v| if v > least { 1.0 / v } else { FLAT * FLAT }))
 }
 
-pub trait Surface: Objective {
+pub trait Surface: Misfit {
     fn problem(&self) -> &Problem<'_>;
 
     fn contrasts(&self) -> f64;

@@ -3,6 +3,7 @@
 use super::panel::Panel;
 use crate::error::{Error, Result};
 use crate::numeric::runtime::check_interrupt;
+use faer::linalg::solvers::DenseSolveCore;
 use faer::{MatRef, Side};
 use nalgebra::{DMatrix, DVector};
 
@@ -36,6 +37,14 @@ impl Eigen {
             .map_with_location(|_, j, entry| entry * values[j])
             * self.vectors.transpose()
     }
+}
+
+/// `None` unless the matrix is positive definite.
+pub fn positive_inverse(matrix: &DMatrix<f64>) -> Option<DMatrix<f64>> {
+    let size = matrix.nrows();
+    let view = MatRef::from_column_major_slice(matrix.as_slice(), size, size);
+    let inverse = view.llt(Side::Lower).ok()?.inverse();
+    Some(DMatrix::from_fn(size, size, |i, j| inverse[(i, j)]))
 }
 
 /// Rows whose cross-product is a semi-definite matrix, and the pivot of each, by Cholesky's method

@@ -1,5 +1,6 @@
 //! Linear algebra: vectors, dense blocks, sparse rows, and the multifrontal factor with its inverse.
 
+mod blocked;
 pub mod dense;
 pub mod multifrontal;
 pub mod nonnegative;

@@ -6,12 +6,12 @@ use nalgebra::{DMatrix, DVector};
 const NEGLIGIBLE: f64 = 1e-10;
 
 /// The problem of minimising `|root a - target|^2`. A zero row is that of a column left out.
-pub struct Triangular {
+pub struct RootProblem {
     pub root: DMatrix<f64>,
     pub target: DVector<f64>,
 }
 
-impl Triangular {
+impl RootProblem {
     pub fn zeros(count: usize) -> Self {
         Self {
             root: DMatrix::zeros(count, count),
@@ -117,7 +117,7 @@ mod tests {
     fn the_solution_meets_the_conditions_of_karush_kuhn_and_tucker() {
         for seed in 0..200 {
             let columns = DMatrix::from_vec(7, 5, normals(&mut seeded(seed), 35));
-            let values = Triangular::reduce(&mut columns.clone()).nonnegative();
+            let values = RootProblem::reduce(&mut columns.clone()).nonnegative();
             let design = columns.columns(0, 4);
             let slopes = design.tr_mul(&(design * &values - columns.column(4)));
             for (value, slope) in values.iter().zip(&slopes) {

@@ -1,7 +1,8 @@
-//! A dense block stored by rows, padded for SIMD, with Householder elimination.
+//! A dense block stored by rows, padded for SIMD, with unblocked elimination.
 
 use crate::numeric::runtime::check_interrupt;
 use crate::numeric::simd::vectorised;
+use faer::MatMut;
 
 const LANES: usize = 4;
 
@@ -135,6 +136,81 @@ impl Panel {
             },
         );
         out.truncate(self.width);
+    }
+
+    /// The same as `combine`, but only from column `first` on.
+    pub(super) fn combine_after(&self, first: usize, weights: &[f64], out: &mut Vec<f64>) {
+        out.resize(self.stride, 0.0);
+        let terms = weights
+            .iter()
+            .enumerate()
+            .map(|(i, &weight)| ((first + i) * self.stride, weight));
+        vectorised(
+            #[inline(always)]
+            || {
+                for_each_block!(first - first % LANES, self.stride, |at, SIZE| {
+                    out[at..at + SIZE].copy_from_slice(&weighted_sum::<SIZE>(
+                        &self.data,
+                        at,
+                        terms.clone(),
+                    ));
+                });
+            },
+        );
+    }
+
+    /// Cholesky's method on the upper triangle, for the first `pivots` rows. The entries just left
+    /// of the diagonal are spoilt. False if a pivot is not positive.
+    pub(super) fn eliminate_symmetric(&mut self, pivots: usize) -> bool {
+        let stride = self.stride;
+        vectorised(
+            #[inline(always)]
+            || {
+                for i in 0..self.width {
+                    let (above, row) = self.data.split_at_mut(i * stride);
+                    self.reflector.clear();
+                    let column = (0..pivots.min(i)).map(|k| (k * stride, above[k * stride + i]));
+                    self.reflector.extend(column.filter(|term| term.1 != 0.0));
+                    for_each_block!(i - i % LANES, stride, |at, SIZE| {
+                        let sum = weighted_sum::<SIZE>(above, at, self.reflector.iter().copied());
+                        let row = &mut row[at..at + SIZE];
+                        (0..SIZE).for_each(|lane| row[lane] -= sum[lane]);
+                    });
+                    if i < pivots {
+                        let scale = row[i].sqrt().recip();
+                        if !scale.is_finite() {
+                            return false;
+                        }
+                        row[i..stride].iter_mut().for_each(|value| *value *= scale);
+                    }
+                }
+                true
+            },
+        )
+    }
+
+    pub(super) fn transposed_mut(&mut self) -> MatMut<'_, f64> {
+        let nrows = self.nrows();
+        MatMut::from_column_major_slice_with_stride_mut(
+            &mut self.data,
+            self.width,
+            nrows,
+            self.stride,
+        )
+    }
+
+    /// Makes it a square of whatever its memory holds.
+    pub(super) fn reshape_square(&mut self, width: usize) {
+        (self.width, self.stride) = (width, width.next_multiple_of(LANES));
+        self.data
+            .resize(self.data.len().max(width * self.stride), 0.0);
+        self.leading.resize(width, 0);
+    }
+
+    /// Makes it a square of zeros, and keeps its memory.
+    pub fn reset_square(&mut self, width: usize) {
+        self.reset(width);
+        self.grow(width);
     }
 
     /// Sets `out` to the product of the first `out.len()` rows with `vector`.

@@ -1,6 +1,6 @@
 //! A sparse matrix stored by rows.
 
-use crate::numeric::simd::Element;
+use crate::numeric::simd::{vectorised, Element};
 use nalgebra::DMatrix;
 
 #[derive(Clone, Debug)]
@@ -14,11 +14,15 @@ pub struct SparseRows {
 impl SparseRows {
     /// A matrix with no rows yet.
     pub fn new(ncols: usize) -> Self {
+        Self::with_capacity(ncols, 0)
+    }
+
+    pub fn with_capacity(ncols: usize, entries: usize) -> Self {
         Self {
             ncols,
             starts: vec![0],
-            columns: Vec::new(),
-            values: Vec::new(),
+            columns: Vec::with_capacity(entries),
+            values: Vec::with_capacity(entries),
         }
     }
 
@@ -44,12 +48,66 @@ impl SparseRows {
         sparse
     }
 
+    /// From (row, column, value) in any order, with no place repeated.
+    pub fn from_distinct(
+        nrows: usize,
+        ncols: usize,
+        entries: impl Iterator<Item = (usize, usize, f64)> + Clone,
+    ) -> Self {
+        let mut starts = vec![0; nrows + 2];
+        entries.clone().for_each(|(row, ..)| starts[row + 2] += 1);
+        (0..nrows).for_each(|row| starts[row + 2] += starts[row + 1]);
+        let count = starts.pop().unwrap_or(0);
+        let (mut columns, mut values) = (vec![0; count], vec![0.0; count]);
+        entries.for_each(|(row, column, value)| {
+            (columns[starts[row + 1]], values[starts[row + 1]]) = (column, value);
+            starts[row + 1] += 1;
+        });
+        Self {
+            ncols,
+            starts,
+            columns,
+            values,
+        }
+    }
+
+    /// A symmetric matrix from rows that hold each pair of columns once.
+    pub fn from_triangle<R: Iterator<Item = (usize, f64)> + Clone>(
+        size: usize,
+        rows: impl Iterator<Item = (usize, R)> + Clone,
+    ) -> Self {
+        let given = rows.flat_map(|(i, row)| row.map(move |(j, value)| (i, j, value)));
+        let mirrored = given
+            .clone()
+            .filter(|entry| entry.0 != entry.1)
+            .map(|(i, j, value)| (j, i, value));
+        Self::from_distinct(size, size, given.chain(mirrored))
+    }
+
+    pub fn transpose(&self) -> Self {
+        let entries =
+            (0..self.nrows()).flat_map(|i| self.row(i).map(move |(j, value)| (j, i, value)));
+        Self::from_distinct(self.ncols, self.nrows(), entries)
+    }
+
+    pub fn diagonal(&self) -> Vec<f64> {
+        let entry = |i: usize| {
+            self.row(i)
+                .find(|entry| entry.0 == i)
+                .map_or(0.0, |entry| entry.1)
+        };
+        (0..self.nrows()).map(entry).collect()
+    }
+
     /// Appends a row of (column, value) pairs with distinct columns. Zeros are left out.
     pub fn push_row(&mut self, entries: impl IntoIterator<Item = (usize, f64)>) {
-        for (column, value) in entries.into_iter().filter(|entry| entry.1 != 0.0) {
-            self.columns.push(column);
-            self.values.push(value);
-        }
+        entries
+            .into_iter()
+            .filter(|entry| entry.1 != 0.0)
+            .for_each(|(column, value)| {
+                self.columns.push(column);
+                self.values.push(value);
+            });
         self.starts.push(self.columns.len());
     }
 
@@ -80,13 +138,21 @@ impl SparseRows {
 
     /// The product with a vector.
     pub fn times<T: Element>(&self, vector: &[T]) -> Vec<T> {
-        let product = |row| T::gather(self.values(row), self.columns(row), vector);
-        (0..self.nrows()).map(product).collect()
+        let mut product = Vec::with_capacity(self.nrows());
+        vectorised(
+            #[inline(always)]
+            || {
+                for row in 0..self.nrows() {
+                    product.push(T::gather(self.values(row), self.columns(row), vector));
+                }
+            },
+        );
+        product
     }
 
     pub fn transpose_times(&self, vector: &[f64]) -> Vec<f64> {
         let mut product = vec![0.0; self.ncols];
-        for (row, weight) in vector.iter().enumerate() {
+        for (row, weight) in vector.iter().enumerate().filter(|entry| *entry.1 != 0.0) {
             self.row(row)
                 .for_each(|(j, value)| product[j] += weight * value);
         }

@@ -21,20 +21,6 @@ pub fn scale(matrix: &SparseRows, factor: f64) -> SparseRows {
     scaled
 }
 
-pub fn transpose(matrix: &SparseRows) -> SparseRows {
-    let mut columns = vec![Vec::new(); matrix.ncols()];
-    for i in 0..matrix.nrows() {
-        matrix
-            .row(i)
-            .for_each(|(j, value)| columns[j].push((i, value)));
-    }
-    let mut transposed = SparseRows::new(matrix.nrows());
-    columns
-        .into_iter()
-        .for_each(|column| transposed.push_row(column));
-    transposed
-}
-
 /// `left * right`. An entry that cancels to rounding error becomes an exact zero.
 pub fn product(left: &SparseRows, right: &SparseRows) -> SparseRows {
     let mut result = SparseRows::new(right.ncols());
@@ -175,4 +161,78 @@ pub fn pivot_rows(mut columns: Vec<Vec<f64>>) -> Vec<usize> {
         }
     }
     chosen
+}
+
+/// A sparse vector that is being summed, in time proportional to the terms.
+pub struct SparseSum {
+    values: Vec<f64>,
+    seen: Vec<bool>,
+    touched: Vec<usize>,
+}
+
+impl SparseSum {
+    pub fn new(size: usize) -> Self {
+        Self {
+            values: vec![0.0; size],
+            seen: vec![false; size],
+            touched: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, weight: f64, entries: impl Iterator<Item = (usize, f64)>) {
+        for (j, value) in entries {
+            if !std::mem::replace(&mut self.seen[j], true) {
+                self.touched.push(j);
+            }
+            self.values[j] += weight * value;
+        }
+    }
+
+    pub fn get(&self, index: usize) -> f64 {
+        self.values[index]
+    }
+
+    /// Its entries in no order, after which it is zero.
+    pub fn drain(&mut self) -> impl Iterator<Item = (usize, f64)> + '_ {
+        self.touched.drain(..).map(|j| {
+            self.seen[j] = false;
+            (j, std::mem::take(&mut self.values[j]))
+        })
+    }
+}
+
+/// `map' inner map`, or `map' map` without `inner`. The columns of a row are in no order.
+pub fn sandwich(map: &SparseRows, inner: Option<&SparseRows>) -> Result<SparseRows> {
+    let expected = inner.unwrap_or(map).entry_count() + map.entry_count();
+    let (columns, mut result) = (
+        map.transpose(),
+        SparseRows::with_capacity(map.ncols(), expected),
+    );
+    let (mut half, mut whole) = (SparseSum::new(map.nrows()), SparseSum::new(map.ncols()));
+    for j in 0..map.ncols() {
+        if j % 256 == 255 {
+            check_interrupt()?;
+        }
+        match (inner, columns.columns(j)) {
+            (None, _) => columns
+                .row(j)
+                .for_each(|(i, weight)| whole.add(weight, map.row(i))),
+            (Some(inner), &[only]) => {
+                let weight = columns.values(j)[0];
+                inner
+                    .row(only)
+                    .for_each(|(i, value)| whole.add(weight * value, map.row(i)));
+            }
+            (Some(inner), _) => {
+                columns
+                    .row(j)
+                    .for_each(|(i, weight)| half.add(weight, inner.row(i)));
+                half.drain()
+                    .for_each(|(i, weight)| whole.add(weight, map.row(i)));
+            }
+        }
+        result.push_row(whole.drain());
+    }
+    Ok(result)
 }

@@ -9,7 +9,8 @@
 //! through these stages, and each uses only those before it:
 //!
 //! `design` (rows, and their compression) -> `model` (columns and priors) -> `likelihood` (one
-//! factor for each value of the parameters) -> `optimise` -> `report` -> `hypothesis`, `many`.
+//! factor for each value of the parameters) -> `optimise` -> `knots` -> `report` -> `hypothesis`,
+//! `many`.
 
 mod design;
 
@@ -18,6 +19,8 @@ mod model;
 mod likelihood;
 
 mod optimise;
+
+mod knots;
 
 mod report;
 
@@ -34,6 +37,7 @@ pub use hypothesis::bootstrap::{Bootstrap, Replicates};
 pub use hypothesis::kenward_roger::{conditioned_estimates, kenward_roger, KenwardRoger};
 pub use hypothesis::ratio::simulate_ratio;
 pub use hypothesis::ratio_spectrum::spectrum;
+pub use knots::{unresolved_detail, OpenCurve, Round, Stage, Verdict};
 pub use likelihood::evaluation::Evaluation;
 pub use likelihood::Likelihood;
 pub use many::{fit_many, posterior_many};
@@ -41,7 +45,7 @@ pub use model::parameters::Parameters;
 pub use model::Model;
 pub use optimise::Method;
 pub use report::coefficients;
-pub use report::fit::{fit, MixedFit};
+pub use report::fit::{fit, fit_round, MixedFit};
 pub use report::mixture::mixture;
 pub use report::posterior::{self, Query};
 pub use report::simulate::simulate;

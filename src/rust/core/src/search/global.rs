@@ -19,8 +19,8 @@ const NARROW: (usize, f64) = (4, 0.02);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Dip {
-    lambda: f64,
-    value: f64,
+    pub lambda: f64,
+    pub value: f64,
 }
 
 /// The position, counted in points, and the value of the least point of the polynomial through
@@ -74,6 +74,10 @@ pub struct Search<'a> {
     settled: f64,
     /// Whether the function has a finite limit at zero.
     levels_off: bool,
+    /// Whether the function is a restricted deviance with sigma profiled out.
+    pub(super) profiled: bool,
+    /// Whether the parabola through three samples locates a dip well enough.
+    pub(super) rough: bool,
 }
 
 impl<'a> Search<'a> {
@@ -84,6 +88,8 @@ impl<'a> Search<'a> {
             scan: Scan::default(),
             settled: high.ln() - 1e-6,
             levels_off: true,
+            profiled: false,
+            rough: false,
         }
     }
 
@@ -97,13 +103,22 @@ impl<'a> Search<'a> {
         lowest.map_or(f64::INFINITY, |sample| sample.value())
     }
 
+    fn bound(&self, index: usize) -> f64 {
+        let plain = self.scan.samples[index].bound(&self.scan.samples[index + 1]);
+        if self.profiled {
+            plain.max(self.scan.curved_bound(index))
+        } else {
+            plain
+        }
+    }
+
     /// Splits intervals until none that is wide can hide a better value.
     fn branch(&mut self, allow_zero: bool) -> Result<()> {
         for _ in 0..40 {
             let (best, mut lambdas) = (self.best(allow_zero), Vec::with_capacity(24));
-            for pair in self.scan.samples.windows(2) {
+            for (index, pair) in self.scan.samples.windows(2).enumerate() {
                 let (from, to) = (pair[0].position, pair[1].position.min(self.range.1));
-                if from >= self.settled || pair[0].bound(&pair[1]) >= best - 1e-5 {
+                if from >= self.settled || self.bound(index) >= best - 1e-5 {
                     continue;
                 }
                 if from < self.range.0 - 1e-6 {
@@ -170,8 +185,14 @@ impl<'a> Search<'a> {
                 || near[0].bound(&here).min(here.bound(&near[2])) > best
             {
                 minima.push(sampled);
+            } else if self.rough {
+                let (position, value) = self.scan.vertex(dip, RESOLUTION);
+                minima.push(Dip {
+                    lambda: position.exp(),
+                    value,
+                });
             } else {
-                let found = self.descend(self.scan.vertex(dip, RESOLUTION))?;
+                let found = self.descend(self.scan.vertex(dip, RESOLUTION).0)?;
                 let found = found.filter(|found| found.value <= here.value() + 1e3 * here.noise());
                 minima.push(found.unwrap_or(sampled));
             }
@@ -212,7 +233,7 @@ impl<'a> Search<'a> {
             best.lambda > guide.trusted
                 && guessed
                     .get(1)
-                    .is_none_or(|next| next.value > best.value + 0.1)
+                    .is_none_or(|next| next.value > best.value + 10.0)
         });
         let Some(guess) = clear else {
             return self.minimise(true);
@@ -233,15 +254,6 @@ impl<'a> Search<'a> {
             None => self.descend(guess.lambda.ln())?,
         };
         self.scan.add(&samples);
-        // The bounds are weak near interpolation. A signal that rough would lower its neighbours
-        // too, so none is sought between points that are worse by a share of each observation.
-        let hopeless = samples[0].value() + 0.1 * samples[0].steepest;
-        let skipped = self
-            .scan
-            .samples
-            .iter()
-            .take_while(|sample| sample.value() > hopeless);
-        self.scan.samples.drain(..skipped.count().saturating_sub(1));
         self.settled = guide.trusted.ln() - 1e-6;
         self.branch(true)?;
         let rough = self

@@ -19,13 +19,17 @@ pub use scan::{Sample, Scan};
 pub use walk::walk;
 
 use crate::error::Result;
-pub use global::Search;
+pub use global::{Dip, Search};
 
 pub trait Objective {
     /// Zero and infinity are allowed.
     fn evaluate(&self, lambdas: &[f64]) -> Result<Vec<AtLambda>>;
     /// Outside this range the fit is close to its limit at zero or infinity.
     fn lambda_range(&self) -> (f64, f64);
+    /// True if sigma is profiled out, and the search may take the tighter bounds that follow.
+    fn is_profiled(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,7 +78,9 @@ fn with_search<R>(
     let mut range = objective.lambda_range();
     if criterion != Criterion::Gcv {
         let samples = &|lambdas: &[f64]| reml(objective, lambdas);
-        return body(Search::new(samples, range));
+        let mut search = Search::new(samples, range);
+        search.profiled = objective.is_profiled();
+        return body(search);
     }
     // Closer to interpolation, both parts of the ratio are lost in rounding.
     let limit = Local::at(objective, &[range.0])?[0];
@@ -115,4 +121,13 @@ pub fn choose_guided(
 /// The best maximum of the restricted likelihood at which sigma is positive, or infinity.
 pub fn best_positive(objective: &dyn Objective) -> Result<f64> {
     with_search(objective, Criterion::Reml, |search| search.minimise(false))
+}
+
+/// Roughly the local minima of the restricted deviance, best first, and its value at `lambda`.
+pub fn dips(objective: &dyn Objective, lambda: f64) -> Result<(Vec<Dip>, f64)> {
+    let dips = with_search(objective, Criterion::Reml, |mut search| {
+        search.rough = true;
+        search.minima(true)
+    })?;
+    Ok((dips, reml(objective, &[lambda])?[0].value()))
 }

@@ -19,7 +19,7 @@ const MAX_GRID: usize = 200;
 
 /// The quantity in which the prior is flat.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Prior {
+pub enum Flatness {
     DegreesOfFreedom,
     /// Flat in a small variance and in the log of a large one. For the effects of a few levels
     /// this gives the spread of Student's t, where the other prior would add nothing.
@@ -44,11 +44,11 @@ pub struct Axis<'a> {
     /// The greatest t that can be evaluated.
     pub top: f64,
     pub contrasts: f64,
-    pub prior: Prior,
+    pub prior: Flatness,
 }
 
 /// An inner point of the grid.
-struct Cell {
+struct GridPoint {
     t: f64,
     edf: f64,
     /// The quantity in which the prior is flat.
@@ -58,18 +58,18 @@ struct Cell {
 }
 
 impl Axis<'_> {
-    fn cells(&self, first: f64, step: f64, samples: &[DevianceParts]) -> Vec<Cell> {
+    fn cells(&self, first: f64, step: f64, samples: &[DevianceParts]) -> Vec<GridPoint> {
         let inner = &samples[1..samples.len() - 1];
         let best = inner.iter().map(|s| s.deviance).fold(f64::MAX, f64::min);
         let cell = |(index, three): (usize, &[DevianceParts])| {
             let [down, here, up] = [0, 1, 2].map(|i| three[i].log_determinant);
             let edf = (0.5 * (up - down) / step).max(f64::MIN_POSITIVE);
             let (position, width) = match self.prior {
-                Prior::DegreesOfFreedom => (edf, ((up - here) - (here - down)) / step),
-                Prior::LogDeterminant => (here, edf * step),
+                Flatness::DegreesOfFreedom => (edf, ((up - here) - (here - down)) / step),
+                Flatness::LogDeterminant => (here, edf * step),
             };
             let likelihood = (0.5 * (best - three[1].deviance)).exp();
-            Cell {
+            GridPoint {
                 t: first + (index + 1) as f64 * step,
                 edf,
                 position,
@@ -81,7 +81,7 @@ impl Axis<'_> {
     }
 
     /// The posterior on a grid whose step is at most one standard deviation; empty if it is sharp.
-    fn grid(&self) -> Result<Vec<Cell>> {
+    fn grid(&self) -> Result<Vec<GridPoint>> {
         let interior = self.estimate.is_finite();
         let centre = if interior { self.estimate } else { self.inside }.min(self.top - 1.0);
         let around = |step: f64| (self.profile)(&[centre - step, centre, centre + step]);
@@ -123,8 +123,8 @@ impl Axis<'_> {
         let cells = self.grid()?;
         // Degrees of freedom are close to a power of the variance.
         let straight = |position: f64| match self.prior {
-            Prior::DegreesOfFreedom => position.max(f64::MIN_POSITIVE).ln(),
-            Prior::LogDeterminant => position,
+            Flatness::DegreesOfFreedom => position.max(f64::MIN_POSITIVE).ln(),
+            Flatness::LogDeterminant => position,
         };
         let locate = |position: f64| {
             let next = cells.iter().position(|cell| cell.position >= position);
@@ -141,7 +141,7 @@ impl Axis<'_> {
 
 /// Three positions and weights, from the recurrence of the orthonormal polynomials (Golub and
 /// Welsch 1969). `None` if the mass is all in fewer cells.
-fn gauss_rule(cells: &[Cell]) -> Option<[(f64, f64); 3]> {
+fn gauss_rule(cells: &[GridPoint]) -> Option<[(f64, f64); 3]> {
     let total: f64 = cells.iter().map(|cell| cell.mass).sum();
     let mean = cells.iter().map(|c| c.mass * c.position).sum::<f64>() / total;
     let mut current: Vec<f64> = cells.iter().map(|c| (c.mass / total).sqrt()).collect();
@@ -191,7 +191,7 @@ pub fn over_lambda(objective: &dyn Objective, lambda: f64) -> Result<Vec<(f64, f
         .ln(),
         top: 10.0 - least.ln(),
         contrasts: objective.evaluate(&[lambda])?[0].contrasts as f64,
-        prior: Prior::DegreesOfFreedom,
+        prior: Flatness::DegreesOfFreedom,
     };
     let nodes = axis.nodes()?.into_iter();
     Ok(nodes.map(|(t, weight)| ((-t).exp(), weight)).collect())
@@ -218,7 +218,7 @@ mod tests {
                 inside: 3.0,
                 top: 40.0,
                 contrasts: 100.0,
-                prior: Prior::DegreesOfFreedom,
+                prior: Flatness::DegreesOfFreedom,
             };
             let moment = |power: i32| -> f64 {
                 let grid = (0..1000).map(|i| (f64::from(i) + 0.5) / 1000.0);

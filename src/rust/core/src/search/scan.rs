@@ -84,9 +84,9 @@ impl Scan {
         before.value().max(after.value()) < here.value() + here.noise()
     }
 
-    /// The lowest point of the parabola through a dip between the ends and its neighbours, unless
+    /// The position and value of the lowest point of the parabola through a dip between the ends and its neighbours, unless
     /// that is over `reach` away.
-    pub fn vertex(&self, dip: usize, reach: f64) -> f64 {
+    pub fn vertex(&self, dip: usize, reach: f64) -> (f64, f64) {
         let here = self.samples[dip];
         let [(left, before), (right, after)] = [dip - 1, dip + 1].map(|index| {
             let other = self.samples[index];
@@ -97,7 +97,48 @@ impl Scan {
         });
         let shift =
             0.5 * (before * right * right - after * left * left) / (before * right + after * left);
-        here.position + if shift.abs() < reach { shift } else { 0.0 }
+        let curvature = (before / left + after / right) / (left + right);
+        match shift.abs() < reach && curvature.is_finite() {
+            true => (
+                here.position + shift,
+                here.value() - curvature * shift * shift,
+            ),
+            false => (here.position, here.value()),
+        }
+    }
+
+    /// A lower bound after the sample `index`, for `m log(rss)` plus a log determinant. The sum of
+    /// squares is concave in lambda, so it lies above its chord. The determinant is convex in t, so
+    /// it lies above the chords on either side. Near interpolation both are all but exact.
+    pub fn curved_bound(&self, index: usize) -> f64 {
+        const PIECES: usize = 16;
+        let (from, to) = (self.samples[index], self.samples[index + 1]);
+        let (width, contrasts) = (to.position - from.position, from.steepest);
+        let fall = |a: &Sample, b: &Sample| (a.falling - b.falling) / (b.position - a.position);
+        let before = index
+            .checked_sub(1)
+            .map_or(contrasts, |i| fall(&self.samples[i], &from));
+        let after = self
+            .samples
+            .get(index + 2)
+            .map_or(0.0, |next| fall(&to, next));
+        let growth = ((to.rising - from.rising) / contrasts).exp_m1() / width.exp_m1();
+        let rising = |t: f64| from.rising + contrasts * (growth * t.exp_m1()).ln_1p();
+        // The rising part is convex if it is slower than lambda, so each piece has a tangent below it.
+        let slope = |t: f64| contrasts * growth.min(1.0) * t.exp() / (1.0 + growth * t.exp_m1());
+        let piece = |k: usize| {
+            let (start, step) = (width * k as f64 / PIECES as f64, width / PIECES as f64);
+            let least = |falling: f64, fall: f64| {
+                rising(start) + falling + ((slope(start) - fall) * step).min(0.0)
+            };
+            least(from.falling - before * start, before)
+                .max(least(to.falling + after * (width - start), after))
+        };
+        if width < 700.0 {
+            (0..PIECES).map(piece).fold(f64::INFINITY, f64::min)
+        } else {
+            f64::NEG_INFINITY
+        }
     }
 
     pub fn lowest(&self, among: impl Iterator<Item = usize>) -> Option<Sample> {

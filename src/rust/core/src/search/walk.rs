@@ -13,7 +13,7 @@ const MARGIN: f64 = 1.0;
 const MOST_SAMPLES: usize = 400;
 
 /// A position that was sampled, and a better guess of the minimum beside it.
-pub struct Start {
+pub struct Foothold {
     pub sampled: f64,
     pub guess: f64,
 }
@@ -38,7 +38,7 @@ fn split(scan: &Scan, index: usize, best: f64) -> Option<(f64, f64)> {
 
 /// `known` has the two limits and a sample between them. Returns up to three starts, best first.
 /// A limit is reached from the sample next to it.
-pub fn walk(function: impl Fn(f64) -> Result<Sample>, known: &[Sample]) -> Result<Vec<Start>> {
+pub fn walk(function: impl Fn(f64) -> Result<Sample>, known: &[Sample]) -> Result<Vec<Foothold>> {
     let mut scan = Scan::default();
     scan.add(known);
     let best = |scan: &Scan| {
@@ -67,9 +67,9 @@ pub fn walk(function: impl Fn(f64) -> Result<Sample>, known: &[Sample]) -> Resul
         let guess = if scan.is_end(dip) {
             sampled
         } else {
-            scan.vertex(dip, STRIDE)
+            scan.vertex(dip, STRIDE).0
         };
-        Start { sampled, guess }
+        Foothold { sampled, guess }
     };
     Ok(dips.into_iter().take(3).map(start).collect())
 }

@@ -10,7 +10,7 @@ use super::lanes::{active, each, Lanes, LogProduct};
 use super::model::{Dynamics, Series, StateSpace};
 use super::rotation::{Rotation, Triangle, EMPTY};
 use super::Smoother;
-use crate::linalg::nonnegative::Triangular;
+use crate::linalg::nonnegative::RootProblem;
 use nalgebra::DMatrix;
 
 pub type Square<L, const M: usize> = [[L; M]; M];
@@ -270,7 +270,7 @@ impl<'a, L: Lanes, const M: usize> Filter<'a, L, M> {
         if !free.iter().any(|value| *value < 0.0) {
             return 0.0;
         }
-        let mut problem = Triangular::zeros(count);
+        let mut problem = RootProblem::zeros(count);
         for i in 0..count {
             let root = self.information.weights[i].lane(lane).sqrt();
             (problem.root[(i, i)], problem.target[i]) = (root, root * targets[i].lane(lane));

@@ -1,6 +1,6 @@
-//! Curves as a basis, a penalty on it, and their split into fixed and random parts.
+//! Curves as a basis, a penalty on it, its knots, and their split into fixed and random parts.
 
 pub mod basis;
 pub mod curve;
-pub mod detail;
+pub mod knots;
 pub mod penalty;

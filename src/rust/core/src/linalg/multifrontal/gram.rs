@@ -39,6 +39,15 @@ impl Gram {
         }
     }
 
+    /// Adds it to an upper triangle, in which column `j` is `place[j]`.
+    pub fn add_to(&self, place: &[usize], target: &mut Panel) {
+        for (row, &i) in self.entries.chunks(self.stride()).zip(place) {
+            for (value, &j) in row.iter().zip(place) {
+                target.row_mut(i.min(j))[i.max(j)] += if i == j { 2.0 * value } else { *value };
+            }
+        }
+    }
+
     /// Rows with this cross-product. Column `j` goes to `place[j]` in the result.
     pub fn root(&self, place: &[usize]) -> Panel {
         let (width, stride, mut source) = (self.width, self.stride(), place.to_vec());

@@ -24,24 +24,10 @@ impl Triangular {
         structure: &Structure,
         mut visit: impl FnMut(usize, &Panel),
     ) -> Result<()> {
-        require_memory(&[(1, structure.bytes(0))], FEWER_EFFECTS)?;
-        let fronts = &structure.fronts;
-        let mut children = vec![0_usize; fronts.len()];
-        fronts
-            .iter()
-            .filter_map(|front| front.parent)
-            .for_each(|parent| children[parent] += 1);
-        let mut roots: Vec<Option<Panel>> = vec![None; fronts.len()];
-        let (mut spare, mut known) = (Vec::<Panel>::new(), Vec::new());
-        let (mut narrowed, orphan) = (Accumulator::default(), Panel::new(0));
-        for (index, front) in fronts.iter().enumerate().rev() {
-            if index % 256 == 255 || front.columns.len() > 100 {
-                check_interrupt()?;
-            }
+        let (mut narrowed, mut known) = (Accumulator::default(), Vec::new());
+        structure.descend(|index, above, root| {
+            let front = &structure.fronts[index];
             let (pivots, separator) = (front.pivots, front.in_parent.len());
-            let above = front.parent.and_then(|parent| roots[parent].as_ref());
-            let above = above.unwrap_or(&orphan);
-            let mut root = spare.pop().unwrap_or_default();
             if above.width() > 2 * separator + 4 {
                 // Only G G' matters, so replace G by a square matrix.
                 narrowed.reset(separator);
@@ -78,16 +64,42 @@ impl Triangular {
                     }
                 }
             }
-            visit(index, &root);
+            visit(index, root);
+            Ok(())
+        })
+    }
+}
+
+impl Structure {
+    /// Goes from the root to the leaves. `fill` makes a panel for each front from its parent's.
+    pub(super) fn descend(
+        &self,
+        mut fill: impl FnMut(usize, &Panel, &mut Panel) -> Result<()>,
+    ) -> Result<()> {
+        require_memory(&[(1, self.bytes(0))], FEWER_EFFECTS)?;
+        let mut children = vec![0_usize; self.fronts.len()];
+        self.fronts
+            .iter()
+            .filter_map(|front| front.parent)
+            .for_each(|parent| children[parent] += 1);
+        let mut kept: Vec<Option<Box<Panel>>> = vec![None; self.fronts.len()];
+        let (mut spare, orphan) = (Vec::<Box<Panel>>::new(), Panel::new(0));
+        for (index, front) in self.fronts.iter().enumerate().rev() {
+            if index % 256 == 255 || front.columns.len() > 100 {
+                check_interrupt()?;
+            }
+            let above = front.parent.and_then(|parent| kept[parent].as_deref());
+            let mut panel = spare.pop().unwrap_or_default();
+            fill(index, above.unwrap_or(&orphan), &mut panel)?;
             if children[index] > 0 {
-                roots[index] = Some(root);
+                kept[index] = Some(panel);
             } else {
-                spare.push(root);
+                spare.push(panel);
             }
             if let Some(parent) = front.parent {
                 children[parent] -= 1;
                 if children[parent] == 0 {
-                    spare.extend(roots[parent].take());
+                    spare.extend(kept[parent].take());
                 }
             }
         }

@@ -1,7 +1,6 @@
 //! The symbolic phase: an order for the columns, and the tree of dense fronts that it implies.
-//!
-//! Columns come in nodes, runs that stay together. The last two nodes stay last.
 
+use super::ordering::{minimum_degree, Cliques, Nodes};
 use crate::error::{Error, Result};
 use crate::linalg::sparse::SparseRows;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
@@ -9,55 +8,7 @@ use std::ops::Range;
 
 /// Limits on a factorisation: stored entries (2 GB), and the width of one dense front.
 pub const MAX_ENTRIES: usize = 250_000_000;
-const MAX_WIDTH: usize = 8_000;
-
-/// Sets of columns, each of which some row may fill.
-#[derive(Default, Clone)]
-pub struct Cliques {
-    ends: Vec<usize>,
-    members: Vec<usize>,
-}
-
-impl Cliques {
-    pub fn push(&mut self, members: impl IntoIterator<Item = usize>) {
-        self.members.extend(members);
-        self.ends.push(self.members.len());
-    }
-
-    /// Makes room for `count` more cliques of `size` members.
-    pub fn reserve(&mut self, count: usize, size: usize) -> Result<()> {
-        let held = self.members.len() + self.ends.len();
-        require_memory(&[(count, 8 * size + 8), (held, 8)], FEWER_EFFECTS)?;
-        self.members.reserve_exact(count * size);
-        self.ends.reserve_exact(count);
-        Ok(())
-    }
-
-    fn get(&self, clique: usize) -> &[usize] {
-        let start = clique.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.members[start..self.ends[clique]]
-    }
-
-    fn iter(&self) -> impl Iterator<Item = &[usize]> {
-        (0..self.ends.len()).map(|clique| self.get(clique))
-    }
-
-    /// For each of `count` keys, the indices that `entries` pairs with it.
-    fn grouped(count: usize, entries: impl Iterator<Item = (usize, usize)> + Clone) -> Self {
-        let mut ends = vec![0; count];
-        entries.clone().for_each(|(key, _)| ends[key] += 1);
-        let mut total = 0;
-        for end in &mut ends {
-            total += std::mem::replace(end, total);
-        }
-        let mut members = vec![0; total];
-        for (key, index) in entries {
-            members[ends[key]] = index;
-            ends[key] += 1;
-        }
-        Self { ends, members }
-    }
-}
+const MAX_WIDTH: usize = 12_000;
 
 pub struct Front {
     /// In order of elimination: the pivots, then the separator.
@@ -81,47 +32,9 @@ pub struct Structure {
 pub fn too_large() -> Error {
     Error::Limit(
         "The model is too large: its equations would need over 2 GB, or a dense block of over \
-         8,000 effects. Give the curves fewer `knots`, or use fewer levels in crossed terms."
+         12,000 effects. Give the curves fewer `knots`, or use fewer levels in crossed terms."
             .into(),
     )
-}
-
-/// Approximate minimum degree on all nodes but the last two.
-fn minimum_degree(count: usize, cliques: &Cliques) -> Result<Vec<usize>> {
-    let free = count - 2;
-    let memberships = (0..cliques.ends.len())
-        .flat_map(|clique| cliques.get(clique).iter().map(move |&node| (node, clique)));
-    let cliques_of = Cliques::grouped(count, memberships);
-    let (mut starts, mut neighbours) = (vec![0], Vec::new());
-    let mut seen = vec![usize::MAX; count];
-    for node in 0..free {
-        // The ordering takes the pattern of A + A', so one triangle is enough.
-        seen[node] = node;
-        neighbours.push(node);
-        for &clique in cliques_of.get(node) {
-            for &other in cliques.get(clique) {
-                if other > node && other < free && seen[other] != node {
-                    seen[other] = node;
-                    neighbours.push(other);
-                }
-            }
-        }
-        neighbours[starts[node]..].sort_unstable();
-        starts.push(neighbours.len());
-        if neighbours.len() > MAX_ENTRIES / 8 {
-            return Err(too_large());
-        }
-        if neighbours.len() + count > neighbours.capacity() {
-            check_interrupt()?;
-            require_memory(&[(neighbours.len() + count, 16)], FEWER_EFFECTS)?;
-            neighbours.reserve(count);
-        }
-    }
-    require_memory(&[(neighbours.len(), 32), (count, 120)], FEWER_EFFECTS)?;
-    let (mut order, _, _) = amd::order(free, &starts, &neighbours, &amd::Control::default())
-        .map_err(|_| too_large())?;
-    order.extend(free..count);
-    Ok(order)
 }
 
 /// A front in the making, in places of nodes: pivots `first..end`.
@@ -132,6 +45,15 @@ struct Supernode {
     pivot_columns: usize,
     separator_columns: usize,
     zeros: usize,
+}
+
+impl Supernode {
+    /// Multiplications, with as many for each entry that is moved as would take that long.
+    fn work(&self) -> f64 {
+        let (pivots, rest) = (self.pivot_columns as f64, self.separator_columns as f64);
+        pivots * (pivots * pivots / 3.0 + pivots * rest + rest * rest)
+            + 40.0 * (pivots + rest).powi(2)
+    }
 }
 
 /// Symbolic elimination. A node joins the front before it if that stores few extra zeros.
@@ -197,8 +119,8 @@ fn supernodes(sizes: &[usize], cliques: &Cliques) -> Result<Vec<Supernode>> {
 }
 
 impl Structure {
-    /// `sizes` gives the columns of each node. Without `reorder` their order is kept.
-    pub fn analyse(sizes: &[usize], cliques: &Cliques, reorder: bool) -> Result<Self> {
+    pub fn analyse(layout: &Nodes, cliques: &Cliques) -> Result<Self> {
+        let sizes = &layout.sizes;
         let needs = [(cliques.members.len(), 24), (sizes.len(), 400)];
         require_memory(&needs, FEWER_EFFECTS)?;
         let (mut node_of, mut starts) = (Vec::new(), Vec::new());
@@ -211,18 +133,43 @@ impl Structure {
             let members = clique.iter().map(|&column| node_of[column]);
             nodes.push(members.filter(|&node| std::mem::replace(&mut seen[node], index) != index));
         }
-        let mut order: Vec<usize> = (0..sizes.len()).collect();
-        if reorder && sizes.len() > 3 {
-            order = minimum_degree(sizes.len(), &nodes)?;
-            (0..order.len()).for_each(|place| seen[order[place]] = place);
-            nodes
+        let eliminate = |order: Vec<usize>| {
+            let (mut place, mut placed) = (vec![0; order.len()], nodes.clone());
+            (0..order.len()).for_each(|at| place[order[at]] = at);
+            placed
                 .members
                 .iter_mut()
-                .for_each(|node| *node = seen[*node]);
-        }
-        let ordered_sizes: Vec<usize> = order.iter().map(|&node| sizes[node]).collect();
+                .for_each(|node| *node = place[*node]);
+            let ordered_sizes: Vec<usize> = order.iter().map(|&node| sizes[node]).collect();
+            supernodes(&ordered_sizes, &placed).map(|supernodes| (order, supernodes))
+        };
+        let work = |found: &Result<(_, Vec<Supernode>)>| {
+            found.as_ref().map_or(f64::INFINITY, |found| {
+                found.1.iter().map(Supernode::work).sum()
+            })
+        };
+        // If all that the blocks leave is one dense front, no order can do much better.
+        let filled = || {
+            let (order, count) = layout.blocks_first()?;
+            eliminate(order)
+                .ok()
+                .filter(|found| found.1.last().is_some_and(|last| last.first <= count))
+        };
+        let (order, supernodes) = if layout.separable {
+            eliminate(layout.by_level())?
+        } else if let Some(found) = filled() {
+            found
+        } else {
+            let best = eliminate(minimum_degree(sizes.len(), &nodes)?);
+            let other = (work(&best) > 1e8)
+                .then(|| layout.bands_first().map(eliminate))
+                .flatten();
+            other
+                .filter(|other| work(other) < work(&best))
+                .unwrap_or(best)?
+        };
         let columns_at =
-            |place: usize| starts[order[place]]..starts[order[place]] + ordered_sizes[place];
+            |place: usize| starts[order[place]]..starts[order[place]] + sizes[order[place]];
 
         let mut structure = Self {
             fronts: Vec::new(),
@@ -231,7 +178,7 @@ impl Structure {
             front_of: vec![0; node_of.len()],
         };
         let mut position = 0;
-        for (index, supernode) in supernodes(&ordered_sizes, &nodes)?.into_iter().enumerate() {
+        for (index, supernode) in supernodes.into_iter().enumerate() {
             let places = (supernode.first..supernode.end).chain(supernode.separator);
             let mut columns =
                 Vec::with_capacity(supernode.pivot_columns + supernode.separator_columns);
@@ -275,7 +222,21 @@ impl Structure {
             .iter()
             .map(|front| self.cost_of(front))
             .collect();
-        let share = (costs.iter().sum::<f64>() / 6.0).max(1e6);
+        // Each branch fills a front of the trunk of its own, which must be cheap to merge.
+        let widest = self.fronts[trunk..]
+            .iter()
+            .map(|front| front.columns.len())
+            .max();
+        let (total, merge) = (
+            costs.iter().sum::<f64>(),
+            4.0 * (widest.unwrap_or(0) as f64).powi(2),
+        );
+        let share = (total
+            / [6.0, 2.0]
+                .into_iter()
+                .find(|count| total > count * count * merge)
+                .unwrap_or(1.0))
+        .max(1e6);
         let (mut branches, mut start, mut load, mut reach) = (Vec::new(), 0, 0.0, 0);
         for (index, (front, cost)) in self.fronts.iter().zip(costs).enumerate() {
             reach = reach.max(front.parent.filter(|&parent| parent < trunk).unwrap_or(0));
@@ -285,15 +246,7 @@ impl Structure {
                 (start, load) = (index + 1, 0.0);
             }
         }
-        // Each branch fills a front of the trunk of its own, which must be cheap to merge.
-        let narrow = self.fronts[trunk..]
-            .iter()
-            .all(|front| front.columns.len() <= 200);
-        branches.truncate(if narrow && branches.len() > 1 {
-            usize::MAX
-        } else {
-            0
-        });
+        branches.truncate(if branches.len() > 1 { usize::MAX } else { 0 });
         branches
     }
 

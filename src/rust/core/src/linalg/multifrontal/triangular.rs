@@ -3,6 +3,7 @@
 use super::front::Accumulator;
 use super::structure::Structure;
 use crate::error::Result;
+use crate::linalg::panel::Panel;
 use crate::numeric::runtime;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
 use crate::numeric::simd::{vectorised, Element};
@@ -24,26 +25,16 @@ struct Elimination {
 }
 
 impl Elimination {
-    /// With room for the rows of the fronts in `range`.
     fn new(structure: &Structure, range: Range<usize>) -> Self {
-        let ends = Vec::with_capacity(range.len());
-        let sizes = structure.fronts[range]
-            .iter()
-            .map(|f| f.pivots * f.columns.len());
         Self {
-            factor: Triangular {
-                values: Vec::with_capacity(sizes.sum()),
-                ends,
-            },
+            factor: Triangular::with_room(structure, range),
             open: structure.fronts.iter().map(|_| None).collect(),
         }
     }
 
     /// Takes over the sweep of the fronts that come next.
     fn join(&mut self, next: Self) {
-        let Triangular { values, ends } = &mut self.factor;
-        ends.extend(next.factor.ends.iter().map(|end| values.len() + end));
-        values.extend(next.factor.values);
+        self.factor.append(next.factor);
         for (own, other) in self.open.iter_mut().zip(next.open) {
             match (own.as_mut(), other) {
                 (Some(own), Some(mut other)) => own.push_panel(other.finish()),
@@ -61,7 +52,7 @@ impl Elimination {
         supply: &mut dyn FnMut(usize, &mut Accumulator),
     ) -> Result<()> {
         let (fronts, open) = (&structure.fronts, &mut self.open);
-        let (Triangular { values, ends }, spare) = (&mut self.factor, &mut Vec::new());
+        let spare = &mut Vec::new();
         let begin = |spare: &mut Vec<Box<Accumulator>>, front: usize| {
             let mut accumulator = spare.pop().unwrap_or_default();
             accumulator.reset(fronts[front].columns.len());
@@ -82,8 +73,7 @@ impl Elimination {
                     check_interrupt()?;
                 }
             }
-            (0..rank).for_each(|row| values.extend_from_slice(panel.row(row)));
-            ends.push(values.len());
+            self.factor.push_front(panel, rank);
             if let Some(parent) = front.parent {
                 let separator = width - front.pivots;
                 if panel.nrows() > rank + separator {
@@ -111,6 +101,34 @@ impl Elimination {
 }
 
 impl Triangular {
+    /// With room for the rows of the fronts in `range`.
+    pub(super) fn with_room(structure: &Structure, range: Range<usize>) -> Self {
+        let sizes = structure.fronts[range.clone()]
+            .iter()
+            .map(|f| f.pivots * f.columns.len());
+        Self {
+            values: Vec::with_capacity(sizes.sum()),
+            ends: Vec::with_capacity(range.len()),
+        }
+    }
+
+    pub(super) fn push_front(&mut self, panel: &Panel, rank: usize) {
+        (0..rank).for_each(|row| self.values.extend_from_slice(panel.row(row)));
+        self.ends.push(self.values.len());
+    }
+
+    pub(super) fn append(&mut self, next: Self) {
+        self.ends
+            .extend(next.ends.iter().map(|end| self.values.len() + end));
+        self.values.extend(next.values);
+    }
+
+    /// The rows of a front, one after another.
+    pub(super) fn front(&self, front: usize) -> &[f64] {
+        let start = front.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.values[start..self.ends[front]]
+    }
+
     /// `supply` pushes the rows of `A` that belong to a front. `may_square` says whether what is
     /// left of a front's rows may reach its parent through their cross-product.
     pub fn factor(
@@ -131,7 +149,13 @@ impl Triangular {
         may_square: impl Fn(usize) -> bool + Sync,
         supplier: impl Fn() -> S + Sync,
     ) -> Result<Self> {
-        let Some(last) = structure.branches.last() else {
+        // Reflections merge branches at the cube of the trunk's width.
+        let is_narrow = |last: &&Range<usize>| {
+            structure.fronts[last.end..]
+                .iter()
+                .all(|f| f.columns.len() <= 2 * WIDE)
+        };
+        let Some(last) = structure.branches.last().filter(is_narrow) else {
             return Self::factor(structure, may_square, supplier());
         };
         require_memory(&[(2, structure.bytes(1))], FEWER_EFFECTS)?;
@@ -158,8 +182,8 @@ impl Triangular {
 
     /// The rows of a front, on its columns. Row `i` is zero before column `i`.
     pub fn rows(&self, structure: &Structure, front: usize) -> std::slice::ChunksExact<'_, f64> {
-        let start = front.checked_sub(1).map_or(0, |before| self.ends[before]);
-        self.values[start..self.ends[front]].chunks_exact(structure.fronts[front].columns.len())
+        self.front(front)
+            .chunks_exact(structure.fronts[front].columns.len())
     }
 
     pub fn rows_mut(
@@ -220,15 +244,6 @@ impl Triangular {
         product
     }
 
-    /// The sum of squares of the last column that the others leave unexplained.
-    pub fn residual(&self, structure: &Structure) -> f64 {
-        let last = self.rows(structure, structure.fronts.len() - 1).last();
-        match last.and_then(<[f64]>::split_last) {
-            Some((value, others)) if others.iter().all(|&other| other == 0.0) => value * value,
-            _ => 0.0,
-        }
-    }
-
     // What follows is for A = [A1 y], where A1 has full rank and y is the last column. It acts
     // with R1, the factor of A1, on vectors indexed by column.
 
@@ -253,8 +268,16 @@ impl Triangular {
             .then_some((log_determinant, residual))
     }
 
+    /// The coefficients of `y` on `A1`, and then minus one.
+    pub fn least_squares(&self, structure: &Structure) -> Vec<f64> {
+        let mut solution = vec![0.0; structure.ncols()];
+        solution[structure.ncols() - 1] = -1.0;
+        self.solve(structure, &mut solution);
+        solution
+    }
+
     /// Overwrites `x` with `R1^-1 (x - c r)`, where `c` is the last element of `x` and `r` the last
-    /// column of `R`. So `x = (0, ..., 0, -1)` gives the least-squares solution.
+    /// column of `R`.
     pub fn solve<T: Element>(&self, structure: &Structure, x: &mut [T]) {
         vectorised(
             #[inline(always)]

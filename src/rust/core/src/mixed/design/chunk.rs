@@ -10,6 +10,7 @@ pub const CHUNK: usize = 128;
 
 #[derive(Clone)]
 struct BasisValues {
+    used: bool,
     x: [f64; CHUNK],
     first: [u32; CHUNK],
     values: Vec<f64>,
@@ -95,7 +96,8 @@ impl Rows<'_> {
             .segments
             .last()
             .map_or(0, |segment| segment.entries.end);
-        let space = |width: usize| BasisValues {
+        let space = |used: bool, width: usize| BasisValues {
+            used,
             x: [0.0; CHUNK],
             first: [0; CHUNK],
             values: vec![0.0; CHUNK * width],
@@ -106,7 +108,10 @@ impl Rows<'_> {
             product: [0.0; CHUNK],
             first: vec![[0; CHUNK]; self.segments.len()],
             values: vec![[0.0; CHUNK]; entries],
-            curves: curves.map(|curve| space(curve.0.basis.width())).collect(),
+            curves: curves
+                .enumerate()
+                .map(|(index, curve)| space(self.uses(index), curve.0.basis.width()))
+                .collect(),
         }
     }
 
@@ -133,7 +138,7 @@ impl Rows<'_> {
             rows.update(&mut scale, values, |out, value| *out = value);
         }
         let curves = self.design.spec.curves.iter().zip(&mut chunk.curves);
-        for (curve, ((shape, variable), at)) in curves.enumerate() {
+        for (curve, ((shape, variable), at)) in curves.enumerate().filter(|entry| entry.1 .1.used) {
             source.update(&mut at.x, piece.frame.variables[*variable], |out, x| {
                 *out = x
             });

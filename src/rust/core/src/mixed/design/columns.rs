@@ -5,9 +5,12 @@
 //! the model is a combination of raw columns, so the data are compressed in these, once.
 
 use super::spec::{Spec, Symbol, Term};
+use crate::linalg::multifrontal::Nodes;
 
 /// A level with no more raw columns than this is not worth treating as a band.
 pub const SMALL_BLOCK: usize = 16;
+/// Levels that are nested in others look filled and are not, so a mistake must stay cheap.
+const LARGEST_WHOLE: usize = 160;
 
 pub enum Content {
     Basis { curve: usize, by: Option<usize> },
@@ -23,14 +26,16 @@ pub struct Block {
     pub size: usize,
     /// How many of them one row fills.
     pub width: usize,
-    /// How many of those are not [`Derived`]; they come first.
+    /// How many of those are not [`DerivedColumn`]; they come first.
     pub direct: usize,
+    /// Whether it is one dense node, which every row is taken to meet.
+    pub whole: bool,
     pub content: Content,
 }
 
 /// A feature that is an unpenalised function of a curve with a block of its own. It is a fixed
 /// combination of that block's columns, so passes over the rows need not evaluate it.
-pub struct Derived<'a> {
+pub struct DerivedColumn<'a> {
     pub column: usize,
     pub start: usize,
     pub coefficients: &'a [f64],
@@ -155,10 +160,12 @@ impl<'a> Design<'a> {
                 size,
                 width,
                 direct: width - derived,
+                whole: levels == 1 && size <= SMALL_BLOCK.max(width),
                 content,
             }
         };
-        let blocks = contents.into_iter().map(place).collect();
+        let mut blocks: Vec<Block> = contents.into_iter().map(place).collect();
+        mark_filled(&spec, &mut blocks);
         Self {
             spec,
             blocks,
@@ -186,7 +193,7 @@ impl<'a> Design<'a> {
         self.blocks[self.blocks.len() - 2].start
     }
 
-    pub fn derived(&self) -> Vec<Derived<'_>> {
+    pub fn derived(&self) -> Vec<DerivedColumn<'_>> {
         let block = &self.blocks[self.blocks.len() - 2];
         let Content::Features(features) = &block.content else {
             return Vec::new();
@@ -194,7 +201,7 @@ impl<'a> Design<'a> {
         let describe = |(place, feature): (usize, &Vec<Symbol>)| {
             let (own, curve, index) = source(&self.spec, None, feature)?;
             let null = &self.spec.curves[curve].0.null;
-            Some(Derived {
+            Some(DerivedColumn {
                 column: block.start + place,
                 start: self.blocks[own].start,
                 coefficients: &null.as_slice()[index * null.nrows()..][..null.nrows()],
@@ -223,25 +230,79 @@ impl<'a> Design<'a> {
         (block, pieces.map(locate).collect())
     }
 
-    /// Sizes of the runs of raw columns that are eliminated together.
-    pub fn nodes(&self) -> Vec<usize> {
-        let mut sizes = Vec::new();
+    pub fn nodes(&self) -> Nodes {
+        let mut nodes = Nodes::default();
         for block in &self.blocks {
-            let size = if block.is_banded() { 1 } else { block.size };
-            sizes.resize(sizes.len() + block.levels * block.size / size, size);
+            match () {
+                _ if block.whole => nodes.push(None, block.span()),
+                _ if block.is_banded() => nodes.push_bands(block.levels, block.size, block.width),
+                _ => nodes.push_blocks(block.levels, block.size),
+            }
         }
-        sizes
+        nodes.separable = self.is_separable();
+        nodes
     }
 
-    /// With one band and a border, the columns are in the best order already.
-    pub fn needs_ordering(&self) -> bool {
-        self.blocks.len() > 3 || self.blocks[0].levels > 1
+    /// Whether all that is sparse belongs to the levels of one group, with at most one band each.
+    pub fn is_separable(&self) -> bool {
+        let mut sparse = self.blocks.iter().filter(|block| !block.whole);
+        let (group, bands) = (
+            sparse.clone().next().map(|block| block.group),
+            sparse.clone().filter(|block| block.is_banded()).count(),
+        );
+        bands <= 1 && sparse.all(|block| Some(block.group) == group)
+    }
+
+    /// The level of a raw column, unless its block is whole.
+    pub fn level_of(&self, raw: usize) -> Option<usize> {
+        let block = &self.blocks[self.blocks.partition_point(|block| block.start <= raw) - 1];
+        (!block.whole).then(|| (raw - block.start) / block.size)
     }
 }
 
 impl Block {
+    pub fn span(&self) -> usize {
+        self.levels * self.size
+    }
+
     pub fn is_banded(&self) -> bool {
-        self.size > SMALL_BLOCK.max(self.width)
+        !self.whole && self.size > SMALL_BLOCK.max(self.width)
+    }
+}
+
+/// Marks as whole the blocks that eliminating the larger ones would fill anyway, which spares the
+/// search for their pattern. The answer does not depend on this.
+fn mark_filled(spec: &Spec, blocks: &mut [Block]) {
+    let rows = spec.frame.nrows;
+    let argument = |block: &Block| match block.content {
+        Content::Basis { curve, .. } => Some(spec.curves[curve].1),
+        _ => None,
+    };
+    let mut order: Vec<usize> = (0..blocks.len()).filter(|&i| !blocks[i].whole).collect();
+    order.sort_by_key(|&i| std::cmp::Reverse(blocks[i].span()));
+    for (rank, &index) in order.iter().enumerate().skip(1) {
+        let block = &blocks[index];
+        let fills = |larger: &Block| {
+            let alongside = argument(block).is_some()
+                && argument(block) == argument(larger)
+                && larger.is_banded();
+            let nested = block.group.is_some() && block.group == larger.group;
+            let reach = if larger.is_banded() {
+                larger.width
+            } else {
+                larger.size
+            };
+            let met = rows * reach / larger.span() * block.width;
+            !nested
+                && if alongside {
+                    block.span() <= 2 * (larger.levels + 2) * larger.width
+                } else {
+                    2 * met >= block.span()
+                }
+        };
+        let mut larger = order[..rank].iter().map(|&i| &blocks[i]);
+        blocks[index].whole =
+            block.span() <= LARGEST_WHOLE && larger.all(|other| other.whole || fills(other));
     }
 }
 

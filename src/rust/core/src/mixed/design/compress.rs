@@ -79,7 +79,7 @@ impl Placed {
 
     /// Entries whose columns all rows share meet in dot products. The others add four at a time.
     #[inline(always)]
-    fn add_cross_products(&mut self, gram: &mut Gram) {
+    pub(super) fn add_cross_products(&mut self, gram: &mut Gram) {
         let (stride, len) = (gram.stride(), self.chunk.len);
         let shared = self
             .entries()
@@ -151,15 +151,10 @@ impl Layout {
     /// `rows` must be `direct`. Unless `orthogonal`, fronts with many rows go through that cross-product.
     pub fn compress(&self, rows: &Rows, orthogonal: bool) -> Result<Triangular> {
         let reduce = |placed: &mut Placed, front: usize, members: &[u32], rank: &[usize]| {
-            let columns = &self.structure.fronts[front].columns;
-            let width = columns.len();
+            let width = self.structure.fronts[front].columns.len();
             let mut gram = (!orthogonal && members.len() > 2 * width).then(|| Gram::new(width));
-            let (mut reflected, mut place) = (Accumulator::default(), vec![0; width]);
-            reflected.reset(width);
-            columns
-                .iter()
-                .enumerate()
-                .for_each(|(at, &column)| place[rank[column]] = at);
+            let (mut reflected, place) =
+                (Accumulator::new(width), self.places_by_rank(front, rank));
             for members in members.chunks(CHUNK) {
                 if width > 100 && check_interrupt().is_err() {
                     break;
@@ -187,7 +182,7 @@ impl Layout {
                 |gram| gram.root(&place),
             )
         };
-        let parts: Vec<(usize, Panel)> = self.map_fronts(|| Placed::new(rows), reduce)?;
+        let parts: Vec<(usize, Panel)> = self.map_fronts(|_| true, || Placed::new(rows), reduce)?;
         let supply = |front: usize, target: &mut Accumulator| {
             let own = parts[parts.partition_point(|part| part.0 < front)..].iter();
             own.take_while(|part| part.0 == front)

@@ -141,7 +141,7 @@ impl Layout {
             }
             results
         };
-        let parts = self.map_fronts(|| Placed::new(rows), work)?;
+        let parts = self.map_fronts(|_| true, || Placed::new(rows), work)?;
         for (index, (_, out)) in forms.iter_mut().enumerate() {
             for (&row, &form) in self
                 .order

@@ -26,7 +26,7 @@ struct Varying<'a> {
 
 impl Varying<'_> {
     fn span(&self) -> usize {
-        self.segment.block.levels * self.segment.block.size
+        self.segment.block.span()
     }
 
     fn columns(&self, offset: usize) -> Range<usize> {
@@ -58,10 +58,7 @@ impl Varying<'_> {
 }
 
 fn varying<'a>(rows: &'a Rows<'a>) -> Result<Vec<Varying<'a>>> {
-    let varies = |index: &usize| {
-        let block = rows.segments[*index].block;
-        block.levels > 1 || block.is_banded()
-    };
+    let varies = |index: &usize| !rows.segments[*index].block.whole;
     let indices: Vec<usize> = (0..rows.segments.len()).filter(varies).collect();
     let mut offsets: Vec<Vec<u32>> = indices.iter().map(|_| vec![0; rows.len]).collect();
     let mut tasks: Vec<(usize, Vec<&mut [u32]>)> = (0..rows.len)
@@ -109,7 +106,7 @@ impl Layout {
         let varying = varying(rows)?;
         let blocks = rows.segments.iter().map(|segment| segment.block);
         let shared: Vec<usize> = blocks
-            .filter(|block| block.levels == 1 && !block.is_banded())
+            .filter(|block| block.whole)
             .map(|block| block.start)
             .collect();
 
@@ -136,7 +133,7 @@ impl Layout {
                 runtime::check_interrupt()?;
             }
         }
-        let structure = Structure::analyse(&design.nodes(), &cliques, design.needs_ordering())?;
+        let structure = Structure::analyse(&design.nodes(), &cliques)?;
 
         // A counting sort on the position of each row's leading column.
         let last = design.ncols() - 1;
@@ -186,11 +183,23 @@ impl Layout {
         })
     }
 
-    /// Applies `work` to (front, some of its rows), in parallel, and returns the results in the
+    /// The place in a front of the column of each rank.
+    pub fn places_by_rank(&self, front: usize, rank: &[usize]) -> Vec<usize> {
+        let columns = &self.structure.fronts[front].columns;
+        let mut place = vec![0; columns.len()];
+        columns
+            .iter()
+            .enumerate()
+            .for_each(|(at, &column)| place[rank[column]] = at);
+        place
+    }
+
+    /// Applies `work` to (a `wanted` front, some of its rows), in parallel, and returns the results in the
     /// order of the fronts. `work` also gets the rank of each raw column among those of the front,
     /// in which order the columns of a segment stay together.
     pub fn map_fronts<S, R: Send>(
         &self,
+        wanted: impl Fn(usize) -> bool,
         scratch: impl Fn() -> S + Sync,
         work: impl Fn(&mut S, usize, &[u32], &[usize]) -> R + Sync,
     ) -> Result<Vec<(usize, R)>> {
@@ -206,7 +215,12 @@ impl Layout {
         ];
         require_memory(&needs, FEWER_EFFECTS)?;
         let (mut tasks, mut load) = (vec![Vec::new()], 0);
-        for (front, range) in self.ranges.iter().enumerate() {
+        for (front, range) in self
+            .ranges
+            .iter()
+            .enumerate()
+            .filter(|entry| wanted(entry.0))
+        {
             // Each part ends with work that is cubic in the width, so wide fronts get few parts.
             let width = self.structure.fronts[front].columns.len();
             let parts = (range.len() / TASK.max(width.pow(3) / 32)).max(1);

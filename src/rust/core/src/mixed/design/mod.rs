@@ -5,6 +5,7 @@ pub mod columns;
 pub mod compress;
 pub mod forms;
 pub mod layout;
+mod products;
 pub mod residual;
 pub mod rows;
 pub mod spec;

@@ -125,6 +125,21 @@ impl<'a> Rows<'a> {
         self
     }
 
+    /// Keeps only the block of basis functions that starts at this raw column.
+    pub fn only_basis(mut self, start: usize) -> Self {
+        self.segments.retain(|segment| segment.block.start == start);
+        self
+    }
+
+    /// Whether any segment needs the values of a curve's basis.
+    pub(super) fn uses(&self, curve: usize) -> bool {
+        self.segments.iter().any(|segment| match &segment.block.content {
+            Content::Basis { curve: own, .. } => *own == curve,
+            Content::Features(features) => features.iter().flatten().any(|symbol| matches!(symbol, Symbol::Unpenalised { curve: own, .. } if *own == curve)),
+            Content::Response => false,
+        })
+    }
+
     /// The rows of the data as they stand.
     pub fn plain(design: &'a Design<'a>) -> Self {
         let frame = &design.spec.frame;

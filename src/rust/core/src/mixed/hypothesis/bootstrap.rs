@@ -76,7 +76,9 @@ impl Bootstrap<'_> {
         self.run(|response| {
             let maximum = |model| -> Result<f64> {
                 let likelihood = Likelihood::of_response(model, response)?;
-                Ok(estimate(&likelihood, Method::Reml)?.at.log_likelihood())
+                Ok(estimate(&likelihood, Method::Reml, &())?
+                    .at
+                    .log_likelihood())
             };
             Ok(2.0 * (maximum(large)? - maximum(self.model)?))
         })
@@ -86,7 +88,7 @@ impl Bootstrap<'_> {
     pub fn lack_of_fit(&self, replicates: &Replicates, method: Method) -> Result<Vec<f64>> {
         self.run(|response| {
             let likelihood = Likelihood::of_response(self.model, response)?;
-            let (at, mut residuals) = (estimate(&likelihood, method)?.at, response.to_vec());
+            let (at, mut residuals) = (estimate(&likelihood, method, &())?.at, response.to_vec());
             at.write_fitted(&at.effects(), &mut residuals)?;
             residuals
                 .iter_mut()

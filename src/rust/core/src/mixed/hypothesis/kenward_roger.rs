@@ -19,6 +19,7 @@ use crate::linalg::dense::cross_product;
 use crate::mixed::design::residual::Whitening;
 use crate::mixed::design::rows::Rows;
 use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::working::Working;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::report::coefficients::functional_covariance;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
@@ -147,14 +148,14 @@ fn sensitivity(
         .map(|column| (0, column.as_slice().to_vec()))
         .collect();
     let working = at.working(&parts)?;
-    let left: Vec<f64> = working
-        .iter()
-        .flat_map(|one| one.effects.iter().copied())
-        .collect();
-    let residuals = DMatrix::from_fn(working[0].residuals.len(), working.len(), |i, j| {
-        working[j].residuals[i]
-    });
-    let mut inflation = cross_product(&residuals, &residuals)?;
+    let stacked = |part: fn(&Working) -> &Vec<f64>| {
+        let values = working.iter().flat_map(part).copied();
+        DMatrix::from_iterator(part(&working[0]).len(), working.len(), values)
+    };
+    let (left, penalties) = (stacked(|one| &one.effects), stacked(|one| &one.penalties));
+    let squares = cross_product(&left, &stacked(|one| &one.scores))?;
+    let mut inflation =
+        (squares.transpose() + squares) * 0.5 + cross_product(&penalties, &penalties)?;
 
     if let Some(change) = moved_whitening(information, weights) {
         let whitening = &at.data.whitening;
@@ -172,7 +173,7 @@ fn sensitivity(
         let cross = map_columns(&raw.transpose(), |c| Ok(model.map.transpose_times(c)))?;
         let scaled = map_columns(&cross, |c| Ok(at.parameters.times(model, c.to_vec(), true)))?;
         slope += cross_product(&scaled, solutions)?;
-        let mixed = cross_product(&cross, &DMatrix::from_vec(model.ncols(), count, left))?;
+        let mixed = cross_product(&cross, &left)?;
         inflation += cross_product(&images, &images)? + mixed.transpose() + mixed
             - functional_covariance(at, cross)?;
     }

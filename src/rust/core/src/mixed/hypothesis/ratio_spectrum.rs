@@ -10,10 +10,11 @@ use crate::linalg::panel::Panel;
 use crate::linalg::vector::dot;
 use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::working::Working;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::prior::LevelRoot;
 use crate::numeric::random::{seeded, sign};
-use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
+use crate::numeric::runtime::{require_memory, FEWER_EFFECTS};
 use nalgebra::{DMatrix, DVector};
 use std::ops::Range;
 
@@ -37,18 +38,27 @@ struct Remainder<'a> {
 }
 
 impl Remainder<'_> {
+    fn working(&self, vector: &[f64]) -> Result<Working> {
+        let mut effects = vector.to_vec();
+        self.root.solve(&mut effects);
+        Ok(self
+            .at
+            .working(&[(self.columns.start, effects)])?
+            .swap_remove(0))
+    }
+
     fn times(&self, vector: &[f64]) -> Result<Vec<f64>> {
-        check_interrupt()?;
-        let mut effects = vec![0.0; self.at.model.ncols()];
-        effects[self.columns.clone()].copy_from_slice(vector);
-        self.root.solve(&mut effects[self.columns.clone()]);
-        let mut working = self.at.working(&[(0, effects)])?;
-        Ok(working.swap_remove(0).residuals)
+        let working = self.working(vector)?;
+        let data = self
+            .at
+            .data
+            .rows()?
+            .times(&self.at.model.structure, &working.effects);
+        Ok([data, working.penalties].concat())
     }
 
     fn squared_times(&self, vector: &[f64]) -> Result<DVector<f64>> {
-        let (structure, rows) = (&self.at.model.structure, &self.at.data.rows);
-        let mut image = rows.transpose_times(structure, &self.times(vector)?);
+        let mut image = self.working(vector)?.scores;
         let own = &mut image[self.columns.clone()];
         self.root.solve_transposed(own);
         Ok(DVector::from_column_slice(own))

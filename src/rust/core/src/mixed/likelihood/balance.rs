@@ -1,6 +1,5 @@
 //! The natural size of each standard deviation, which makes the search blind to units.
 
-use crate::linalg::multifrontal::Triangular;
 use crate::mixed::model::components::{Component, Scale};
 use crate::mixed::model::Model;
 
@@ -15,16 +14,8 @@ pub struct Balance {
 }
 
 impl Balance {
-    pub fn new(model: &Model, data: &Triangular) -> Self {
-        let (mut squares, mut prior_squares) = (vec![0.0; model.ncols()], vec![0.0; model.ncols()]);
-        for (columns, row) in data.all_rows(&model.structure) {
-            columns
-                .iter()
-                .zip(row)
-                .for_each(|(&j, value)| squares[j] += value * value);
-        }
-        let entries = (0..model.prior.rows.nrows()).flat_map(|row| model.prior.rows.row(row));
-        entries.for_each(|(j, value)| prior_squares[j] += value * value);
+    pub fn new(model: &Model, squares: &[f64]) -> Self {
+        let prior_squares = &model.prior.squares;
         let scale = |scale: &Scale| {
             let data = &squares[scale.columns.clone()];
             let mean = data.iter().sum::<f64>() / data.len() as f64;

@@ -2,11 +2,13 @@
 
 use super::evaluation::Evaluation;
 use crate::error::Result;
+use crate::linalg::dense::pivoted_root;
 use crate::linalg::panel::Panel;
 use crate::linalg::sparse::SparseRows;
 use crate::mixed::design::forms::CovarianceRoot;
 use crate::mixed::design::layout::Layout;
 use crate::mixed::design::residual::Band;
+use crate::numeric::simd::Element;
 
 impl Evaluation<'_> {
     /// Adds `weight` times the covariance, over sigma^2, of the raw coefficients on each front of
@@ -19,6 +21,9 @@ impl Evaluation<'_> {
     ) -> Result<()> {
         let (model, parameters) = (self.model, &self.parameters);
         let assigned = model.assign(layout);
+        if self.squaring_error.is_some() {
+            return self.add_from_entries((layout, map), &assigned, weight, roots);
+        }
 
         let (mut place, mut half) = (vec![0; model.ncols()], Panel::default());
         let (mut multipliers, mut scaled, mut combined) = (Vec::new(), Vec::new(), Vec::new());
@@ -54,6 +59,52 @@ impl Evaluation<'_> {
                 roots[raw_front].narrow();
             }
         })
+    }
+
+    /// The same from the entries of the inverse, which the normal equations have to enough digits.
+    fn add_from_entries(
+        &self,
+        (layout, map): (&Layout, &SparseRows),
+        assigned: &[Vec<usize>],
+        weight: f64,
+        roots: &mut [CovarianceRoot],
+    ) -> Result<()> {
+        let model = self.model;
+        let (mut place, mut half, mut combined) =
+            (vec![0; model.ncols()], Panel::default(), Vec::new());
+        self.factor
+            .visit_covariance(&model.structure, |front, covariance| {
+                let columns = &model.structure.fronts[front].columns;
+                columns
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, &column)| place[column] = index);
+                for &raw_front in assigned[front]
+                    .iter()
+                    .filter(|&&raw| !layout.ranges[raw].is_empty())
+                {
+                    let (mut loadings, mut entries) = (SparseRows::new(columns.len()), Vec::new());
+                    half.reset(columns.len());
+                    for &raw in &layout.structure.fronts[raw_front].columns {
+                        for (j, value) in map.row(raw) {
+                            self.parameters.for_row(model, j, |back, entry| {
+                                entries.push((place[j] - back, value * entry))
+                            });
+                        }
+                        covariance.combine_rows(entries.iter().copied(), &mut combined);
+                        half.push(0).copy_from_slice(&combined);
+                        loadings.push_row(entries.drain(..));
+                    }
+                    let entry = |i: usize, j: usize| {
+                        f64::gather(loadings.values(j), loadings.columns(j), half.row(i))
+                    };
+                    let (root, _) = pivoted_root(half.nrows(), entry, 1e-14);
+                    (0..root.nrows()).for_each(|row| {
+                        roots[raw_front].add(weight, root.row(row).iter().copied())
+                    });
+                    roots[raw_front].narrow();
+                }
+            })
     }
 
     /// Of `[Z X] C^-1 [Z X]'`.

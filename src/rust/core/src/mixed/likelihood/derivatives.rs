@@ -8,6 +8,7 @@
 //! gradient_i = tr(P V_i) - q_i' P y / sigma^2,        information_ij = q_i' P q_j / sigma^2.
 //! ```
 
+use super::crowd::{diagonal, probe, CrowdedScale};
 use super::evaluation::Evaluation;
 use super::traces::Traces;
 use crate::error::Result;
@@ -24,8 +25,10 @@ pub struct Derivatives {
     pub gradient: DVector<f64>,
     /// Half the derivative with respect to each factor itself, which a singular one also has.
     pub slopes: Vec<DMatrix<f64>>,
-    /// With one more coordinate, the last, for `log sigma^2`.
+    /// Among the `joint` coordinates, which are all but the crowded scales, and then `log sigma^2`.
     pub information: DMatrix<f64>,
+    pub joint: Vec<usize>,
+    pub crowd: Vec<CrowdedScale>,
 }
 
 impl Evaluation<'_> {
@@ -39,7 +42,7 @@ impl Evaluation<'_> {
     }
 
     fn differentiate(&self) -> Result<Derivatives> {
-        let (model, rows) = (self.model, &self.data.rows);
+        let model = self.model;
         let (traces, variance) = (self.traces()?, self.variance());
         let solution = self.solve();
         let effects = self.parameters.times(model, solution.clone(), false);
@@ -63,15 +66,14 @@ impl Evaluation<'_> {
                 .rows
                 .columns(row)
                 .first()
-                .and_then(|&j| model.scale_of[j]);
+                .and_then(|&j| model.scale_of(j));
             scale.inspect(|&scale| explained[scale] += sum * sum);
             noise += (f64::EPSILON * size).powi(2);
         }
         let stiff = noise > (1e-18 * explained.iter().sum::<f64>()).max(self.response.rounding);
         let mut scores = Vec::new();
         if stiff || !self.parameters.factors.is_empty() {
-            scores =
-                rows.transpose_times(&model.structure, &rows.times(&model.structure, &effects));
+            scores = self.cross(&effects)?;
             scores.iter_mut().for_each(|score| *score = -*score);
         }
         for (explained, scale) in explained.iter_mut().zip(&model.scales).filter(|_| stiff) {
@@ -86,7 +88,7 @@ impl Evaluation<'_> {
             .zip(&explained)
             .map(|(edf, sum)| edf - sum / variance)
             .collect();
-        for scale in &model.scales {
+        for scale in model.scales.iter().filter(|scale| !scale.crowded) {
             parts.push((scale.columns.start, effects[scale.columns.clone()].to_vec()));
         }
 
@@ -130,7 +132,17 @@ impl Evaluation<'_> {
                 moved[columns].iter().map(|value| -value).collect(),
             ));
         }
-        let working = self.working(&parts)?;
+        let mut crowd = CrowdedScale::all(self, &traces.edf, &explained);
+        let count = parts.len();
+        parts.extend(probe(self, &effects, &crowd, 0));
+        let mut working = self.working(&parts)?;
+        if let Some(probed) = working.drain(count..).next() {
+            let own = diagonal(self, &effects, &crowd, (&probed, 0));
+            crowd
+                .iter_mut()
+                .zip(own)
+                .for_each(|(scale, own)| scale.own = own / variance);
+        }
 
         let (random, count) = (
             working.len(),
@@ -139,13 +151,12 @@ impl Evaluation<'_> {
         let mut information = DMatrix::zeros(count + 1, count + 1);
         for (i, j) in lower_triangle(random) {
             check_interrupt()?;
-            let left = if stiff {
-                &working[i].vector
-            } else {
-                &working[i].residuals
+            information[(i, j)] = match stiff {
+                true => dot(&parts[i].1, &working[j].scores[parts[i].0..]),
+                false => working[i].inner(&working[j]),
             };
-            information[(i, j)] = dot(left, &working[j].residuals);
         }
+        let mut scores: Vec<Vec<f64>> = Vec::new();
         let residual = self.residual_derivatives(&effects)?;
         for (index, one) in residual.iter().enumerate() {
             check_interrupt()?;
@@ -161,18 +172,40 @@ impl Evaluation<'_> {
                 information[(random + index, random + j)] =
                     dot(&one.working, &other.working) - dot(&fitted, &other.cross);
             }
+            if !crowd.is_empty() {
+                scores.push(
+                    one.cross
+                        .iter()
+                        .zip(self.cross(&fitted)?)
+                        .map(|(a, b)| a - b)
+                        .collect(),
+                );
+            }
         }
-        explained
+        let is_joint = |&i: &usize| model.scales.get(i).is_none_or(|scale| !scale.crowded);
+        let joint: Vec<usize> = (0..gradient.len()).filter(is_joint).collect();
+        joint
             .iter()
             .enumerate()
-            .for_each(|(j, &sum)| information[(count, j)] = sum);
+            .for_each(|(j, &i)| information[(count, j)] = explained[i]);
         information[(count, count)] = self.rss;
         information.fill_upper_triangle_with_lower_triangle();
+        for scale in &mut crowd {
+            let columns = model.scales[scale.index].columns.clone();
+            let all = working.iter().map(|one| &one.scores).chain(&scores);
+            let shared = all.map(|scores| dot(&effects[columns.clone()], &scores[columns.clone()]));
+            scale.with_joint = shared
+                .chain([explained[scale.index]])
+                .map(|sum| sum / variance)
+                .collect();
+        }
         Ok(Derivatives {
             traces,
             gradient: gradient.into(),
             slopes,
             information: information / variance,
+            joint,
+            crowd,
         })
     }
 

@@ -1,10 +1,11 @@
 //! The equations factorised at one value of the parameters: all that a report of them needs.
 
+use super::data::Whitened;
 use super::derivatives::Derivatives;
 use super::response::Response;
 use crate::error::Result;
 use crate::linalg::multifrontal::Triangular;
-use crate::mixed::design::residual::Whitening;
+use crate::linalg::vector::dot;
 use crate::mixed::design::rows::Rows;
 use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::prior::Prior;
@@ -13,14 +14,6 @@ use crate::numeric::simd::Element;
 use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
-
-/// The rows of `[Z X y]`, whitened and compressed.
-pub struct Whitened<'a> {
-    pub(super) residual: Vec<f64>,
-    pub whitening: Whitening<'a>,
-    pub rows: Triangular,
-    pub(super) log_determinant: f64,
-}
 
 #[derive(Clone)]
 pub struct Evaluation<'a> {
@@ -31,11 +24,14 @@ pub struct Evaluation<'a> {
     pub data: Rc<Whitened<'a>>,
     pub prior: Arc<Prior>,
     pub factor: Rc<Triangular>,
+    /// If that came from the normal equations, what they add to the deviance's rounding error.
+    pub squaring_error: Option<f64>,
     /// The deviance's determinants, which grow with every variance.
     pub log_determinant: f64,
     /// The penalised sum of squares of the scaled response, which falls with every variance.
     pub rss: f64,
     pub deviance: f64,
+    pub(super) solution: OnceCell<Vec<f64>>,
     pub(super) derivatives: OnceCell<Rc<Derivatives>>,
 }
 
@@ -61,10 +57,9 @@ impl Evaluation<'_> {
 
     /// `(u, beta, -1)` for the scaled response.
     pub fn solve(&self) -> Vec<f64> {
-        let mut solution = vec![0.0; self.model.ncols()];
-        solution[self.model.ncols() - 1] = -1.0;
-        self.factor.solve(&self.model.structure, &mut solution);
-        solution
+        self.solution
+            .get_or_init(|| self.factor.least_squares(&self.model.structure))
+            .clone()
     }
 
     /// `(Lambda u, beta, -1)`.
@@ -79,6 +74,30 @@ impl Evaluation<'_> {
             .solve_transposed(&self.model.structure, &mut solution);
         self.factor.solve(&self.model.structure, &mut solution);
         solution
+    }
+
+    /// `A'A x`, by the route that the factor took.
+    pub fn cross<T: Element>(&self, x: &[T]) -> Result<Vec<T>> {
+        if self.squaring_error.is_some() {
+            return Ok(self.data.products()?.times(x));
+        }
+        let (rows, structure) = (self.data.rows()?, &self.model.structure);
+        Ok(rows.transpose_times(structure, &rows.times(structure, x)))
+    }
+
+    /// `|A x|^2`.
+    pub fn squares(&self, x: &[f64]) -> Result<f64> {
+        if self.squaring_error.is_some() {
+            return Ok(dot(x, &self.cross(x)?));
+        }
+        let image = self.data.rows()?.times(&self.model.structure, x);
+        Ok(dot(&image, &image))
+    }
+
+    /// Differences of the deviance below this are rounding error.
+    pub fn noise(&self) -> f64 {
+        let size = self.log_determinant.abs() + self.contrasts * (10.0 + self.rss.ln().abs());
+        1e-14 * size + 10.0 * self.squaring_error.unwrap_or(0.0)
     }
 
     /// The raw coefficients of the fitted values, in the user's units.

@@ -1,4 +1,4 @@
-//! The restricted likelihood at given parameters, from the QR factor of
+//! The restricted likelihood at given parameters, from the triangular factor of
 //!
 //! ```text
 //! [ Z Lambda   X   y ]
@@ -11,27 +11,35 @@
 
 pub mod balance;
 pub mod covariance;
+pub mod crowd;
+pub mod data;
 pub mod derivatives;
 pub mod evaluation;
+mod factor;
 pub mod response;
 pub mod traces;
 pub mod working;
 
 use super::design::columns::Scaling;
-use super::design::residual::Whitening;
 use super::design::spec::Smoothness;
 use super::model::parameters::Parameters;
 use super::model::prior::Prior;
 use super::model::Model;
 use crate::error::{Error, Result};
-use crate::linalg::multifrontal::{Accumulator, Triangular};
+use crate::linalg::vector::dot;
 use balance::{Balance, TOP};
-use evaluation::{Evaluation, Whitened};
+use data::Whitened;
+use evaluation::Evaluation;
+use factor::Factored;
 use nalgebra::DMatrix;
 use response::Response;
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+
+/// The rounding error that squaring may put into the deviance: of a model that reflections would
+/// serve cheaply, and of any other.
+const TOLERATED: (f64, f64) = (1e-8, 1e-5);
 
 /// A model with one response and its weights, as a function of the parameters.
 pub struct Likelihood<'a> {
@@ -42,44 +50,17 @@ pub struct Likelihood<'a> {
     pub contrasts: f64,
     pub flat_rank: usize,
     flat_determinant: f64,
+    /// Whether this is the response that the model was built with.
+    is_own: bool,
     /// The data are compressed again only when the residual parameters change.
     latest: RefCell<Rc<Whitened<'a>>>,
-}
-
-fn whiten<'a>(
-    model: &'a Model<'a>,
-    response: &Response,
-    residual: &[f64],
-    compressed: Option<&Triangular>,
-) -> Result<Rc<Whitened<'a>>> {
-    let whitening = Whitening::new(model.design, response.weights, residual);
-    let rows = match compressed {
-        Some(compressed) => model.carry(compressed, &response.column)?,
-        None => {
-            let rows = whitening.rows(model.design, (response.values, response.scaling));
-            model.carry(
-                &model.layout.compress(&rows, model.orthogonal)?,
-                &response.column,
-            )?
-        }
-    };
-    Ok(Rc::new(Whitened {
-        residual: residual.to_vec(),
-        log_determinant: whitening.log_determinant(),
-        whitening,
-        rows,
-    }))
 }
 
 impl<'a> Likelihood<'a> {
     /// For the response and weights that the model was built with.
     pub fn new(model: &'a Model<'a>) -> Result<Self> {
         let response = Response::new(model, model.response, model.design.spec.weights);
-        Self::build(
-            model,
-            response,
-            model.reference_is_whitened.then_some(&model.reference),
-        )
+        Self::build(model, response, true)
     }
 
     /// For others. This costs one pass over the rows, whose layout and order are kept.
@@ -91,7 +72,7 @@ impl<'a> Likelihood<'a> {
         Self::build(
             model,
             Response::new(model, (y, Scaling::of(y)), weights),
-            None,
+            false,
         )
     }
 
@@ -100,23 +81,21 @@ impl<'a> Likelihood<'a> {
         Self::reweighted(model, model.design.spec.weights, y)
     }
 
-    fn build(
-        model: &'a Model<'a>,
-        response: Response<'a>,
-        compressed: Option<&Triangular>,
-    ) -> Result<Self> {
-        let data = whiten(
+    fn build(model: &'a Model<'a>, response: Response<'a>, is_own: bool) -> Result<Self> {
+        let response = Rc::new(response);
+        let data = Whitened::new(
             model,
             &response,
             &model.design.spec.residual.start(),
-            compressed,
-        )?;
+            is_own && model.reference_is_whitened,
+        );
         let mut likelihood = Self {
             model,
-            response: Rc::new(response),
-            balance: Balance::new(model, &data.rows),
+            response,
+            balance: Balance::new(model, data.squares()?),
             contrasts: model.nrows() as f64 - model.fixed.rank() as f64,
             flat_rank: 0,
+            is_own,
             flat_determinant: 0.0,
             latest: RefCell::new(data),
         };
@@ -179,16 +158,43 @@ impl<'a> Likelihood<'a> {
         parameters
     }
 
-    fn data(&self, residual: &[f64]) -> Result<Rc<Whitened<'a>>> {
+    /// Whether the fixed effects leave so much of the response that cross-products can tell.
+    pub fn is_plainly_noisy(&self) -> bool {
+        let (model, column) = (self.model, &self.response.column);
+        let image = model.products.transpose_times(column);
+        let (total, explained) = (
+            dot(column, &image),
+            dot(&model.fixed.projection(&image), &image),
+        );
+        self.is_own && total - explained > 1e-4 * total + 1e6 * self.response.rounding
+    }
+
+    fn data(&self, residual: &[f64]) -> Rc<Whitened<'a>> {
         if self.latest.borrow().residual != residual {
             self.latest
-                .replace(whiten(self.model, &self.response, residual, None)?);
+                .replace(Whitened::new(self.model, &self.response, residual, false));
         }
-        Ok(Rc::clone(&self.latest.borrow()))
+        Rc::clone(&self.latest.borrow())
     }
 
     pub fn evaluate(&self, parameters: Parameters) -> Result<Evaluation<'a>> {
-        let (model, data) = (self.model, self.data(&parameters.residual)?);
+        self.evaluate_within(
+            parameters,
+            if self.model.orthogonal {
+                TOLERATED.0
+            } else {
+                TOLERATED.1
+            },
+        )
+    }
+
+    /// With a rounding error from squaring of at most `tolerated`.
+    pub fn evaluate_within(
+        &self,
+        parameters: Parameters,
+        tolerated: f64,
+    ) -> Result<Evaluation<'a>> {
+        let (model, data) = (self.model, self.data(&parameters.residual));
         let prior = match parameters.blocks.is_empty() {
             true => Arc::clone(&model.prior),
             false => Arc::new(Prior::new(
@@ -197,25 +203,15 @@ impl<'a> Likelihood<'a> {
                 &parameters.blocks,
             )?),
         };
-        let (rows, scaling, penalties) = (&data.rows, &parameters, &prior.by_front);
-        let reach = parameters
-            .factors
-            .iter()
-            .map(|factor| factor.nrows() - 1)
-            .max();
-        let supplier = || {
-            let mut multipliers = Vec::new();
-            move |front: usize, target: &mut Accumulator| {
-                scaling.multipliers(model, front, &mut multipliers);
-                for (i, row) in rows.rows(&model.structure, front).enumerate() {
-                    let out = target.push(i.saturating_sub(reach.unwrap_or(0)));
-                    scaling.scale_row(model, front, &multipliers, row, out);
-                }
-                target.push_rows(&penalties[front]);
-            }
-        };
-        let may_square = |front: usize| model.light[front] && !model.orthogonal;
-        let factor = Triangular::factor_branches(&model.structure, may_square, supplier)?;
+        let squared = model
+            .squares
+            .then(|| factor::squared(model, &data, &prior, &parameters, tolerated));
+        let reflected = || factor::reflected(model, &data, &prior, &parameters);
+        let Factored {
+            factor,
+            solution,
+            squaring_error,
+        } = squared.transpose()?.flatten().map_or_else(reflected, Ok)?;
         let (determinant, rss) = factor
             .determinant_and_residual(&model.structure)
             .ok_or_else(|| {
@@ -234,6 +230,8 @@ impl<'a> Likelihood<'a> {
             data,
             prior,
             factor: Rc::new(factor),
+            solution,
+            squaring_error,
             derivatives: OnceCell::new(),
             log_determinant,
             rss,

@@ -5,9 +5,11 @@
 //! keeps its digits for a term that is nearly zero, or whose penalty has very heavy rows.
 
 use super::evaluation::Evaluation;
+use super::factor::FrontReader;
 use crate::error::Result;
 use crate::linalg::vector::dot;
-use crate::mixed::model::parameters::Parameters;
+use crate::mixed::model::parameters::{Multiplier, Parameters};
+use crate::numeric::simd::Element;
 use nalgebra::DMatrix;
 
 /// The relative rounding error that a trace may have.
@@ -40,6 +42,9 @@ impl Traces {
 
 impl Evaluation<'_> {
     pub fn traces(&self) -> Result<Traces> {
+        if self.squaring_error.is_some() {
+            return self.traces_from_products();
+        }
         let (model, parameters) = (self.model, &self.parameters);
         let (mut traces, errors) = self.traces_from_prior()?;
         let mut doubtful = vec![false; errors.len()];
@@ -81,12 +86,7 @@ impl Evaluation<'_> {
                 total_edf: from_data.total_edf,
             });
         }
-        let factors = traces.unstructured.iter().zip(&parameters.factors);
-        let random = factors
-            .map(|(trace, factor)| trace.dot(factor))
-            .chain(traces.edf.iter().copied());
-        traces.total_edf = model.fixed.rank() as f64 + random.sum::<f64>();
-        Ok(traces)
+        Ok(self.with_total(traces))
     }
 
     /// With a bound on each scale's rounding error. For a factor this gives `sum (I - var(u))`.
@@ -100,11 +100,13 @@ impl Evaluation<'_> {
         self.factor.visit_inverse(&model.structure, |index, root| {
             let (front, prior) = (&model.structure.fronts[index], &self.prior.by_front[index]);
             for &column in &front.columns[..front.pivots] {
-                model.scale_of[column].inspect(|&scale| traces.edf[scale] += 1.0);
+                model
+                    .scale_of(column)
+                    .inspect(|&scale| traces.edf[scale] += 1.0);
             }
             sizes.clear();
             for row in 0..prior.nrows() {
-                let Some(scale) = model.scale_of[front.columns[prior.columns(row)[0]]] else {
+                let Some(scale) = model.scale_of(front.columns[prior.columns(row)[0]]) else {
                     continue;
                 };
                 image.clear();
@@ -145,11 +147,98 @@ impl Evaluation<'_> {
         Ok((traces, errors))
     }
 
+    /// The diagonal blocks of `A'A Lambda C^-1`, entry by entry.
+    fn traces_from_products(&self) -> Result<Traces> {
+        let (model, parameters, products) = (self.model, &self.parameters, self.data.products()?);
+        let (mut traces, mut reader) = (Traces::zero(parameters), FrontReader::new(model));
+        // For each column, its entries of the block from the level's first column on.
+        let reach = parameters
+            .factors
+            .iter()
+            .map(|f| f.nrows())
+            .max()
+            .unwrap_or(1);
+        let mut blocks = vec![0.0; model.ncols() * reach];
+        let level = |column: usize| match model.multiplier_of[column] {
+            Multiplier::Factor(factor, within) => (
+                usize::from(within),
+                parameters.factors[factor as usize].nrows(),
+            ),
+            _ => (0, 1),
+        };
+        self.factor
+            .visit_covariance(&model.structure, |index, covariance| {
+                let front = &model.structure.fronts[index];
+                reader.enter(index);
+                for (i, &column) in front.columns[..front.pivots].iter().enumerate() {
+                    let (within, size) = level(column);
+                    for (at, j, value) in reader.row(products, column) {
+                        for k in 0..size {
+                            let (row, sum) = (
+                                covariance.row(i - within + k),
+                                &mut blocks[column * reach + k],
+                            );
+                            parameters.for_row(model, j, |back, entry| {
+                                *sum += value * entry * row[at - back]
+                            });
+                        }
+                        // The separator's own fronts will not meet this entry.
+                        let (other_within, other_size) =
+                            if at >= front.pivots { level(j) } else { (0, 0) };
+                        for k in 0..other_size {
+                            let (place, sum) = (at - other_within + k, &mut blocks[j * reach + k]);
+                            parameters.for_row(model, column, |back, entry| {
+                                *sum += value * entry * covariance.row(i - back)[place]
+                            });
+                        }
+                    }
+                }
+                for (trace, block) in traces.blocks.iter_mut().zip(&self.prior.blocks) {
+                    let rows = &block.by_front[index];
+                    for row in 0..rows.nrows() {
+                        let image = |(i, weight): (usize, f64)| {
+                            weight
+                                * f64::gather(
+                                    rows.values(row),
+                                    rows.columns(row),
+                                    covariance.row(i),
+                                )
+                        };
+                        *trace += rows.row(row).map(image).sum::<f64>();
+                    }
+                }
+            })?;
+        for (multiplier, block) in model.multiplier_of.iter().zip(blocks.chunks(reach)) {
+            match *multiplier {
+                Multiplier::One => (),
+                Multiplier::Scale(k) => {
+                    traces.edf[k as usize] += parameters.scales[k as usize] * block[0]
+                }
+                Multiplier::Factor(k, within) => {
+                    let mut row = traces.unstructured[k as usize].row_mut(within.into());
+                    row.iter_mut()
+                        .zip(block)
+                        .for_each(|(sum, value)| *sum += value);
+                }
+            }
+        }
+        Ok(self.with_total(traces))
+    }
+
+    fn with_total(&self, mut traces: Traces) -> Traces {
+        let factors = traces.unstructured.iter().zip(&self.parameters.factors);
+        let random = factors
+            .map(|(trace, factor)| trace.dot(factor))
+            .chain(traces.edf.iter().copied());
+        traces.total_edf = self.model.fixed.rank() as f64 + random.sum::<f64>();
+        traces
+    }
+
     fn traces_from_data(&self) -> Result<Traces> {
         let (model, parameters) = (self.model, &self.parameters);
         let mut traces = Traces::zero(parameters);
         let (mut multipliers, mut scaled, mut half) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut solved, mut sums) = (Vec::new(), Vec::new());
+        let (mut solved, mut sums, rows) = (Vec::new(), Vec::new(), self.data.rows()?);
         self.factor.visit_inverse(&model.structure, |front, root| {
             let columns = &model.structure.fronts[front].columns;
             parameters.multipliers(model, front, &mut multipliers);
@@ -157,7 +246,7 @@ impl Evaluation<'_> {
             solved.resize(columns.len(), 0.0);
             sums.clear();
             sums.resize(columns.len(), 0.0);
-            for row in self.data.rows.rows(&model.structure, front) {
+            for row in rows.rows(&model.structure, front) {
                 parameters.scale_row(model, front, &multipliers, row, &mut scaled);
                 let first = scaled.iter().position(|&value| value != 0.0).unwrap_or(0);
                 root.combine(first, &scaled[first..], &mut half);
@@ -176,7 +265,9 @@ impl Evaluation<'_> {
                 }
             }
             for (&column, sum) in columns.iter().zip(&sums) {
-                model.scale_of[column].inspect(|&scale| traces.edf[scale] += sum);
+                model
+                    .scale_of(column)
+                    .inspect(|&scale| traces.edf[scale] += sum);
             }
         })?;
         Ok(traces)

@@ -7,8 +7,8 @@ use super::design::columns::Design;
 use super::design::layout::Layout;
 use super::many::spectral::Spectrum;
 use super::model::Model;
-use super::optimise::Method;
-use super::report::fit::{fit, fit_likelihood, MixedFit};
+use super::optimise::{estimate, Method};
+use super::report::fit::{fit, report, MixedFit};
 use super::report::posterior::{self, Query};
 use crate::error::Result;
 use crate::mixed::likelihood::Likelihood;
@@ -42,7 +42,8 @@ pub fn fit_many(
         if let Some(fit) = quick.transpose()?.flatten() {
             return Ok(fit);
         }
-        match fit_likelihood(&Likelihood::of_response(&model, y)?, method, fitted)? {
+        let likelihood = Likelihood::of_response(&model, y)?;
+        match report(&likelihood, estimate(&likelihood, method, &())?, fitted)? {
             (fit, true) => Ok(fit),
             (_, false) => fit(design, y, method, fitted),
         }

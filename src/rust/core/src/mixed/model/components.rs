@@ -7,6 +7,8 @@ use crate::mixed::design::spec::{CurveTerm, Smoothness, Symbol, Term};
 use nalgebra::DMatrix;
 use std::ops::Range;
 
+const CROWD: usize = 16;
+
 /// The variance parameters of a component.
 pub enum Variance {
     /// Relative standard deviations: one for all levels, or one for each.
@@ -32,6 +34,8 @@ pub struct Component {
     pub to_reported: DMatrix<f64>,
     /// Whether a level is a dense block rather than a band.
     pub dense: bool,
+    /// Whether all its levels are one such block.
+    pub whole: bool,
 }
 
 /// A relative standard deviation, and the columns that it scales.
@@ -40,6 +44,8 @@ pub struct Scale {
     pub columns: Range<usize>,
     pub levels: usize,
     pub smoothness: Smoothness,
+    /// Whether it is one of so many in its component that they are handled together.
+    pub crowded: bool,
     /// The number of unpenalised functions in each of its curves; `None` for other effects.
     pub unpenalised: Option<usize>,
 }
@@ -70,6 +76,7 @@ fn curve_component(
         size: map.ncols(),
         variance: Variance::Scales(first_scale..first_scale + term.smoothness.len()),
         raw_start: block.start,
+        whole: block.whole,
         dense: term.random || map.ncols() <= SMALL_BLOCK,
         map,
         root: curve.root.clone(),
@@ -109,6 +116,7 @@ fn effects_component(
         to_reported: to_reported.ok_or(Error::input("A random term repeats a column."))?,
         blocks: Vec::new(),
         dense: true,
+        whole: block.whole,
     })
 }
 
@@ -151,6 +159,7 @@ pub fn components(design: &Design) -> Result<(Vec<Component>, Vec<Scale>)> {
                 columns: first..first + levels * component.size,
                 levels,
                 smoothness,
+                crowded: all.len() > CROWD,
                 unpenalised: match term {
                     Term::Curve(term) => Some(design.spec.curves[term.curve].0.null.ncols()),
                     Term::Effects { .. } => None,

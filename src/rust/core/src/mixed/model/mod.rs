@@ -6,6 +6,7 @@ pub mod components;
 pub mod fixed;
 pub mod parameters;
 pub mod prior;
+mod span;
 
 use super::design::columns::{Design, Scaling};
 use super::design::layout::Layout;
@@ -15,12 +16,14 @@ use super::model::components::{components, Component, Scale, Variance};
 use super::model::fixed::Fixed;
 use crate::error::{Error, Result};
 use crate::linalg::multifrontal::{
-    too_large, Accumulator, Cliques, Structure, Triangular, MAX_ENTRIES,
+    too_large, Accumulator, Cliques, Nodes, Structure, Triangular, MAX_ENTRIES,
 };
 use crate::linalg::sparse::SparseRows;
+use crate::linalg::sparse_algebra::sandwich;
 use crate::mixed::design::rows::Rows;
 use crate::numeric::runtime::{require_memory, FEWER_EFFECTS, FEWER_ROWS};
 use nalgebra::DMatrix;
+use parameters::Multiplier;
 use prior::Prior;
 use std::sync::Arc;
 
@@ -28,8 +31,10 @@ use std::sync::Arc;
 const CHEAP_ORTHOGONAL: f64 = 3e6;
 const FEASIBLE_ORTHOGONAL: f64 = 5e10;
 
-/// Each step of the search costs the square of this times the number of effects.
-const MAX_VARIANCES: usize = 1000;
+/// Multiplications in a factorisation below which reflections cost no more than their overheads.
+const CHEAP_FACTOR: f64 = 3e4;
+
+const MAX_VARIANCES: usize = 10_000;
 
 pub struct Model<'a> {
     pub design: &'a Design<'a>,
@@ -42,8 +47,8 @@ pub struct Model<'a> {
     pub structure: Structure,
     /// With the weights of all its blocks at one.
     pub prior: Arc<Prior>,
-    /// For each column, its entry in `scales`, if any.
-    pub scale_of: Vec<Option<usize>>,
+    /// For each column, what multiplies it in `Lambda`.
+    pub multiplier_of: Vec<Multiplier>,
     /// For each front, where the levels of unstructured terms start, and their factor.
     pub unstructured: Vec<Vec<(usize, usize)>>,
     /// The raw fronts that each front takes.
@@ -52,9 +57,13 @@ pub struct Model<'a> {
     pub light: Vec<bool>,
     /// Whether to avoid cross-products of the data.
     pub orthogonal: bool,
-    /// The compressed rows in which the fixed effects were analysed.
-    pub reference: Triangular,
-    /// The response in `reference`, and whether those rows have the design's own whitening.
+    /// Whether to try the normal equations first.
+    pub squares: bool,
+    /// The cross-product of the raw columns, in which the fixed effects were analysed, and without
+    /// `squares` the compressed rows that it came from.
+    pub products: SparseRows,
+    pub compressed: Option<Triangular>,
+    /// The response in those, and whether they have the design's own whitening.
     pub response: (&'a [f64], Scaling),
     pub reference_is_whitened: bool,
 }
@@ -122,7 +131,7 @@ fn require_room(design: &Design) -> Result<()> {
              share one, as in `g * spl(x)` or `(spl(x) | g)`."
         )));
     }
-    let column = 300 + 32 * (parameters + residual);
+    let column = 300 + 32 * (parameters.min(32 * spec.terms.len()) + residual);
     require_memory(&[(entries, 64), (design.ncols(), column)], FEWER_EFFECTS)
 }
 
@@ -144,7 +153,13 @@ impl<'a> Model<'a> {
         } else {
             CHEAP_ORTHOGONAL
         };
-        let orthogonal = layout.orthogonal_cost() <= limit;
+        let (insisted, orthogonal) = (orthogonal, layout.orthogonal_cost() <= limit);
+        // One band is quick by reflections, and may have more knots than squaring could bear.
+        let one_band = design.blocks.len() <= 3
+            && design.blocks[0].levels == 1
+            && spec.residual.parameter_count() == 0;
+        let squares =
+            !(one_band || (insisted && orthogonal)) && layout.structure.cost() > CHEAP_FACTOR;
 
         // Aliasing does not depend on the weights, and very uneven ones would disguise it.
         let usable = whitening.is_even();
@@ -153,13 +168,21 @@ impl<'a> Model<'a> {
         } else {
             Whitening::identity(&spec.residual)
         };
-        let reference = layout.compress(&whitening.rows(design, response), orthogonal)?;
-        let fixed = Fixed::new(design, &layout.structure, &reference)?;
+        let rows = whitening.rows(design, response);
+        let compressed = (!squares)
+            .then(|| layout.compress(&rows, orthogonal))
+            .transpose()?;
+        let products = match &compressed {
+            Some(compressed) => layout.products_of(compressed)?,
+            None => layout.cross_products(&rows)?,
+        };
+        let fixed = Fixed::new(design, &products)?;
 
         let (components, scales) = components(design)?;
         let random = components.last().map_or(0, |last| last.columns().end);
         let ncols = random + fixed.rank() + 1;
-        let (mut entries, mut nodes, mut cliques) = (Vec::new(), Vec::new(), Cliques::default());
+        let (mut entries, mut nodes, mut cliques) =
+            (Vec::new(), Nodes::default(), Cliques::default());
         for component in components.iter().filter(|component| component.size > 0) {
             let Component {
                 map, root, size, ..
@@ -169,14 +192,28 @@ impl<'a> Model<'a> {
                     let raw = component.raw_start + level * map.nrows() + row;
                     entries.extend(map.row(row).map(|(j, value)| (raw, first + j, value)));
                 }
-                for row in (0..root.nrows()).filter(|_| !component.dense) {
+                for row in (0..root.nrows()).filter(|_| !component.dense && !component.whole) {
                     cliques.push(root.columns(row).iter().map(|j| first + j));
                 }
             }
-            let node = if component.dense { *size } else { 1 };
-            nodes.resize(nodes.len() + component.columns().len() / node, node);
+            match () {
+                _ if component.whole => nodes.push(None, component.columns().len()),
+                _ if component.dense => nodes.push_blocks(component.levels, *size),
+                _ => nodes.push_bands(
+                    component.levels,
+                    *size,
+                    root.columns(root.nrows() / 2).len(),
+                ),
+            }
         }
-        nodes.resize(nodes.len() + fixed.rank() + 1, 1);
+        let by_column = fixed.by_raw.transpose();
+        for j in 0..fixed.rank() {
+            let mut levels = by_column.columns(j).iter().map(|&raw| design.level_of(raw));
+            let first = levels.next().flatten();
+            nodes.push(first.filter(|_| levels.all(|level| level == first)), 1);
+        }
+        nodes.push(None, 1);
+        nodes.separable = design.is_separable();
         for raw in 0..design.ncols() {
             entries.extend(
                 fixed
@@ -194,7 +231,7 @@ impl<'a> Model<'a> {
             .iter()
             .chain(&queried)
             .for_each(|columns| cliques.push(columns.iter().copied()));
-        let structure = Structure::analyse(&nodes, &cliques, design.needs_ordering())?;
+        let structure = Structure::analyse(&nodes, &cliques)?;
 
         let prior_entries = components.iter().map(|c| c.levels * c.root.entry_count());
         require_memory(
@@ -207,18 +244,17 @@ impl<'a> Model<'a> {
             &structure,
             &vec![0.0; blocks.sum()],
         )?);
-        let (mut scale_of, mut factor_at) = (vec![None; ncols], vec![None; ncols]);
+        let mut multiplier_of = vec![Multiplier::One; ncols];
         let mut banded = vec![false; ncols];
         for (index, scale) in scales.iter().enumerate() {
-            scale_of[scale.columns.clone()].fill(Some(index));
+            multiplier_of[scale.columns.clone()].fill(Multiplier::Scale(index as u32));
         }
         for component in &components {
             banded[component.columns()].fill(!component.dense);
             if let Variance::Factor(factor) = component.variance {
-                component
-                    .columns()
-                    .step_by(component.size)
-                    .for_each(|j| factor_at[j] = Some(factor));
+                for (j, within) in component.columns().zip((0..component.size as u16).cycle()) {
+                    multiplier_of[j] = Multiplier::Factor(factor as u32, within);
+                }
             }
         }
         let (mut light, mut unstructured) = (vec![true; structure.fronts.len()], Vec::new());
@@ -226,7 +262,10 @@ impl<'a> Model<'a> {
             let starts = front.columns.iter().enumerate();
             unstructured.push(
                 starts
-                    .filter_map(|(at, &j)| Some((at, factor_at[j]?)))
+                    .filter_map(|(at, &j)| match multiplier_of[j] {
+                        Multiplier::Factor(factor, 0) => Some((at, factor as usize)),
+                        _ => None,
+                    })
                     .collect(),
             );
             light[index] &= !front.columns[..front.pivots].iter().any(|&j| banded[j]);
@@ -242,16 +281,26 @@ impl<'a> Model<'a> {
             scales,
             map,
             prior,
-            scale_of,
+            multiplier_of,
             unstructured,
             raw_fronts: assign(&structure, &reached),
             light,
             structure,
             orthogonal,
-            reference,
+            squares,
+            products,
+            compressed,
             response,
             reference_is_whitened: usable,
         })
+    }
+
+    /// The entry in `scales` of a column, if any.
+    pub fn scale_of(&self, column: usize) -> Option<usize> {
+        match self.multiplier_of[column] {
+            Multiplier::Scale(index) => Some(index as usize),
+            _ => None,
+        }
     }
 
     pub fn nrows(&self) -> usize {
@@ -277,6 +326,16 @@ impl<'a> Model<'a> {
     /// The raw fronts of `layout` that each front holds.
     pub fn assign(&self, layout: &Layout) -> Vec<Vec<usize>> {
         assign(&self.structure, &reach(&self.map, layout))
+    }
+
+    /// A cross-product of raw columns carried into the model's. `response` gives the last column in
+    /// terms of the raw ones.
+    pub fn carry_products(&self, products: &SparseRows, response: &[f64]) -> Result<SparseRows> {
+        let mut map = SparseRows::new(self.ncols());
+        for (raw, &value) in response.iter().enumerate() {
+            map.push_row(self.map.row(raw).chain([(self.ncols() - 1, value)]));
+        }
+        sandwich(&map, Some(products))
     }
 
     /// Compressed rows carried into the model's columns and made triangular there.

@@ -4,6 +4,14 @@ use super::Model;
 use crate::numeric::simd::Element;
 use nalgebra::DMatrix;
 
+#[derive(Clone, Copy)]
+pub enum Multiplier {
+    One,
+    Scale(u32),
+    /// A factor, and the column's place in its level.
+    Factor(u32, u16),
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parameters {
     /// Standard deviations relative to the residual's: `1 / sqrt(lambda)`.
@@ -28,11 +36,38 @@ impl Parameters {
         self.factors.len() + self.blocks.len() + self.residual.len() > 0
     }
 
+    /// The entries of a column of `Lambda`, with their rows.
+    #[inline(always)]
+    pub fn column(&self, model: &Model, column: usize) -> impl Iterator<Item = (usize, f64)> + '_ {
+        let entries: &[f64] = match model.multiplier_of[column] {
+            Multiplier::One => &[1.0],
+            Multiplier::Scale(index) => std::slice::from_ref(&self.scales[index as usize]),
+            Multiplier::Factor(index, within) => {
+                let (factor, within) = (&self.factors[index as usize], usize::from(within));
+                &factor.as_slice()[within * factor.nrows()..][within..factor.nrows()]
+            }
+        };
+        (column..).zip(entries.iter().copied())
+    }
+
+    /// Calls `visit` with each entry of a row of `Lambda`, and how far it is left of the diagonal.
+    #[inline(always)]
+    pub fn for_row(&self, model: &Model, row: usize, mut visit: impl FnMut(usize, f64)) {
+        match model.multiplier_of[row] {
+            Multiplier::One => visit(0, 1.0),
+            Multiplier::Scale(index) => visit(0, self.scales[index as usize]),
+            Multiplier::Factor(index, within) => {
+                let (factor, within) = (&self.factors[index as usize], usize::from(within));
+                (0..=within).for_each(|back| visit(back, factor[(within, within - back)]));
+            }
+        }
+    }
+
     /// The diagonal part of `Lambda` on the columns of a front.
     pub fn multipliers(&self, model: &Model, front: usize, out: &mut Vec<f64>) {
         let columns = model.structure.fronts[front].columns.iter();
         out.clear();
-        out.extend(columns.map(|&j| model.scale_of[j].map_or(1.0, |k| self.scales[k])));
+        out.extend(columns.map(|&j| model.scale_of(j).map_or(1.0, |k| self.scales[k])));
     }
 
     /// Sets `out` to `row Lambda`.

@@ -5,9 +5,11 @@
 
 use super::components::Component;
 use crate::error::{Error, Result};
-use crate::linalg::multifrontal::{Cliques, Structure, Triangular};
+use crate::linalg::multifrontal::{Cliques, Nodes, Structure, Triangular};
 use crate::linalg::sparse::SparseRows;
+use crate::linalg::sparse_algebra::sandwich;
 use crate::linalg::vector::dot;
+use std::sync::OnceLock;
 
 /// The triangular factor `R` of the root of one level's prior, so that `R'R = S`.
 pub struct LevelRoot {
@@ -20,7 +22,7 @@ impl LevelRoot {
     fn new(root: &SparseRows) -> Result<Self> {
         let mut cliques = Cliques::default();
         (0..root.nrows()).for_each(|row| cliques.push(root.columns(row).iter().copied()));
-        let structure = Structure::analyse(&vec![1; root.ncols() + 1], &cliques, false)?;
+        let structure = Structure::analyse(&Nodes::single(root.ncols() + 1), &cliques)?;
         let local = structure.distribute(root);
         let factor = Triangular::factor(
             &structure,
@@ -77,7 +79,9 @@ pub struct Prior {
     /// `D`, and its rows by front.
     pub rows: SparseRows,
     pub by_front: Vec<SparseRows>,
-    /// Of `D'D`.
+    products: OnceLock<Result<SparseRows>>,
+    /// The diagonal of `D'D`, and its log determinant.
+    pub squares: Vec<f64>,
     pub log_determinant: f64,
     /// One for each component.
     pub roots: Vec<LevelRoot>,
@@ -94,6 +98,14 @@ fn repeat(component: &Component, level: &SparseRows, all: &mut SparseRows) {
 }
 
 impl Prior {
+    /// `D'D`.
+    pub fn products(&self) -> Result<&SparseRows> {
+        self.products
+            .get_or_init(|| sandwich(&self.rows, None))
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+
     pub fn new(
         components: &[Component],
         structure: &Structure,
@@ -140,7 +152,13 @@ impl Prior {
             }
             roots.push(root);
         }
+        let mut squares = vec![0.0; structure.ncols()];
+        (0..rows.nrows())
+            .flat_map(|row| rows.row(row))
+            .for_each(|(j, value)| squares[j] += value * value);
         Ok(Self {
+            squares,
+            products: OnceLock::new(),
             by_front: structure.distribute(&rows),
             rows,
             log_determinant,

@@ -12,22 +12,36 @@ pub fn snap<'a>(
     mut at: Evaluation<'a>,
     free: &[usize],
 ) -> Result<Evaluation<'a>> {
-    let ceiling = at.deviance + 1e-9 + 1e-14 * at.deviance.abs();
+    let ceiling = at.deviance + 1e-9 + at.noise();
     let attempt = |at: &mut Evaluation<'a>, change: &dyn Fn(&mut Parameters)| -> Result<()> {
         let mut parameters = at.parameters.clone();
         change(&mut parameters);
-        let trial = likelihood.evaluate(parameters)?;
-        if trial.deviance <= ceiling {
-            *at = trial;
+        if parameters != at.parameters {
+            let trial = likelihood.evaluate(parameters)?;
+            if trial.deviance <= ceiling {
+                *at = trial;
+            }
         }
         Ok(())
     };
     if !free.is_empty() {
         let derivatives = at.derivatives()?;
-        for &index in free
+        let small = free
             .iter()
-            .filter(|&&index| derivatives.traces.edf[index] < 1e-2)
-        {
+            .filter(|&&index| derivatives.traces.edf[index] < 1e-2);
+        let falling = small
+            .clone()
+            .filter(|&&index| derivatives.gradient[index] >= 0.0);
+        attempt(&mut at, &|parameters| {
+            falling
+                .clone()
+                .for_each(|&index| parameters.scales[index] = 0.0)
+        })?;
+        // A variance that is aliased with the fixed effects has no gradient to go by.
+        let doubtful = |&&index: &&usize| {
+            !likelihood.model.scales[index].crowded || derivatives.traces.edf[index] < 1e-12
+        };
+        for &index in small.filter(doubtful) {
             attempt(&mut at, &|parameters| parameters.scales[index] = 0.0)?;
         }
         // Near interpolation, all variances grow together as the residual's vanishes.

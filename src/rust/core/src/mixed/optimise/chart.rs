@@ -15,6 +15,77 @@ use nalgebra::{DMatrix, DVector};
 /// `x` stays this far from zero, where gradients still have digits. Exact zeros come afterwards.
 const FLOOR: f64 = 1e-5;
 
+/// What an ascent may move: these scales, and all else but one source of variation.
+#[derive(Clone)]
+pub struct Free {
+    pub scales: Vec<usize>,
+    pub held_factor: Option<usize>,
+    pub holds_correlation: bool,
+}
+
+impl Free {
+    pub fn all(scales: Vec<usize>) -> Self {
+        Self {
+            scales,
+            held_factor: None,
+            holds_correlation: false,
+        }
+    }
+}
+
+/// The coordinate of one scale, which is `unit * sinh(x)`.
+pub struct ScaleAxis {
+    pub unit: f64,
+    pub x: f64,
+    pub bounds: (f64, f64),
+    /// The derivative of the log variance by `x`.
+    pub slope: f64,
+    /// The curvature of the coordinate itself, where the gradient holds the variance down.
+    pub bend: f64,
+    /// The curvature in the log variance that should not be exceeded.
+    pub softest: f64,
+}
+
+impl ScaleAxis {
+    pub fn new(
+        likelihood: &Likelihood,
+        at: &Parameters,
+        derivatives: &Derivatives,
+        index: usize,
+    ) -> Self {
+        let (gradient, total) = (derivatives.gradient[index], derivatives.traces.edf[index]);
+        // A small term has edf = (scale / unit)^2 for each level; a large one is logarithmic.
+        let edf = total / likelihood.model.scales[index].levels as f64;
+        let informed = edf > 1e-4 * FLOOR * FLOOR;
+        let sinh = if informed {
+            (edf * (1.0 + edf).powi(3)).sqrt()
+        } else {
+            1.0
+        };
+        let (unit, x) = (at.scales[index] / sinh, sinh.asinh());
+        let top = (TOP * likelihood.balance.scales[index] / unit).asinh();
+        // Far below its best value a scale's deviance is edf * log(v) + penalty / v, on which Newton
+        // gains one unit of log(v) a step. A softer curvature reaches that minimum at once.
+        let far_below = total > 1.0 && gradient < -0.1 * total;
+        Self {
+            unit,
+            x,
+            bounds: if informed {
+                (FLOOR.min(x), top.max(x))
+            } else {
+                (x, x)
+            },
+            slope: 2.0 / x.tanh(),
+            bend: 2.0 * gradient.max(0.0) / (sinh * sinh),
+            softest: if far_below {
+                -gradient / (-gradient / total).ln_1p()
+            } else {
+                f64::INFINITY
+            },
+        }
+    }
+}
+
 enum Coordinate {
     Scale {
         index: usize,
@@ -50,10 +121,14 @@ impl Chart {
         likelihood: &Likelihood,
         at: &Parameters,
         derivatives: &Derivatives,
-        free: &[usize],
+        free: &Free,
     ) -> Self {
         let natural = derivatives.gradient.len();
-        let count = natural - at.scales.len() + free.len();
+        let scales = free
+            .scales
+            .iter()
+            .filter(|&&index| !likelihood.model.scales[index].crowded);
+        let count = natural - at.scales.len() + scales.clone().count();
         let mut chart = Self {
             coordinates: Vec::new(),
             origin: Vec::new(),
@@ -63,25 +138,30 @@ impl Chart {
         };
         let mut jacobian = DMatrix::zeros(natural, count);
         let mut slopes = DVector::zeros(count);
-        for (i, &index) in free.iter().enumerate() {
-            // A small term has edf = (scale / unit)^2 for each level; a large one is logarithmic.
-            let edf = derivatives.traces.edf[index] / likelihood.model.scales[index].levels as f64;
-            let informed = edf > 1e-4 * FLOOR * FLOOR;
-            let sinh = if informed {
-                (edf * (1.0 + edf).powi(3)).sqrt()
-            } else {
-                1.0
-            };
-            let (unit, x) = (at.scales[index] / sinh, sinh.asinh());
-            let top = (TOP * likelihood.balance.scales[index] / unit).asinh();
-            let bounds = if informed {
-                (FLOOR.min(x), top.max(x))
-            } else {
-                (x, x)
-            };
-            chart.push(Coordinate::Scale { index, unit }, x, bounds);
-            jacobian[(index, i)] = 2.0 / x.tanh();
-            chart.hessian[(i, i)] = 2.0 * derivatives.gradient[index].max(0.0) / (sinh * sinh);
+        let information = &derivatives.information;
+        let joint = derivatives.joint.len();
+        let mut profiled = information.view((0, 0), (joint, joint)).into_owned();
+        if likelihood.response.dispersion == Dispersion::Profiled {
+            let shared = information.view((0, joint), (joint, 1));
+            profiled -= shared * shared.transpose() / information[(joint, joint)];
+        }
+        for (i, &index) in scales.enumerate() {
+            let axis = ScaleAxis::new(likelihood, at, derivatives, index);
+            chart.push(
+                Coordinate::Scale {
+                    index,
+                    unit: axis.unit,
+                },
+                axis.x,
+                axis.bounds,
+            );
+            (jacobian[(index, i)], chart.hessian[(i, i)]) = (axis.slope, axis.bend);
+            let place = derivatives.joint.partition_point(|&other| other < index);
+            let softening = (axis.softest / profiled[(place, place)].abs())
+                .min(1.0)
+                .sqrt();
+            profiled.row_mut(place).scale_mut(softening);
+            profiled.column_mut(place).scale_mut(softening);
         }
         let mut first = at.scales.len();
         for (index, (factor, unit)) in at
@@ -111,7 +191,16 @@ impl Chart {
                     column,
                     unit,
                 };
-                chart.push(coordinate, origin, (-limit, limit));
+                let held = free.held_factor == Some(index);
+                chart.push(
+                    coordinate,
+                    origin,
+                    if held {
+                        (origin, origin)
+                    } else {
+                        (-limit, limit)
+                    },
+                );
                 let half = &moved * factor.transpose();
                 for (entry, (a, b)) in lower_triangle(size).enumerate() {
                     jacobian[(first + entry, i)] = half[(a, b)] + half[(b, a)];
@@ -150,27 +239,16 @@ impl Chart {
             .enumerate()
         {
             jacobian[(first + index, chart.origin.len())] = 1.0;
-            chart.push(Coordinate::Residual(index), at.residual[index], bounds);
+            let (origin, held) = (at.residual[index], index == 0 && free.holds_correlation);
+            chart.push(
+                Coordinate::Residual(index),
+                origin,
+                if held { (origin, origin) } else { bounds },
+            );
         }
-        let information = &derivatives.information;
-        let mut profiled = information.view((0, 0), (natural, natural)).into_owned();
-        if likelihood.response.dispersion == Dispersion::Profiled {
-            let shared = information.view((0, natural), (natural, 1));
-            profiled -= shared * shared.transpose() / information[(natural, natural)];
-        }
-        // Far below its best value a scale's deviance is edf * log(v) + penalty / v, on which Newton
-        // gains one unit of log(v) a step. Soften the curvature so as to reach that minimum at once.
-        for &index in free {
-            let (gradient, edf) = (derivatives.gradient[index], derivatives.traces.edf[index]);
-            if edf > 1.0 && gradient < -0.1 * edf {
-                let wanted = -gradient / (-gradient / edf).ln_1p();
-                let softening = (wanted / profiled[(index, index)]).min(1.0).sqrt();
-                profiled.row_mut(index).scale_mut(softening);
-                profiled.column_mut(index).scale_mut(softening);
-            }
-        }
-        chart.hessian += jacobian.tr_mul(&(profiled * &jacobian));
         chart.gradient = jacobian.tr_mul(&derivatives.gradient) + slopes;
+        let jacobian = jacobian.select_rows(&derivatives.joint);
+        chart.hessian += jacobian.tr_mul(&(profiled * &jacobian));
         chart
     }
 

@@ -1,159 +1,312 @@
-//! The global search: local ascents from well-chosen starts, then exact boundaries.
+//! The global search: a local ascent, then further ones wherever another maximum could be.
+//!
+//! What is tried depends on the model and the data alone, and never on what it would cost.
 
-use super::{boundary::snap, chart::covariance_score, newton::ascend, scan::Line};
+use super::chart::{covariance_score, Free};
+use super::crowd::better_peaks;
+use super::newton::{ascend, Optimum};
+use super::rivalry::{rivalries, Rivalry, STRONG_CORRELATION};
+use super::scan::Line;
+use super::Scout;
 use crate::error::Result;
 use crate::linalg::dense::widened;
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::components::Variance;
 use crate::mixed::model::parameters::Parameters;
 use nalgebra::DMatrix;
 
-/// Multiplications in an evaluation below which the search also tries distant starts. Several
-/// maxima are a trait of small data, whose evaluations are cheap.
-const CHEAP: f64 = 3e6;
 /// A deviance this much lower is another maximum, not rounding error.
 const BETTER: f64 = 1e-7;
+/// An ascent cannot be expected to gain over this many times what its next step promises.
+const OPTIMISM: f64 = 8.0;
+/// A model without some term is searched further if it comes this near in deviance.
+const NEAR: f64 = 6.0;
+/// A term has a rival if others could take this share of its signal.
+const CONTESTED: f64 = 0.2;
+/// With this information on its logarithm, a variance of plain effects has one peak.
+const DETERMINED: f64 = 20.0;
 
-pub struct Optimum<'a> {
-    pub at: Evaluation<'a>,
-    pub converged: bool,
+/// With fewer residual degrees of freedom, terms trade with each other and with the errors in ways
+/// that their rivalries do not show, so every exchange is tried.
+const FEW_CONTRASTS: f64 = 600.0;
+
+pub struct Restarts<'a, 'b> {
+    pub likelihood: &'b Likelihood<'a>,
+    pub free: &'b Free,
+    pub scout: &'b dyn Scout,
+    pub best: Optimum<'a>,
 }
 
-impl<'a> Optimum<'a> {
-    fn offer(&mut self, (at, converged): (Evaluation<'a>, bool)) -> bool {
-        let better = at.deviance < self.at.deviance - BETTER;
-        if better
-            || (converged && !self.converged && at.deviance < self.at.deviance + 10.0 * BETTER)
-        {
-            *self = Self { at, converged };
-        }
-        better
-    }
+/// Whether every term and the errors explain about as much in both.
+fn is_alike(one: &Evaluation, other: &Evaluation) -> Result<bool> {
+    let (a, b) = (one.derivatives()?, other.derivatives()?);
+    let edf = a
+        .traces
+        .edf
+        .iter()
+        .zip(&b.traces.edf)
+        .chain([(&a.traces.total_edf, &b.traces.total_edf)]);
+    let mut residual = one
+        .parameters
+        .residual
+        .iter()
+        .zip(&other.parameters.residual);
+    Ok(edf
+        .into_iter()
+        .all(|(a, b)| (a - b).abs() < 0.02 + 0.05 * b)
+        && residual.all(|(a, b)| (a - b).abs() < 0.1))
 }
 
-/// The global maximum over the scales in `free`, and all other parameters.
-pub fn maximise<'a>(
-    likelihood: &Likelihood<'a>,
-    start: Parameters,
-    free: &[usize],
-    zero: &Evaluation,
-) -> Result<Optimum<'a>> {
-    let others = usize::from(start.has_others());
-    let mut optimum = Optimum {
-        at: likelihood.evaluate(start.clone())?,
-        converged: free.len() + others == 0,
-    };
-    if let ([index], 0) = (free, others) {
-        let line = Line {
-            likelihood,
-            parameters: &start,
-            index: *index,
+fn freedom(at: &Evaluation) -> Result<f64> {
+    Ok(at.model.nrows() as f64 - at.derivatives()?.traces.total_edf)
+}
+
+/// Whether the climb to `found` has left errors only to a few repeated rows that agree exactly. The
+/// likelihood grows without bound that way, and has no maximum there.
+fn is_degenerate(found: &Evaluation, best: &Evaluation) -> Result<bool> {
+    Ok(found.variance() < 1e-10 * best.variance()
+        && (0.5..0.5 * found.contrasts).contains(&freedom(found)?))
+}
+
+impl<'a> Restarts<'a, '_> {
+    /// Climbs from `start`, unless that turns out to lead nowhere new. True if it beats the best.
+    pub fn attempt(&mut self, start: Parameters) -> Result<bool> {
+        let best = &self.best;
+        let enough = |at: &Evaluation, promised: f64| {
+            let behind = at.deviance - best.at.deviance;
+            let settled = best.converged && behind > 0.0 && promised < 0.5;
+            Ok(promised < self.scout.tolerance()
+                || behind > NEAR + OPTIMISM * promised
+                || (settled && (behind > 1e-6 + 100.0 * promised || is_alike(at, &best.at)?)))
         };
-        for (scale, _) in line.peaks(&optimum.at, Some(zero))? {
-            optimum.offer(ascend(
-                likelihood,
-                likelihood.evaluate(start.with_scale(*index, scale))?,
-                free,
-            )?);
+        let found = ascend(
+            self.likelihood,
+            self.likelihood.evaluate(start)?,
+            self.free,
+            &enough,
+        )?;
+        if best.converged && is_degenerate(&found.at, &best.at)? {
+            return Ok(false);
         }
-    } else if free.len() + others > 0 {
-        optimum.offer(ascend(likelihood, optimum.at.clone(), free)?);
-        let rows = likelihood.model.nrows() as f64
-            * if start.residual.is_empty() {
-                100.0
-            } else {
-                500.0
-            };
-        let cheap = likelihood.model.structure.cost() + rows < CHEAP && free.len() <= 12;
-        if cheap {
-            for start in distant_starts(likelihood, &start, free) {
-                optimum.offer(ascend(likelihood, likelihood.evaluate(start)?, free)?);
-            }
+        let behind = found.at.deviance - best.at.deviance;
+        if behind < -BETTER || (found.converged && !best.converged && behind < 10.0 * BETTER) {
+            self.best = found;
         }
+        Ok(behind < -BETTER - 10.0 * self.scout.tolerance())
+    }
+
+    /// Tries every start, and again from each better maximum.
+    pub fn run(&mut self, mut starts: Vec<Parameters>) -> Result<()> {
+        starts.extend(self.distant_starts()?);
         for _ in 0..5 {
-            if !leave_local_maximum(likelihood, &mut optimum, free, cheap)? {
+            let rivalries = rivalries(&self.best.at)?;
+            starts.extend(self.other_peaks(&rivalries)?);
+            starts.extend(self.widened_factors()?);
+            starts.extend(self.exchanges(&rivalries)?);
+            let mut improved = false;
+            for start in starts.drain(..).take_while(|_| !self.scout.has_stopped()) {
+                improved |= self.attempt(start)?;
+            }
+            if !improved || self.scout.has_stopped() {
                 break;
             }
+            starts = self.scout.propose(&self.best.at, self.best.at.deviance)?;
         }
+        Ok(())
     }
-    optimum.at = snap(likelihood, optimum.at, free)?;
-    Ok(optimum)
-}
 
-/// Starts that give the variation to each source in turn, and take it from each in turn.
-fn distant_starts(likelihood: &Likelihood, start: &Parameters, free: &[usize]) -> Vec<Parameters> {
-    let residual = &likelihood.model.design.spec.residual;
-    let sources = free.len() + start.factors.len() + usize::from(residual.is_correlated());
-    let build = |strong: &dyn Fn(usize) -> bool| {
-        let size = |source: usize| if strong(source) { 5.0 } else { 0.02 };
-        let mut parameters = start.clone();
-        free.iter()
-            .enumerate()
-            .for_each(|(i, &k)| parameters.scales[k] *= size(i));
-        parameters
-            .factors
-            .iter_mut()
-            .enumerate()
-            .for_each(|(i, f)| *f *= size(free.len() + i));
-        parameters.residual = residual.with_correlation(if strong(sources.wrapping_sub(1)) {
-            0.95
-        } else {
-            -0.1
-        });
-        parameters
-    };
-    let mut starts = vec![build(&|_| true), build(&|_| false)];
-    for chosen in 0..sources {
-        starts.extend((sources > 1).then(|| build(&|source| source == chosen)));
-        starts.extend((sources > 2).then(|| build(&|source| source != chosen)));
-    }
-    starts
-}
-
-/// Looks along each scale for another peak, and in each factor for a direction in which the
-/// covariance should grow but its parametrisation is flat. True if that found a better point.
-fn leave_local_maximum<'a>(
-    likelihood: &Likelihood<'a>,
-    optimum: &mut Optimum<'a>,
-    free: &[usize],
-    cheap: bool,
-) -> Result<bool> {
-    let mut starts = Vec::new();
-    let parameters = &optimum.at.parameters;
-    // A variance that many levels share is well determined, and costly to scan.
-    let scanned =
-        |k: &&usize| cheap || (likelihood.model.scales[**k].levels < 10 && free.len() <= 12);
-    for &index in free.iter().filter(scanned) {
-        let peaks = Line {
-            likelihood,
-            parameters,
-            index,
+    /// Where the errors rest on few degrees of freedom, the terms together could do their work, or
+    /// they that of all the terms.
+    fn distant_starts(&self) -> Result<Vec<Parameters>> {
+        let (model, fresh) = (self.likelihood.model, self.likelihood.start());
+        if freedom(&self.best.at)? > FEW_CONTRASTS {
+            return Ok(Vec::new());
         }
-        .peaks(&optimum.at, None)?;
-        for (scale, _) in peaks.into_iter().filter(|peak| !peak.1) {
-            starts.push(likelihood.evaluate(parameters.with_scale(index, scale))?);
-        }
-    }
-    let units = &likelihood.balance.factors;
-    let singular = |(f, unit): (&DMatrix<f64>, &f64)| f.diagonal().amin() < 1e-2 * unit;
-    if parameters.factors.iter().zip(units).any(singular) {
-        let slopes = &optimum.at.derivatives()?.slopes;
-        for (index, factor) in parameters.factors.iter().enumerate() {
-            let Some(score) = covariance_score(&slopes[index], factor) else {
-                continue;
-            };
-            let (steepest, slope) = score.values.argmin();
-            if slope * units[index].powi(2) < -1e-4 {
-                let direction = score.vectors.columns(steepest, 1) * 0.1 * units[index];
-                let mut moved = parameters.clone();
-                moved.factors[index] = widened(factor, &direction);
-                starts.push(likelihood.evaluate(moved)?);
+        let mut starts = Vec::new();
+        for residual in
+            std::iter::once(fresh.residual.clone()).chain(model.design.spec.residual.distant())
+        {
+            for size in [20.0, 0.02] {
+                let mut start = Parameters {
+                    residual: residual.clone(),
+                    ..self.best.at.parameters.clone()
+                };
+                self.free
+                    .scales
+                    .iter()
+                    .for_each(|&k| start.scales[k] = size * fresh.scales[k]);
+                start.factors = fresh.factors.iter().map(|factor| factor * size).collect();
+                starts.push(start);
             }
         }
+        Ok(starts)
     }
-    let mut improved = false;
-    for start in starts {
-        improved |= optimum.offer(ascend(likelihood, start, free)?);
+
+    /// Looks along each scale, unless the scout has or there can be only one peak.
+    fn other_peaks(&self, rivalries: &[Rivalry]) -> Result<Vec<Parameters>> {
+        let (likelihood, at) = (self.likelihood, &self.best.at);
+        let (derivatives, mut starts, mut crowd) = (at.derivatives()?, Vec::new(), Vec::new());
+        let is_small = freedom(at)? <= FEW_CONTRASTS;
+        for &index in &self.free.scales {
+            let scale = &at.model.scales[index];
+            let (rivalry, scouted) = (
+                &rivalries[scale.component],
+                self.scout.covers(scale.component),
+            );
+            if scale.crowded {
+                crowd.extend((!scouted).then_some(index));
+                continue;
+            }
+            let place = derivatives.joint.partition_point(|&other| other < index);
+            let information = derivatives.information[(place, place)];
+            let settled = match scale.unpenalised {
+                None => {
+                    information > DETERMINED
+                        || rivalry.edf > (0.8 * scale.levels as f64).max(0.25 * DETERMINED)
+                }
+                Some(_) => {
+                    let is_firm = information > 0.25 * DETERMINED && !is_small;
+                    scouted && (is_firm || rivalry.taken() < CONTESTED)
+                }
+            };
+            if !settled {
+                let peaks = Line {
+                    likelihood,
+                    parameters: &at.parameters,
+                    index,
+                }
+                .peaks(at, None)?;
+                let others = peaks.into_iter().filter(|peak| !peak.1);
+                starts.extend(others.map(|(scale, _)| at.parameters.with_scale(index, scale)));
+            }
+        }
+        if !crowd.is_empty() {
+            starts.extend(better_peaks(likelihood, at, &crowd)?);
+        }
+        Ok(starts)
     }
-    Ok(improved)
+
+    /// Looks in each factor for a direction in which the covariance should grow, but in which its
+    /// parametrisation is flat.
+    fn widened_factors(&self) -> Result<Vec<Parameters>> {
+        let (parameters, units) = (&self.best.at.parameters, &self.likelihood.balance.factors);
+        let (slopes, mut starts) = (&self.best.at.derivatives()?.slopes, Vec::new());
+        for (index, (factor, &unit)) in parameters.factors.iter().zip(units).enumerate() {
+            let singular = factor.diagonal().amin() < 1e-2 * unit;
+            let Some(score) = covariance_score(&slopes[index], factor).filter(|_| singular) else {
+                continue;
+            };
+            if score.values[0] * unit * unit < -1e-4 {
+                let mut moved = parameters.clone();
+                moved.factors[index] = widened(factor, &(score.vectors.columns(0, 1) * 0.1 * unit));
+                starts.push(moved);
+            }
+        }
+        Ok(starts)
+    }
+
+    /// The best parameters, with each term that `wanted` picks back in balance if it had vanished.
+    fn revived(&self, rivalries: &[Rivalry], wanted: impl Fn(usize) -> bool) -> Parameters {
+        let (mut parameters, fresh) = (self.best.at.parameters.clone(), self.likelihood.start());
+        let components = self
+            .likelihood
+            .model
+            .components
+            .iter()
+            .zip(rivalries)
+            .enumerate();
+        for (_, (component, _)) in
+            components.filter(|(index, (_, own))| own.edf < 0.1 && wanted(*index))
+        {
+            match &component.variance {
+                Variance::Scales(own) => {
+                    let free = self.free.scales.iter().filter(|k| own.contains(k));
+                    free.for_each(|&k| parameters.scales[k] = fresh.scales[k]);
+                }
+                Variance::Factor(k) => parameters.factors[*k].copy_from(&fresh.factors[*k]),
+            }
+        }
+        parameters
+    }
+
+    /// Takes away each source of variation that others could stand in for, and lets them. So no
+    /// model that lacks one term has a higher maximum.
+    fn exchanges(&self, rivalries: &[Rivalry]) -> Result<Vec<Parameters>> {
+        let (model, best) = (self.likelihood.model, &self.best.at.parameters);
+        let (residual, errors, mut starts) =
+            (&model.design.spec.residual, rivalries.len(), Vec::new());
+        let is_small = freedom(&self.best.at)? <= FEW_CONTRASTS;
+        for (index, (component, own)) in model.components.iter().zip(rivalries).enumerate() {
+            // Given more knots, a curve could take all the effects of levels that have one x each.
+            let is_curve = component.to_reported.is_empty();
+            let hides_curve = !is_curve
+                && (0..errors)
+                    .any(|other| self.scout.covers(other) && rivalries[other].shares[index] > 0.9);
+            let contested = own.taken() > CONTESTED && (is_small || own.is_dispensable());
+            if own.edf < 1e-3 || !(hides_curve || contested) {
+                continue;
+            }
+            let rival =
+                |other: usize| own.shares[other].max(rivalries[other].shares[index]) > CONTESTED;
+            let (mut start, mut free) = (self.revived(rivalries, rival), self.free.clone());
+            if own.shares[errors] > 0.5 {
+                start.residual[0] =
+                    start.residual[0].max(residual.with_correlation(0.8 * STRONG_CORRELATION)[0]);
+            }
+            match &component.variance {
+                Variance::Scales(scales) => {
+                    free.scales.retain(|k| !scales.contains(k));
+                    let dropped = self.free.scales.iter().filter(|k| scales.contains(k));
+                    dropped.for_each(|&k| {
+                        start.scales[k] =
+                            best.scales[k] * 1e-3 / (1.0 + own.signal).sqrt() / (1.0 + own.edf)
+                    });
+                }
+                Variance::Factor(k) => {
+                    free.held_factor = Some(*k);
+                    start.factors[*k] = DMatrix::identity(component.size, component.size)
+                        * 1e-3
+                        * self.likelihood.balance.factors[*k];
+                }
+            }
+            if start.scales != best.scales || start.factors != best.factors {
+                starts.extend(self.without(start, &free, hides_curve)?);
+            }
+        }
+        if rivalries.iter().any(|own| own.shares[errors] > CONTESTED) {
+            let mut start = self.revived(rivalries, |other| {
+                rivalries[other].shares[errors] > CONTESTED
+            });
+            start.residual[0] = residual.with_correlation(1e-3)[0];
+            let free = Free {
+                holds_correlation: true,
+                ..self.free.clone()
+            };
+            starts.extend(self.without(start, &free, true)?);
+        }
+        Ok(starts)
+    }
+
+    /// Starts that come of climbing with one source held near zero.
+    fn without(&self, start: Parameters, free: &Free, scouts: bool) -> Result<Vec<Parameters>> {
+        let best = self.best.at.deviance;
+        let enough = |at: &Evaluation, promised: f64| {
+            Ok(promised < 0.01 || at.deviance > best + NEAR + OPTIMISM * promised)
+        };
+        let nested = ascend(
+            self.likelihood,
+            self.likelihood.evaluate(start)?,
+            free,
+            &enough,
+        )?
+        .at;
+        let mut starts = if scouts {
+            self.scout.propose(&nested, best)?
+        } else {
+            Vec::new()
+        };
+        starts.extend((nested.deviance < best + NEAR).then_some(nested.parameters));
+        Ok(starts)
+    }
 }

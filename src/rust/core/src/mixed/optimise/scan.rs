@@ -2,7 +2,6 @@
 //! degrees of freedom, and for the least generalised cross-validation score.
 
 use crate::error::{Error, Result};
-use crate::linalg::vector::dot;
 use crate::mixed::design::spec::Term;
 use crate::mixed::likelihood::balance::TOP;
 use crate::mixed::likelihood::evaluation::Evaluation;
@@ -51,12 +50,21 @@ impl<'a> Line<'a, '_> {
     /// Scales from which to climb to the peaks of the likelihood, best first. The flag marks the
     /// peak on which `at` stands. `zero` may have the evaluation without this scale.
     pub fn peaks(&self, at: &Evaluation, zero: Option<&Evaluation>) -> Result<Vec<(f64, bool)>> {
-        let sample = |position: f64| Ok(self.sample(&self.evaluate(position)?));
+        let sample = |position: f64| {
+            let parameters = self.parameters.with_scale(self.index, scale_at(position));
+            Ok(self.sample(&self.likelihood.evaluate_within(parameters, 1e-4)?))
+        };
+        // Squaring bears only columns of like weight, and all those have lost their penalty sooner.
+        let roughest = match at.squaring_error {
+            Some(_) => (self.balance() + position_of(3e3))
+                .min(position_of(at.parameters.scales[self.index]) - 3.0),
+            None => self.roughest(),
+        };
         let zero =
             zero.filter(|zero| zero.parameters == self.parameters.with_scale(self.index, 0.0));
         let smoothest = zero.map_or_else(|| sample(f64::INFINITY), |zero| Ok(self.sample(zero)))?;
         let here = self.sample(at);
-        let starts = walk(sample, &[sample(self.roughest())?, here, smoothest])?;
+        let starts = walk(sample, &[sample(roughest)?, here, smoothest])?;
         Ok(starts
             .iter()
             .map(|start| (scale_at(start.guess), start.sampled == here.position))
@@ -112,7 +120,7 @@ impl<'a> Line<'a, '_> {
 
     /// The scale with the least generalised cross-validation score.
     pub fn scale_for_gcv(&self) -> Result<f64> {
-        let (model, contrasts) = (self.likelihood.model, self.likelihood.contrasts);
+        let model = self.likelihood.model;
         let (mut lowest, rough) = (self.roughest(), self.evaluate(self.roughest())?.traces()?);
         let most = rough.edf[self.index];
         if most < 1e-3 {
@@ -124,18 +132,7 @@ impl<'a> Line<'a, '_> {
         if interpolates {
             lowest = low;
         }
-        let sample = |lambda: &f64| {
-            let position = lambda.ln().max(lowest);
-            let at = self.evaluate(position)?;
-            let residuals = at.data.rows.times(&model.structure, &at.effects());
-            let squares = dot(&residuals, &residuals).max(f64::MIN_POSITIVE);
-            let freedom = model.nrows() as f64 - at.traces()?.total_edf;
-            Ok(Sample::cross_validation(
-                position,
-                (squares, freedom),
-                contrasts,
-            ))
-        };
+        let sample = |lambda: &f64| self.cross_validation(lambda.ln().max(lowest));
         let samples = |lambdas: &[f64]| lambdas.iter().map(sample).collect();
         let range = (low.exp(), self.position_for(1e-4, 1e-5)?.exp());
         Ok(scale_at(
@@ -143,6 +140,34 @@ impl<'a> Line<'a, '_> {
                 .minimise(true)?
                 .ln()
                 .max(lowest),
+        ))
+    }
+
+    /// One Newton step towards the nearest minimum of GCV. Where there is none, the scale stays.
+    pub fn step_for_gcv(&self) -> Result<f64> {
+        const STEP: f64 = 3e-3;
+        let scale = self.parameters.scales[self.index];
+        let position = position_of(scale);
+        if scale == 0.0 || position <= self.roughest() {
+            return Ok(scale);
+        }
+        let score = |shift: f64| self.cross_validation(position + shift).map(|at| at.value());
+        let (below, here, above) = (score(-STEP)?, score(0.0)?, score(STEP)?);
+        let (slope, bend) = (0.5 * (above - below), above - 2.0 * here + below);
+        Ok(match bend > 1e-13 * here.abs() {
+            true => scale_at(position - (STEP * slope / bend).clamp(-0.5, 0.5)),
+            false => scale,
+        })
+    }
+
+    fn cross_validation(&self, position: f64) -> Result<Sample> {
+        let at = self.evaluate(position)?;
+        let squares = at.squares(&at.effects())?.max(f64::MIN_POSITIVE);
+        let freedom = at.model.nrows() as f64 - at.traces()?.total_edf;
+        Ok(Sample::cross_validation(
+            position,
+            (squares, freedom),
+            at.contrasts,
         ))
     }
 }

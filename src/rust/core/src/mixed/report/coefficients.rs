@@ -43,9 +43,7 @@ pub fn unpenalised_share(model: &Model, effects: &[f64]) -> Vec<f64> {
 
 fn project(model: &Model, count: usize, entries: Vec<(usize, usize, f64)>) -> DMatrix<f64> {
     let functions = SparseRows::from_entries(model.design.ncols(), count, entries);
-    model
-        .fixed
-        .project(&model.layout.structure, &model.reference, &functions)
+    model.fixed.project(&model.products, &functions)
 }
 
 /// One value for each reported column, NaN where it is aliased.

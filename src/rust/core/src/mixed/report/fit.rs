@@ -2,11 +2,11 @@
 
 use super::coefficients::coefficients;
 use super::uncertainty::{Estimate, Uncertainty};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::linalg::dense::lower_triangle;
-use crate::linalg::vector::dot;
 use crate::mixed::design::columns::Design;
 use crate::mixed::design::spec::Smoothness;
+use crate::mixed::knots::{Round, Stage, Verdict};
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::components::Variance;
@@ -47,37 +47,53 @@ pub struct MixedFit {
     pub phi: Option<Estimate>,
 }
 
-/// Fits `y` and writes the fitted values.
+/// Fits `y` on the knots that the curves have, and writes the fitted values.
 pub fn fit(design: &Design, y: &[f64], method: Method, fitted: &mut [f64]) -> Result<MixedFit> {
-    let model = Model::new(design, y, false, None)?;
-    let (fit, accurate) = fit_likelihood(&Likelihood::new(&model)?, method, fitted)?;
-    if accurate {
-        return Ok(fit);
+    let round = Round::new(&design.spec, Vec::new(), (None, Stage::Open))?;
+    let outcome = fit_round(design, y, (method, &round), fitted)?;
+    outcome.map_err(|_| Error::Numerical("Knots that are given cannot grow.".into()))
+}
+
+/// The same, unless the open curves of the `round` turn out to need more knots.
+pub fn fit_round(
+    design: &Design,
+    y: &[f64],
+    (method, round): (Method, &Round),
+    fitted: &mut [f64],
+) -> Result<std::result::Result<MixedFit, Verdict>> {
+    let mut orthogonal = false;
+    loop {
+        let model = Model::new(design, y, orthogonal, None)?;
+        let likelihood = Likelihood::new(&model)?;
+        let estimates = estimate(&likelihood, method, round)?;
+        if let Some(verdict) = round.verdict(&estimates.at)?.filter(|_| !estimates.exact) {
+            return Ok(Err(verdict));
+        }
+        let (fit, accurate) = report(&likelihood, estimates, fitted)?;
+        if accurate || std::mem::replace(&mut orthogonal, true) {
+            return Ok(Ok(fit));
+        }
     }
-    let model = Model::new(design, y, true, None)?;
-    Ok(fit_likelihood(&Likelihood::new(&model)?, method, fitted)?.0)
 }
 
 /// The flag is false if cross-products lost digits that matter, which shows as a sum of squares
 /// that differs from that of the actual residuals.
-pub fn fit_likelihood(
+pub fn report(
     likelihood: &Likelihood,
-    method: Method,
-    fitted: &mut [f64],
-) -> Result<(MixedFit, bool)> {
-    let (model, response) = (likelihood.model, &likelihood.response);
-    let Estimates {
+    Estimates {
         at,
         converged,
         exact,
-    } = estimate(likelihood, method)?;
+    }: Estimates,
+    fitted: &mut [f64],
+) -> Result<(MixedFit, bool)> {
+    let (model, response) = (likelihood.model, &likelihood.response);
     let effects = at.effects();
     at.write_fitted(&effects, fitted)?;
-    let accurate = model.orthogonal || {
-        let compressed = at.data.rows.times(&model.structure, &effects);
+    let accurate = (model.orthogonal && at.squaring_error.is_none()) || {
         let actual = at.data.whitening.sum_of_squares(response.values, fitted)
             / response.scaling.spread.powi(2);
-        let drift = (actual - dot(&compressed, &compressed)).abs();
+        let drift = (actual - at.squares(&effects)?).abs();
         !exact && drift < at.rss * (1e-7 / at.contrasts).max(1e-11)
     };
 
@@ -87,7 +103,7 @@ pub fn fit_likelihood(
         model.nrows() as f64 - edf < 1e-6 && response.dispersion == Dispersion::Profiled;
     let variance = if exact { 0.0 } else { at.sigma().powi(2) };
     let residual = if interpolates { 0.0 } else { variance };
-    let uncertainty = Uncertainty::new(&at, &derivatives, residual > 0.0);
+    let uncertainty = Uncertainty::new(&at, &derivatives, residual > 0.0)?;
     let (structure, parameters) = (&model.design.spec.residual, &at.parameters.residual);
     let first = derivatives.gradient.len() - parameters.len();
     let placed = |slopes: Vec<(usize, f64)>| -> Vec<_> {

@@ -10,14 +10,14 @@ use crate::mixed::likelihood::balance::TOP;
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
-use crate::search::quadrature::{Axis, DevianceParts, Prior};
+use crate::search::quadrature::{Axis, DevianceParts, Flatness};
 
 /// The members along one standard deviation, which `set` replaces.
 fn along(
     likelihood: &Likelihood,
     at: &Evaluation,
     (estimate, balance): (f64, f64),
-    prior: Prior,
+    prior: Flatness,
     set: &dyn Fn(&mut Parameters, f64),
 ) -> Result<Vec<(f64, Parameters)>> {
     let moved = |t: f64| {
@@ -50,8 +50,8 @@ pub fn mixture(likelihood: &Likelihood, at: &Evaluation) -> Result<Vec<(f64, Par
     for (k, scale) in likelihood.model.scales.iter().enumerate() {
         if scale.smoothness == Smoothness::Estimated && !scale.columns.is_empty() {
             let prior = match scale.unpenalised {
-                Some(_) => Prior::DegreesOfFreedom,
-                None => Prior::LogDeterminant,
+                Some(_) => Flatness::DegreesOfFreedom,
+                None => Flatness::LogDeterminant,
             };
             let sizes = (at.parameters.scales[k], likelihood.balance.scales[k]);
             members.extend(along(likelihood, at, sizes, prior, &|p, size| {
@@ -70,7 +70,7 @@ pub fn mixture(likelihood: &Likelihood, at: &Evaluation) -> Result<Vec<(f64, Par
                 likelihood,
                 at,
                 (length, unit),
-                Prior::LogDeterminant,
+                Flatness::LogDeterminant,
                 &set,
             )?);
         }

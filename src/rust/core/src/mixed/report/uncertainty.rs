@@ -1,6 +1,9 @@
 //! Standard errors of variances, by the delta method on the average information.
 
+use crate::error::Result;
+use crate::linalg::dense::positive_inverse;
 use crate::mixed::design::spec::Smoothness;
+use crate::mixed::likelihood::crowd::linked_information;
 use crate::mixed::likelihood::derivatives::Derivatives;
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::search::Dispersion;
@@ -9,52 +12,83 @@ use nalgebra::{DMatrix, DVector};
 /// An estimate with its standard error, which is NaN on a boundary or for a given value.
 pub type Estimate = (f64, f64);
 
-/// The inverse of the average information, over the coordinates that were estimated.
+/// The inverse of the average information `[A B; B' C]` over the coordinates that were estimated,
+/// with `A` that of the crowded scales.
 pub struct Uncertainty {
-    estimated: Vec<usize>,
+    /// The coordinates of `C`, and the inverse of `C - B' A^-1 B`.
+    joint: Vec<usize>,
+    covariance: Option<DMatrix<f64>>,
+    /// The coordinates of `A`, the diagonal of its inverse, and `A^-1 B`.
+    crowd: Vec<usize>,
+    own: DVector<f64>,
+    loadings: DMatrix<f64>,
     /// That of `log sigma^2`, unless it is known.
     last: Option<usize>,
-    covariance: Option<DMatrix<f64>>,
 }
 
 impl Uncertainty {
-    pub fn new(at: &Evaluation, derivatives: &Derivatives, noisy: bool) -> Self {
-        let information = &derivatives.information;
+    pub fn new(at: &Evaluation, derivatives: &Derivatives, noisy: bool) -> Result<Self> {
+        let (information, all) = (&derivatives.information, &derivatives.crowd);
         let profiled = at.response.dispersion == Dispersion::Profiled;
         let last = profiled.then_some(derivatives.gradient.len());
-        let free = |&i: &usize| {
-            let scale = at.model.scales.get(i);
-            information[(i, i)] > 0.0 && scale.is_none_or(|s| s.smoothness == Smoothness::Estimated)
+        let estimated = |i: usize| {
+            at.model
+                .scales
+                .get(i)
+                .is_none_or(|s| s.smoothness == Smoothness::Estimated)
         };
-        let estimated: Vec<usize> = (0..derivatives.gradient.len())
-            .chain(last)
-            .filter(free)
+        let joint = derivatives.joint.iter().copied().chain(last).enumerate();
+        let (places, joint): (Vec<usize>, _) = joint
+            .filter(|&(place, i)| information[(place, place)] > 0.0 && estimated(i))
+            .unzip();
+        let members: Vec<usize> = (0..all.len())
+            .filter(|&i| estimated(all[i].index))
             .collect();
-        let information = information
-            .select_rows(&estimated)
-            .select_columns(&estimated);
-        Self {
+        let shared = DMatrix::from_fn(members.len(), places.len(), |i, j| {
+            all[members[i]].with_joint[places[j]]
+        });
+        let (own, loadings) = match linked_information(at, all)? {
+            None => {
+                let own = DVector::from_fn(members.len(), |i, _| all[members[i]].own.recip());
+                let loadings = shared.map_with_location(|i, _, value| value * own[i]);
+                (own, loadings)
+            }
+            Some(linked) => {
+                let linked = linked.select_rows(&members).select_columns(&members);
+                let inverse = positive_inverse(&linked).unwrap_or(linked * f64::NAN);
+                (inverse.diagonal(), inverse * &shared)
+            }
+        };
+        let left =
+            information.select_rows(&places).select_columns(&places) - shared.tr_mul(&loadings);
+        Ok(Self {
+            joint,
+            covariance: positive_inverse(&left).filter(|_| noisy),
+            crowd: members.iter().map(|&i| all[i].index).collect(),
+            own,
+            loadings,
             last,
-            covariance: information
-                .cholesky()
-                .filter(|_| noisy)
-                .map(|factor| factor.inverse() * 2.0),
-            estimated,
-        }
+        })
     }
 
-    /// By the delta method, from (coordinate, derivative) pairs.
+    /// By the delta method, from (coordinate, derivative) pairs, of which at most one is crowded.
     pub fn standard_error(&self, slopes: &[(usize, f64)]) -> f64 {
-        let mut direction = DVector::zeros(self.estimated.len());
-        for (coordinate, slope) in slopes {
-            let Ok(at) = self.estimated.binary_search(coordinate) else {
+        let (mut direction, mut own) = (DVector::zeros(self.joint.len()), 0.0);
+        for &(coordinate, slope) in slopes {
+            if let Ok(at) = self.joint.binary_search(&coordinate) {
+                direction[at] += slope;
+            } else if let Ok(at) = self.crowd.binary_search(&coordinate) {
+                direction -= self.loadings.row(at).transpose() * slope;
+                own = slope * slope * self.own[at];
+            } else {
                 return f64::NAN;
-            };
-            direction[at] = *slope;
+            }
         }
-        self.covariance
+        let joint = self
+            .covariance
             .as_ref()
-            .map_or(f64::NAN, |c| direction.dot(&(c * &direction)).sqrt())
+            .map_or(f64::NAN, |c| direction.dot(&(c * &direction)));
+        (2.0 * (own + joint)).sqrt()
     }
 
     /// `sigma^2 * ratio`, where `slopes` are the derivatives of the ratio.

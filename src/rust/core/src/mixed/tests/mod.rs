@@ -108,7 +108,7 @@ fn the_gradient_matches_differences() {
 #[test]
 fn nothing_nearby_beats_the_estimate() {
     for_examples(|example, likelihood, _| {
-        let best = estimate(likelihood, Method::Reml).unwrap();
+        let best = estimate(likelihood, Method::Reml, &()).unwrap();
         // A block whose own variance is zero has no finite weight to converge to.
         let vanishing = best
             .at

@@ -186,6 +186,10 @@ impl<'a> GridCurve<'a> {
         }
     }
 
+    pub fn knots(&self) -> usize {
+        self.design.knots()
+    }
+
     fn bin_rows(&self) -> usize {
         (self.grid.times.len() / LEAST_BINS).min(BIN_ROWS.1)
     }
@@ -346,6 +350,10 @@ impl Objective for GridCurve<'_> {
             .zip(&lanes)
             .map(|pair| self.evaluation(pair))
             .collect())
+    }
+
+    fn is_profiled(&self) -> bool {
+        self.dispersion == Dispersion::Profiled
     }
 
     fn lambda_range(&self) -> (f64, f64) {

@@ -8,10 +8,12 @@ mod fit;
 mod grid;
 mod lspline;
 mod predict;
+mod profile;
 mod projection;
 
 pub use fit::{Choice, ScatterFit, Summary};
 pub use predict::{interpolation_variance, CurveQuery};
+pub use profile::{Profile, Together};
 
 use super::{Polynomial, MAX_ORDER};
 use crate::error::{Error, Result};

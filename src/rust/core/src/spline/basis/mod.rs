@@ -22,7 +22,7 @@ pub use metric::{support, Metric, Orthonormal};
 
 use crate::error::{Error, Result};
 use crate::linalg::sparse::SparseRows;
-use crate::linalg::sparse_algebra::{product, select, transpose};
+use crate::linalg::sparse_algebra::{product, select};
 use crate::numeric::runtime::{require_memory, FEWER_EFFECTS, FEWER_RESULTS};
 use nalgebra::DMatrix;
 
@@ -139,7 +139,7 @@ impl Basis {
                 (j, arguments.map(|t| (t - knot) / splines.factor).product())
             }));
         }
-        Ok(transpose(&columns))
+        Ok(columns.transpose())
     }
 
     /// The outer `m - 1` coefficients of a natural spline's `m`-th derivative vanish, and each of

@@ -8,7 +8,7 @@ use super::split::Unsplit;
 use super::Curve;
 use crate::error::Result;
 use crate::linalg::sparse::SparseRows;
-use crate::linalg::sparse_algebra::{pivot_rows, product, select, transpose, SparseTriangle};
+use crate::linalg::sparse_algebra::{pivot_rows, product, select, SparseTriangle};
 use crate::numeric::runtime::{require_memory, FEWER_EFFECTS};
 use crate::process::Operator;
 use crate::spline::basis::{support, Bridge, Kernel, LocalBasis, Metric};
@@ -23,21 +23,26 @@ fn minimise_others(root: &SparseRows, kept: &[usize]) -> Result<(SparseRows, Spa
     let others: Vec<usize> = (0..size)
         .filter(|j| kept.binary_search(j).is_err())
         .collect();
-    let reorder = transpose(&select(size, others.iter().chain(kept).copied()));
+    let reorder = select(size, others.iter().chain(kept).copied()).transpose();
     let triangle = SparseTriangle::of(&product(root, &reorder))?;
     let (map, root) = triangle.eliminate(others.len());
     Ok((product(&reorder, &map), root))
 }
 
 /// The curve, and which of the operator's unpenalised functions the `distinct` x can see.
-pub fn build(operator: &Operator, knots: &[f64], distinct: &[f64]) -> Result<(Curve, Vec<usize>)> {
+/// Knots that `stand_in` for one at every x keep their states free, and that curve's fixed effects.
+pub fn build(
+    operator: &Operator,
+    (knots, stand_in): (&[f64], bool),
+    distinct: &[f64],
+) -> Result<(Curve, Vec<usize>)> {
     let (m, bridge) = (operator.order(), Bridge::new(knots, operator)?);
     let needs = [(knots.len(), 300 * m * m), (distinct.len(), 64 * m)];
     require_memory(&needs, FEWER_EFFECTS)?;
     let kernel = Kernel::new(operator, knots)?;
     let sampled = kernel.sample(distinct)?;
     let states = kernel.states(knots, m)?;
-    let is_dense = knots != distinct && knots.len() <= MOST_DENSE_KNOTS;
+    let is_dense = !stand_in && knots != distinct && knots.len() <= MOST_DENSE_KNOTS;
 
     let close: Vec<bool> = bridge
         .close_knots()
@@ -52,7 +57,7 @@ pub fn build(operator: &Operator, knots: &[f64], distinct: &[f64]) -> Result<(Cu
     }
     let weighted = |column: &Vec<f64>| column.iter().zip(&weights).map(|(a, w)| a * w).collect();
     let mut held = pivot_rows(states.iter().map(weighted).collect());
-    let knots_suffice = held.iter().all(|j| j % m == 0);
+    let knots_suffice = !stand_in && held.iter().all(|j| j % m == 0);
     let metric = Metric::values(&bridge, if knots_suffice { knots } else { distinct })?;
 
     let is_free = |j: &usize| !is_dense || j % m == 0 || held.contains(j);

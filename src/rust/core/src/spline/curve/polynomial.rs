@@ -10,7 +10,7 @@ use crate::spline::basis::{
     distinct, raw_powers, support, BSplines, Basis, BasisKind, Beyond, LocalBasis, Metric, Padding,
 };
 use crate::spline::penalty::constraint::{solve, Condition, Constraint};
-use crate::spline::penalty::{Factored, Penalty};
+use crate::spline::penalty::{FactoredPenalty, Penalty};
 use nalgebra::DMatrix;
 
 /// Where the penalised part is orthogonal to the unpenalised part.
@@ -132,7 +132,7 @@ impl PolynomialSpline<'_> {
     }
 
     /// Polynomials in the null space continue exactly, and equivalent models extrapolate alike.
-    fn beyond(&self, basis: &Basis, penalty: &Factored) -> Result<Beyond> {
+    fn beyond(&self, basis: &Basis, penalty: &FactoredPenalty) -> Result<Beyond> {
         let nullity = penalty.polynomials + penalty.others.len();
         Ok(if self.is_periodic() {
             Beyond::Wrap
@@ -154,7 +154,7 @@ impl PolynomialSpline<'_> {
 
     /// The unpenalised polynomials that could be periodic or natural. Theory settles this where
     /// a rank decision on many knots could not.
-    fn admissible_powers(&self, basis: &Basis, penalty: &Factored) -> Result<usize> {
+    fn admissible_powers(&self, basis: &Basis, penalty: &FactoredPenalty) -> Result<usize> {
         Ok(penalty.polynomials.min(match () {
             _ if !penalty.others.is_empty() => usize::MAX,
             _ if self.is_periodic() => 1,

@@ -6,11 +6,11 @@
 //! the root and any other null vectors. It reveals the rank of badly scaled matrices, which
 //! eigenvalues do not, in at most `O(K^3)`.
 
-use super::{differences, Factored};
+use super::{differences, FactoredPenalty};
 use crate::error::{Error, Result};
 use crate::linalg::dense::pivoted_root;
 use crate::linalg::sparse::SparseRows;
-use crate::linalg::sparse_algebra::{product, select, transpose};
+use crate::linalg::sparse_algebra::{product, select};
 use crate::linalg::vector::{dot, largest};
 use crate::numeric::runtime::check_interrupt;
 use crate::spline::basis::{check_dense, Basis, BasisKind};
@@ -25,13 +25,13 @@ const DEFECT: f64 = 1e-7;
 /// it over from B-splines would cause.
 fn count_polynomials(basis: &Basis, matrix: &DMatrix<f64>) -> Result<usize> {
     let coordinates = basis.coordinates();
-    let columns = transpose(&coordinates);
+    let columns = coordinates.transpose();
     let spline_penalty = |k: usize| {
         let terms = |(i, a): (usize, f64)| columns.row(k).map(move |(j, b)| a * b * matrix[(i, j)]);
         columns.row(k).flat_map(terms).sum::<f64>().abs()
     };
     let diagonal: Vec<f64> = (0..columns.nrows()).map(spline_penalty).collect();
-    let functions = transpose(&basis.functions()?);
+    let functions = basis.functions()?.transpose();
     let noise = |i: usize| -> f64 {
         let inherited: f64 = functions.row(i).map(|(k, t)| t.abs() * diagonal[k]).sum();
         match basis.family {
@@ -130,13 +130,13 @@ fn reduction(basis: &Basis, polynomials: usize) -> SparseRows {
     }
     let outer = (map.ncols() - size) / 2;
     let inner = select(map.nrows(), (outer..).take(size - polynomials));
-    product(&product(&inner, &map), &transpose(&basis.coordinates()))
+    product(&product(&inner, &map), &basis.coordinates().transpose())
 }
 
 /// The upper triangle of `W`, from the outermost diagonal of `S` inwards. Rounding error then stays
 /// within the band, and does not pile up along it.
 fn divide(matrix: &DMatrix<f64>, reduction: &SparseRows) -> Result<DMatrix<f64>> {
-    let (count, columns) = (reduction.nrows(), transpose(reduction));
+    let (count, columns) = (reduction.nrows(), reduction.transpose());
     let order = matrix.nrows() - count;
     let mut reduced = DMatrix::zeros(count, count);
     for l in (0..count).rev() {
@@ -171,7 +171,7 @@ fn integrate(reduction: &SparseRows, derivative: &[f64]) -> Vec<f64> {
     solution
 }
 
-pub fn factor(basis: &Basis, matrix: &DMatrix<f64>) -> Result<Factored> {
+pub fn factor(basis: &Basis, matrix: &DMatrix<f64>) -> Result<FactoredPenalty> {
     let size = basis.size();
     check_dense(size)?;
     if matrix.shape() != (size, size) {
@@ -211,7 +211,7 @@ pub fn factor(basis: &Basis, matrix: &DMatrix<f64>) -> Result<Factored> {
     }
     let functions = basis.functions()?;
     let other = |j: usize| functions.times(&integrate(&reduction, &null_vector(&rows, j, count)));
-    Ok(Factored {
+    Ok(FactoredPenalty {
         root: product(&product(&root, &reduction), &basis.coordinates()),
         polynomials,
         others: (0..count).filter(|&j| free[j]).map(other).collect(),

@@ -10,7 +10,7 @@ mod matrix;
 use super::basis::{check_dense, Basis, BasisKind, LocalBasis};
 use crate::error::{Error, Result};
 use crate::linalg::sparse::SparseRows;
-use crate::linalg::sparse_algebra::{product, select, transpose};
+use crate::linalg::sparse_algebra::{product, select};
 use nalgebra::DMatrix;
 
 pub enum Penalty {
@@ -25,7 +25,7 @@ pub enum Penalty {
     Matrix(DMatrix<f64>),
 }
 
-pub struct Factored {
+pub struct FactoredPenalty {
     pub root: SparseRows,
     /// The null space holds the polynomials with this many coefficients,
     pub polynomials: usize,
@@ -50,7 +50,7 @@ fn differences(order: usize, rows: usize, period: usize, size: usize) -> SparseR
     root
 }
 
-fn factor_differences(basis: &Basis, order: usize) -> Result<Factored> {
+fn factor_differences(basis: &Basis, order: usize) -> Result<FactoredPenalty> {
     let (size, splines) = (basis.size(), &basis.splines);
     if order >= size {
         return Err(Error::input(format!(
@@ -71,7 +71,7 @@ fn factor_differences(basis: &Basis, order: usize) -> Result<Factored> {
         Ok(basis.functions()?.times(&coefficients))
     });
     let root = differences(order, size - order, size, size);
-    Ok(Factored {
+    Ok(FactoredPenalty {
         root: product(&root, &basis.coordinates()),
         polynomials,
         others: others.collect::<Result<_>>()?,
@@ -79,7 +79,7 @@ fn factor_differences(basis: &Basis, order: usize) -> Result<Factored> {
 }
 
 impl Penalty {
-    pub fn factor(&self, basis: &Basis) -> Result<Factored> {
+    pub fn factor(&self, basis: &Basis) -> Result<FactoredPenalty> {
         let splines = &basis.splines;
         let (root, polynomials) = match *self {
             Self::Difference(order) => return factor_differences(basis, order),
@@ -96,7 +96,7 @@ impl Penalty {
                 (product(&penalised, &basis.coordinates()), free)
             }
         };
-        Ok(Factored {
+        Ok(FactoredPenalty {
             root,
             polynomials,
             others: Vec::new(),
@@ -121,11 +121,11 @@ impl Penalty {
             Some(root) => root,
             None if to.family == BasisKind::Power => {
                 let kept = select(size, factored.polynomials..size);
-                let penalised = product(&to.functions()?, &product(&transpose(&kept), &kept));
+                let penalised = product(&to.functions()?, &product(&kept.transpose(), &kept));
                 product(&factored.root, &penalised)
             }
             None => product(&factored.root, &to.functions()?),
         };
-        Ok(product(&transpose(&root), &root).to_dense())
+        Ok(product(&root.transpose(), &root).to_dense())
     }
 }

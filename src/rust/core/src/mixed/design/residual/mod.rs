@@ -67,6 +67,18 @@ impl<'a> Residual<'a> {
         self.with_correlation(0.3)
     }
 
+    /// Parameters far from the start, near which little data can have another maximum.
+    pub fn distant(&self) -> Vec<Vec<f64>> {
+        let correlations = [-0.5, 0.9].into_iter().filter(|_| self.is_correlated());
+        let mut all: Vec<_> = correlations.map(|rho| self.with_correlation(rho)).collect();
+        for change in [-1.2, 1.2].into_iter().filter(|_| self.strata.is_some()) {
+            let mut parameters = self.start();
+            parameters[self.is_correlated().into()..].fill(change);
+            all.push(parameters);
+        }
+        all
+    }
+
     /// The limit that `parameters` may be on their way to, if any.
     pub fn boundary(&self, parameters: &[f64]) -> Option<Vec<f64>> {
         let ar = self.autoregression.as_ref()?;

@@ -310,6 +310,14 @@ impl<'a> Whitening<'a> {
         diagonal
     }
 
+    /// The diagonal of `R^-1`.
+    pub fn precisions(&self, nrows: usize) -> Vec<f64> {
+        self.weighted_diagonal(&Band {
+            own: vec![1.0; nrows],
+            lagged: vec![0.0; self.carried.len()],
+        })
+    }
+
     /// Of `R` itself.
     pub fn covariance(&self) -> Band {
         let mut own: Vec<f64> = self.own.iter().map(|own| own.powi(-2)).collect();
