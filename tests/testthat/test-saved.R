@@ -1,12 +1,13 @@
-saved <- function() readRDS(test_path("fixtures", "format-1.rds"))
+saved <- function(format = 1L) readRDS(test_path("fixtures", paste0("format-", format, ".rds")))
 
-test_that("fits saved in format 1 open whole", {
-  for (case in saved()) {
+test_that("fits saved in every format open whole", {
+  cases <- do.call(c, lapply(seq_len(fit_format), saved))
+  for (case in cases) {
     expect_equal(predict(case$fit, case$newdata, se.fit = TRUE), case$expected, tolerance = 1e-8)
     expect_equal(predict(case$fit), fitted(case$fit), tolerance = 1e-8)
     expect_output(print(case$fit))
   }
-  for (case in saved()[c("smoother", "mixed", "l_spline", "ode")]) {
+  for (case in cases[names(cases) %in% c("smoother", "mixed", "l_spline", "ode", "stand_ins")]) {
     expect_output(print(summary(case$fit)))
     expect_equal(sum(hatvalues(case$fit)), case$fit$edf, tolerance = 1e-6)
   }
