@@ -24,9 +24,9 @@ pspline_z <- function(x, knots) {
 # fitted() gives NA where smooth.spline() merged near-ties, so evaluate the curve instead.
 smooth_spline <- function(d) predict(smooth.spline(d$x, d$y), d$x)$y
 
-lmmsolver <- function(fixed, spline, d) {
+lmmsolver <- function(fixed, spline, d, ...) {
   library(LMMsolver) # It finds its term functions on the search path.
-  as.vector(fitted(LMMsolver::LMMsolve(fixed, spline = spline, data = d)))
+  as.vector(fitted(LMMsolver::LMMsolve(fixed, spline = spline, data = d, ...)))
 }
 
 bam <- function(formula, d) fitted(mgcv::bam(formula, data = d, discrete = TRUE))
