@@ -103,13 +103,12 @@ impl<'a> Search<'a> {
         lowest.map_or(f64::INFINITY, |sample| sample.value())
     }
 
-    fn bound(&self, index: usize) -> f64 {
-        let plain = self.scan.samples[index].bound(&self.scan.samples[index + 1]);
-        if self.profiled {
-            plain.max(self.scan.curved_bound(index))
-        } else {
-            plain
-        }
+    /// Whether a value below `level` is ruled out after the sample `index`. The curved bound costs
+    /// as much as a pass over a thousand rows, so on fewer the interval is sampled instead.
+    fn excludes(&self, index: usize, level: f64) -> bool {
+        let from = &self.scan.samples[index];
+        from.bound(&self.scan.samples[index + 1]) >= level
+            || (self.profiled && from.steepest > 1000.0 && self.scan.curved_bound(index) >= level)
     }
 
     /// Splits intervals until none that is wide can hide a better value.
@@ -118,7 +117,7 @@ impl<'a> Search<'a> {
             let (best, mut lambdas) = (self.best(allow_zero), Vec::with_capacity(24));
             for (index, pair) in self.scan.samples.windows(2).enumerate() {
                 let (from, to) = (pair[0].position, pair[1].position.min(self.range.1));
-                if from >= self.settled || self.bound(index) >= best - 1e-5 {
+                if from >= self.settled || self.excludes(index, best - 1e-5) {
                     continue;
                 }
                 if from < self.range.0 - 1e-6 {

@@ -84,8 +84,8 @@ impl Scan {
         before.value().max(after.value()) < here.value() + here.noise()
     }
 
-    /// The position and value of the lowest point of the parabola through a dip between the ends and its neighbours, unless
-    /// that is over `reach` away.
+    /// The position and value of the lowest point of the parabola through an inner dip and its
+    /// neighbours, unless that is over `reach` away.
     pub fn vertex(&self, dip: usize, reach: f64) -> (f64, f64) {
         let here = self.samples[dip];
         let [(left, before), (right, after)] = [dip - 1, dip + 1].map(|index| {
