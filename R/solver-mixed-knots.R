@@ -4,7 +4,7 @@
 # Multiplications in an evaluation of the likelihood: too few to be worth saving, and few enough to
 # finish a fit with a knot at every x. Few distinct x, as in a designed experiment, may cost more.
 cheap_evaluation <- 3e5
-finishing_evaluation <- c(scattered = 1.5e6, designed = 6e7)
+finishing_evaluation <- c(scattered = 1.5e6, designed = 6e6)
 
 # The numbers of stand-ins to begin with: the greatest that is cheap, or else the last.
 first_counts <- c(48L, 24L, 12L)

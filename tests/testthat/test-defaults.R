@@ -137,3 +137,11 @@ test_that("a few identical rows do not draw the fit to interpolation", {
     spl(Horsepower, knots = every_x(d$Horsepower)), d)
   expect_gt(sigma(fit), 0.5 * sigma(lm(EngineSize ~ Weight + RPM + Horsepower, d)))
 })
+
+test_that("default knots match one at every x under a given df", {
+  d <- MASS::Boston
+  for (df in c(15, 60)) {
+    full <- medv ~ spl(lstat, df = df, knots = every_x(d$lstat)) + spl(rm, knots = every_x(d$rm))
+    expect_lt(abs(loglik_of(medv ~ spl(lstat, df = df) + spl(rm), d) - loglik_of(full, d)), 0.05)
+  }
+})

@@ -139,6 +139,16 @@ impl<'a> Round<'a> {
         residuals: &Residuals,
         scales: &[f64],
     ) -> Vec<Placement<'_>> {
+        // A given `df` moves lambda to make up for what the knots lack, and the likelihood has a
+        // slope there. That adds an error of the first order.
+        let margins = at.model.scales.iter().map(|scale| match scale.smoothness {
+            Smoothness::Df(_) => 4.0,
+            _ => 1.0,
+        });
+        let scales: &Vec<f64> = &margins
+            .zip(scales)
+            .map(|(margin, scale)| margin * scale)
+            .collect();
         let all = self.curves.iter().map(|(curve, sorted)| Placement {
             x: &sorted.values,
             order: curve.order,
