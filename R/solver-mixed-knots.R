@@ -55,7 +55,7 @@ curve_cost <- function(i, counts, layout) {
 # not, and needs few knots anyway.
 is_exact_on <- function(plan) {
   plan$order <= 2L || length(plan$values) <= plan$order ||
-    knot_ratio(plan$values, 0.25)^(plan$order - 1L) <= 1e10
+    rounding_growth(plan$values, plan$order) <= 1e10
 }
 
 # For each curve its `x`, its first `specs`, and its `count` of knots. Those of an `open` curve

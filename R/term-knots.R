@@ -79,10 +79,9 @@ periodic_knots <- function(term, phases, chosen, label) {
 
 whole_period <- function(phases, period) c(phases, phases[1L] + period)
 
-# Rounding moves the log-likelihood by about 1e-17 times the range over the usual short gap between
-# knots, to the power `order - 1`. This keeps that below 0.03.
+# Rounding moves the log-likelihood by about 1e-17 times `rounding_growth()`: here under 0.03.
 check_precision <- function(knots, order, label) {
-  if (order > 2L && knot_ratio(knots, 0.25)^(order - 1L) > 3e15) {
+  if (order > 2L && rounding_growth(knots, order) > 3e15) {
     abort(
       "The knots of ", code(label), " are too close together, beside its range, for a penalty of ",
       "order ", order, " in double precision. Lower the order, give fewer `knots`, or transform a ",
@@ -92,13 +91,13 @@ check_precision <- function(knots, order, label) {
   }
 }
 
-# The range over the gap that this `share` of the gaps are below.
-knot_ratio <- function(knots, share) {
+# The range over the lower quartile of the gaps between knots, to the power `order - 1`.
+rounding_growth <- function(knots, order) {
   gaps <- knots[-1L] - knots[-length(knots)]
   # Values that differ only by rounding are tied together, and do no harm.
   gaps <- gaps[gaps >= pmin(1e-12 * abs(knots[-1L]), max(gaps))]
-  rank <- floor(share * length(gaps)) + 1L
-  sum(gaps) / sort.int(gaps, partial = rank)[[rank]]
+  rank <- floor(0.25 * length(gaps)) + 1L
+  (sum(gaps) / sort.int(gaps, partial = rank)[[rank]])^(order - 1L)
 }
 
 # How far two positions of this size can differ through rounding alone.
