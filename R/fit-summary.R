@@ -37,7 +37,7 @@ coefficient_table <- function(fit) {
     return(table)
   }
   parts <- kenward_roger(fit)
-  errors <- combination_errors(parts)
+  errors <- adjusted_errors(parts)
   t <- fit$coefficients[parts$kept] / errors$std.error
   table[parts$kept, -1L] <- c(errors$std.error, errors$df, t, 2 * stats::pt(-abs(t), errors$df))
   table

@@ -3,11 +3,7 @@
 # The `estimates` of the fixed effects in well-conditioned coordinates, their `covariance`, its
 # `adjusted` form, and its `slopes` along uncorrelated variance parameters of variance one.
 # `to_reported` has a row for each coefficient that is `kept`, that is, not aliased.
-# Given `rows` from `query_rows()`, all this is for those values of the curves instead.
-kenward_roger <- function(fit, rows = NULL) {
-  if (!is.null(rows)) {
-    return(adjusted_rows(fit, rows))
-  }
+kenward_roger <- function(fit) {
   kept <- !is.na(fit$coefficients)
   if (!any(kept)) {
     none <- matrix(0, 0L, 0L)
@@ -24,27 +20,9 @@ kenward_roger <- function(fit, rows = NULL) {
   c(found[names(found) != "adjustment"], found$adjustment)
 }
 
-adjusted_rows <- function(fit, rows) {
-  query <- mixed_query(rows, "none")
-  parts <- call_mixed(rust_adjust_rows, fitted_mixed_problem(as_mixed_fit(fit)), query)
-  # The posterior also has the variance between the knots.
-  covariance <- matrix(posterior(fit, rows, "covariance")$covariance, rows$nrows)
-  parts$adjusted <- parts$adjusted - parts$covariance + covariance
-  parts$covariance <- covariance
-  c(parts, list(kept = rep(TRUE, rows$nrows), to_reported = diag(rows$nrows)))
-}
-
-# The adjusted covariance of the coefficients that are not aliased.
-adjusted_covariance <- function(parts) {
-  covariance <- parts$to_reported %*% tcrossprod(parts$adjusted, parts$to_reported)
-  dimnames(covariance) <- rep(list(names(which(parts$kept))), 2L)
-  covariance
-}
-
-# The `std.error` and `df` of each row of `combinations` times those coefficients.
-combination_errors <- function(parts, combinations = NULL) {
+# The `std.error` and `df` of each coefficient that is not aliased.
+adjusted_errors <- function(parts) {
   rows <- parts$to_reported
-  if (!is.null(combinations)) rows <- matrix(combinations, ncol = nrow(rows)) %*% rows
   form <- function(matrix) rowSums((rows %*% matrix) * rows)
   variance <- if (length(rows) > 0L) form(parts$covariance)
   uncertainty <- Reduce(`+`, lapply(parts$slopes, function(slope) (form(slope) / variance)^2))

@@ -66,7 +66,7 @@ posterior.ode_solver <- function(fit, rows, spread = "none", mixture = NULL) {
 }
 
 #' @export
-smoothing_mixture.ode_solver <- function(fit) {
+smoothing_mixture.ode_solver <- function(fit, terms = NULL, observed = FALSE) {
   if (fit$solver$lambda_estimated && fit$loglik < Inf && shares_rates(fit$solver)) {
     unless_empty(call_ode(rust_ode_mixture, fit$system, working_model(fit$solver)))
   }
@@ -164,22 +164,23 @@ reading_labels <- function(fit, labels) {
 convergence_warning.ode_solver <- function(fit) "The search for the rates did not converge."
 
 #' @export
-mean_products.ode_solver <- function(fit) {
+mean_products.ode_solver <- function(fit, re_form = NA) {
   design <- fit$design
   series <- if (is.null(fit$solver[["random"]])) design$series
   covariates <- unlist(lapply(design$covariates, `[[`, "labels"), use.names = FALSE)
-  as.list(c(design$time, series, covariates, if (is.character(design$observe)) design$observe))
+  labels <- unique(c(design$time, series, covariates, Filter(is.character, list(design$observe))))
+  # None of them merely adds to the curve.
+  c(labels, if (length(labels) > 1L) utils::combn(unlist(labels), 2L, simplify = FALSE))
 }
 
 #' @export
 grid_errors.ode_solver <- function(fit, rows) {
-  sources <- list(new_source(fit, rows))
-  covariance <- matrix(pooled_posterior(sources, "covariance")$averaged, rows$nrows)
-  if (is.null(fit$solver[["random"]])) {
-    return(list(covariance = covariance, df = function(k) interval_df(sources)))
+  result <- grid_errors.default(fit, rows)
+  if (!is.null(fit$solver[["random"]])) {
+    few <- few_series(fit$solver)
+    result[c("averaged", "most")] <- list(result$averaged * few$inflation, few$df)
   }
-  few <- few_series(fit$solver)
-  list(covariance = covariance * few$inflation, df = function(k) few$df)
+  result
 }
 
 #' @export

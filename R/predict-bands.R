@@ -1,41 +1,47 @@
-# Intervals and simultaneous bands, for one fit or a weighted average of several.
+# Intervals and simultaneous bands, for one fit or a weighted average of several. Every interval of
+# a curve or a mean comes from here.
 #
-# A source is a fit with its query, its weight and its mixture of smoothing parameters.
+# A source is a fit with its query, its weight and its mixture of variance parameters.
 
-new_source <- function(fit, rows, weight = 1, mixture = smoothing_mixture(fit)) {
+new_source <- function(fit, rows, weight = 1, mixture = smoothing_mixture(fit, rows[["terms"]])) {
   list(fit = fit, rows = rows, weight = weight, mixture = mixture)
 }
 
 # The `mean` and spread of the sources together, the `averaged` spread that intervals use, and each
-# source's residual variance `sigma2`. Averaging is never allowed to narrow an interval.
+# source's residual variances `sigma2`. `inflation` and `slopes` are as `posterior()` gives them.
 pooled_posterior <- function(sources, spread) {
-  members <- lapply(sources, function(source) {
-    result <- posterior(source$fit, source$rows, spread, source$mixture)
-    own <- result[[spread]]
-    if (is.null(result$averaged)) {
-      result$averaged <- own
-    } else if (spread == "variance") {
-      result$averaged <- pmax(result$averaged, own)
-    } else if (any(diag(result$averaged) < 0, na.rm = TRUE)) {
-      # The estimate's own weight is negative in a mixture over several parameters.
-      result$averaged <- own
-    }
-    result$dispersion <- variance_dispersion(result, source$mixture$weights)
-    result$sigma2 <- max(if (!is.null(source$mixture)) result$sigma2, source$fit$sigma^2)
-    result
-  })
+  members <- lapply(sources, source_posterior, spread)
   if (length(members) == 1L) {
     return(members[[1L]])
   }
   weights <- lapply(sources, `[[`, "weight")
-  result <- list(
-    mean = Reduce(`+`, Map(function(member, weight) weight * member$mean, members, weights)),
-    sigma2 = vapply(members, `[[`, 0, "sigma2"),
-    dispersion = sum(unlist(weights) * vapply(members, `[[`, 0, "dispersion"))
-  )
+  total <- function(name) {
+    Reduce(`+`, Map(function(member, weight) weight * (member[[name]] %||% 0), members, weights))
+  }
+  result <- lapply(stats::setNames(nm = c("mean", "dispersion", "inflation")), total)
+  result$sigma2 <- do.call(c, lapply(members, `[[`, "sigma2"))
+  result$slopes <- do.call(c, Map(members, weights, f = function(member, weight) {
+    lapply(member$slopes, `*`, sqrt(weight))
+  }))
   for (name in if (spread != "none") c(spread, "averaged")) {
     result[[name]] <- mixture_spread(members, weights, result$mean, name)
   }
+  result
+}
+
+source_posterior <- function(source, spread) {
+  result <- posterior(source$fit, source$rows, spread, source$mixture)
+  averaged <- result$averaged %||% result[[spread]]
+  # The weight of the centre is negative in a mixture over several parameters.
+  if (spread == "variance") {
+    failed <- which(averaged <= 0)
+    averaged[failed] <- result$variance[failed]
+  } else if (spread == "covariance" && any(diag(averaged) < 0, na.rm = TRUE)) {
+    averaged <- result$covariance
+  }
+  result$averaged <- if (is.null(result$inflation)) averaged else averaged + result$inflation
+  result$dispersion <- variance_dispersion(result, source$mixture$weights)
+  result$sigma2 <- list(if (!is.null(source$mixture$weights)) result$sigma2)
   result
 }
 
@@ -49,15 +55,35 @@ variance_dispersion <- function(result, weights) {
   max(mean(each[is.finite(each)]), 0, na.rm = TRUE)
 }
 
-# The degrees of freedom of Student's t. Near interpolation no residual ones are left, but the
-# variances still rest on all the error contrasts.
-interval_df <- function(sources) {
+# The most degrees of freedom of Student's t. Near interpolation no residual ones are left, but the
+# variances still rest on all the error contrasts. Kenward and Roger's need no other limit.
+most_df <- function(sources) {
   sum(vapply(sources, function(source) {
     fit <- source$fit
-    df <- stats::df.residual(fit)
-    if (!is.null(source$mixture) || df < 1) df <- max(df, (fit$nobs - fit$rank) / 2, 1)
+    df <- if (isTRUE(source$mixture$fixed_only)) fit$nobs - fit$rank else stats::df.residual(fit)
+    if (!is.null(source$mixture$weights) || df < 1) df <- max(df, (fit$nobs - fit$rank) / 2, 1)
     source$weight * df
   }, 0))
+}
+
+# Satterthwaite's degrees of freedom of each row, if the `result` has error strata. `form` takes the
+# variances that are meant from a spread.
+interval_df <- function(result, most, form = identity) {
+  if (length(result$slopes) == 0L) {
+    return(most)
+  }
+  uncertainty <- 0
+  for (slope in result$slopes) uncertainty <- uncertainty + form(slope)^2
+  df <- 2 * (form(result$averaged) - form(result$inflation))^2 / uncertainty
+  df[!(df < most) | is.na(df)] <- most
+  df[df < 1] <- 1
+  df
+}
+
+# The `form` for one combination of the rows `at`. A spread that is zero throughout may be a number.
+combination_form <- function(weights, at) {
+  products <- tcrossprod(weights)
+  function(spread) if (is.matrix(spread)) sum(products * spread[at, at]) else 0
 }
 
 # The matrix of `fit`, `lwr` and `upr`.
@@ -66,10 +92,10 @@ with_limits <- function(result, sources, interval, level) {
   cbind(fit = result$mean, lwr = result$mean - width, upr = result$mean + width)
 }
 
-# How many times the root of `result$averaged` an interval reaches to each side.
+# How many times the root of `result$averaged` the interval of each row reaches to each side.
 critical_value <- function(sources, result, interval, level) {
-  df <- interval_df(sources)
-  pointwise <- stats::qt((1 + level) / 2, df)
+  df <- interval_df(result, most_df(sources))
+  pointwise <- for_each_df(df, function(df) stats::qt((1 + level) / 2, df))
   usable <- if (interval == "simultaneous") which(result$averaged > 0)
   if (length(usable) < 2L) {
     return(pointwise)
@@ -85,8 +111,22 @@ critical_value <- function(sources, result, interval, level) {
   # A variance that is itself uncertain makes heavier tails, which matter this far out. They are
   # those of the t with the same kurtosis.
   heaviness <- links$dispersion / (4 * links$dispersion + 2)
-  critical <- hunter_bound(links$angles, length(chain), 1 / (1 / df + heaviness), level)
-  max(critical * sqrt(1 - 2 * heaviness), pointwise)
+  critical <- for_each_df(df, function(df) {
+    hunter_bound(links$angles, length(chain), 1 / (1 / df + heaviness), level)
+  })
+  pmax(critical * sqrt(1 - 2 * heaviness), pointwise)
+}
+
+# A `quantile` at each of `df`. Its logarithm is nearly straight in `1 / df`, so for many it is
+# interpolated, to seven digits.
+for_each_df <- function(df, quantile, most = 33L) {
+  distinct <- unique(signif(df, 10L))
+  if (length(distinct) <= most) {
+    return(vapply(distinct, quantile, 0)[match(signif(df, 10L), distinct)])
+  }
+  ends <- 1 / range(df)
+  at <- mean(ends) + diff(ends) / 2 * cospi(seq(0, 1, length.out = most))
+  exp(stats::splinefun(at, log(vapply(1 / at, quantile, 0)))(1 / df))
 }
 
 # Hunter's (1976) bound for a chain of `count` t variables: the band fails at the first, or between

@@ -54,7 +54,7 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
     rows_along(scene, frame_rows(scene$cells, cells), pieces)
   })
   sides <- lapply(frames, query_rows, fit = fit, deriv, if (deriv > 0L) axis, scene$re_form)
-  sources <- list(new_source(fit, subtracted_rows(sides$first, sides$second)))
+  sources <- list(new_source(fit, combined_rows(unname(sides), c(1, -1))))
   result <- checked_posterior(sources, "variance")
   band <- with_limits(result, sources, interval, level)
   values <- list(
@@ -163,14 +163,4 @@ shared_grids <- function(scene, pairs, given) {
     if (ends[[1L]] >= ends[[2L]]) ends <- range(a, b)
     seq(ends[[1L]], ends[[2L]], length.out = count)
   }, scene$ranges[pairs$first], scene$ranges[pairs$second])
-}
-
-# The query for the first rows less the second.
-subtracted_rows <- function(first, second) {
-  first$pieces <- c(first$pieces, lapply(second$pieces, function(piece) {
-    piece$scale <- -(piece$scale %||% rep(1, piece$nrows))
-    piece
-  }))
-  if (!is.null(first[["offset"]])) first$offset <- first$offset - second$offset
-  first
 }

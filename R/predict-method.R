@@ -86,7 +86,9 @@ predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level
   check_level(level)
   check_flag(se_fit, "se.fit")
   queries <- common_rows(fits, lapply(fits, query_rows, newdata, deriv, wrt, re_form))
-  mixtures <- if (interval == "none") list(NULL) else lapply(fits, smoothing_mixture)
+  mixtures <- Map(fits, queries, f = function(fit, rows) {
+    if (interval != "none") smoothing_mixture(fit, rows[["terms"]], interval == "prediction")
+  })
   sources <- Map(new_source, fits, queries, shares, mixtures)
   result <- checked_posterior(sources, if (se_fit || interval != "none") "variance" else "none")
   omitted <- if (is.null(newdata)) fits[[1L]]$na.action
@@ -160,17 +162,16 @@ in_rows <- function(values, rows) {
   values
 }
 
-# The residual variance of each complete row.
-noise_variance <- function(fit, newdata, weights, rows, variance = fit$sigma^2) {
+# The residual variance of each complete row, from the `variance` of each level or its estimate.
+noise_variance <- function(fit, newdata, weights, rows, variance = NULL) {
   if (!is.null(fit$design$variance_group)) {
     grouping <- fit$design$groupings[[fit$design$variance_group]]
     frame <- if (is.null(newdata)) fit$model else new_frame(fit, newdata, grouping$labels)
     levels <- startsWith(fit$components$term, "Residual:")
-    inflation <- if (fit$sigma > 0) variance / fit$sigma^2 else 1
-    own <- level_variances(fit, frame_rows(frame, rows$complete), fit$components$variance[levels])
-    variance <- inflation * own
+    variance <- variance %||% fit$components$variance[levels]
+    variance <- level_variances(fit, frame_rows(frame, rows$complete), variance)
   }
-  variance <- variance * relative_variance(fit, newdata, rows)
+  variance <- (variance %||% fit$sigma^2) * relative_variance(fit, newdata, rows)
   weights <- check_weights(weights %||% (if (is.null(newdata)) fit$model[["(weights)"]]) %||% 1)
   if (!(length(weights) %in% c(1L, length(rows$names)))) {
     abort("`weights` must be one number, or one for each row.")

@@ -1,11 +1,15 @@
 # New data as rows for a solver's `posterior()`.
 #
 # A query is a sum of `pieces`. Each is the design's rows, differentiated with respect to its
-# `moving_variables` and the arguments of its `moving_curves`, times a `scale`.
+# `moving_variables` and the arguments of its `moving_curves`, times a `scale`. Every row also has
+# the sum of the rows that are `shared`.
 
 #' @export
 query_rows.default <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, re_form = NULL,
                                evaluated = FALSE) {
+  if (length(fit[["averaged_over"]]) > 0L && !is.null(newdata) && !evaluated) {
+    return(averaged_rows(fit, newdata, deriv, wrt, re_form))
+  }
   design <- fit$design
   if (!is.null(design$variance_group)) {
     # A residual variance does not keep the mean from having new levels.
@@ -28,6 +32,26 @@ query_rows.default <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, re_f
     return(c(rows, list(pieces = list(piece), offset = frame_offset(design, frame))))
   }
   c(rows, derivative_pieces(fit, frame, piece, labels, deriv, wrt))
+}
+
+# The query whose rows are the sums of those of `queries`, each times its weight.
+combined_rows <- function(queries, weights) {
+  scaled <- function(pieces, weight) {
+    lapply(pieces, function(piece) {
+      piece$scale <- weight * (piece$scale %||% rep(1, piece$nrows))
+      piece
+    })
+  }
+  rows <- queries[[1L]]
+  rows$pieces <- do.call(c, Map(scaled, lapply(queries, `[[`, "pieces"), weights))
+  if (!is.null(rows[["shared"]])) {
+    shared <- lapply(queries, function(query) query$shared$pieces)
+    rows$shared$pieces <- do.call(c, Map(scaled, shared, weights))
+  }
+  if (!is.null(rows[["offset"]])) {
+    rows$offset <- Reduce(`+`, Map(`*`, lapply(queries, `[[`, "offset"), weights))
+  }
+  rows
 }
 
 add_offset <- function(mean, rows) if (is.null(rows[["offset"]])) mean else mean + rows$offset

@@ -40,8 +40,7 @@ turning_points <- function(fit, deriv = 0, level = 0.95, wrt = NULL, by = NULL, 
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
   check_level(level)
   scenes <- turning_scenes(fit, wrt, by, at, deriv)
-  delayedAssign("mixture", smoothing_mixture(fit))
-  tables <- lapply(scenes, scene_turns, deriv, level, mixture)
+  tables <- lapply(scenes, scene_turns, deriv, level)
   models <- lapply(scenes, function(scene) scene$frame[[scene$axis]][1L])
   table <- do.call(Map, c(list(c), lapply(tables, `[[`, "points")))
   if (length(unique(lapply(models, class))) == 1L) {
@@ -89,7 +88,7 @@ axis_period <- function(design, axis) {
 }
 
 # The `points` of a scene as columns, and the `cell` of each.
-scene_turns <- function(scene, deriv, level, mixture) {
+scene_turns <- function(scene, deriv, level) {
   query <- function(cells, pieces) {
     frame <- rows_along(scene, frame_rows(scene$cells, cells), pieces)
     query_rows(scene$fit, frame, deriv, if (deriv > 0L) scene$axis, scene$re_form)
@@ -111,6 +110,7 @@ scene_turns <- function(scene, deriv, level, mixture) {
     grids <- Map(function(at, from, to) {
       c(at + rev(steps) * (from - at), at, at + steps * (to - at))
     }, location, turns$from, turns$to)
+    mixture <- smoothing_mixture(scene$fit, query(1L, location[[1L]])[["terms"]])
     batches <- split(seq_along(sign), (seq_along(sign) - 1L) %/% 16L)
     found <- do.call(cbind, lapply(batches, function(batch) {
       source <- new_source(scene$fit, query(turns$cell[batch], grids[batch]), mixture = mixture)
@@ -165,10 +165,14 @@ search_grid <- function(scene, ends, count) {
 # A column for each turn: its probability, the ends of its interval, and its value.
 turn_certainty <- function(sources, grids, sign, level) {
   result <- pooled_posterior(sources, "covariance")
-  inflation <- (stats::qt((1 + level) / 2, interval_df(sources)) / stats::qnorm((1 + level) / 2))^2
+  most <- most_df(sources)
   size <- length(grids[[1L]])
   peaks <- lapply(seq_along(grids), function(i) {
     own <- (i - 1L) * size + seq_len(size)
+    # The degrees of freedom are those of the peak's height above the ends of its window.
+    ends <- own[c(1L, size %/% 2L + 1L, size)]
+    df <- interval_df(result, most, combination_form(c(-1, 2, -1), ends))
+    inflation <- (stats::qt((1 + level) / 2, df) / stats::qnorm((1 + level) / 2))^2
     list(
       x = grids[[i]], mean = sign[[i]] * result$mean[own],
       covariance = inflation * result$averaged[own, own]

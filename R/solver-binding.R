@@ -5,7 +5,11 @@
 call_mixed <- function(entry, problem, ...) from_rust(entry(tagged_problem(problem), ...))
 
 mixed_query <- function(rows, spread) {
-  list(nrows = rows$nrows, pieces = rows$pieces, terms = effect_flags(rows$terms), spread = spread)
+  query <- list(
+    nrows = rows$nrows, pieces = rows$pieces, terms = effect_flags(rows$terms), spread = spread
+  )
+  query$shared <- rows[["shared"]]
+  query
 }
 
 tagged_problem <- function(problem) {

@@ -17,11 +17,16 @@ posterior <- function(fit, rows, spread = "none", mixture = NULL) {
   UseMethod("posterior", fit$solver)
 }
 
-# Weighted smoothing parameters that stand for the posterior of the estimated ones, or NULL if the
-# estimates alone will do. Given these, `posterior()` also returns the `averaged` spread, which is
-# about the mean at the estimates, and the averaged residual variance `sigma2`. With a covariance
-# come the `diagonals` of the members' own, one after another.
-smoothing_mixture <- function(fit) UseMethod("smoothing_mixture", fit$solver)
+# What stands for the posterior of the variance parameters, for queries that include the random
+# `terms` and, if `observed`, the errors of new observations. NULL if the estimates alone will do.
+#
+# Given its `weights`, `posterior()` also returns the `averaged` spread, which is about the mean at
+# the estimates, and the averaged residual variance `sigma2` of each level. With a covariance come
+# the `diagonals` of the members' own, one after another. Variances that are error to the query give
+# the `slopes` of the spread along uncorrelated parameters of variance one, and an `inflation`.
+smoothing_mixture <- function(fit, terms = NULL, observed = FALSE) {
+  UseMethod("smoothing_mixture", fit$solver)
+}
 
 # The same query, for some of its complete rows.
 select_rows <- function(fit, rows, keep) UseMethod("select_rows", fit$solver)
@@ -46,10 +51,10 @@ draw_responses <- function(fit, nsim, conditional) UseMethod("draw_responses", f
 # The scenes in which `turning_points()` searches.
 turning_scenes <- function(fit, wrt, by, at, deriv) UseMethod("turning_scenes", fit$solver)
 
-# For each term of the population's mean, the labels of the columns that it reads.
-mean_products <- function(fit) UseMethod("mean_products", fit$solver)
+# For each term of the mean, the labels of the columns that it reads.
+mean_products <- function(fit, re_form = NA) UseMethod("mean_products", fit$solver)
 
-# For emmeans: the `covariance` of the rows, and the `df` of a combination of them.
+# For emmeans: the `pooled_posterior()` of the rows, with the `most` degrees of freedom.
 grid_errors <- function(fit, rows) UseMethod("grid_errors", fit$solver)
 
 # The `htest` of `spline_test()`.

@@ -1,8 +1,17 @@
 # The posterior of a query on the mixed solver, at the estimates and averaged over them.
 
 #' @export
-smoothing_mixture.mixed_solver <- function(fit) {
-  if (fit$loglik < Inf) unless_empty(call_mixed(rust_mixed_mixture, fitted_mixed_problem(fit)))
+smoothing_mixture.mixed_solver <- function(fit, terms = NULL, observed = FALSE) {
+  terms <- terms %||% included_terms(fit$design, NULL)
+  if (fit$loglik == Inf || length(unlist(fit$solver$parameters)) == 0L) {
+    return(NULL)
+  }
+  if (!any(terms) && !observed) {
+    return(if (fit$rank > 0L) list(fixed_only = TRUE))
+  }
+  asked <- list(terms = effect_flags(terms))
+  mixture <- call_mixed(rust_mixed_mixture, fitted_mixed_problem(fit), asked)
+  if (length(mixture) > 0L) mixture
 }
 
 #' @export
@@ -18,12 +27,14 @@ posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
   }
   process <- process_spread(fit$design, fit$components$variance, rows, spread)
   result[[spread]] <- result[[spread]] + process
-  if (is.null(mixture)) result else with_averaged_process(result, fit$design, mixture, rows, spread)
+  if (is.null(mixture$weights)) {
+    return(result)
+  }
+  with_averaged_process(result, fit$design, mixture, rows, spread)
 }
 
 # Adds the variation between knots to what the core has averaged over a mixture.
 with_averaged_process <- function(result, design, mixture, rows, spread) {
-  result$sigma2 <- sum(mixture$weights * result$sigmas^2)
   terms <- component_terms(design)
   terms <- terms[lengths(lapply(design$terms, `[[`, "columns"))[terms] <= 1L]
   scales <- matrix(unlist(lapply(mixture$members, `[[`, "scales")), ncol = length(result$sigmas))
@@ -42,7 +53,7 @@ with_averaged_process <- function(result, design, mixture, rows, spread) {
 
 # Makes room for the levels that only the query has.
 with_query_levels <- function(problem, rows) {
-  for (piece in rows$pieces) {
+  for (piece in c(rows$pieces, rows$shared$pieces)) {
     problem$levels <- pmax(problem$levels, vapply(piece$groups, max, 0L))
   }
   problem

@@ -1,7 +1,7 @@
 # The posterior of a query on the smoother, at the estimate of lambda and averaged over it.
 
 #' @export
-smoothing_mixture.smoother_solver <- function(fit) {
+smoothing_mixture.smoother_solver <- function(fit, terms = NULL, observed = FALSE) {
   if (fit$loglik < Inf && !has_given_smoothness(fit$design$curves[[1L]]$term)) {
     unless_empty(from_rust(rust_smoother_mixture(fitted_smoother_problem(fit), fit$solver$lambda)))
   }
@@ -53,6 +53,10 @@ smoother_query <- function(design, rows) {
         parts, list(x = x, deriv = length(piece$moving_curves), scale = scale)
       )
     }
+  }
+  for (piece in rows$shared$pieces) {
+    own <- smoother_covariates(design, piece)
+    covariates <- covariates + rep(colSums(piece$scale * own), each = rows$nrows)
   }
   list(covariates = covariates, parts = Filter(function(part) any(part$scale != 0), parts))
 }

@@ -8,11 +8,21 @@ The functions of the emmeans package work on a fit: \code{emmeans()}, \code{emtr
 the contrasts that follow from them.
 }
 \details{
-Means are of the whole curves, penalised parts included, and leave out the \verb{( | )} terms, as
-\code{predict(re.form = NA)} does. Choose where to compare curves with \code{at}; by default emmeans takes
-the mean of each variable. Standard errors and degrees of freedom are those of Kenward and Roger,
-applied to the error of prediction. Trends along dates are per day, and along date-times per
-second.
+Means are of the whole curves, penalised parts included. Choose where to compare curves with
+\code{at}; by default emmeans takes the mean of each variable. Trends along dates are per day, and
+along date-times per second.
+
+Intervals are those of \code{\link[=predict.mixspline]{predict.mixspline()}}: standard errors allow for the uncertainty in the
+smoothing parameters, and degrees of freedom follow the strata of the design, as in a split plot.
+In a model without curves both are those of Kenward and Roger.
+
+The \verb{( | )} terms are left out unless \code{re.form} names them. So
+\code{emmeans(fit, ~ gen, re.form = ~ (1 | gen))} gives the predicted means of a random factor, and
+\code{pairs()} their differences, with standard errors of prediction.
+
+\code{nuisance}, \code{joint_tests()} and back-transformation work as usual. \code{rbind()} joins results from
+one reference grid, so give all the values that are wanted in one \code{at}. \code{vcov.} is refused,
+since a curve has more effects than \code{vcov()} describes.
 
 For \code{\link[=odespline]{odespline()}} the variables are the time, the covariates, the species measured and, unless
 parameters are \code{random}, the series. Intervals are those of \code{predict(re.form = NA)}, so the
@@ -24,5 +34,9 @@ fit <- mixspline(weight ~ Diet * spl(Time) + (spl(Time) | Chick), ChickWeight)
 means <- emmeans::emmeans(fit, ~ Diet | Time, at = list(Time = c(10, 20)))
 emmeans::contrast(means, "trt.vs.ctrl")
 emmeans::emtrends(fit, ~Diet, var = "Time", at = list(Time = 10))
+
+oats <- mixspline(yield ~ Variety * spl(nitro) + (1 | Block / Variety), nlme::Oats)
+pairs(emmeans::emmeans(oats, ~Variety))
+emmeans::emmeans(oats, ~Block, re.form = ~ (1 | Block))
 \dontshow{\}) # examplesIf}
 }

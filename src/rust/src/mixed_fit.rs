@@ -3,13 +3,12 @@
 use crate::fields::{Fields, Shape};
 use crate::host::respond;
 use crate::mixed_input::{
-    read_autoregression, read_design, read_frame, read_method, read_piece, with_estimates, PIECE,
-    PROBLEM,
+    read_autoregression, read_design, read_frame, read_included, read_method, read_piece,
+    with_estimates, PIECE, PROBLEM, QUERY,
 };
 use crate::mixture::read_spread;
 use crate::output::{filled, r_matrix, r_reals};
 use extendr_api::prelude::*;
-use extendr_api::AsTypedSlice;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
     coefficients, fit, posterior, simulate, Design, Layout, MixedFit, Parameters, Query, Residual,
@@ -88,11 +87,10 @@ fn rust_mixed_fit(problem: Robj) -> Robj {
     })
 }
 
-/// Gives `body` the rows that are `asked` for and, if variances are wanted, their layout.
-pub fn with_query<T>(
+fn with_rows<T>(
     design: &Design,
     asked: &Fields,
-    body: impl FnOnce(&Query, Option<&Layout>) -> Result<T>,
+    body: impl FnOnce(&Rows) -> Result<T>,
 ) -> Result<T> {
     let pieces = asked.lists("pieces", |piece| Fields::new(piece, &PIECE))?;
     let frames = pieces.iter().map(read_frame).collect::<Result<Vec<_>>>()?;
@@ -100,24 +98,38 @@ pub fn with_query<T>(
         .iter()
         .zip(&frames)
         .map(|(piece, frame)| read_piece(piece, frame));
-    let rows = Rows::new(
+    body(&Rows::new(
         design,
         asked.count("nrows")?,
         pieces.collect::<Result<_>>()?,
-    );
-    let terms = asked.each("terms", |flags| flags.as_typed_slice())?;
-    let flags = |term: &&[Rbool]| term.iter().map(Rbool::is_true).collect();
-    let terms: Vec<Vec<bool>> = terms.iter().map(flags).collect();
-    let layout = (read_spread(asked)? == Spread::Variance)
-        .then(|| Layout::new(&rows))
-        .transpose()?;
-    body(
-        &Query {
-            rows: &rows,
-            terms: &terms,
-        },
-        layout.as_ref(),
-    )
+    ))
+}
+
+/// Gives `body` the rows that are `asked` for and, if variances are wanted, their layout. Every row
+/// also has the sum of any that are `shared`.
+pub fn with_query<T>(
+    design: &Design,
+    asked: &Fields,
+    body: impl FnOnce(&Query, Option<&Layout>) -> Result<T>,
+) -> Result<T> {
+    let shared = asked.optional("shared", |asked, name| {
+        with_rows(
+            design,
+            &Fields::new(asked.element(name)?, &QUERY)?,
+            |rows| Ok(rows.transpose_times(&[vec![1.0; rows.len]])?.concat()),
+        )
+    })?;
+    with_rows(design, asked, |rows| {
+        let layout = (read_spread(asked)? == Spread::Variance)
+            .then(|| Layout::new(rows))
+            .transpose()?;
+        let query = Query {
+            rows,
+            terms: &read_included(asked)?,
+            shared: shared.as_deref(),
+        };
+        body(&query, layout.as_ref())
+    })
 }
 
 #[extendr]

@@ -2,15 +2,11 @@
 
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
-use crate::mixed_fit::with_query;
-use crate::mixed_input::{
-    read_design, read_method, read_parameters, with_estimates, PROBLEM, QUERY,
-};
+use crate::mixed_input::{read_design, read_method, read_parameters, with_estimates, PROBLEM};
 use crate::output::{filled, r_matrix, r_reals};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::coefficients::{coefficient_functionals, require_functionals};
-use mixspline_core::mixed::posterior::query_functionals;
 use mixspline_core::mixed::{
     conditioned_estimates, kenward_roger, simulate_ratio, spectrum, Bootstrap, Design,
     KenwardRoger, Likelihood, Model, Replicates,
@@ -47,24 +43,6 @@ fn rust_adjust_coefficients(problem: Robj) -> Robj {
                 to_reported = r_matrix(&at.model.to_reported()),
                 adjustment = r_adjustment(&kenward_roger(likelihood, at, functionals)?)
             ))
-        })
-    })
-}
-
-#[extendr]
-fn rust_adjust_rows(problem: Robj, query: Robj) -> Robj {
-    respond(|| {
-        let (problem, asked) = (
-            Fields::new(&problem, &PROBLEM)?,
-            Fields::new(&query, &QUERY)?,
-        );
-        let design = read_design(&problem)?;
-        with_query(&design, &asked, |query, _| {
-            with_estimates(&problem, &design, None, |likelihood, at| {
-                require_functionals(at.model, query.rows.len, 8)?;
-                let functionals = query_functionals(at.model, query)?.to_dense().transpose();
-                Ok(r_adjustment(&kenward_roger(likelihood, at, functionals)?))
-            })
         })
     })
 }
@@ -184,7 +162,6 @@ fn rust_bootstrap(problem: Robj, test: Robj) -> Robj {
 extendr_module! {
     mod mixed_hypothesis;
     fn rust_adjust_coefficients;
-    fn rust_adjust_rows;
     fn rust_fixed_space;
     fn rust_simulate_ratio;
     fn rust_pure_error;

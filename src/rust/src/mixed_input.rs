@@ -2,6 +2,7 @@
 
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::spline_curve::read_curve;
+use extendr_api::scalar::Rbool;
 use extendr_api::{AsTypedSlice, Robj};
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
@@ -71,7 +72,18 @@ const PARAMETERS: Shape = Shape::new("set of parameters", &["scales", "factors",
 const FACTOR: Shape = Shape::new("factor", &["factor"]);
 pub const QUERY: Shape = Shape::new(
     "query",
-    &["nrows", "pieces", "terms", "spread", "members", "weights"],
+    &[
+        "nrows",
+        "pieces",
+        "terms",
+        "spread",
+        "shared",
+        "members",
+        "weights",
+        "steps",
+        "loadings",
+        "fixed_only",
+    ],
 );
 pub const PIECE: Shape = Shape::new(
     "piece of a query",
@@ -243,6 +255,13 @@ pub fn read_piece<'a>(piece: &'a Fields, frame: &'a Frame<'a>) -> Result<Piece<'
         partial: variables.chain(curves).collect(),
         ..Piece::plain(frame)
     })
+}
+
+/// For each term, one flag or one for each of its effects.
+pub fn read_included(query: &Fields) -> Result<Vec<Vec<bool>>> {
+    let terms = query.each("terms", |flags| flags.as_typed_slice())?;
+    let flags = |term: &&[Rbool]| term.iter().map(Rbool::is_true).collect();
+    Ok(terms.iter().map(flags).collect())
 }
 
 /// Rebuilds the equations of a fitted problem at its estimates. `query` is the layout of rows

@@ -3,27 +3,45 @@
 use crate::fields::Fields;
 use crate::host::respond;
 use crate::mixed_fit::{r_parameters, with_query};
-use crate::mixed_input::{read_design, read_parameters, with_estimates, PROBLEM, QUERY};
-use crate::output::{filled, r_matrix, r_reals};
+use crate::mixed_input::{
+    read_design, read_included, read_parameters, with_estimates, PROBLEM, QUERY,
+};
+use crate::output::{filled, r_matrix, r_reals, shaped};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
-use mixspline_core::mixed::{mixture, posterior, Evaluation, Layout, Likelihood, Model, Query};
+use mixspline_core::mixed::{
+    error_strata, fixed_adjustment, mixture, posterior, ErrorStrata, Evaluation, Layout,
+    Likelihood, Model, Query,
+};
 
+/// For rows that include the `terms` of `query`: the `members` and `weights` of the mixture, and
+/// for the terms that are left out, the `steps` and `loadings` of their strata.
 #[extendr]
-fn rust_mixed_mixture(problem: Robj) -> Robj {
+fn rust_mixed_mixture(problem: Robj, query: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
+        let terms = read_included(&Fields::new(&query, &QUERY)?)?;
+        let included: Vec<bool> = terms.iter().map(|flags| flags.contains(&true)).collect();
         with_estimates(&problem, &read_design(&problem)?, None, |likelihood, at| {
             let (weights, members): (Vec<f64>, Vec<_>) =
-                mixture(likelihood, at)?.into_iter().unzip();
-            let members = List::from_values(members.iter().map(r_parameters));
-            Ok(list!(members = members, weights = weights))
+                mixture(likelihood, at, &included)?.into_iter().unzip();
+            let r_all = |all: &[_]| Robj::from(List::from_values(all.iter().map(r_parameters)));
+            let mut result = Vec::new();
+            if !members.is_empty() {
+                result.extend([("members", r_all(&members)), ("weights", weights.into())]);
+            }
+            if let Some(strata) = error_strata(likelihood, &at.parameters, &included)? {
+                let loadings = r_matrix(&strata.loadings);
+                result.extend([("steps", r_all(&strata.steps)), ("loadings", loadings)]);
+            }
+            Ok(List::from_pairs(result))
         })
     })
 }
 
-/// `query` has `pieces`, `terms`, `spread`, and optionally the `members` and `weights` of a
-/// mixture. These give the `averaged` spread, and the members' `sigmas` and `diagonals`.
+/// `query` has `pieces`, `terms` and `spread`. The `members` and `weights` of a mixture give the
+/// `averaged` spread, the members' `sigmas` and `diagonals`, and each level's residual variance
+/// `sigma2`. Its `steps` and `loadings`, or else `fixed_only`, give an `inflation` and `slopes`.
 #[extendr]
 fn rust_mixed_posterior(problem: Robj, query: Robj) -> Robj {
     respond(|| {
@@ -46,39 +64,64 @@ fn r_posterior<'a>(
     (query, layout): (&Query, Option<&Layout>),
     asked: &Fields,
 ) -> Result<List> {
-    let mut diagonals = Vec::new();
-    let mut spread_over = |mixture: &mut dyn Iterator<Item = Result<(f64, Evaluation<'a>)>>| {
-        let Some(layout) = layout else {
-            diagonals.clear();
-            let covariance = posterior::covariance(at, mixture, query, &mut diagonals)?;
-            return Ok(r_matrix(&covariance));
-        };
-        let fill = |out: &mut [f64]| posterior::variance(at, mixture, (query, layout), out);
-        filled(query.rows.len, fill).map(|filled| filled.0)
+    let count = query.rows.len;
+    let in_shape = |values: Robj| match layout {
+        Some(_) => Ok(values),
+        None => shaped(values, count, count),
     };
-    let (mean, ()) = filled(query.rows.len, |out| posterior::mean(at, query, out))?;
+    let spread_over = |mixture: &mut dyn Iterator<Item = Result<(f64, Evaluation<'a>)>>| {
+        let size = count * if layout.is_some() { 1 } else { count };
+        let fill = |out: &mut [f64]| posterior::spread(at, mixture, (query, layout), out);
+        let (values, diagonals) = filled(size, fill)?;
+        in_shape(values).map(|values| (values, diagonals))
+    };
+    let (mean, ()) = filled(count, |out| posterior::mean(at, query, out))?;
     let (mut result, spread) = (vec![("mean", mean)], asked.text("spread")?);
     if spread != "none" {
-        result.push((
-            spread,
-            spread_over(&mut std::iter::once(Ok((1.0, at.clone()))))?,
-        ));
+        let alone = &mut std::iter::once(Ok((1.0, at.clone())));
+        result.push((spread, spread_over(alone)?.0));
     }
     if asked.has("members") {
         let members = asked.lists("members", read_parameters)?;
-        let mut sigmas = Vec::new();
+        let (mut sigmas, mut levels) = (Vec::new(), Vec::new());
         let weighted = members.into_iter().zip(asked.reals("weights")?);
-        let averaged = spread_over(&mut weighted.map(|(member, &weight)| {
+        let (averaged, diagonals) = spread_over(&mut weighted.map(|(member, &weight)| {
             let member = likelihood.evaluate(member)?;
+            let residual = &at.model.design.spec.residual;
+            let ratios = residual.variance_ratios(&member.parameters.residual);
+            levels.resize(ratios.len(), 0.0);
+            for (level, ratio) in levels.iter_mut().zip(ratios) {
+                *level += weight * ratio.0 * member.sigma().powi(2);
+            }
             sigmas.push(member.sigma());
             Ok((weight, member))
         }))?;
         result.extend([
             ("averaged", averaged),
             ("sigmas", sigmas.into()),
+            ("sigma2", levels.into()),
             ("diagonals", r_reals(&diagonals)),
         ]);
     }
+    let adjustment = if asked.has("steps") {
+        let strata = ErrorStrata {
+            steps: asked.lists("steps", read_parameters)?,
+            loadings: asked.matrix("loadings")?,
+        };
+        strata.adjustment(likelihood, (query, layout))?
+    } else if asked.has("fixed_only") {
+        fixed_adjustment(likelihood, at, (query, layout))?
+    } else {
+        return Ok(List::from_pairs(result));
+    };
+    let slopes = adjustment.slopes.iter().map(|one| in_shape(r_reals(one)));
+    result.extend([
+        ("inflation", in_shape(r_reals(&adjustment.inflation))?),
+        (
+            "slopes",
+            List::from_values(slopes.collect::<Result<Vec<_>>>()?).into(),
+        ),
+    ]);
     Ok(List::from_pairs(result))
 }
 

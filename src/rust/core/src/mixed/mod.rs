@@ -37,6 +37,7 @@ pub use hypothesis::bootstrap::{Bootstrap, Replicates};
 pub use hypothesis::kenward_roger::{conditioned_estimates, kenward_roger, KenwardRoger};
 pub use hypothesis::ratio::simulate_ratio;
 pub use hypothesis::ratio_spectrum::spectrum;
+pub use hypothesis::strata::{error_strata, fixed_adjustment, Adjustment, ErrorStrata};
 pub use knots::{unresolved_detail, OpenCurve, Round, Stage, Verdict};
 pub use likelihood::evaluation::Evaluation;
 pub use likelihood::Likelihood;

@@ -11,11 +11,37 @@ use crate::error::Result;
 use crate::linalg::dense::Eigen;
 use nalgebra::DMatrix;
 
-/// A posterior this narrow in t changes an interval by well under one per cent.
-const SHARP: f64 = 0.1;
-/// The share of the posterior that may lie beyond each end of the grid.
-const NEGLIGIBLE: f64 = 1e-4;
 const MAX_GRID: usize = 200;
+
+/// How closely a posterior is followed.
+#[derive(Clone, Copy)]
+pub struct Resolution {
+    /// The step with which its curvature is first measured.
+    pub first_step: f64,
+    /// The standard deviation in t below which it counts as a point.
+    pub sharp: f64,
+    /// The share of it that may lie beyond each end of the grid.
+    pub negligible: f64,
+}
+
+impl Resolution {
+    /// For nodes. A sharper posterior changes an interval by well under one per cent.
+    pub const FINE: Self = Self {
+        first_step: 1.0,
+        sharp: 0.1,
+        negligible: 1e-4,
+    };
+    /// For its middle.
+    pub const ROUGH: Self = Self {
+        negligible: 1e-2,
+        ..Self::FINE
+    };
+    /// For its whole mass too, which a sharp one also has.
+    pub const INTEGRAL: Self = Self {
+        sharp: 0.0,
+        ..Self::ROUGH
+    };
+}
 
 /// The quantity in which the prior is flat.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +50,8 @@ pub enum Flatness {
     /// Flat in a small variance and in the log of a large one. For the effects of a few levels
     /// this gives the spread of Student's t, where the other prior would add nothing.
     LogDeterminant,
+    /// The logistic distribution function of t over this scale.
+    Logistic(f64),
 }
 
 /// The parts of minus twice the restricted log-likelihood, up to constants.
@@ -41,70 +69,95 @@ pub struct Axis<'a> {
     pub estimate: f64,
     /// Where to start if it is.
     pub inside: f64,
-    /// The greatest t that can be evaluated.
-    pub top: f64,
+    /// The values of t that can be evaluated.
+    pub range: (f64, f64),
     pub contrasts: f64,
     pub prior: Flatness,
+    pub resolution: Resolution,
 }
 
 /// An inner point of the grid.
 struct GridPoint {
     t: f64,
-    edf: f64,
-    /// The quantity in which the prior is flat.
+    /// The quantity whose moments the nodes keep.
     position: f64,
+    /// Roughly how much of the prior lies to each side.
+    beyond: [f64; 2],
     likelihood: f64,
     mass: f64,
 }
 
+/// On a grid whose step is at most one standard deviation, which is empty if it is sharp.
+pub struct Posterior {
+    cells: Vec<GridPoint>,
+    step: f64,
+    /// The deviance at which the cells' likelihood is one.
+    least: f64,
+    prior: Flatness,
+}
+
+fn logistic(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
 impl Axis<'_> {
-    fn cells(&self, first: f64, step: f64, samples: &[DevianceParts]) -> Vec<GridPoint> {
-        let inner = &samples[1..samples.len() - 1];
-        let best = inner.iter().map(|s| s.deviance).fold(f64::MAX, f64::min);
+    fn on_grid(&self, first: f64, step: f64, samples: &[DevianceParts]) -> Posterior {
+        let inner = samples.windows(3).map(|three| three[1].deviance);
+        let least = inner.fold(f64::MAX, f64::min);
         let cell = |(index, three): (usize, &[DevianceParts])| {
+            let t = first + (index + 1) as f64 * step;
             let [down, here, up] = [0, 1, 2].map(|i| three[i].log_determinant);
             let edf = (0.5 * (up - down) / step).max(f64::MIN_POSITIVE);
-            let (position, width) = match self.prior {
-                Flatness::DegreesOfFreedom => (edf, ((up - here) - (here - down)) / step),
-                Flatness::LogDeterminant => (here, edf * step),
+            let beyond = [edf, (edf + 1.0).min(self.contrasts - edf)];
+            let (position, width, beyond) = match self.prior {
+                Flatness::DegreesOfFreedom => (edf, ((up - here) - (here - down)) / step, beyond),
+                Flatness::LogDeterminant => (here, edf * step, beyond),
+                Flatness::Logistic(scale) => {
+                    let [below, above] = [t, -t].map(|t| logistic(t / scale));
+                    (t, below * above * step / scale, [below, above])
+                }
             };
-            let likelihood = (0.5 * (best - three[1].deviance)).exp();
+            let likelihood = (0.5 * (least - three[1].deviance)).exp();
             GridPoint {
-                t: first + (index + 1) as f64 * step,
-                edf,
+                t,
                 position,
+                beyond,
                 likelihood,
                 mass: likelihood * width.max(0.0),
             }
         };
-        samples.windows(3).enumerate().map(cell).collect()
+        Posterior {
+            cells: samples.windows(3).enumerate().map(cell).collect(),
+            step,
+            least,
+            prior: self.prior,
+        }
     }
 
-    /// The posterior on a grid whose step is at most one standard deviation; empty if it is sharp.
-    fn grid(&self) -> Result<Vec<GridPoint>> {
-        let interior = self.estimate.is_finite();
-        let centre = if interior { self.estimate } else { self.inside }.min(self.top - 1.0);
+    pub fn posterior(&self) -> Result<Posterior> {
+        let (interior, (bottom, top)) = (self.estimate.is_finite(), self.range);
+        let centre = if interior { self.estimate } else { self.inside };
+        let centre = centre.max(bottom + 1.0).min(top - 1.0);
         let around = |step: f64| (self.profile)(&[centre - step, centre, centre + step]);
-        let (mut step, mut samples) = (1.0, around(1.0)?);
+        let mut step = self.resolution.first_step;
+        let mut samples = around(step)?;
         let bend = samples[0].deviance - 2.0 * samples[1].deviance + samples[2].deviance;
         if interior && bend > 2.0 {
-            step = (2.0 / bend).sqrt();
-            if step < SHARP {
-                return Ok(Vec::new());
+            step *= (2.0 / bend).sqrt();
+            if step < self.resolution.sharp {
+                return Ok(self.on_grid(centre, step, &[]));
             }
             samples = around(step)?;
         }
         let mut first = centre - step;
         loop {
-            let cells = self.cells(first, step, &samples);
-            let (low, high) = (&cells[0], &cells[cells.len() - 1]);
-            // Roughly what lies beyond each end.
-            let below = low.likelihood * low.edf;
-            let open = f64::from(high.t + step < self.top);
-            let above = open * high.likelihood * (high.edf + 1.0).min(self.contrasts - high.edf);
-            let total: f64 = cells.iter().map(|cell| cell.mass).sum();
-            if below.max(above) <= NEGLIGIBLE * total || samples.len() >= MAX_GRID {
-                return Ok(cells);
+            let posterior = self.on_grid(first, step, &samples);
+            let (low, high) = (&posterior.cells[0], &posterior.cells[samples.len() - 3]);
+            let below = f64::from(low.t - step > bottom) * low.likelihood * low.beyond[0];
+            let above = f64::from(high.t + step < top) * high.likelihood * high.beyond[1];
+            let enough = self.resolution.negligible * posterior.mass();
+            if below.max(above) <= enough || samples.len() >= MAX_GRID {
+                return Ok(posterior);
             }
             let start = if below > above {
                 first -= self.batch as f64 * step;
@@ -117,25 +170,47 @@ impl Axis<'_> {
             samples.splice(at..at, (self.profile)(&points)?);
         }
     }
+}
 
-    /// Pairs of t and weight, or none if the estimate alone will do.
-    pub fn nodes(&self) -> Result<Vec<(f64, f64)>> {
-        let cells = self.grid()?;
+impl Posterior {
+    fn mass(&self) -> f64 {
+        self.cells.iter().map(|cell| cell.mass).sum()
+    }
+
+    pub fn step(&self) -> f64 {
+        self.step
+    }
+
+    /// Minus twice the log of the likelihood's integral over the prior.
+    pub fn deviance(&self) -> f64 {
+        self.least - 2.0 * self.mass().ln()
+    }
+
+    /// The t of a position.
+    fn locate(&self, position: f64) -> f64 {
         // Degrees of freedom are close to a power of the variance.
         let straight = |position: f64| match self.prior {
             Flatness::DegreesOfFreedom => position.max(f64::MIN_POSITIVE).ln(),
-            Flatness::LogDeterminant => position,
+            _ => position,
         };
-        let locate = |position: f64| {
-            let next = cells.iter().position(|cell| cell.position >= position);
-            let next = next.unwrap_or(cells.len() - 1).max(1);
-            let (a, b) = (&cells[next - 1], &cells[next]);
-            let from = straight(a.position);
-            let share = (straight(position) - from) / (straight(b.position) - from);
-            a.t + (b.t - a.t) * if share > 0.0 { share.min(1.0) } else { 0.0 }
-        };
-        let rule = gauss_rule(&cells).into_iter().flatten();
-        Ok(rule.map(|(at, weight)| (locate(at), weight)).collect())
+        let next = self.cells.iter().position(|cell| cell.position >= position);
+        let next = next.unwrap_or(self.cells.len() - 1);
+        let (a, b) = (&self.cells[next.saturating_sub(1)], &self.cells[next]);
+        let from = straight(a.position);
+        let share = (straight(position) - from) / (straight(b.position) - from);
+        a.t + (b.t - a.t) * if share > 0.0 { share.min(1.0) } else { 0.0 }
+    }
+
+    /// The t of the mean position, unless the estimate alone will do.
+    pub fn middle(&self) -> Option<f64> {
+        let moment: f64 = self.cells.iter().map(|c| c.mass * c.position).sum();
+        (self.mass() > 0.0).then(|| self.locate(moment / self.mass()))
+    }
+
+    /// Pairs of t and weight, or none if the estimate alone will do.
+    pub fn nodes(&self) -> Vec<(f64, f64)> {
+        let rule = gauss_rule(&self.cells).into_iter().flatten();
+        rule.map(|(at, weight)| (self.locate(at), weight)).collect()
     }
 }
 
@@ -189,11 +264,12 @@ pub fn over_lambda(objective: &dyn Objective, lambda: f64) -> Result<Vec<(f64, f
             1e3 * least
         })
         .ln(),
-        top: 10.0 - least.ln(),
+        range: (f64::NEG_INFINITY, 10.0 - least.ln()),
         contrasts: objective.evaluate(&[lambda])?[0].contrasts as f64,
         prior: Flatness::DegreesOfFreedom,
+        resolution: Resolution::FINE,
     };
-    let nodes = axis.nodes()?.into_iter();
+    let nodes = axis.posterior()?.nodes().into_iter();
     Ok(nodes.map(|(t, weight)| ((-t).exp(), weight)).collect())
 }
 
@@ -216,7 +292,8 @@ mod tests {
                 batch: 1,
                 estimate: (squares / 10.0 - 1.0).max(0.0).ln(),
                 inside: 3.0,
-                top: 40.0,
+                range: (f64::NEG_INFINITY, 40.0),
+                resolution: Resolution::FINE,
                 contrasts: 100.0,
                 prior: Flatness::DegreesOfFreedom,
             };
@@ -225,7 +302,7 @@ mod tests {
                 grid.map(|b| b.powi(5 + power) * (-0.5 * b * squares).exp())
                     .sum()
             };
-            let nodes = axis.nodes().unwrap();
+            let nodes = axis.posterior().unwrap().nodes();
             let mean: f64 = nodes.iter().map(|(t, w)| w / (1.0 + t.exp())).sum();
             assert_relative_eq!(mean, moment(1) / moment(0), max_relative = 0.04);
         }

@@ -36,7 +36,7 @@ pub enum Direction {
 }
 
 impl Direction {
-    fn moved(&self, from: &Parameters, step: f64) -> Parameters {
+    pub fn moved(&self, from: &Parameters, step: f64) -> Parameters {
         let mut to = from.clone();
         match self {
             Self::Scale { index, size } => {
@@ -148,13 +148,16 @@ fn directions(
     Ok(directions)
 }
 
+/// Along the directions that are `wanted`; the others count as known.
 pub fn expected_information<'a>(
     likelihood: &Likelihood<'a>,
     estimates: &Parameters,
+    wanted: impl Fn(&Direction) -> bool,
 ) -> Result<ExpectedInformation<'a>> {
     let at = off_boundary(likelihood, estimates)?;
     let here = scores(&at)?;
-    let directions = directions(likelihood, &at.parameters, &here)?;
+    let mut directions = directions(likelihood, &at.parameters, &here)?;
+    directions.retain(wanted);
     let (count, base) = (directions.len(), here.along(&directions));
     let residual = residual_information(&at, &directions)?;
     let random = count - residual.scores.len();

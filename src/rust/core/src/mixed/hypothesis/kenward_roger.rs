@@ -36,7 +36,7 @@ pub struct KenwardRoger {
 }
 
 /// Gram-Schmidt in the inner product `information / 2`.
-fn uncorrelated(information: &DMatrix<f64>) -> Vec<DVector<f64>> {
+pub fn uncorrelated(information: &DMatrix<f64>) -> Vec<DVector<f64>> {
     let (half, mut basis) = (information / 2.0, Vec::<DVector<f64>>::new());
     for (j, column) in half.column_iter().enumerate().filter(|(j, c)| c[*j] > 0.0) {
         let (mut vector, mut left) = (DVector::zeros(half.nrows()), column[j]);
@@ -187,7 +187,7 @@ pub fn kenward_roger(
     functionals: DMatrix<f64>,
 ) -> Result<KenwardRoger> {
     let variance = at.sigma().powi(2);
-    let information = expected_information(likelihood, &at.parameters)?;
+    let information = expected_information(likelihood, &at.parameters, |_| true)?;
     let (count, slopes) = (functionals.ncols(), information.directions.len());
     let rows = likelihood.model.nrows() * usize::from(!at.parameters.residual.is_empty());
     let each = 160 * likelihood.model.ncols() + 48 * rows + 16 * count * (slopes + 4);

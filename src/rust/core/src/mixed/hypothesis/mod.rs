@@ -6,3 +6,4 @@ pub mod kenward_roger;
 pub mod ratio;
 pub mod ratio_spectrum;
 pub mod residual_information;
+pub mod strata;

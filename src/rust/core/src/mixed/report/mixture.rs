@@ -1,81 +1,209 @@
 //! Parameters over which to average a fit, to allow for their having been estimated.
 //!
-//! Each estimated scale, and the size of each column of a factor, is averaged over with the others
-//! held. The changes that they make add up: `E g = g(estimate) + sum (E_k g - g(estimate))`. So the
-//! cost is proportional to their number, and the estimate itself may have a negative weight.
+//! Each coordinate is averaged over with the others at a centre, and the changes that they make
+//! add up: `E g = g(centre) + sum (E_k g - g(centre))`. So the cost is proportional to their
+//! number, and the centre itself may have a negative weight.
+//!
+//! That would miss what the residuals and a curve can do in each other's place. So unequal residual
+//! variances first move the centre from the estimates to the middle of the posterior, and a
+//! correlation is averaged jointly with the curves: they are integrated out at each of its values.
 
+use super::coordinates::{coordinates, raise_level, Coordinate};
 use crate::error::Result;
-use crate::mixed::design::spec::Smoothness;
-use crate::mixed::likelihood::balance::TOP;
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::components::Variance;
 use crate::mixed::model::parameters::Parameters;
-use crate::search::quadrature::{Axis, DevianceParts, Flatness};
+use crate::search::quadrature::{DevianceParts, Resolution};
+use std::cell::RefCell;
 
-/// The members along one standard deviation, which `set` replaces.
-fn along(
-    likelihood: &Likelihood,
-    at: &Evaluation,
-    (estimate, balance): (f64, f64),
-    prior: Flatness,
-    set: &dyn Fn(&mut Parameters, f64),
-) -> Result<Vec<(f64, Parameters)>> {
-    let moved = |t: f64| {
-        let mut parameters = at.parameters.clone();
-        set(&mut parameters, (0.5 * t).exp());
-        parameters
-    };
-    let sample = |&t: &f64| {
-        likelihood.evaluate(moved(t)).map(|at| DevianceParts {
-            log_determinant: at.log_determinant,
-            deviance: at.deviance,
-        })
-    };
-    let axis = Axis {
-        profile: &|points| points.iter().map(sample).collect(),
-        batch: 1,
-        estimate: 2.0 * estimate.ln(),
-        inside: 2.0 * balance.ln() - 4.0,
-        top: 2.0 * (TOP * balance).ln(),
-        contrasts: likelihood.contrasts,
-        prior,
-    };
-    let nodes = axis.nodes()?.into_iter();
-    Ok(nodes.map(|(t, weight)| (weight, moved(t))).collect())
+const MAX_SWEEPS: usize = 8;
+/// The centre has settled once no coordinate would move farther than this.
+const SETTLED: f64 = 0.3;
+
+pub type Members = Vec<(f64, Parameters)>;
+
+/// Moves each of these coordinates to the middle of its posterior until they agree. All move at
+/// once, so that the order of the levels plays no part.
+fn settle(likelihood: &Likelihood, moving: &[Coordinate], centre: &mut Parameters) -> Result<()> {
+    let is_level = |coordinate: &&Coordinate| matches!(coordinate, Coordinate::Level(_));
+    let (mut levels, others): (Vec<Coordinate>, Vec<Coordinate>) =
+        moving.iter().partition(|coordinate| is_level(coordinate));
+    let share = 1.0 - 1.0 / levels.len() as f64;
+    for _ in 0..MAX_SWEEPS {
+        let (from, mut longest) = (centre.clone(), 0.0_f64);
+        for level in std::mem::take(&mut levels) {
+            let posterior = level.conditional(likelihood, &from, Resolution::ROUGH)?;
+            if let (Some(t), Coordinate::Level(index)) = (posterior.middle(), level) {
+                let change = share * (t - level.value(likelihood, &from));
+                raise_level(likelihood, centre, index, change);
+                longest = longest.max(change.abs());
+                levels.push(level);
+            }
+        }
+        if longest < SETTLED {
+            break;
+        }
+        *centre = follow(likelihood, &others, centre)?.1;
+    }
+    Ok(())
 }
 
-/// Weighted parameters, or none if the estimates alone will do.
-pub fn mixture(likelihood: &Likelihood, at: &Evaluation) -> Result<Vec<(f64, Parameters)>> {
-    let mut members = Vec::new();
-    for (k, scale) in likelihood.model.scales.iter().enumerate() {
-        if scale.smoothness == Smoothness::Estimated && !scale.columns.is_empty() {
-            let prior = match scale.unpenalised {
-                Some(_) => Flatness::DegreesOfFreedom,
-                None => Flatness::LogDeterminant,
-            };
-            let sizes = (at.parameters.scales[k], likelihood.balance.scales[k]);
-            members.extend(along(likelihood, at, sizes, prior, &|p, size| {
-                p.scales[k] = size
-            })?);
+/// The deviance with these coordinates integrated out, and the middle of their posterior.
+fn follow(
+    likelihood: &Likelihood,
+    followers: &[Coordinate],
+    from: &Parameters,
+) -> Result<(f64, Parameters)> {
+    let here = likelihood.evaluate(from.clone())?.deviance;
+    let (mut deviance, mut middle) = (here, from.clone());
+    for follower in followers {
+        let posterior = follower.conditional(likelihood, from, Resolution::INTEGRAL)?;
+        if let Some(t) = posterior.middle() {
+            deviance += posterior.deviance() - here;
+            middle = follower.moved(likelihood, &middle, t);
         }
     }
-    for (k, unit) in likelihood.balance.factors.iter().copied().enumerate() {
-        for (j, column) in at.parameters.factors[k].column_iter().enumerate() {
-            let (length, mut direction) = (column.norm(), column.into_owned());
-            if direction.try_normalize_mut(0.0).is_none() {
-                direction[j] = 1.0;
-            }
-            let set = |p: &mut Parameters, size| p.factors[k].set_column(j, &(&direction * size));
-            members.extend(along(
-                likelihood,
-                at,
-                (length, unit),
-                Flatness::LogDeterminant,
-                &set,
-            )?);
+    Ok((deviance, middle))
+}
+
+/// The nodes of a residual `shape`, with the `curves` integrated out. Moves the centre to its middle.
+fn joint_nodes(
+    likelihood: &Likelihood,
+    (shape, curves): (Coordinate, &[Coordinate]),
+    centre: &mut Parameters,
+) -> Result<Vec<(f64, f64)>> {
+    let mut posterior = shape.conditional(likelihood, centre, Resolution::ROUGH)?;
+    if posterior.middle().is_none() {
+        return Ok(Vec::new());
+    }
+    // Each value starts from the nearest that is known, so that the curves have little way to go.
+    let known = RefCell::new(vec![(f64::MAX, centre.clone())]);
+    let marginal = |t: f64| {
+        let distance = |one: &(f64, Parameters)| (one.0 - t).abs();
+        let mut known = known.borrow_mut();
+        let nearest = known
+            .iter()
+            .min_by(|a, b| distance(a).total_cmp(&distance(b)));
+        let start = shape.moved(likelihood, nearest.map_or(centre, |one| &one.1), t);
+        let found = follow(likelihood, curves, &start)?;
+        known.push((t, found.1.clone()));
+        Ok(found)
+    };
+    if !curves.is_empty() {
+        let resolution = Resolution {
+            first_step: (1.5 * posterior.step()).min(1.0),
+            negligible: 1e-3,
+            sharp: 0.0,
+        };
+        posterior = shape.explore(likelihood, centre, resolution, &|t| {
+            marginal(t).map(|found| DevianceParts {
+                log_determinant: 0.0,
+                deviance: found.0,
+            })
+        })?;
+    }
+    if let Some(t) = posterior.middle() {
+        *centre = marginal(t)?.1;
+    }
+    Ok(posterior.nodes())
+}
+
+/// Members whose weights add up to one, as the changes that `coordinates` make about `centre`.
+fn additive(
+    likelihood: &Likelihood,
+    coordinates: &[Coordinate],
+    centre: &Parameters,
+) -> Result<Members> {
+    // The residual variance that is profiled out is one of the levels' dimensions already.
+    let levels = coordinates
+        .iter()
+        .filter(|c| matches!(c, Coordinate::Level(_)));
+    let (share, mut members) = (1.0 - 1.0 / levels.count() as f64, Members::new());
+    for coordinate in coordinates {
+        let share = if let Coordinate::Level(_) = coordinate {
+            share
+        } else {
+            1.0
+        };
+        let nodes = coordinate
+            .conditional(likelihood, centre, Resolution::FINE)?
+            .nodes();
+        let member =
+            |(t, weight): (f64, f64)| (share * weight, coordinate.moved(likelihood, centre, t));
+        members.extend(nodes.into_iter().map(member));
+    }
+    Ok(with_rest(members, centre))
+}
+
+fn with_rest(mut members: Members, centre: &Parameters) -> Members {
+    let rest = 1.0 - members.iter().map(|member| member.0).sum::<f64>();
+    members.extend((rest.abs() > 1e-9).then(|| (rest, centre.clone())));
+    members
+}
+
+/// Variances are relative to the residual one, which differs between members. This keeps those of
+/// the components that are not `included` at their estimates.
+fn hold_others(
+    likelihood: &Likelihood,
+    (estimates, included): (&Evaluation, &[bool]),
+    member: &mut Parameters,
+) -> Result<()> {
+    let change = estimates.sigma() / likelihood.evaluate(member.clone())?.sigma();
+    let components = likelihood.model.components.iter().zip(included);
+    for (component, _) in components.filter(|(_, &kept)| !kept) {
+        match &component.variance {
+            Variance::Scales(scales) => scales
+                .clone()
+                .for_each(|k| member.scales[k] = change * estimates.parameters.scales[k]),
+            Variance::Factor(k) => member.factors[*k] = change * &estimates.parameters.factors[*k],
         }
     }
-    let rest = (1.0 - members.iter().map(|member| member.0).sum::<f64>()).round();
-    members.extend((rest < 0.0).then(|| (rest, at.parameters.clone())));
+    Ok(())
+}
+
+/// Weighted values of the parameters of the residuals and of the components that are `included`, or
+/// none if the `estimates` alone will do.
+pub fn mixture(
+    likelihood: &Likelihood,
+    estimates: &Evaluation,
+    included: &[bool],
+) -> Result<Members> {
+    let (shapes, mut rest): (Vec<_>, Vec<_>) = coordinates(likelihood, included)
+        .into_iter()
+        .partition(|coordinate| matches!(coordinate, Coordinate::Shape(_)));
+    let scales = &likelihood.model.scales;
+    let is_curve = |coordinate: &Coordinate| match *coordinate {
+        Coordinate::Scale(k) => scales[k].unpenalised.is_some() && !scales[k].crowded,
+        _ => false,
+    };
+    let curves: Vec<Coordinate> = rest.iter().copied().filter(is_curve).collect();
+    let mut centre = estimates.parameters.clone();
+    settle(likelihood, &rest, &mut centre)?;
+
+    let mut uncertain = Vec::new();
+    for shape in shapes {
+        let nodes = joint_nodes(likelihood, (shape, &curves), &mut centre)?;
+        uncertain.extend((!nodes.is_empty()).then_some((shape, nodes)));
+    }
+    let mut members = Members::new();
+    for (index, (shape, nodes)) in uncertain.iter().enumerate() {
+        for &(t, weight) in nodes {
+            let middle = follow(likelihood, &curves, &shape.moved(likelihood, &centre, t))?.1;
+            // The curves' own spread must count once.
+            let within = additive(likelihood, if index == 0 { &curves } else { &[] }, &middle)?;
+            members.extend(within.into_iter().map(|(own, at)| (weight * own, at)));
+        }
+    }
+    rest.retain(|coordinate| uncertain.is_empty() || !is_curve(coordinate));
+    members.extend(additive(likelihood, &rest, &centre)?);
+    members.retain(|member| member.1 != centre);
+    if members.is_empty() && centre == estimates.parameters {
+        return Ok(members);
+    }
+    let mut members = with_rest(members, &centre);
+    for member in members.iter_mut().filter(|_| included.contains(&false)) {
+        hold_others(likelihood, (estimates, included), &mut member.1)?;
+    }
     Ok(members)
 }

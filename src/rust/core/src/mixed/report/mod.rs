@@ -1,6 +1,7 @@
 //! What users read from a fit: estimates, predictions and simulated responses.
 
 pub mod coefficients;
+mod coordinates;
 pub mod fit;
 pub mod mixture;
 pub mod posterior;

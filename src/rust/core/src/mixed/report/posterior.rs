@@ -6,6 +6,7 @@ use super::coefficients::unpenalised_share;
 use super::selection::{projection, selected_map};
 use crate::error::Result;
 use crate::linalg::sparse::SparseRows;
+use crate::linalg::vector::dot;
 use crate::mixed::design::forms::CovarianceRoot;
 use crate::mixed::design::layout::Layout;
 use crate::mixed::design::rows::Rows;
@@ -20,6 +21,28 @@ pub struct Query<'a> {
     pub rows: &'a Rows<'a>,
     /// One flag for each term, or one for each of its effects.
     pub terms: &'a [Vec<bool>],
+    /// Weights on the raw columns that every row also has, such as an average over blocks.
+    pub shared: Option<&'a [f64]>,
+}
+
+impl Query<'_> {
+    /// Calls `visit` with every (row, raw column, value).
+    fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        self.rows.for_each_entry(&mut visit);
+        let shared = self.shared.into_iter().flatten().enumerate();
+        for (raw, &value) in shared.filter(|entry| *entry.1 != 0.0) {
+            (0..self.rows.len).for_each(|row| visit(row, raw, value));
+        }
+    }
+
+    fn times(&self, coefficients: &[f64], out: &mut [f64]) -> Result<()> {
+        self.rows.times(coefficients, out)?;
+        if let Some(shared) = self.shared {
+            let value = dot(shared, coefficients);
+            out.iter_mut().for_each(|out| *out += value);
+        }
+        Ok(())
+    }
 }
 
 /// The rows as functionals of `(Lambda u, beta, y)`.
@@ -28,7 +51,7 @@ pub fn query_functionals(model: &Model, query: &Query) -> Result<SparseRows> {
         selected_map(model, &projection(model, query.terms)?),
         Vec::new(),
     );
-    query.rows.for_each_entry(|row, raw, value| {
+    query.for_each_entry(|row, raw, value| {
         entries.extend(map.row(raw).map(|(j, weight)| (row, j, value * weight)));
     });
     Ok(SparseRows::from_entries(
@@ -60,13 +83,13 @@ pub fn parts(at: &Evaluation, query: &Query, out: &mut [f64]) -> Result<()> {
 
 /// Writes the means, and NaN where a row depends on an aliased fixed effect.
 pub fn mean(at: &Evaluation, query: &Query, out: &mut [f64]) -> Result<()> {
-    query.rows.times(
+    query.times(
         &query_coefficients(at, &projection(at.model, query.terms)?),
         out,
     )?;
     if let Some(direction) = &at.model.fixed.blind_direction {
         let (mut sum, mut size) = (vec![0.0; out.len()], vec![0.0; out.len()]);
-        query.rows.for_each_entry(|row, raw, value| {
+        query.for_each_entry(|row, raw, value| {
             sum[row] += value * direction[raw];
             size[row] += direction[raw].abs() * value.abs().max(1e-6 * f64::from(value != 0.0));
         });
@@ -93,6 +116,8 @@ pub fn variance<'a>(
     let map = selected_map(centre.model, &included);
     let middle = query_coefficients(centre, &included);
     let mut total = CovarianceRoot::for_each_front(layout);
+    // The covariance of the raw coefficients with what the rows share.
+    let mut with_shared = vec![0.0; query.shared.map_or(0, <[f64]>::len)];
     for member in mixture {
         let (weight, at) = member?;
         let mean = query_coefficients(&at, &included);
@@ -104,13 +129,29 @@ pub fn variance<'a>(
                 );
             }
         }
-        at.add_covariances((layout, &map), weight * at.sigma().powi(2), &mut total)?;
+        let variance = at.sigma().powi(2);
+        at.add_covariances((layout, &map), weight * variance, &mut total)?;
+        if let Some(shared) = query.shared {
+            let solved = at.regress(map.transpose_times(shared));
+            let own = map.times(&at.parameters.times(at.model, solved, false));
+            let shifts: Vec<f64> = mean.iter().zip(&middle).map(|(a, b)| a - b).collect();
+            let shift = dot(shared, &shifts);
+            for (total, (own, other)) in with_shared.iter_mut().zip(own.iter().zip(shifts)) {
+                *total += weight * (variance * own + shift * other);
+            }
+        }
     }
     layout.bilinear_forms(
         query.rows,
         &total,
         &mut [((0..usize::MAX, 0..usize::MAX), out)],
     )?;
+    if let Some(shared) = query.shared {
+        let (own, mut cross) = (dot(shared, &with_shared), vec![0.0; out.len()]);
+        query.rows.times(&with_shared, &mut cross)?;
+        let pairs = out.iter_mut().zip(cross);
+        pairs.for_each(|(out, cross)| *out += 2.0 * cross + own);
+    }
     out.iter_mut()
         .for_each(|variance| *variance = variance.max(0.0));
     Ok(())
@@ -118,7 +159,7 @@ pub fn variance<'a>(
 
 /// For a few rows, the matrix whose diagonal `variance` gives. Appends the variances under
 /// each member to `diagonals`.
-pub fn covariance<'a>(
+fn covariance<'a>(
     centre: &Evaluation,
     mixture: impl Iterator<Item = Result<(f64, Evaluation<'a>)>>,
     query: &Query,
@@ -143,6 +184,21 @@ pub fn covariance<'a>(
         );
     }
     Ok(total)
+}
+
+/// [`variance`] if the rows have a layout, and otherwise [`covariance`], whose `diagonals` it returns.
+pub fn spread<'a>(
+    centre: &Evaluation,
+    mixture: impl Iterator<Item = Result<(f64, Evaluation<'a>)>>,
+    (query, layout): (&Query, Option<&Layout>),
+    out: &mut [f64],
+) -> Result<Vec<f64>> {
+    let mut diagonals = Vec::new();
+    match layout {
+        Some(layout) => variance(centre, mixture, (query, layout), out)?,
+        None => out.copy_from_slice(covariance(centre, mixture, query, &mut diagonals)?.as_slice()),
+    }
+    Ok(diagonals)
 }
 
 /// `F Lambda R^-1` without its columns of zeros, which are most of them if there are many levels.
