@@ -69,7 +69,7 @@ pub struct Search<'a> {
     function: &'a Samples<'a>,
     range: (f64, f64),
     /// In order, from the limit at zero to that at infinity.
-    scan: Scan,
+    pub(super) scan: Scan,
     /// Intervals that start here or later are not split.
     settled: f64,
     /// Whether the function has a finite limit at zero.
@@ -200,7 +200,7 @@ impl<'a> Search<'a> {
         Ok(minima)
     }
 
-    pub fn minima(mut self, allow_zero: bool) -> Result<Vec<Dip>> {
+    pub fn minima(&mut self, allow_zero: bool) -> Result<Vec<Dip>> {
         check_interrupt()?;
         let spacing = (self.range.1 - self.range.0) / (FIRST_POINTS - 1) as f64;
         let grid = stencil(0.5 * (self.range.0 + self.range.1), (FIRST_POINTS, spacing));
@@ -219,7 +219,7 @@ impl<'a> Search<'a> {
         self.polish(allow_zero)
     }
 
-    pub fn minimise(self, allow_zero: bool) -> Result<f64> {
+    pub fn minimise(mut self, allow_zero: bool) -> Result<f64> {
         let otherwise = if allow_zero { 0.0 } else { f64::INFINITY };
         let minima = self.minima(allow_zero)?;
         Ok(minima.first().map_or(otherwise, |best| best.lambda))

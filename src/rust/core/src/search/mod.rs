@@ -114,7 +114,7 @@ pub fn choose_guided(
     let Some(guide) = guide else {
         return with_search(objective, criterion, |search| search.minimise(true));
     };
-    let minima = with_search(guide.objective, criterion, |search| search.minima(true))?;
+    let minima = with_search(guide.objective, criterion, |mut search| search.minima(true))?;
     with_search(objective, criterion, |search| search.follow(&minima, guide))
 }
 
@@ -123,11 +123,24 @@ pub fn best_positive(objective: &dyn Objective) -> Result<f64> {
     with_search(objective, Criterion::Reml, |search| search.minimise(false))
 }
 
-/// Roughly the local minima of the restricted deviance, best first, and its value at `lambda`.
-pub fn dips(objective: &dyn Objective, lambda: f64) -> Result<(Vec<Dip>, f64)> {
-    let dips = with_search(objective, Criterion::Reml, |mut search| {
+/// What a scan shows of the restricted deviance, less its value at the present lambda.
+#[derive(Clone, Default)]
+pub struct Outline {
+    /// Roughly the local minima, best first.
+    pub dips: Vec<Dip>,
+    /// A much smaller lambda that costs far less than fitting noise would.
+    pub shoulder: Option<f64>,
+}
+
+pub fn outline(objective: &dyn Objective, lambda: f64) -> Result<Outline> {
+    let present = reml(objective, &[lambda])?[0];
+    with_search(objective, Criterion::Reml, |mut search| {
         search.rough = true;
-        search.minima(true)
-    })?;
-    Ok((dips, reml(objective, &[lambda])?[0].value()))
+        let mut dips = search.minima(true)?;
+        dips.iter_mut().for_each(|dip| dip.value -= present.value());
+        Ok(Outline {
+            dips,
+            shoulder: search.scan.shoulder(&present).map(f64::exp),
+        })
+    })
 }

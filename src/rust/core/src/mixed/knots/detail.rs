@@ -33,8 +33,9 @@ pub fn unresolved_detail(
         .collect();
     let (residuals, sorted) = (Residuals { weights, scores }, sort(x)?);
     let levels = term.points(&sorted, &residuals, &vec![0.0; x.len()], 0.0);
-    let maxima = pilot(&levels, (2, None), &[f64::INFINITY], 0.0)?;
-    let Some(best) = maxima[0]
+    let outlines = pilot(&levels, (2, None), &[f64::INFINITY], 0.0)?;
+    let Some(best) = outlines[0]
+        .dips
         .iter()
         .find(|dip| dip.lambda > 0.0 && dip.value < 0.0)
     else {

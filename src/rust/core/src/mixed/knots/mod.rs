@@ -22,9 +22,9 @@ use crate::linalg::vector::add_multiple;
 use crate::numeric::runtime;
 use crate::numeric::sort::{extremes, sort, Sorted};
 use crate::process::Operator;
-use crate::search::Dip;
+use crate::search::{Dip, Outline};
 use crate::spline::knots::{refine, Placement};
-use pilot::{pilot, smooth, Maxima};
+use pilot::{pilot, smooth};
 use std::cell::RefCell;
 use term::{OpenTerm, Residuals};
 
@@ -42,7 +42,7 @@ const UNFITTED: f64 = 0.05;
 const THREADED_ROWS: usize = 2000;
 
 /// An open curve, one of its scales, and what the pilot found for that.
-type Piloted = (usize, usize, Maxima);
+type Piloted = (usize, usize, Outline);
 
 /// A curve whose knots stand in for one at every x.
 pub struct OpenCurve<'a> {
@@ -223,14 +223,14 @@ impl<'a> Round<'a> {
                 .map(|scale| scale.powi(-2))
                 .collect();
             let process = (curve.order, curve.operator.as_ref());
-            let maxima = pilot(&levels, process, &lambdas, variance)?;
+            let outlines = pilot(&levels, process, &lambdas, variance)?;
             let is_plain = term.by.is_none() && term.level_count == 1;
             let large = |dip: &&Dip| {
                 is_plain
                     && dip.lambda > 0.0
                     && (dip.value < -UNFITTED * contrasts || !taken.is_empty())
             };
-            if let Some(dip) = maxima[0].first().filter(large) {
+            if let Some(dip) = outlines[0].dips.first().filter(large) {
                 taken.resize(own.len(), 0.0);
                 for (&row, value) in sorted
                     .order
@@ -240,7 +240,7 @@ impl<'a> Round<'a> {
                     taken[row as usize] = (value - own[row as usize]) * spread;
                 }
             }
-            Ok((place, taken, term, maxima))
+            Ok((place, taken, term, outlines))
         };
         let flown = match model.nrows() < THREADED_ROWS {
             true => tasks.into_iter().map(fly).collect(),
@@ -248,12 +248,12 @@ impl<'a> Round<'a> {
         };
         let mut found = Vec::new();
         for one in flown {
-            let (place, values, term, maxima) = one?;
+            let (place, values, term, outlines) = one?;
             taken[term.component] = values;
             found.extend(
                 term.scales
-                    .zip(maxima)
-                    .map(|(scale, maxima)| (place, scale, maxima)),
+                    .zip(outlines)
+                    .map(|(scale, outline)| (place, scale, outline)),
             );
         }
         Ok(found)
@@ -279,8 +279,8 @@ impl<'a> Round<'a> {
                 Residuals::new(&rest, &rest.effects())?,
             );
             start = rest.parameters.clone();
-            for (_, index, maxima) in self.pilots(&rest, &residuals, &mut taken)? {
-                let best = maxima.first().filter(|dip| dip.lambda > 0.0);
+            for (_, index, outline) in self.pilots(&rest, &residuals, &mut taken)? {
+                let best = outline.dips.first().filter(|dip| dip.lambda > 0.0);
                 start.scales[index] = best.map_or(piloted[index], |dip| {
                     scale_of(dip.lambda, 0.0).max(1e-3 * piloted[index])
                 });
@@ -365,12 +365,14 @@ impl Scout for Round<'_> {
         let mut unfitted = 0.0;
         let mut taken = vec![Vec::new(); at.model.components.len()];
         let (mut crowd, derivatives) = (present.clone(), at.derivatives()?);
-        for (place, index, maxima) in self.pilots(at, &residuals, &mut taken)? {
+        let (mut together, mut shoulders) = (present.clone(), 0);
+        for (place, index, Outline { dips, shoulder }) in self.pilots(at, &residuals, &mut taken)? {
             let (own, crowded) = (present.scales[index], at.model.scales[index].crowded);
             let fading = derivatives.traces.edf[index] < at.model.scales[index].levels as f64
                 && derivatives.gradient[index] >= 0.0;
-            unfitted -= maxima.first().map_or(0.0, |dip| dip.value);
-            for (rank, dip) in maxima.iter().enumerate() {
+            unfitted -= dips.first().map_or(0.0, |dip| dip.value);
+            let before = starts.len();
+            for (rank, dip) in dips.iter().enumerate() {
                 let scale = scale_of(dip.lambda, own).max(1e-3 * own);
                 let same = 2.0 * (scale / own).ln().abs() < SAME || (fading && scale < own);
                 let behind = at.deviance + dip.value - best;
@@ -387,7 +389,16 @@ impl Scout for Round<'_> {
                     }
                 }
             }
+            // The other terms stand still for a pilot. When they move, a shoulder can be a peak.
+            let is_new = !crowded && !blind[place] && starts.len() == before;
+            if let Some(lambda) = shoulder.filter(|_| is_new) {
+                let scale = scale_of(lambda, own);
+                (roughest[index], together.scales[index]) = (roughest[index].max(scale), scale);
+                starts.push(present.with_scale(index, scale));
+                shoulders += 1;
+            }
         }
+        starts.extend((shoulders > 1).then_some(together));
         starts.extend((crowd != *present).then_some(crowd));
         if !is_best && starts.is_empty() {
             return Ok(starts);

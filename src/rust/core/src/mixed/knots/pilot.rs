@@ -6,7 +6,7 @@
 
 use crate::error::Result;
 use crate::process::Operator;
-use crate::search::{dips, Dip, Dispersion, Objective};
+use crate::search::{outline, Dispersion, Objective, Outline};
 use crate::smoother::scatter::{Choice, Profile, Scatter, SortedScatter, Together};
 
 /// The rows of one level, in the order of x.
@@ -16,9 +16,6 @@ pub struct Points {
     pub y: Vec<f64>,
     pub weights: Vec<f64>,
 }
-
-/// The maxima, best first, with their deviance less that at the present lambda.
-pub type Maxima = Vec<Dip>;
 
 /// The order of a curve, and its operator if it is an L-spline.
 type Process<'a> = (usize, Option<&'a Operator>);
@@ -40,20 +37,14 @@ pub fn smooth(points: &Points, process: Process, lambda: f64) -> Result<Vec<f64>
     Ok(fitted)
 }
 
-fn maxima(objective: &dyn Objective, lambda: f64) -> Result<Maxima> {
-    let (mut found, present) = dips(objective, lambda)?;
-    found.iter_mut().for_each(|dip| dip.value -= present);
-    Ok(found)
-}
-
-/// The maxima for each of `lambdas`: one that the levels share, or one for each level. Levels with
+/// The outline for each of `lambdas`: one that the levels share, or one for each level. Levels with
 /// too few distinct x have none. `variance` is the model's.
 pub fn pilot(
     levels: &[Points],
     process: Process,
     lambdas: &[f64],
     variance: f64,
-) -> Result<Vec<Maxima>> {
+) -> Result<Vec<Outline>> {
     let sorted = levels
         .iter()
         .map(|points| scatter(points, process).ok())
@@ -66,18 +57,21 @@ pub fn pilot(
         .map(|(level, scatter)| scatter.likelihood(&levels[*level].y));
     let profiles: Vec<Profile> = profiles.collect::<Result<_>>()?;
     let (mut found, all) = (
-        vec![Vec::new(); lambdas.len()],
+        vec![Outline::default(); lambdas.len()],
         Together(&profiles, Dispersion::Profiled),
     );
     if profiles.is_empty() {
         return Ok(found);
     }
-    let shared = maxima(&all, lambdas[0])?;
+    let shared = outline(&all, lambdas[0])?;
     if lambdas.len() == 1 {
         return Ok(vec![shared]);
     }
     // Detail that all levels miss inflates the model's variance.
-    let lambda = shared.first().map_or(f64::INFINITY, |best| best.lambda);
+    let lambda = shared
+        .dips
+        .first()
+        .map_or(f64::INFINITY, |best| best.lambda);
     let least = all.evaluate(&[lambda])?[0].sigma2();
     let known = Dispersion::Known(if lambda > 0.0 && least < 0.9 * variance {
         least
@@ -85,7 +79,7 @@ pub fn pilot(
         variance
     });
     for ((level, _), profile) in scatters.iter().zip(profiles.chunks(1)) {
-        found[*level] = maxima(&Together(profile, known), lambdas[*level])?;
+        found[*level] = outline(&Together(profile, known), lambdas[*level])?;
     }
     Ok(found)
 }

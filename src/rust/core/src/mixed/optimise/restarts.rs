@@ -27,6 +27,9 @@ const CONTESTED: f64 = 0.2;
 /// With this information on its logarithm, a variance of plain effects has one peak.
 const DETERMINED: f64 = 20.0;
 
+/// A curve with more degrees of freedom has detail that another could follow.
+const ROUGH: f64 = 8.0;
+
 /// With fewer residual degrees of freedom, terms trade with each other and with the errors in ways
 /// that their rivalries do not show, so every exchange is tried.
 const FEW_CONTRASTS: f64 = 600.0;
@@ -104,6 +107,7 @@ impl<'a> Restarts<'a, '_> {
             starts.extend(self.other_peaks(&rivalries)?);
             starts.extend(self.widened_factors()?);
             starts.extend(self.exchanges(&rivalries)?);
+            starts.extend(self.handovers(&rivalries)?);
             let mut improved = false;
             for start in starts.drain(..).take_while(|_| !self.scout.has_stopped()) {
                 improved |= self.attempt(start)?;
@@ -284,6 +288,37 @@ impl<'a> Restarts<'a, '_> {
                 ..self.free.clone()
             };
             starts.extend(self.without(start, &free, true)?);
+        }
+        Ok(starts)
+    }
+
+    /// Smooths each rough curve that has rivals, so that they can take its detail.
+    fn handovers(&self, rivalries: &[Rivalry]) -> Result<Vec<Parameters>> {
+        let (best, mut starts) = (&self.best.at, Vec::new());
+        if freedom(best)? > FEW_CONTRASTS {
+            return Ok(starts);
+        }
+        for &index in &self.free.scales {
+            let scale = &best.model.scales[index];
+            let (own, edf) = (
+                &rivalries[scale.component],
+                best.derivatives()?.traces.edf[index],
+            );
+            let is_rough = scale.unpenalised.is_some() && edf > ROUGH * scale.levels as f64;
+            if scale.crowded || !is_rough || own.taken() < CONTESTED {
+                continue;
+            }
+            let mut free = self.free.clone();
+            free.scales.retain(|&other| other != index);
+            let mut start = self.revived(rivalries, |other| own.shares[other] > CONTESTED);
+            start.scales[index] *= 0.02;
+            let start = self.likelihood.evaluate(start)?;
+            let held = ascend(self.likelihood, start, &free, &|_, promised| {
+                Ok(promised < 0.2)
+            })?
+            .at;
+            starts.extend(self.scout.propose(&held, best.deviance)?);
+            starts.push(held.parameters);
         }
         Ok(starts)
     }
