@@ -133,14 +133,14 @@ pub struct Outline {
 }
 
 pub fn outline(objective: &dyn Objective, lambda: f64) -> Result<Outline> {
-    let present = reml(objective, &[lambda])?[0];
+    let present = reml(objective, &[lambda])?[0].value();
     with_search(objective, Criterion::Reml, |mut search| {
         search.rough = true;
         let mut dips = search.minima(true)?;
-        dips.iter_mut().for_each(|dip| dip.value -= present.value());
+        dips.iter_mut().for_each(|dip| dip.value -= present);
         Ok(Outline {
             dips,
-            shoulder: search.scan.shoulder(&present).map(f64::exp),
+            shoulder: search.scan.shoulder().map(f64::exp),
         })
     })
 }

@@ -141,22 +141,22 @@ impl Scan {
         }
     }
 
-    /// The position of a fit with at least twice the degrees of freedom of the `present` one, each
+    /// The position of a fit with at least twice the degrees of freedom of the best one, each
     /// of which adds little to the deviance. One that is spent on noise adds between two and three.
-    pub fn shoulder(&self, present: &Sample) -> Option<f64> {
+    pub fn shoulder(&self) -> Option<f64> {
         const CHEAP: f64 = 1.3;
         const FEWEST: f64 = 6.0;
         let edf = |a: &Sample, b: &Sample| (a.falling - b.falling) / (b.position - a.position);
-        let above = self
+        let value = |index: &usize| self.samples[*index].value();
+        let best = (0..self.samples.len()).min_by(|a, b| value(a).total_cmp(&value(b)))?;
+        let before = &self.samples[best.checked_sub(1)?];
+        let own = self
             .samples
-            .partition_point(|sample| sample.position <= present.position);
-        let own = match (above.checked_sub(1), self.samples.get(above)) {
-            (Some(below), Some(next)) => edf(&self.samples[below], next),
-            _ => 0.0,
-        };
-        let costs = self.samples[..above].windows(3).filter_map(|three| {
+            .get(best + 1)
+            .map_or(0.0, |after| edf(before, after));
+        let costs = self.samples[..=best].windows(3).filter_map(|three| {
             let added = (edf(&three[0], &three[1]) * edf(&three[1], &three[2])).sqrt() - own;
-            let cost = three[1].value() - present.value() - CHEAP * added;
+            let cost = three[1].value() - value(&best) - CHEAP * added;
             (added > own.max(FEWEST) && cost < 0.0).then_some((cost, three[1].position))
         });
         costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)

@@ -390,7 +390,7 @@ impl Scout for Round<'_> {
                 }
             }
             // The other terms stand still for a pilot. When they move, a shoulder can be a peak.
-            let is_new = !crowded && !blind[place] && starts.len() == before;
+            let is_new = !crowded && starts.len() == before;
             if let Some(lambda) = shoulder.filter(|_| is_new) {
                 let scale = scale_of(lambda, own);
                 (roughest[index], together.scales[index]) = (roughest[index].max(scale), scale);

@@ -18,8 +18,9 @@ use nalgebra::DMatrix;
 
 /// A deviance this much lower is another maximum, not rounding error.
 const BETTER: f64 = 1e-7;
-/// An ascent cannot be expected to gain over this many times what its next step promises.
-const OPTIMISM: f64 = 8.0;
+/// An ascent cannot be expected to gain over this many times what its next step promises: with
+/// few contrasts, where the deviance is far from quadratic, and otherwise.
+const OPTIMISM: (f64, f64) = (40.0, 8.0);
 /// A model without some term is searched further if it comes this near in deviance.
 const NEAR: f64 = 6.0;
 /// A term has a rival if others could take this share of its signal.
@@ -76,11 +77,13 @@ impl<'a> Restarts<'a, '_> {
     /// Climbs from `start`, unless that turns out to lead nowhere new. True if it beats the best.
     pub fn attempt(&mut self, start: Parameters) -> Result<bool> {
         let best = &self.best;
+        let is_small = freedom(&best.at)? <= FEW_CONTRASTS;
+        let optimism = if is_small { OPTIMISM.0 } else { OPTIMISM.1 };
         let enough = |at: &Evaluation, promised: f64| {
             let behind = at.deviance - best.at.deviance;
             let settled = best.converged && behind > 0.0 && promised < 0.5;
             Ok(promised < self.scout.tolerance()
-                || behind > NEAR + OPTIMISM * promised
+                || behind > NEAR + optimism * promised
                 || (settled && (behind > 1e-6 + 100.0 * promised || is_alike(at, &best.at)?)))
         };
         let found = ascend(
@@ -327,7 +330,7 @@ impl<'a> Restarts<'a, '_> {
     fn without(&self, start: Parameters, free: &Free, scouts: bool) -> Result<Vec<Parameters>> {
         let best = self.best.at.deviance;
         let enough = |at: &Evaluation, promised: f64| {
-            Ok(promised < 0.01 || at.deviance > best + NEAR + OPTIMISM * promised)
+            Ok(promised < 0.01 || at.deviance > best + NEAR + OPTIMISM.1 * promised)
         };
         let nested = ascend(
             self.likelihood,
