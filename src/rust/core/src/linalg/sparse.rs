@@ -1,7 +1,12 @@
 //! A sparse matrix stored by rows.
 
+use crate::error::Result;
+use crate::numeric::runtime;
 use crate::numeric::simd::{vectorised, Element};
 use nalgebra::DMatrix;
+use std::ops::Range;
+
+const ENTRIES_OF_TASK: usize = 80_000;
 
 #[derive(Clone, Debug)]
 pub struct SparseRows {
@@ -138,11 +143,33 @@ impl SparseRows {
 
     /// The product with a vector.
     pub fn times<T: Element>(&self, vector: &[T]) -> Vec<T> {
-        let mut product = Vec::with_capacity(self.nrows());
+        self.rows_times(0..self.nrows(), vector)
+    }
+
+    /// The same on several threads, if there are entries enough.
+    pub fn shared_times<T: Element>(&self, vector: &[T]) -> Result<Vec<T>> {
+        let count = (self.entry_count() / ENTRIES_OF_TASK).clamp(1, 8);
+        let first = |task: usize| {
+            self.starts
+                .partition_point(|&start| start * count < task * self.entry_count())
+        };
+        let end = |task: usize| {
+            if task + 1 == count {
+                self.nrows()
+            } else {
+                first(task + 1)
+            }
+        };
+        let tasks = (0..count).map(|task| first(task)..end(task)).collect();
+        Ok(runtime::map(tasks, |rows| self.rows_times(rows, vector))?.concat())
+    }
+
+    fn rows_times<T: Element>(&self, rows: Range<usize>, vector: &[T]) -> Vec<T> {
+        let mut product = Vec::with_capacity(rows.len());
         vectorised(
             #[inline(always)]
             || {
-                for row in 0..self.nrows() {
+                for row in rows {
                     product.push(T::gather(self.values(row), self.columns(row), vector));
                 }
             },

@@ -10,7 +10,7 @@ pub fn vectorised<R>(body: impl FnOnce() -> R) -> R {
 
 /// One element of a vector, or the same element of several, so that one pass over a sparse
 /// matrix serves them all.
-pub trait Element: Copy + PartialEq {
+pub trait Element: Send + Sync + Copy + PartialEq {
     const ZERO: Self;
     fn lanes(&self) -> &[f64];
     fn lanes_mut(&mut self) -> &mut [f64];

@@ -253,6 +253,12 @@ impl<'a> Search<'a> {
             None => self.descend(guess.lambda.ln())?,
         };
         self.scan.add(&samples);
+        // Close pairs of x put interpolation far below the guide's values. One batch bridges that.
+        if self.scan.samples.len() > 1 && !self.excludes(0, self.best(true)) {
+            let least = self.scan.samples[1].position;
+            let bridge = [2.0, 4.0, 8.0, 16.0].map(|step| (least - step).max(self.range.0).exp());
+            self.scan.add(&(self.function)(&bridge)?);
+        }
         self.settled = guide.trusted.ln() - 1e-6;
         self.branch(true)?;
         let rough = self

@@ -191,30 +191,64 @@ impl Triangular {
         mut visit: impl FnMut(usize, &Panel),
     ) -> Result<()> {
         structure.descend(|index, above, inverse| {
-            let front = &structure.fronts[index];
-            let is_last = index + 1 == structure.fronts.len();
-            if is_last {
-                inverse.reset_square(front.columns.len());
-            } else {
-                inverse.reshape_square(front.columns.len());
-            }
-            let run = last_run(front);
-            for (i, &place) in front.in_parent.iter().enumerate() {
-                let (row, out) = (
-                    above.row(place),
-                    &mut inverse.row_mut(front.pivots + i)[front.pivots..],
-                );
-                let (scattered, together) = out.split_at_mut(run);
-                scattered
-                    .iter_mut()
-                    .zip(&front.in_parent)
-                    .for_each(|(out, &j)| *out = row[j]);
-                together.copy_from_slice(&row[front.in_parent[run]..][..together.len()]);
-            }
-            let pivots = front.pivots - usize::from(is_last);
-            complete_inverse(inverse, &self.front(index)[..pivots * front.columns.len()])?;
+            self.invert_front(structure, index, above, inverse)?;
             visit(index, inverse);
             Ok(())
         })
+    }
+
+    /// The same with the branches on several threads, each with a `start()` of its own.
+    pub fn fold_covariance<S: Send>(
+        &self,
+        structure: &Structure,
+        start: impl Fn() -> S + Sync,
+        visit: impl Fn(&mut S, usize, &Panel) + Sync,
+    ) -> Result<Vec<S>> {
+        let run = |range: Range<usize>, later: &[_]| {
+            let mut state = start();
+            let kept = structure.descend_within(range, later, |index, above, inverse| {
+                self.invert_front(structure, index, above, inverse)?;
+                visit(&mut state, index, inverse);
+                Ok(())
+            })?;
+            Ok((state, kept))
+        };
+        let first = structure.branches.last().map_or(0, |last| last.end);
+        let (trunk, kept) = run(first..structure.fronts.len(), &[])?;
+        let branches = runtime::map(structure.branches.clone(), |range| {
+            run(range, &kept).map(|done| done.0)
+        })?;
+        branches.into_iter().chain([Ok(trunk)]).collect()
+    }
+
+    fn invert_front(
+        &self,
+        structure: &Structure,
+        index: usize,
+        above: &Panel,
+        inverse: &mut Panel,
+    ) -> Result<()> {
+        let front = &structure.fronts[index];
+        let is_last = index + 1 == structure.fronts.len();
+        if is_last {
+            inverse.reset_square(front.columns.len());
+        } else {
+            inverse.reshape_square(front.columns.len());
+        }
+        let run = last_run(front);
+        for (i, &place) in front.in_parent.iter().enumerate() {
+            let (row, out) = (
+                above.row(place),
+                &mut inverse.row_mut(front.pivots + i)[front.pivots..],
+            );
+            let (scattered, together) = out.split_at_mut(run);
+            scattered
+                .iter_mut()
+                .zip(&front.in_parent)
+                .for_each(|(out, &j)| *out = row[j]);
+            together.copy_from_slice(&row[front.in_parent[run]..][..together.len()]);
+        }
+        let pivots = front.pivots - usize::from(is_last);
+        complete_inverse(inverse, &self.front(index)[..pivots * front.columns.len()])
     }
 }

@@ -16,6 +16,7 @@ use super::triangular::Triangular;
 use crate::error::Result;
 use crate::linalg::panel::Panel;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
+use std::ops::Range;
 
 impl Triangular {
     /// Calls `visit` with each front and its `F`. The row of the last column, `y`, is zero.
@@ -70,25 +71,43 @@ impl Triangular {
     }
 }
 
+/// For each front, its panel while a child still needs that.
+pub(super) type Kept = Vec<Option<Box<Panel>>>;
+
 impl Structure {
     /// Goes from the root to the leaves. `fill` makes a panel for each front from its parent's.
     pub(super) fn descend(
         &self,
-        mut fill: impl FnMut(usize, &Panel, &mut Panel) -> Result<()>,
+        fill: impl FnMut(usize, &Panel, &mut Panel) -> Result<()>,
     ) -> Result<()> {
-        require_memory(&[(1, self.bytes(0))], FEWER_EFFECTS)?;
+        self.descend_within(0..self.fronts.len(), &[], fill)
+            .map(|_| ())
+    }
+
+    /// The same for a run of fronts, given what a descent of the `later` ones has kept.
+    pub(super) fn descend_within(
+        &self,
+        range: Range<usize>,
+        later: &[Option<Box<Panel>>],
+        mut fill: impl FnMut(usize, &Panel, &mut Panel) -> Result<()>,
+    ) -> Result<Kept> {
+        if later.is_empty() {
+            require_memory(&[(1, self.bytes(0))], FEWER_EFFECTS)?;
+        }
         let mut children = vec![0_usize; self.fronts.len()];
         self.fronts
             .iter()
             .filter_map(|front| front.parent)
             .for_each(|parent| children[parent] += 1);
-        let mut kept: Vec<Option<Box<Panel>>> = vec![None; self.fronts.len()];
+        let mut kept: Kept = vec![None; self.fronts.len()];
         let (mut spare, orphan) = (Vec::<Box<Panel>>::new(), Panel::new(0));
-        for (index, front) in self.fronts.iter().enumerate().rev() {
+        for (index, front) in range.clone().zip(&self.fronts[range]).rev() {
             if index % 256 == 255 || front.columns.len() > 100 {
                 check_interrupt()?;
             }
-            let above = front.parent.and_then(|parent| kept[parent].as_deref());
+            let above = front
+                .parent
+                .and_then(|parent| kept[parent].as_deref().or_else(|| later[parent].as_deref()));
             let mut panel = spare.pop().unwrap_or_default();
             fill(index, above.unwrap_or(&orphan), &mut panel)?;
             if children[index] > 0 {
@@ -103,6 +122,6 @@ impl Structure {
                 }
             }
         }
-        Ok(())
+        Ok(kept)
     }
 }

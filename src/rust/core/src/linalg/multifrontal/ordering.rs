@@ -110,6 +110,13 @@ impl Nodes {
         order
     }
 
+    /// Level by level, if some are wide blocks.
+    pub(super) fn levels_first(&self) -> Option<Vec<usize>> {
+        let mut nodes = self.sizes.iter().zip(&self.levels);
+        let is_wide = |(&size, &level): (&usize, &u32)| size > 4 && level != SHARED;
+        nodes.any(is_wide).then(|| self.by_level())
+    }
+
     /// The most numerous blocks first, and their count, if they leave few columns.
     pub(super) fn blocks_first(&self) -> Option<(Vec<usize>, usize)> {
         let rest = (0..self.sizes.len()).filter(|node| !self.most_blocks.contains(node));

@@ -4,11 +4,14 @@ use super::ordering::{minimum_degree, Cliques, Nodes};
 use crate::error::{Error, Result};
 use crate::linalg::sparse::SparseRows;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
+use std::collections::VecDeque;
 use std::ops::Range;
 
 /// Limits on a factorisation: stored entries (2 GB), and the width of one dense front.
 pub const MAX_ENTRIES: usize = 250_000_000;
 const MAX_WIDTH: usize = 12_000;
+/// An order that needs fewer multiplications is not worth improving.
+const CHEAP_WORK: f64 = 1e7;
 
 pub struct Front {
     /// In order of elimination: the pivots, then the separator.
@@ -41,7 +44,7 @@ pub fn too_large() -> Error {
 struct Supernode {
     first: usize,
     end: usize,
-    separator: Vec<usize>,
+    separator: VecDeque<usize>,
     pivot_columns: usize,
     separator_columns: usize,
     zeros: usize,
@@ -57,29 +60,45 @@ impl Supernode {
 }
 
 /// Symbolic elimination. A node joins the front before it if that stores few extra zeros.
-fn supernodes(sizes: &[usize], cliques: &Cliques) -> Result<Vec<Supernode>> {
+/// Fails once the fronts need over `most_work`.
+fn supernodes(sizes: &[usize], cliques: &Cliques, most_work: f64) -> Result<Vec<Supernode>> {
     let count = sizes.len();
     let starts = (0..cliques.ends.len())
         .filter_map(|clique| Some((*cliques.get(clique).iter().min()?, clique)));
     let starting_at = Cliques::grouped(count, starts);
     let mut children: Vec<Vec<usize>> = vec![Vec::new(); count];
     let (mut fronts, mut seen) = (Vec::<Supernode>::new(), vec![usize::MAX; count]);
-    let (mut entries, mut covered) = (0, 0);
+    let (mut entries, mut covered, mut work) = (0, 0, 0.0);
     for place in 0..count {
         let waiting = std::mem::take(&mut children[place]);
-        let inherited = waiting.iter().map(|&child| &fronts[child].separator[..]);
-        let own = starting_at.get(place).iter().map(|&c| cliques.get(c));
-        let mut separator = Vec::new();
-        for &other in inherited.chain(own).flatten() {
-            if other > place && std::mem::replace(&mut seen[other], place) != place {
-                separator.push(other);
-            }
-        }
-        separator.sort_unstable();
-        let separator_columns: usize = separator.iter().map(|&other| sizes[other]).sum();
+        let own = starting_at.get(place).iter().flat_map(|&c| cliques.get(c));
+        // A node that brings nothing new continues the front before it.
+        let is_only_child = waiting.len() == 1 && waiting[0] + 1 == fronts.len();
+        let continued = fronts.last_mut().filter(|last| {
+            is_only_child
+                && own
+                    .clone()
+                    .all(|node| last.separator.binary_search(node).is_ok())
+        });
+        let (separator, separator_columns) = if let Some(last) = continued {
+            last.separator.pop_front();
+            (
+                std::mem::take(&mut last.separator),
+                last.separator_columns - sizes[place],
+            )
+        } else {
+            let inherited = waiting.iter().flat_map(|&child| &fronts[child].separator);
+            let is_new = |&other: &usize| {
+                other > place && std::mem::replace(&mut seen[other], place) != place
+            };
+            let mut separator: Vec<usize> = inherited.chain(own).copied().filter(is_new).collect();
+            separator.sort();
+            let columns = separator.iter().map(|&other| sizes[other]).sum();
+            (separator.into(), columns)
+        };
         let width = sizes[place] + separator_columns;
         entries += sizes[place] * width;
-        if entries > MAX_ENTRIES || width > MAX_WIDTH {
+        if entries > MAX_ENTRIES || width > MAX_WIDTH || work > most_work {
             return Err(too_large());
         }
         let mut front = Supernode {
@@ -95,16 +114,18 @@ fn supernodes(sizes: &[usize], cliques: &Cliques) -> Result<Vec<Supernode>> {
             .filter(|_| waiting.contains(&(fronts.len() - 1)))
         {
             let zeros = last.zeros + last.pivot_columns * (width - last.separator_columns);
-            if zeros <= 48 + last.pivot_columns * width / 4 {
+            if zeros == last.zeros || zeros <= 48 + last.pivot_columns * width / 4 {
                 front.first = last.first;
                 front.pivot_columns += last.pivot_columns;
                 front.zeros = zeros;
+                work -= last.work();
                 fronts.pop();
             }
         }
-        if let Some(&next) = front.separator.first() {
+        if let Some(&next) = front.separator.front() {
             children[next].push(fronts.len());
         }
+        work += front.work();
         fronts.push(front);
         if place % 1024 == 1023 {
             check_interrupt()?;
@@ -115,7 +136,11 @@ fn supernodes(sizes: &[usize], cliques: &Cliques) -> Result<Vec<Supernode>> {
             covered = entries + entries / 4;
         }
     }
-    Ok(fronts)
+    if work > most_work {
+        Err(too_large())
+    } else {
+        Ok(fronts)
+    }
 }
 
 impl Structure {
@@ -133,7 +158,7 @@ impl Structure {
             let members = clique.iter().map(|&column| node_of[column]);
             nodes.push(members.filter(|&node| std::mem::replace(&mut seen[node], index) != index));
         }
-        let eliminate = |order: Vec<usize>| {
+        let eliminate = |order: Vec<usize>, most_work: f64| {
             let (mut place, mut placed) = (vec![0; order.len()], nodes.clone());
             (0..order.len()).for_each(|at| place[order[at]] = at);
             placed
@@ -141,7 +166,7 @@ impl Structure {
                 .iter_mut()
                 .for_each(|node| *node = place[*node]);
             let ordered_sizes: Vec<usize> = order.iter().map(|&node| sizes[node]).collect();
-            supernodes(&ordered_sizes, &placed).map(|supernodes| (order, supernodes))
+            supernodes(&ordered_sizes, &placed, most_work).map(|supernodes| (order, supernodes))
         };
         let work = |found: &Result<(_, Vec<Supernode>)>| {
             found.as_ref().map_or(f64::INFINITY, |found| {
@@ -151,22 +176,29 @@ impl Structure {
         // If all that the blocks leave is one dense front, no order can do much better.
         let filled = || {
             let (order, count) = layout.blocks_first()?;
-            eliminate(order)
+            eliminate(order, f64::INFINITY)
                 .ok()
                 .filter(|found| found.1.last().is_some_and(|last| last.first <= count))
         };
         let (order, supernodes) = if layout.separable {
-            eliminate(layout.by_level())?
+            eliminate(layout.by_level(), f64::INFINITY)?
         } else if let Some(found) = filled() {
             found
         } else {
-            let best = eliminate(minimum_degree(sizes.len(), &nodes)?);
-            let other = (work(&best) > 1e8)
-                .then(|| layout.bands_first().map(eliminate))
-                .flatten();
-            other
-                .filter(|other| work(other) < work(&best))
-                .unwrap_or(best)?
+            let degrees = minimum_degree(sizes.len(), &nodes)?;
+            // Minimum degree is blind to the sizes of nodes, and can miss a plain order by far.
+            let plain = [layout.bands_first(), layout.levels_first()];
+            if plain.iter().all(Option::is_none) {
+                eliminate(degrees, f64::INFINITY)?
+            } else {
+                eliminate(degrees.clone(), CHEAP_WORK).or_else(|_| {
+                    let mut best = Err(too_large());
+                    for order in plain.into_iter().flatten().chain([degrees]) {
+                        best = eliminate(order, work(&best)).or(best);
+                    }
+                    best
+                })?
+            }
         };
         let columns_at =
             |place: usize| starts[order[place]]..starts[order[place]] + sizes[order[place]];

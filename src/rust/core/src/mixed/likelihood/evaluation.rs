@@ -79,7 +79,7 @@ impl Evaluation<'_> {
     /// `A'A x`, by the route that the factor took.
     pub fn cross<T: Element>(&self, x: &[T]) -> Result<Vec<T>> {
         if self.squaring_error.is_some() {
-            return Ok(self.data.products()?.times(x));
+            return self.data.products()?.shared_times(x);
         }
         let (rows, structure) = (self.data.rows()?, &self.model.structure);
         Ok(rows.transpose_times(structure, &rows.times(structure, x)))

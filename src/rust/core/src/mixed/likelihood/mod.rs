@@ -14,6 +14,7 @@ pub mod covariance;
 pub mod crowd;
 pub mod data;
 pub mod derivatives;
+mod diagonal_blocks;
 pub mod evaluation;
 mod factor;
 pub mod response;

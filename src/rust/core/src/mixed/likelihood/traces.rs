@@ -4,11 +4,12 @@
 //! data. The second form is far cheaper, and exact for a term that is hardly shrunk. The first
 //! keeps its digits for a term that is nearly zero, or whose penalty has very heavy rows.
 
+use super::diagonal_blocks::DiagonalBlocks;
 use super::evaluation::Evaluation;
-use super::factor::FrontReader;
 use crate::error::Result;
-use crate::linalg::vector::dot;
-use crate::mixed::model::parameters::{Multiplier, Parameters};
+use crate::linalg::panel::Panel;
+use crate::linalg::vector::{add_multiple, dot};
+use crate::mixed::model::parameters::Parameters;
 use crate::numeric::simd::Element;
 use nalgebra::DMatrix;
 
@@ -150,77 +151,36 @@ impl Evaluation<'_> {
     /// The diagonal blocks of `A'A Lambda C^-1`, entry by entry.
     fn traces_from_products(&self) -> Result<Traces> {
         let (model, parameters, products) = (self.model, &self.parameters, self.data.products()?);
-        let (mut traces, mut reader) = (Traces::zero(parameters), FrontReader::new(model));
-        // For each column, its entries of the block from the level's first column on.
-        let reach = parameters
-            .factors
-            .iter()
-            .map(|f| f.nrows())
-            .max()
-            .unwrap_or(1);
-        let mut blocks = vec![0.0; model.ncols() * reach];
-        let level = |column: usize| match model.multiplier_of[column] {
-            Multiplier::Factor(factor, within) => (
-                usize::from(within),
-                parameters.factors[factor as usize].nrows(),
-            ),
-            _ => (0, 1),
+        let prior = &*self.prior;
+        let start = || {
+            (
+                Traces::zero(parameters),
+                DiagonalBlocks::new(model, parameters),
+            )
         };
-        self.factor
-            .visit_covariance(&model.structure, |index, covariance| {
-                let front = &model.structure.fronts[index];
-                reader.enter(index);
-                for (i, &column) in front.columns[..front.pivots].iter().enumerate() {
-                    let (within, size) = level(column);
-                    for (at, j, value) in reader.row(products, column) {
-                        for k in 0..size {
-                            let (row, sum) = (
-                                covariance.row(i - within + k),
-                                &mut blocks[column * reach + k],
-                            );
-                            parameters.for_row(model, j, |back, entry| {
-                                *sum += value * entry * row[at - back]
-                            });
-                        }
-                        // The separator's own fronts will not meet this entry.
-                        let (other_within, other_size) =
-                            if at >= front.pivots { level(j) } else { (0, 0) };
-                        for k in 0..other_size {
-                            let (place, sum) = (at - other_within + k, &mut blocks[j * reach + k]);
-                            parameters.for_row(model, column, |back, entry| {
-                                *sum += value * entry * covariance.row(i - back)[place]
-                            });
-                        }
-                    }
-                }
-                for (trace, block) in traces.blocks.iter_mut().zip(&self.prior.blocks) {
-                    let rows = &block.by_front[index];
-                    for row in 0..rows.nrows() {
-                        let image = |(i, weight): (usize, f64)| {
-                            weight
-                                * f64::gather(
-                                    rows.values(row),
-                                    rows.columns(row),
-                                    covariance.row(i),
-                                )
-                        };
-                        *trace += rows.row(row).map(image).sum::<f64>();
-                    }
-                }
-            })?;
-        for (multiplier, block) in model.multiplier_of.iter().zip(blocks.chunks(reach)) {
-            match *multiplier {
-                Multiplier::One => (),
-                Multiplier::Scale(k) => {
-                    traces.edf[k as usize] += parameters.scales[k as usize] * block[0]
-                }
-                Multiplier::Factor(k, within) => {
-                    let mut row = traces.unstructured[k as usize].row_mut(within.into());
-                    row.iter_mut()
-                        .zip(block)
-                        .for_each(|(sum, value)| *sum += value);
+        let visit = |(traces, blocks): &mut (Traces, DiagonalBlocks),
+                     index: usize,
+                     covariance: &Panel| {
+            blocks.add_front(index, products, covariance, traces);
+            for (trace, block) in traces.blocks.iter_mut().zip(&prior.blocks) {
+                let rows = &block.by_front[index];
+                for row in 0..rows.nrows() {
+                    let image = |(i, weight): (usize, f64)| {
+                        weight * f64::gather(rows.values(row), rows.columns(row), covariance.row(i))
+                    };
+                    *trace += rows.row(row).map(image).sum::<f64>();
                 }
             }
+        };
+        let mut traces = Traces::zero(parameters);
+        for (part, _) in self
+            .factor
+            .fold_covariance(&model.structure, start, visit)?
+        {
+            add_multiple(&mut traces.edf, 1.0, &part.edf);
+            add_multiple(&mut traces.blocks, 1.0, &part.blocks);
+            let sums = traces.unstructured.iter_mut().zip(part.unstructured);
+            sums.for_each(|(sum, part)| *sum += part);
         }
         Ok(self.with_total(traces))
     }

@@ -12,6 +12,8 @@ use nalgebra::{DMatrix, DVector};
 
 const MAX_ITERATIONS: usize = 300;
 const MAX_STEP: f64 = 2.5;
+/// A shorter step changes no estimate in its third digit, so its gain counts for a thousandth.
+const SLIGHT_STEP: f64 = 1.5e-3;
 
 #[derive(Clone)]
 pub struct Optimum<'a> {
@@ -83,7 +85,8 @@ pub fn ascend<'a>(
             let (of_crowd, longest) = crowd.step(radius, &mut moved);
             let promised = of_crowd - step.dot(&(&chart.gradient + hessian * &step * 0.5));
             let (longest, shortened) = (longest.max(step.amax()), radius < MAX_STEP);
-            if !(shortened && longest > 0.5 * radius) && enough(&at, promised.abs())? {
+            let worth = promised.abs() * if longest < SLIGHT_STEP { 1e-3 } else { 1.0 };
+            if !(shortened && longest > 0.5 * radius) && enough(&at, worth)? {
                 return end(at, true);
             }
             let trial = likelihood.evaluate(moved)?;
