@@ -54,14 +54,21 @@ weighted_total <- function(values, average) {
 #' @export
 fitted.mixspline_average <- function(object, ...) {
   check_dots_empty("fitted()", ...)
-  weighted_total(lapply(check_format(object)$fits, fitted), object)
+  if (has_link(one_fit(check_format(object)$fits[[1L]]))) {
+    return(predict(object, type = "response"))
+  }
+  weighted_total(lapply(object$fits, fitted), object)
 }
 
 #' @rdname average_fits
 #' @export
 residuals.mixspline_average <- function(object, ...) {
   check_dots_empty("residuals()", ...)
-  weighted_total(lapply(check_format(object)$fits, residuals), object)
+  first <- check_format(object)$fits[[1L]]
+  if (has_family(one_fit(first))) {
+    return(residuals(first, "response") + fitted(first) - fitted(object))
+  }
+  weighted_total(lapply(object$fits, residuals), object)
 }
 
 #' @rdname average_fits
@@ -86,7 +93,7 @@ predict.mixspline_average <- function(object, newdata = NULL, deriv = 0,
   if (!is_many(first)) {
     return(one(object))
   }
-  if (!check_flag(se.fit, "se.fit") && identical(interval, "none")) {
+  if (!check_flag(se.fit, "se.fit") && identical(interval, "none") && !has_link(one_fit(first))) {
     means <- lapply(object$fits, predict, newdata, deriv, re.form = re.form, wrt = wrt, ...)
     return(weighted_total(means, object))
   }

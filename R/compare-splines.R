@@ -5,6 +5,7 @@
 
 #' @export
 comparison.mixspline <- function(fits) {
+  check_has_law(if (is_many(fits[[1L]])) first_block(fits[[1L]]) else fits[[1L]], "a comparison")
   found <- if (is_many(fits[[1L]])) {
     compare_columns(fits)
   } else {
@@ -39,7 +40,8 @@ as_candidate <- function(fit, columns = NULL) {
     model = active_frame(
       if (is.null(columns)) fit$model else block_frame(fit$model, NULL, columns)
     ),
-    loglik = unname(fit$loglik[chosen]), parameters = unname(fit$parameter_count - rank - 1)[chosen]
+    loglik = unname(fit$loglik[chosen]),
+    parameters = unname(fit$parameter_count - rank - has_dispersion(block))[chosen]
   )
 }
 
@@ -150,7 +152,8 @@ omission_charge <- function(result, count, nobs) {
   scores <- result$coefficients[last] / sqrt(diag(covariance))
   wald <- Inf
   if (all(is.finite(scores))) wald <- sum(scores * solve(stats::cov2cor(covariance), scores))
-  nobs * log1p(wald / (nobs - result$rank)) - 2 * length(last)
+  is_known <- !is.null(result$working$dispersion)
+  (if (is_known) wald else nobs * log1p(wald / (nobs - result$rank))) - 2 * length(last)
 }
 
 # `common_contrasts()` for fits to many responses. Columns that share their designs go together.

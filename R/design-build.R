@@ -188,7 +188,7 @@ assemble_design <- function(parsed, frame, shapes) {
   })
   for (i in seq_along(curves)) curves[[i]]$max_deriv <- shapes[[i]]$max_deriv
   variance <- parsed$residual$variance
-  list(
+  design <- list(
     response = parsed$response, offsets = parsed$offsets, residual = parsed$residual,
     variance_group = if (length(variance) > 0L) variance_grouping(builder, variance),
     curves = curves, terms = random, fixed = unlist(columns, recursive = FALSE) %||% list(),
@@ -199,4 +199,6 @@ assemble_design <- function(parsed, frame, shapes) {
     }, ""),
     variables = builder$variables, groupings = builder$groupings
   )
+  design$family <- parsed[["family"]]
+  design
 }

@@ -9,8 +9,9 @@ new_solution <- function(state, result, estimated, components, ...) {
   c(state, list(
     fitted = result$fitted, coefficients = result$coefficients, sigma = result$sigma,
     loglik = result$loglik, edf = result$edf, converged = result$converged, rank = result$rank,
-    parameter_count = result$rank + 1L + estimated, components = components, ...
-  ))
+    parameter_count = result$rank + shape_count(state$design[["family"]]) + estimated,
+    components = components, ...
+  ), if (!is.null(result[["working"]])) result[c("working", "tail")])
 }
 
 named_coefficients <- function(values, design) {
@@ -45,8 +46,11 @@ new_fit <- function(solution, frame, method, formula, call, class = "mixspline")
   })
   # An assignment to `names(fitted)` would copy the values.
   fit$fitted.values <- `names<-`(fitted, attr(frame, "row.names"))
-  if (!fit$converged) warn(convergence_warning(fit), class = "convergence")
   class(fit) <- class
+  if (has_family(fit)) fit <- family_fit(fit)
+  if (!fit$converged && !isTRUE(fit$separated)) {
+    warn(convergence_warning(fit), class = "convergence")
+  }
   fit
 }
 

@@ -3,8 +3,8 @@
 #' `rstandard()` divides each residual by its standard deviation. `cooks.distance()` is its square
 #' times `h / (1 - h)`, over the effective degrees of freedom, where `h` is the variance of the
 #' fitted value over that of the error: the leverage, unless errors are correlated. Both hold the
-#' variances at their estimates, and agree with those of [lm()] for a linear model. A row of weight
-#' zero gives `NA`.
+#' variances at their estimates, and agree with those of [lm()] or [glm()] for a linear model. A row
+#' of weight zero gives `NA`.
 #'
 #' @param model A fit.
 #' @param ... Must be empty.
@@ -20,7 +20,7 @@ NULL
 #' @export
 rstandard.mixspline <- function(model, ...) {
   check_dots_empty("rstandard()", ...)
-  on_data_rows(model, function(fit) standardised(fit)$residuals)
+  on_data_rows(model, function(fit) standardised(fit, type = "deviance")$residuals)
 }
 
 #' @rdname mixspline-influence
@@ -43,7 +43,11 @@ on_data_rows <- function(fit, values) {
 }
 
 # The `residuals`, and the `share` of each error's variance that the fit takes up.
-standardised <- function(fit, share = hatvalues(fit)) {
+# Under a family they are of this `type`.
+standardised <- function(fit, share = hatvalues(fit), type = "pearson") {
+  if (has_family(fit)) {
+    return(family_standardised(fit, share, type))
+  }
   sd <- residual_sd(fit)
   if (!is.null(fit$phi)) share <- posterior(fit, query_rows(fit), "variance")$variance / sd^2
   residuals <- fit_residuals(fit, "response") / (sd * sqrt(pmax(1 - share, 0)))

@@ -18,6 +18,9 @@
 #' @param type `"response"` residuals are the data less the fitted values. `"pearson"` ones are
 #'   multiplied by the root of their weight, and of the first level's variance over their own.
 #'   `"normalized"` ones are also freed of autocorrelation and divided by `sigma()`.
+#'   Under a [family][families], `"deviance"` (then the default), `"pearson"` and `"working"` are
+#'   those of [glm()], and `"quantile"` residuals are standard normal if the model is right. For
+#'   counts they are random; `"normalized"` ones, which plots use, are always the same draw of them.
 #' @param nsim The number of responses to simulate.
 #' @param seed As for [simulate()].
 #' @param conditional Whether to keep the estimated curves and random effects.
@@ -93,9 +96,9 @@ fitted.mixspline <- function(object, ...) {
 
 #' @rdname mixspline-methods
 #' @export
-residuals.mixspline <- function(object, type = c("response", "pearson", "normalized"), ...) {
+residuals.mixspline <- function(object, type = NULL, ...) {
   check_dots_empty("residuals()", ...)
-  type <- check_choice(type, "type", c("response", "pearson", "normalized"))
+  type <- residual_type(type, object)
   stats::naresid(object$na.action, fit_residuals(check_fit(object), type))
 }
 
@@ -126,7 +129,7 @@ df.residual.mixspline <- function(object, ...) {
 logLik.mixspline <- function(object, REML = TRUE, ...) { # nolint: object_name_linter.
   check_dots_empty("logLik()", ...)
   check_restricted(REML)
-  value <- check_fit(object)$loglik
+  value <- if (is_quasi(check_fit(object))) NA_real_ else object$loglik
   structure(value, df = object$parameter_count, nobs = object$nobs, class = "logLik")
 }
 

@@ -64,6 +64,7 @@
 #' @param residual [ar1()] or [independent()], or `NULL` for independent errors of one variance.
 #' @param method How smoothing parameters are chosen: `"REML"` or `"GCV"`. Other variances are
 #'   always estimated by REML.
+#' @param family The distribution of the response, as for [glm()]; see [families].
 #' @param ... Must be empty.
 #' @return A fit of class `mixspline`: see [mixspline-methods], [predict.mixspline()],
 #'   [variance_components()] and [mixspline-terms].
@@ -74,10 +75,11 @@
 #'
 #' # A common curve, and a random curve for each tree
 #' mixspline(circumference ~ spl(age) + (spl(age) | Tree), Orange)
+#' @importFrom stats gaussian
 #' @export
 mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
                       na.action = getOption("na.action", "na.omit"), # nolint: object_name_linter.
-                      residual = NULL, method = "REML", ...) {
+                      residual = NULL, method = "REML", family = gaussian(), ...) {
   check_dots_empty("mixspline()", ...)
   caller <- parent.frame()
   formula <- check_formula(if (!missing(formula)) formula, caller)
@@ -91,6 +93,12 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
     }
     parsed$residual <- check_residual(residual)
     parsed$expressions[names(residual$expressions)] <- residual$expressions
+  }
+  if (!missing(family)) {
+    if (head_of(substitute(family)) %in% c("negative_binomial", "student_t")) {
+      family <- evaluate(with_our_functions(substitute(family)), NULL, caller, "`family`")
+    }
+    parsed$family <- family <- check_family(family, caller)
   }
   env <- environment(formula)
   rows <- if (!missing(weights) || !missing(subset)) row_arguments(environment(), data, env, caller)
@@ -108,12 +116,17 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
 
 fit_model <- function(parsed, model, method, formula, call) {
   call <- stored_call(call, formula, if (is.null(call$formula)) "smoothing_spline" else "mixspline")
+  family <- parsed[["family"]]
+  if (!is.null(family)) {
+    check_family_model(parsed, method)
+    model$frame <- family_frame(model$frame, family, model$na_action)
+  }
   active <- active_frame(model$frame)
   parsed <- with_saturated_curves(parsed, active)
   if (has_columns(.subset2(model$frame, 1L))) {
     return(fit_many(model, method, formula, call,
       fit_one = function(model) fit_model(parsed, model, method, formula, call),
-      fit_shared = function(model) shared_parts(parsed, model, method)
+      fit_shared = function(model) if (is.null(family)) shared_parts(parsed, model, method)
     ))
   }
   design <- smoother_design(parsed, active)

@@ -20,6 +20,7 @@ big_number <- function(count) format(count, big.mark = ",", scientific = FALSE)
 print_heading <- function(fit) {
   cat("Mixed-model spline fit by ", fit$method, "\n", sep = "")
   cat("Formula: ", deparse1(fit$formula), "\n", sep = "")
+  if (has_family(fit)) cat("Family: ", family_text(fitted_family(fit)), "\n", sep = "")
   omitted <- stats::naprint(fit$na.action)
   cat(big_number(fit$nobs), "observations")
   if (nzchar(omitted)) cat(" (", omitted, ")", sep = "")
@@ -36,15 +37,18 @@ print_variances <- function(fit, digits) {
 
 print_footing <- function(fit, digits) {
   cat(
-    "\nsigma ", format(fit$sigma, digits = digits),
-    ", effective degrees of freedom ", format(fit$edf, digits = digits),
-    ", REML log-likelihood ", format(round(fit$loglik, 3L), nsmall = 3L), "\n",
+    "\n", if (has_dispersion(fit)) c("sigma ", format(fit$sigma, digits = digits), ", "),
+    "effective degrees of freedom ", format(fit$edf, digits = digits),
+    if (!is_quasi(fit)) c(", REML log-likelihood ", format(round(fit$loglik, 3L), nsmall = 3L)),
+    "\n",
     sep = ""
   )
   if (fit$sigma == 0) {
     cat("The fit interpolates the data: the residual variance is zero.\n")
   }
-  if (!fit$converged) {
+  if (isTRUE(fit$separated)) {
+    cat("A term separates the responses, so its estimates and the likelihood are arbitrary.\n")
+  } else if (!fit$converged) {
     cat("The search for the variance parameters did not converge.\n")
   }
 }

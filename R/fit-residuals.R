@@ -2,16 +2,32 @@
 
 # For the rows of the model frame.
 fit_residuals <- function(fit, type) {
+  if (has_family(fit)) {
+    return(family_residuals(fit, type))
+  }
   residuals <- -(fit$fitted.values - as.double(fit$model[[1L]]))
   switch(type,
-    response = residuals,
+    response = ,
+    working = residuals,
+    deviance = ,
     pearson = residuals / residual_sd(fit) * fit$sigma,
+    quantile = ,
     normalized = whitening(fit)(residuals)
   )
 }
 
+# As for `glm()`, a family has deviance residuals by default.
+residual_type <- function(type, fit) {
+  types <- c("response", "pearson", "normalized", "deviance", "working", "quantile")
+  check_choice(type %||% if (has_family(fit)) "deviance" else types, "type", types)
+}
+
 # A group whose variance is zero is left unscaled, as all rows are when sigma is.
 residual_sd <- function(fit) {
+  if (has_family(fit)) {
+    sd <- rep(Inf, nrow(fit$model))
+    return(replace(sd, active_rows(fit$model) %||% TRUE, fit$sigma / sqrt(fit$working$weights)))
+  }
   rows <- list(names = names(fit$fitted.values), complete = seq_len(nrow(fit$model)))
   variance <- if (fit$sigma > 0) noise_variance(fit, NULL, NULL, rows) else 1
   rep_len(sqrt(replace(variance, variance == 0, 1)), nrow(fit$model))

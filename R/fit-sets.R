@@ -41,6 +41,7 @@ check_same_data <- function(fits) {
       )
     }
   }
+  check_same_scale(fits)
 }
 
 data_difference <- function(a, b) {

@@ -21,17 +21,20 @@ with_seed <- function(seed, value) {
 }
 
 simulated_frame <- function(object, nsim, conditional) {
-  draws <- draw_responses(object, nsim, conditional)
-  offset <- frame_offset(object$design, active_frame(object$model))
-  if (!is.null(offset)) draws <- draws + offset
-  active <- active_rows(object$model)
-  rows <- if (!is.null(active)) match(seq_len(nrow(object$model)), active) else TRUE
+  draws <- if (has_family(object)) {
+    family_draws(object, nsim, conditional)
+  } else {
+    offset <- frame_offset(object$design, active_frame(object$model))
+    draw_responses(object, nsim, conditional) + (offset %||% 0)
+  }
+  rows <- seq_len(nrow(object$model))
   names <- attr(object$model, "row.names")
   if (inherits(object$na.action, "exclude")) {
-    padded <- stats::napredict(object$na.action, stats::setNames(seq_len(nrow(draws))[rows], names))
+    padded <- stats::napredict(object$na.action, stats::setNames(rows, names))
     rows <- unname(padded)
     names <- names(padded)
   }
-  columns <- lapply(seq_len(nsim), function(j) draws[rows, j])
+  places <- match(rows, active_rows(object$model) %||% seq_len(nrow(draws)))
+  columns <- lapply(seq_len(nsim), function(j) as_given_response(draws[places, j], object, rows))
   as_frame(stats::setNames(columns, paste0("sim_", seq_len(nsim))), names)
 }

@@ -14,7 +14,7 @@
 #' predict(fit, c(10, 20), deriv = 1)
 #' @export
 smoothing_spline <- function(x, y, weights = NULL, order = 2, lambda = NULL, df = NULL,
-                             method = "REML", ...) {
+                             method = "REML", family = gaussian(), ...) {
   check_dots_empty("smoothing_spline()", ...)
   if (missing(x) || missing(y)) {
     abort("`smoothing_spline()` needs both `x` and `y`.")
@@ -23,6 +23,7 @@ smoothing_spline <- function(x, y, weights = NULL, order = 2, lambda = NULL, df 
   if (!missing(order) || !is.null(lambda) || !is.null(df)) {
     parsed$curves[[1L]]$term <- spl(order = order, lambda = lambda, df = df)
   }
+  if (!missing(family)) parsed$family <- family <- check_family(family, parent.frame())
   frame <- vector_frame(x, y, weights)
   model <- list(frame = frame, expressions = parsed$expressions, inputs = c("y", "x"))
   if (!missing(method)) method <- check_choice(method, "method", c("REML", "GCV"))

@@ -67,7 +67,7 @@ model.frame.mixspline <- function(formula, ...) {
   check_dots_empty("model.frame()", ...)
   fit <- check_format(formula)
   labels <- names(if (is_many(fit)) fit$expressions else fit$design$expressions)[-1L]
-  columns <- unclass(fit$model)
+  columns <- unclass(given_frame(fit$model))
   columns <- c(columns[1L], columns[c(labels, intersect("(weights)", names(columns)))])
   columns[] <- lapply(columns, function(x) if (is.factor(x)) without_unused(x) else x)
   structure(as_frame(columns, .row_names_info(fit$model, 0L)),

@@ -143,21 +143,30 @@ augment.mixspline <- function(x, data = NULL, newdata = NULL, # nolint: object_n
       predict(fit, newdata, se.fit = se_fit, interval = interval, level = conf.level, ...)
     )
     options <- list(...)
-    y <- if (is.null(newdata)) fit$model[[1L]] else new_response(fit, newdata)
-    if (!is.null(y) && all(options$deriv == 0)) added$.resid <- as.double(y) - added$.fitted
+    added$.resid <- augmented_residuals(fit, newdata, added$.fitted, options)
     if (!is.null(newdata)) {
       return(with_columns(newdata, added))
     }
     if (length(options) == 0L) {
       added$.hat <- unname(hatvalues(fit))
-      added$.std.resid <- unname(standardised(fit, added$.hat)$residuals)
+      added$.std.resid <- unname(standardised(fit, added$.hat, "deviance")$residuals)
     }
     if (is.null(data)) {
-      columns <- c(fit$model)[names(fit$model) != "(occasion)"]
+      columns <- c(given_frame(fit$model))
+      columns[["(occasion)"]] <- NULL
       return(with_columns(as_frame(columns, .row_names_info(fit$model, 0L)), added))
     }
     with_columns(data, lapply(added, `[`, fitted_rows_of(data, fit$model, omitted)))
   })
+}
+
+# NULL where the predictions, with these `options`, have none.
+augmented_residuals <- function(fit, newdata, fitted, options) {
+  if (has_family(fit)) {
+    return(if (is.null(newdata) && all(names(options) == "type")) unname(residuals(fit)))
+  }
+  y <- if (is.null(newdata)) fit$model[[1L]] else new_response(fit, newdata)
+  if (!is.null(y) && all(options$deriv == 0)) as.double(y) - fitted
 }
 
 predicted_columns <- function(predicted) {

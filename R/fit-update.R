@@ -128,9 +128,10 @@ gives_own_rows <- function(fit, data, caller) {
     given <- c(fit$arguments$values, as.list(fit$call))
     rows <- list(weights = given[["weights"]], subset = given[["subset"]])
     rows <- lapply(rows, bound_argument, names(check_data(data)), env, caller)
-    frame_of_rows(expressions, check_data(data), env, rows, "na.omit")$frame
+    frame <- frame_of_rows(expressions, check_data(data), env, rows, "na.omit")$frame
+    if (has_columns(frame[[1L]]) && !is_many(fit)) stats::na.omit(frame) else frame
   }), mixspline_error = function(error) NULL)
-  is_same_frame(frame, fit$model)
+  is_same_frame(frame, given_frame(fit$model))
 }
 
 is_same_frame <- function(new, old) {
@@ -142,7 +143,7 @@ is_same_frame <- function(new, old) {
 
 # The fit's frame as data, with an empty row for each that `na.action` dropped.
 own_rows <- function(fit) {
-  frame <- fit$model
+  frame <- given_frame(fit$model)
   omitted <- attr(frame, "na.action")
   names <- attr(frame, "row.names")
   if (length(omitted) > 0L) {
@@ -183,7 +184,7 @@ with_own_vectors <- function(fit, call, changed, caller, stale) {
   values <- lapply(as.list(fit$call)[names], value_or_null, NULL, caller)
   frame <- tryCatch(vector_frame(values$x, values$y, values$weights), error = function(error) NULL)
   kept <- setdiff(names, changed)
-  if (!is_same_frame(frame, fit$model)) {
+  if (!is_same_frame(frame, given_frame(fit$model))) {
     own <- own_rows(fit)
     found <- Filter(function(value) is.atomic(value) && length(value) > 0L, values[kept])
     values <- list(x = own$x, y = own[[1L]], weights = own[["(weights)"]])

@@ -37,7 +37,7 @@ VarCorr.mixspline <- function(x, sigma = 1, ...) { # nolint: object_name_linter.
     structure(covariance, stddev = sd, correlation = correlation)
   })
   names(blocks) <- make.unique(as.character(names(blocks)))
-  structure(blocks, sc = x$sigma, useSc = TRUE, class = "mixspline_varcorr")
+  structure(blocks, sc = x$sigma, useSc = has_dispersion(x), class = "mixspline_varcorr")
 }
 
 #' @export

@@ -26,6 +26,7 @@ adjusted_errors <- function(parts) {
   form <- function(matrix) rowSums((rows %*% matrix) * rows)
   variance <- if (length(rows) > 0L) form(parts$covariance)
   uncertainty <- Reduce(`+`, lapply(parts$slopes, function(slope) (form(slope) / variance)^2))
+  uncertainty <- uncertainty %||% numeric(length(variance))
   list(std.error = sqrt(form(parts$adjusted)), df = 2 / uncertainty)
 }
 

@@ -47,6 +47,12 @@ replicate_test.default <- function(fit, nsim) {
       "`(1 | x)` and test it with `spline_test()`."
     )
   }
+  if (has_family(fit)) {
+    abort(
+      "Pure error is for Gaussian responses. With a `family`, add a term such as `(1 | x)` and ",
+      "test it with `spline_test()`."
+    )
+  }
   error <- pure_error(fit)
   predictors <- code(predictor_labels(fit$design))
   if (error$df == 0) {

@@ -5,6 +5,9 @@ pair_test <- function(fits, nsim) {
   check_same_data(fits)
   spaces <- lapply(fits, function(fit) fixed_space(unpenalised_fit(fit)))
   keys <- lapply(fits, variance_parameters)
+  if (!identical(fits[[1L]]$design$family, fits[[2L]]$design$family)) {
+    return(shape_test(fits, spaces, keys))
+  }
   for (pair in list(1:2, 2:1)) {
     test <- nested_test(fits[pair], spaces[pair], keys[pair], nsim)
     if (!is.null(test)) {
@@ -62,7 +65,7 @@ random_test <- function(fits, added, keys, nsim, shift) {
       designs[[1L]]$curves[[i]]$spec <- designs[[2L]]$curves[[shared[[i]]]]$spec
     }
     problems <- Map(designs, fits, f = function(design, fit) {
-      solved_problem(mixed_problem(design, active_frame(fit$model)))
+      solved_problem(likelihood_problem(mixed_problem(design, active_frame(fit$model)), fits[[2L]]))
     })
     statistic <- ratio_statistic(problems[[1L]]$loglik, problems[[2L]]$loglik - shift / 2)
     if (length(unlist(added)) == length(added$interior)) {
@@ -82,7 +85,7 @@ random_test <- function(fits, added, keys, nsim, shift) {
 # The test of lack of fit, if the larger fit is just a mean for each set of replicates.
 saturated_test <- function(fits, keys, nsim) {
   large <- fits[[2L]]
-  if (length(unlist(keys)) > 0L || !is.null(fits[[1L]]$design$residual)) {
+  if (length(c(unlist(keys), fits[[1L]]$design$residual, large$design$family)) > 0L) {
     return(NULL)
   }
   error <- pure_error(fits[[1L]])
@@ -97,7 +100,7 @@ saturated_test <- function(fits, keys, nsim) {
 pair_table <- function(fits, test) {
   each <- function(name) unname(vapply(fits, function(fit) as.double(fit[[name]]), 0))
   columns <- list(npar = each("parameter_count"), edf = each("edf"))
-  if (!is.null(test$columns$RLRT)) columns$logLik <- each("loglik")
+  if (!is.null(test$columns$RLRT) && !is_quasi(fits[[1L]])) columns$logLik <- each("loglik")
   columns <- c(columns, lapply(test$columns, function(value) c(NA, value)))
   models <- paste0(names(fits), ": ", vapply(fits, function(fit) deparse1(fit$formula), ""))
   anova_table(columns, names(fits), c(test$method, models))

@@ -20,14 +20,14 @@ hypothesis_terms <- function(fit, rows, zero) {
 
 # Tests that the variances in `rows` of the fit's components are zero.
 variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
-  large <- small <- fitted_mixed_problem(unpenalised_fit(fit))
+  large <- small <- likelihood_problem(fitted_mixed_problem(unpenalised_fit(fit)), fit)
   large$method <- small$method <- "REML"
   large$terms <- hypothesis_terms(fit, rows, zero = FALSE)
   small$terms <- hypothesis_terms(fit, rows, zero = TRUE)
   small <- solved_problem(small)
   terms <- fit$design$terms[component_terms(fit$design)]
   maximised <- fit$method == "REML" && !any(vapply(terms[rows], has_given_smoothness, NA))
-  loglik <- if (maximised) fit$loglik else maximum_loglik(fit, large)
+  loglik <- if (maximised && !is_quasi(fit)) fit$loglik else maximum_loglik(fit, large)
   statistic <- ratio_statistic(small$loglik, loglik)
 
   scaled <- lengths(lapply(terms, `[[`, "columns")) <= 1L
@@ -36,8 +36,9 @@ variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
   }
   others <- !all(vapply(terms[-rows], has_given_smoothness, NA)) || !is.null(fit$design$residual)
   method <- if (others) "approximation of Greven et al." else "exact null distribution"
+  if (has_family(fit)) method <- "null distribution of the working model"
   simulated_test(statistic, method, function(seed) {
-    call_mixed(rust_simulate_ratio, large, list(
+    call_mixed(rust_simulate_ratio, working_problem(large, attr(small, "result")), list(
       scale = sum(scaled[seq_len(rows)]), residual = small$parameters$residual,
       nsim = nsim %||% 10000L, seed = seed
     ))
@@ -62,6 +63,9 @@ simulated_test <- function(statistic, method, draw, name = "Restricted likelihoo
 # `small` is solved. `shift` is the part of the ratio that is due to the coding of fixed effects.
 bootstrap_test <- function(statistic, small, large, nsim, shift = 0) {
   simulated_test(statistic, "parametric bootstrap", function(seed) {
+    if (!is.null(small[["family"]])) {
+      return(pmax(family_ratios(small, large, nsim %||% 999L) - shift, 0))
+    }
     test <- list(kind = "ratio", large = tagged_problem(large), seed = seed)
     pmax(bootstrap_sample(small, test, nsim) - shift, 0)
   })

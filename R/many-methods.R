@@ -81,7 +81,9 @@ df.residual.mixspline_many <- function(object, ...) {
 logLik.mixspline_many <- function(object, REML = TRUE, ...) { # nolint: object_name_linter.
   check_dots_empty("logLik()", ...)
   check_restricted(REML)
-  structure(check_format(object)$loglik, df = object$parameter_count, nobs = object$nobs)
+  values <- check_format(object)$loglik
+  if (is_quasi(first_block(object))) values[] <- NA
+  structure(values, df = object$parameter_count, nobs = object$nobs)
 }
 
 #' @export
@@ -104,9 +106,9 @@ by_column <- function(fits, values) {
 }
 
 #' @export
-residuals.mixspline_many <- function(object, type = c("response", "pearson", "normalized"), ...) {
+residuals.mixspline_many <- function(object, type = NULL, ...) {
   check_dots_empty("residuals()", ...)
-  type <- check_choice(type, "type", c("response", "pearson", "normalized"))
+  type <- residual_type(type, first_block(check_format(object)))
   if (type != "response") {
     return(by_column(object, function(fit) residuals(fit, type)))
   }
@@ -166,7 +168,9 @@ summary.mixspline_many <- function(object, ...) {
   if (length(lambdas) == 1L) names(lambdas) <- "lambda"
   table <- c(
     list(response = column_labels(object$model)), unclass(object)[c("nobs", "sigma", "edf")],
-    lambdas, list(logLik = object$loglik, converged = object$converged, failure = object$failure)
+    lambdas, list(
+      logLik = c(logLik(object)), converged = object$converged, failure = object$failure
+    )
   )
   as_frame(lapply(table, unname), .set_row_names(length(object)))
 }
@@ -177,7 +181,10 @@ print.mixspline_many <- function(x, digits = 4L, ...) {
   check_digits(digits)
   table <- summary(x)
   cat("Fits by", x$method, "to", big_number(length(x)), "responses\n")
-  cat("Formula: ", deparse1(x$formula), "\n\n", sep = "")
+  cat("Formula: ", deparse1(x$formula), "\n", sep = "")
+  family <- first_block(x)$design$family
+  if (!is.null(family)) cat("Family: ", family_text(family), "\n", sep = "")
+  cat("\n")
   shown <- if (length(x) <= 10L) length(x) else 6L
   print_table(utils::head(table[!(names(table) %in% c("converged", "failure"))], shown), digits)
   if (shown < length(x)) {

@@ -110,6 +110,7 @@ coefficient_view <- function(fit, axis, label, request) {
   request$at <- request$at[names(request$at) != label]
   if (request$interval == "prediction") request$interval <- "confidence"
   scene <- new_scene(fit, axis, request)
+  scene$type <- "link"
   view <- scene_view(scene, request, 1L, label)
   view$note <- NULL
   c(view, list(ylab = paste("Coefficient of", label), reference = 0))
@@ -185,7 +186,7 @@ predicted_curves <- function(scene, rows, cell, deriv, wrt, interval, level) {
   values <- do.call(rbind, lapply(batches, function(batch) {
     cbind(fit = quiet_prediction(scene$fit, frame_rows(rows, batch),
       deriv = deriv, wrt = if (deriv > 0L) wrt, interval = interval, level = level,
-      re.form = scene$re_form
+      re.form = scene$re_form, type = scene[["type"]] %||% "response"
     ))
   }))
   c(x, lapply(stats::setNames(nm = colnames(values)), function(name) unname(values[, name])))
@@ -199,7 +200,9 @@ quiet_prediction <- function(...) {
 # A derivative depends only on the variables that change the curve's shape.
 held_note <- function(scene, deriv) {
   held <- scene$held
-  if (deriv > 0L) held <- held[names(held) %in% moderators(scene$fit$design, scene$axis)]
+  if (deriv > 0L && !has_link(scene$fit)) {
+    held <- held[names(held) %in% moderators(scene$fit$design, scene$axis)]
+  }
   if (length(held) > 0L) {
     text <- paste(names(held), "=", vapply(held, function(value) value_text(value[1L]), ""))
     paste0("At ", paste(utils::head(text, 4L), collapse = ", "), if (length(text) > 4L) ", ...")
@@ -214,7 +217,8 @@ scene_points <- function(scene) {
   values <- c(scene$held, scene$moved)
   if (length(values) > 0L) {
     moved <- with_values(frame[intersect(names(frame), fit$design$inputs)], values)
-    y <- y - fit$fitted.values[active_rows(fit$model) %||% TRUE] + quiet_prediction(fit, moved)
+    fitted <- fit$fitted.values[active_rows(fit$model) %||% TRUE]
+    y <- moved_responses(fit, y, fitted, quiet_prediction(fit, moved, type = "response"))
   }
   x <- frame[[scene$axis]]
   columns <- list(x = like_variable(as.double(x), x), y = unname(y))

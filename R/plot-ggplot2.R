@@ -189,3 +189,15 @@ in_years <- function(x) {
   days <- if (inherits(x, "POSIXct")) as.double(x) / 86400 else as.double(x)
   if (inherits(x, c("Date", "POSIXct"))) 1970 + days / 365.2425 else days
 }
+
+# What `geom_smooth()` draws, which is on the scale of the response.
+#' @exportS3Method ggplot2::predictdf
+predictdf.mixspline <- function(model, xseq, se, level) { # nolint: object_name_linter.
+  found <- stats::predict(model, data.frame(x = xseq),
+    se.fit = se, interval = if (se) "confidence" else "none", level = level, type = "response"
+  )
+  if (!se) {
+    return(data.frame(x = xseq, y = as.vector(found)))
+  }
+  stats::setNames(data.frame(xseq, found$fit, found$se.fit), c("x", "y", "ymin", "ymax", "se"))
+}

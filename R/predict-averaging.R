@@ -46,7 +46,7 @@ averaged_rows <- function(fit, newdata, deriv, wrt, re_form) {
   products <- term_inputs(fit, re_form)
   shifts <- vapply(sets, function(set) {
     read <- Filter(function(inputs) any(inputs %in% names(set)), products)
-    all(unlist(read) %in% names(set))
+    all(unlist(read) %in% names(set)) && !isTRUE(fit[["scales_rows"]])
   }, NA)
   rows <- query(newdata)
   if (rows$nrows == 0L) {

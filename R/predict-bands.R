@@ -62,7 +62,7 @@ most_df <- function(sources) {
     fit <- source$fit
     df <- if (isTRUE(source$mixture$fixed_only)) fit$nobs - fit$rank else stats::df.residual(fit)
     if (!is.null(source$mixture$weights) || df < 1) df <- max(df, (fit$nobs - fit$rank) / 2, 1)
-    source$weight * df
+    if (has_dispersion(fit)) source$weight * df else Inf
   }, 0))
 }
 
@@ -132,6 +132,7 @@ for_each_df <- function(df, quantile, most = 33L) {
 # Hunter's (1976) bound for a chain of `count` t variables: the band fails at the first, or between
 # two neighbours. That has the chance 4 T(c, tan(angle / 2)), with Owen's T by the midpoint rule.
 hunter_bound <- function(angles, count, df, level) {
+  df <- min(df, 1e8)
   secants <- 1 / cos(outer(angles / 2, (1:6 - 0.5) / 6))^2
   excess <- function(critical) {
     crossings <- mean(angles * (1 + critical^2 * secants / df)^(-df / 2)) / pi

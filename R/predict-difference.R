@@ -20,6 +20,7 @@
 #'   the first whose curve depends on the factor.
 #' @param at A list of values for x, or at which to hold other variables.
 #' @param x The result of `curve_difference()`.
+#' @param type Under a [family][families], the scale: that of the `"link"` or the `"response"`.
 #' @param ... For `plot()`, graphical arguments. Otherwise it must be empty.
 #' @return A data frame with the `contrast`, such as `"a - b"`, the value of x under its own name,
 #'   the `estimate`, its `std.error` given the smoothing parameters, `lower` and `upper`, and any
@@ -34,13 +35,13 @@
 #' @export
 curve_difference <- function(fit, between = NULL, deriv = 0,
                              interval = c("simultaneous", "confidence"), level = 0.95,
-                             wrt = NULL, at = NULL, ...) {
+                             wrt = NULL, at = NULL, type = c("link", "response"), ...) {
   check_dots_empty("curve_difference()", ...)
   check_supported(check_fit(fit), "curve_difference")
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
   interval <- check_choice(interval, "interval", c("simultaneous", "confidence"))
   check_level(level)
-  fit <- with_free_columns(fit)
+  fit <- on_scale(with_free_columns(fit), type)
   at <- check_held(at, model_inputs(fit$design))
   axes <- curve_axes(fit, wrt)
   between <- compared_levels(fit, between, axes)

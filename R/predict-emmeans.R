@@ -118,7 +118,7 @@ emm_basis.mixspline <- function(object, trms, xlev, grid, # nolint: object_name_
     V = errors$averaged,
     nbasis = if (all(known)) matrix(NA) else diag(length(known))[, !known, drop = FALSE],
     dffun = function(k, dfargs) dfargs$df(k), dfargs = list(df = combination_df(errors)),
-    misc = list()
+    misc = link_labels(object)
   )
 }
 

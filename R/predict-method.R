@@ -60,7 +60,8 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
                               wrt = NULL, weights = NULL, type = c("link", "response", "terms"),
                               ...) {
   check_fit(object, "object")
-  if (check_choice(type, "type", c("link", "response", "terms")) == "terms") {
+  type <- check_choice(type, "type", c("link", "response", "terms"))
+  if (type == "terms") {
     check_dots_empty("predict()", ...)
     if (!isTRUE(deriv == 0) || !isFALSE(se.fit) || check_interval(interval, 0L) != "none" ||
       !is.null(c(wrt, weights))) {
@@ -72,7 +73,7 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
     return(predicted_terms(object, newdata, re.form))
   }
   predict_pooled(
-    list(object), 1, newdata, deriv, se.fit, interval, level, re.form, wrt, weights, ...
+    list(object), 1, newdata, deriv, se.fit, interval, level, re.form, wrt, weights, type, ...
   )
 }
 
@@ -80,11 +81,18 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
 predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level, re_form, wrt,
                            weights, type = "link", ...) {
   check_dots_empty("predict()", ...)
-  check_choice(type, "type", c("link", "response"))
+  type <- check_choice(type, "type", c("link", "response"))
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
   interval <- check_interval(interval, deriv)
   check_level(level)
   check_flag(se_fit, "se.fit")
+  if (leaves_link(fits[[1L]], type, interval)) {
+    return(family_prediction(fits, newdata, type, deriv, se_fit, interval, level, weights,
+      link = function(fits, interval) {
+        predict_pooled(fits, shares, newdata, deriv, se_fit, interval, level, re_form, wrt, NULL)
+      }
+    ))
+  }
   queries <- common_rows(fits, lapply(fits, query_rows, newdata, deriv, wrt, re_form))
   mixtures <- Map(fits, queries, f = function(fit, rows) {
     if (interval != "none") smoothing_mixture(fit, rows[["terms"]], interval == "prediction")

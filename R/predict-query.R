@@ -7,6 +7,9 @@
 #' @export
 query_rows.default <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, re_form = NULL,
                                evaluated = FALSE) {
+  if (isTRUE(fit[["on_response_scale"]])) {
+    return(response_rows(fit, newdata, deriv, wrt, re_form, evaluated))
+  }
   if (length(fit[["averaged_over"]]) > 0L && !is.null(newdata) && !evaluated) {
     return(averaged_rows(fit, newdata, deriv, wrt, re_form))
   }

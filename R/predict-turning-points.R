@@ -22,6 +22,7 @@
 #' @param by The variables that get a curve for each level. Name the grouping of a random term to
 #'   get the turning points of each subject in place of the population's.
 #' @param at A list of values at which to hold other variables.
+#' @param type Under a [family][families], the scale: that of the `"link"` or the `"response"`.
 #' @param ... Must be empty.
 #' @return A data frame with a row for each turning point, and none if there is none: its `type`,
 #'   `"maximum"` or `"minimum"`; its `location`, `lower` and `upper`, which are dates if x is; the
@@ -34,9 +35,10 @@
 #' # When does each tree grow fastest?
 #' turning_points(mixspline(circumference ~ Tree * spl(age), Orange), deriv = 1)
 #' @export
-turning_points <- function(fit, deriv = 0, level = 0.95, wrt = NULL, by = NULL, at = NULL, ...) {
+turning_points <- function(fit, deriv = 0, level = 0.95, wrt = NULL, by = NULL, at = NULL,
+                           type = c("link", "response"), ...) {
   check_dots_empty("turning_points()", ...)
-  check_fit(fit)
+  fit <- on_scale(check_fit(fit), type)
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
   check_level(level)
   scenes <- turning_scenes(fit, wrt, by, at, deriv)
@@ -139,7 +141,9 @@ grid_turns <- function(scene, deriv, means) {
     pieces <- rep(list(ends[[1L]] + period * seq(-count, 2 * count) / count), length(cells))
   }
   values <- split(means(cells, pieces), rep(cells, lengths(pieces)))
-  size <- diff(range(as.double(scene$frame[[1L]]))) / diff(ends)^deriv
+  on_link <- has_link(scene$fit) && is.null(scene$fit[["on_response_scale"]])
+  size <- if (on_link) 1 else diff(range(as.double(scene$frame[[1L]])))
+  size <- size / diff(ends)^deriv
   turns <- Map(function(cell, x, values) {
     x <- x[is.finite(values)]
     values <- values[is.finite(values)]

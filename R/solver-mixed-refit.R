@@ -23,9 +23,9 @@ maximum_loglik.mixed_solver <- function(fit, problem) solved_problem(problem)$lo
 
 # The problem with what `rust_mixed_fit()` finds for it.
 solved_problem <- function(problem) {
-  problem[c("loglik", "parameters", "orthogonal")] <-
-    call_mixed(rust_mixed_fit, problem)[c("loglik", "parameters", "orthogonal")]
-  problem
+  result <- call_mixed(rust_mixed_fit, problem)
+  kept <- c("loglik", "parameters", "orthogonal")
+  structure(replace(problem, kept, result[kept]), result = result)
 }
 
 #' @export
@@ -39,7 +39,7 @@ refit_fixed.mixed_solver <- function(fit, effects) {
 # The fixed effects alone.
 fixed_problem <- function(fit) {
   design <- as_mixed_design(fit)
-  design[c("terms", "residual", "variance_group")] <- list(list(), NULL, NULL)
+  design[c("terms", "residual", "variance_group", "family")] <- list(list(), NULL, NULL, NULL)
   problem <- mixed_problem(design, active_frame(fit$model))
   problem$y <- arbitrary_response(problem$nrows)
   problem
@@ -58,7 +58,8 @@ refit_widened.mixed_solver <- function(fit, effects, covariance) {
   }
   result <- call_mixed(rust_mixed_fit, problem)
   if (covariance) {
-    result$covariance <- call_mixed(rust_mixed_covariance, c(problem, mixed_solver(result)))
+    problem <- c(working_problem(problem, result), mixed_solver(result))
+    result$covariance <- call_mixed(rust_mixed_covariance, problem)
   }
   result
 }

@@ -104,14 +104,15 @@ more_knots <- function(best, i, problem, knots) {
     }
   }
   # Without noise every knot gains, down to rounding error.
-  if (best$result$sigma <= 1e-9 * diff(range(problem$y))) {
+  working <- working_problem(problem, best$result)
+  if (is.null(working$dispersion) && best$result$sigma <= 1e-9 * diff(range(working$y))) {
     return(NULL)
   }
   own <- which(vapply(problem$terms, function(term) identical(term[["curve"]], i), NA))
   tried <- best$count[[i]]
   if (!has_spare_knots(best, i, own, problem)) tried <- min(refine(tried), knots$limit[[i]])
   attempt(tried) %||% {
-    needed <- count_for_residuals(best$result, problem, own, knots$x[[i]])
+    needed <- count_for_residuals(best$result, working, own, knots$x[[i]])
     if (needed > tried) attempt(min(refine(best$count[[i]], needed), max_default_knots))
   }
 }

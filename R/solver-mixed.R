@@ -13,16 +13,18 @@ mixed_problem <- function(design, frame, method = "REML") {
       class = "limit"
     )
   }
-  c(
+  problem <- c(
     problem, design[c("curves", "fixed", "terms", "variance_group")],
     list(y = frame_response(design, frame), weights = .subset2(frame, "(weights)")),
     method = method,
     if (isTRUE(design$residual$correlated)) autoregression(design$residual, frame)
   )
+  with_family(problem, design, frame)
 }
 
 fitted_mixed_problem <- function(fit) {
-  c(mixed_problem(fit$design, active_frame(fit$model), fit$method), unclass(fit$solver))
+  problem <- mixed_problem(fit$design, active_frame(fit$model), fit$method)
+  c(working_problem(problem, fit), unclass(fit$solver))
 }
 
 mixed_solver <- function(result) {

@@ -7,7 +7,7 @@ ample_knots <- 400L
 as_mixed_fit.smoother_solver <- function(fit, most = NULL) {
   design <- with_curve_spec(fit, most)
   design$terms[[1L]][c("lambda", "df")] <- list(fit$solver$lambda, NULL)
-  problem <- mixed_problem(design, active_frame(fit$model))
+  problem <- working_problem(mixed_problem(design, active_frame(fit$model)), fit)
   curve <- design$curves[[1L]]
   open <- is.null(most) && !curve$spec$complete && is.null(curve$term$knots)
   solved <- fit_rounds(problem, list(open = which(open), x = problem$variables[curve$variable]))
@@ -58,7 +58,7 @@ as_mixed_mixture.smoother_solver <- function(fit, mixture) {
 
 #' @export
 maximum_loglik.smoother_solver <- function(fit, problem) {
-  problem <- fitted_smoother_problem(fit)
+  problem <- likelihood_problem(fitted_smoother_problem(fit), fit)
   problem[c("lambda", "df")] <- NULL
   from_rust(rust_smoother_fit(problem))$loglik
 }
@@ -66,7 +66,7 @@ maximum_loglik.smoother_solver <- function(fit, problem) {
 #' @export
 refit_fixed.smoother_solver <- function(fit, effects) {
   problem <- with_covariates(fitted_smoother_problem(fit), effects)
-  problem[c("y", "lambda")] <- list(arbitrary_response(length(problem$x)), Inf)
+  problem[c("y", "lambda", "family")] <- list(arbitrary_response(length(problem$x)), Inf, NULL)
   from_rust(rust_smoother_fit(problem))
 }
 

@@ -74,15 +74,18 @@ smoother_problem <- function(design, frame, method = "REML") {
   term <- unclass(curve$term)
   label <- design$variables[[curve$variable]]$label
   has_covariates <- length(design$fixed) > length(design$own_columns)
-  c(tagged_process(design$process), list(
+  problem <- c(tagged_process(design$process), list(
     x = numeric_column(frame, label), y = frame_response(design, frame),
     weights = .subset2(frame, "(weights)"),
     covariates = if (has_covariates) smoother_covariates(design, design_rows(design, frame)),
     lambda = term[["lambda"]], df = term[["df"]], method = method
   ))
+  with_family(problem, design, frame)
 }
 
-fitted_smoother_problem <- function(fit) smoother_problem(fit$design, active_frame(fit$model))
+fitted_smoother_problem <- function(fit) {
+  working_problem(smoother_problem(fit$design, active_frame(fit$model)), fit)
+}
 
 # The place of each fixed effect among the smoother's, which start with the curve's own.
 smoother_order <- function(design) {
@@ -105,7 +108,7 @@ solve_smoother <- function(design, frame, method) {
 smoother_solution <- function(result, design, solver, coefficients) {
   class(solver) <- "smoother_solver"
   result$coefficients <- named_coefficients(coefficients, design)
-  result$converged <- rep(TRUE, length(result$sigma))
+  result$converged <- result$converged %||% rep(TRUE, length(result$sigma))
   new_solution(list(design = design, solver = solver), result,
     estimated = !has_given_smoothness(design$curves[[1L]]$term),
     components = new_components(design$terms[[1L]]$label,

@@ -13,6 +13,7 @@ curve_difference(
   level = 0.95,
   wrt = NULL,
   at = NULL,
+  type = c("link", "response"),
   ...
 )
 
@@ -35,6 +36,8 @@ default, the only factor that changes the curve's shape.}
 the first whose curve depends on the factor.}
 
 \item{at}{A list of values for x, or at which to hold other variables.}
+
+\item{type}{Under a \link[=families]{family}, the scale: that of the \code{"link"} or the \code{"response"}.}
 
 \item{...}{For \code{plot()}, graphical arguments. Otherwise it must be empty.}
 

@@ -22,8 +22,8 @@ A value for each row, or a matrix for several responses.
 \code{rstandard()} divides each residual by its standard deviation. \code{cooks.distance()} is its square
 times \code{h / (1 - h)}, over the effective degrees of freedom, where \code{h} is the variance of the
 fitted value over that of the error: the leverage, unless errors are correlated. Both hold the
-variances at their estimates, and agree with those of \code{\link[=lm]{lm()}} for a linear model. A row of weight
-zero gives \code{NA}.
+variances at their estimates, and agree with those of \code{\link[=lm]{lm()}} or \code{\link[=glm]{glm()}} for a linear model. A row
+of weight zero gives \code{NA}.
 }
 \examples{
 fit <- mixspline(dist ~ spl(speed), cars)

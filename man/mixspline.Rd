@@ -12,6 +12,7 @@ mixspline(
   na.action = getOption("na.action", "na.omit"),
   residual = NULL,
   method = "REML",
+  family = gaussian(),
   ...
 )
 }
@@ -31,6 +32,8 @@ was written, and then in the caller.}
 
 \item{method}{How smoothing parameters are chosen: \code{"REML"} or \code{"GCV"}. Other variances are
 always estimated by REML.}
+
+\item{family}{The distribution of the response, as for \code{\link[=glm]{glm()}}; see \link{families}.}
 
 \item{...}{Must be empty.}
 }

@@ -12,6 +12,7 @@ smoothing_spline(
   lambda = NULL,
   df = NULL,
   method = "REML",
+  family = gaussian(),
   ...
 )
 }
@@ -28,6 +29,8 @@ smoothing_spline(
 
 \item{method}{How smoothing parameters are chosen: \code{"REML"} or \code{"GCV"}. Other variances are
 always estimated by REML.}
+
+\item{family}{The distribution of the response, as for \code{\link[=glm]{glm()}}; see \link{families}.}
 
 \item{...}{Must be empty.}
 }

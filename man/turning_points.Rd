@@ -11,6 +11,7 @@ turning_points(
   wrt = NULL,
   by = NULL,
   at = NULL,
+  type = c("link", "response"),
   ...
 )
 }
@@ -28,6 +29,8 @@ rise and a minimum one of fastest fall.}
 get the turning points of each subject in place of the population's.}
 
 \item{at}{A list of values at which to hold other variables.}
+
+\item{type}{Under a \link[=families]{family}, the scale: that of the \code{"link"} or the \code{"response"}.}
 
 \item{...}{Must be empty.}
 }

@@ -2,6 +2,7 @@
 
 use extendr_api::prelude::*;
 
+mod family;
 mod fields;
 mod host;
 mod mixed_fit;

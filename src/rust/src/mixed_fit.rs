@@ -1,5 +1,6 @@
 //! The mixed solver's entry points. A fitted problem also holds `parameters` and `orthogonal`.
 
+use crate::family::fit_mixed;
 use crate::fields::{Fields, Shape};
 use crate::host::respond;
 use crate::mixed_input::{
@@ -81,6 +82,9 @@ pub fn r_fit(fit: &MixedFit, fitted: Robj) -> List {
 fn rust_mixed_fit(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
+        if problem.has("family") {
+            return fit_mixed(&problem, None);
+        }
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
         let (fitted, fit) = filled(y.len(), |out| fit(&design, y, read_method(&problem)?, out))?;
         Ok(r_fit(&fit, fitted))

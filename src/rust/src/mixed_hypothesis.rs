@@ -9,9 +9,10 @@ use mixspline_core::error::Result;
 use mixspline_core::mixed::coefficients::{coefficient_functionals, require_functionals};
 use mixspline_core::mixed::{
     conditioned_estimates, kenward_roger, simulate_ratio, spectrum, Bootstrap, Design,
-    KenwardRoger, Likelihood, Model, Replicates,
+    KenwardRoger, Likelihood, Model, Replicates, KNOWN_DISPERSION,
 };
 use mixspline_core::numeric::random::Replication;
+use mixspline_core::search::Dispersion;
 
 const ZERO_VARIANCE: Shape = Shape::new("test", &["scale", "residual", "nsim", "seed"]);
 const RATIO: Shape = Shape::new("test", &["kind", "large", "nsim", "seed"]);
@@ -89,11 +90,11 @@ fn rust_simulate_ratio(problem: Robj, test: Robj) -> Robj {
             test.reals("residual")?,
         )?;
         let replication = read_replication(&test)?;
-        Ok(r_reals(&simulate_ratio(
-            &spectrum,
-            likelihood.contrasts,
-            replication,
-        )?))
+        let contrasts = match design.spec.dispersion {
+            Dispersion::Profiled => likelihood.contrasts,
+            Dispersion::Known(_) => KNOWN_DISPERSION,
+        };
+        Ok(r_reals(&simulate_ratio(&spectrum, contrasts, replication)?))
     })
 }
 

@@ -1,5 +1,6 @@
 //! Reads the mixed solver's problem, parameters and queries. R counts from one; the core from zero.
 
+use crate::family::read_dispersion;
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::spline_curve::read_curve;
 use extendr_api::scalar::Rbool;
@@ -9,7 +10,6 @@ use mixspline_core::mixed::{
     Autoregression, CurveTerm, Design, Evaluation, FixedColumn, Frame, Layout, Likelihood, Method,
     Model, Moving, Parameters, Piece, Residual, Smoothness, Spec, Strata, Symbol, Term,
 };
-use mixspline_core::search::Dispersion;
 
 pub const PROBLEM: Shape = Shape::new(
     "mixed model",
@@ -31,6 +31,8 @@ pub const PROBLEM: Shape = Shape::new(
         "parameters",
         "orthogonal",
         "estimates",
+        "family",
+        "dispersion",
     ],
 )
 .keeping(&["unit", "loglik"]);
@@ -224,7 +226,7 @@ pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
         terms: problem.lists("terms", read_term)?,
         weights: problem.optional("weights", Fields::reals)?,
         residual: Residual::new(autoregression.transpose()?, strata),
-        dispersion: Dispersion::Profiled,
+        dispersion: read_dispersion(problem)?,
     }))
 }
 
@@ -272,6 +274,10 @@ pub fn with_estimates<T>(
     query: Option<&Layout>,
     body: impl for<'a> FnOnce(&Likelihood<'a>, &Evaluation<'a>) -> Result<T>,
 ) -> Result<T> {
+    assert!(
+        !problem.has("family"),
+        "a posterior is that of the working model"
+    );
     let y = problem.reals("y")?;
     let model = Model::new(design, y, problem.flag("orthogonal")?, query)?;
     let likelihood = Likelihood::new(&model)?;

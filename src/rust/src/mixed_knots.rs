@@ -1,5 +1,6 @@
 //! The entry points that choose default knots.
 
+use crate::family::fit_mixed;
 use crate::fields::{Fields, Shape};
 use crate::host::respond;
 use crate::mixed_fit::{r_fit, r_parameters};
@@ -8,7 +9,7 @@ use crate::output::filled;
 use crate::spline_basis::read_operator;
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
-use mixspline_core::mixed::{fit_round, unresolved_detail, OpenCurve, Round, Stage, Verdict};
+use mixspline_core::mixed::{fit_round, unresolved_detail, OpenCurve, Round, Spec, Stage, Verdict};
 use mixspline_core::spline::knots::spread;
 
 const ROUND: Shape = Shape::new("round", &["curves", "start", "stage"]);
@@ -39,49 +40,57 @@ fn read_open_curve(curve: &Fields) -> Result<OpenCurve<'_>> {
     })
 }
 
+/// Gives `body` the round that R describes.
+pub fn with_round<T>(
+    spec: &Spec,
+    round: &Robj,
+    body: impl FnOnce(&Round) -> Result<T>,
+) -> Result<T> {
+    let round = Fields::new(round, &ROUND)?;
+    let curves = round.lists("curves", |curve| Fields::new(curve, &OPEN_CURVE))?;
+    let start = round
+        .optional("start", Fields::element)?
+        .map(read_parameters)
+        .transpose()?;
+    let curves = curves.iter().map(read_open_curve).collect::<Result<_>>()?;
+    body(&Round::new(
+        spec,
+        curves,
+        (start, round.choice("stage", &STAGES)?),
+    )?)
+}
+
+pub fn r_verdict(
+    Verdict {
+        knots,
+        start,
+        stage,
+    }: Verdict,
+) -> List {
+    list!(
+        knots = List::from_values(knots),
+        start = r_parameters(&start),
+        stage = STAGES
+            .iter()
+            .find(|named| named.1 == stage)
+            .map_or("", |named| named.0)
+    )
+}
+
 /// What `rust_mixed_fit` gives, or else the `knots` and the `start` of the next round.
 #[extendr]
 fn rust_mixed_round(problem: Robj, round: Robj) -> Robj {
     respond(|| {
-        let (problem, round) = (
-            Fields::new(&problem, &PROBLEM)?,
-            Fields::new(&round, &ROUND)?,
-        );
+        let problem = Fields::new(&problem, &PROBLEM)?;
+        if problem.has("family") {
+            return fit_mixed(&problem, Some(&round));
+        }
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
-        let curves = round.lists("curves", |curve| Fields::new(curve, &OPEN_CURVE))?;
-        let start = round
-            .optional("start", Fields::element)?
-            .map(read_parameters)
-            .transpose()?;
-        let curves = curves.iter().map(read_open_curve).collect::<Result<_>>()?;
-        let plan = (
-            read_method(&problem)?,
-            &Round::new(
-                &design.spec,
-                curves,
-                (start, round.choice("stage", &STAGES)?),
-            )?,
-        );
-        Ok(
-            match filled(y.len(), |out| fit_round(&design, y, plan, out))? {
-                (fitted, Ok(fit)) => r_fit(&fit, fitted),
-                (
-                    _,
-                    Err(Verdict {
-                        knots,
-                        start,
-                        stage,
-                    }),
-                ) => list!(
-                    knots = List::from_values(knots),
-                    start = r_parameters(&start),
-                    stage = STAGES
-                        .iter()
-                        .find(|named| named.1 == stage)
-                        .map_or("", |named| named.0)
-                ),
-            },
-        )
+        with_round(&design.spec, &round, |round| {
+            let plan = (read_method(&problem)?, round);
+            let (fitted, outcome) = filled(y.len(), |out| fit_round(&design, y, plan, out))?;
+            Ok(outcome.map_or_else(r_verdict, |fit| r_fit(&fit, fitted)))
+        })
     })
 }
 

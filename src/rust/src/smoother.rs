@@ -1,5 +1,6 @@
 //! Entry points of the polynomial smoothing spline.
 
+use crate::family::{read_dispersion, with_family, with_observations};
 use crate::fields::{Fields, Shape};
 use crate::host::respond;
 use crate::mixture::{r_lambdas, read_spread};
@@ -9,7 +10,6 @@ use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS};
 use mixspline_core::process::Operator;
-use mixspline_core::search::Dispersion;
 use mixspline_core::smoother::scatter::{
     interpolation_variance, Choice, CurveQuery, Scatter, ScatterFit, SortedScatter,
 };
@@ -28,6 +28,8 @@ const PROBLEM: Shape = Shape::new(
         "lambda",
         "df",
         "method",
+        "family",
+        "dispersion",
     ],
 );
 const QUERY: Shape = Shape::new("query", &["x", "deriv", "covariates", "curve", "spread"]);
@@ -44,7 +46,7 @@ fn operator(fields: &Fields) -> Result<Option<Operator>> {
 
 fn problem<'a>(fields: &'a Fields, operator: &'a Option<Operator>) -> Result<Scatter<'a>> {
     Ok(Scatter {
-        dispersion: Dispersion::Profiled,
+        dispersion: read_dispersion(fields)?,
         x: fields.reals("x")?,
         weights: fields.optional("weights", Fields::reals)?,
         covariates: fields.optional("covariates", Fields::reals)?.unwrap_or(&[]),
@@ -96,6 +98,10 @@ fn figures(fits: &[Result<ScatterFit>]) -> Vec<(&'static str, Robj)> {
 
 fn fit_one(design: &SortedScatter, y: &[f64], choice: Choice) -> Result<List> {
     let (fitted, fit) = filled(y.len(), |fitted| design.fit(y, choice, true, fitted))?;
+    Ok(r_fit(fit, fitted))
+}
+
+fn r_fit(fit: ScatterFit, fitted: Robj) -> List {
     let rest = [
         ("fitted", fitted),
         ("coefficients", fit.coefficients.as_slice().into()),
@@ -107,7 +113,7 @@ fn fit_one(design: &SortedScatter, y: &[f64], choice: Choice) -> Result<List> {
     ];
     let mut elements = figures(&[Ok(fit)]);
     elements.extend(rest);
-    Ok(List::from_pairs(elements))
+    List::from_pairs(elements)
 }
 
 fn fit_many(problem: Scatter, y: &[f64], choice: Choice) -> Result<List> {
@@ -155,7 +161,14 @@ fn rust_smoother_fit(problem: Robj) -> Robj {
         let fields = Fields::new(&problem, &PROBLEM)?;
         let operator = operator(&fields)?;
         let (problem, y) = (self::problem(&fields, &operator)?, fields.reals("y")?);
-        if fields.is_matrix("y") {
+        if fields.has("family") {
+            let (design, choice) = (SortedScatter::new(problem)?, choice(&fields)?);
+            with_observations(&fields, |observations| {
+                let (fitted, (fit, found)) =
+                    filled(y.len(), |out| design.fit_family(observations, choice, out))?;
+                Ok(with_family(r_fit(fit, fitted), &found))
+            })
+        } else if fields.is_matrix("y") {
             fit_many(problem, y, choice(&fields)?)
         } else {
             fit_one(&SortedScatter::new(problem)?, y, choice(&fields)?)

@@ -14,6 +14,8 @@ pub mod spline;
 
 pub mod search;
 
+pub mod family;
+
 pub mod smoother;
 
 pub mod mixed;

@@ -42,6 +42,9 @@ fn grouped(spectrum: &[(f64, f64)], contrasts: f64) -> Vec<(f64, f64)> {
     groups
 }
 
+/// A known dispersion is the limit of many contrasts, and this many are near enough.
+pub const KNOWN_DISPERSION: f64 = 1e8;
+
 /// Draws of the statistic for one variance. `spectrum` is (eigenvalue, multiplicity), descending.
 pub fn simulate_ratio(
     spectrum: &[(f64, f64)],

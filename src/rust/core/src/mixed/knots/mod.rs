@@ -268,11 +268,11 @@ impl<'a> Round<'a> {
         mut start: Parameters,
     ) -> Result<Parameters> {
         for _ in 0..2 {
-            let mut y = at.response.values.to_vec();
+            let mut y = at.response.values().to_vec();
             taken
                 .iter()
                 .for_each(|values| add_multiple(&mut y, -1.0, values));
-            let likelihood = Likelihood::reweighted(at.model, at.response.weights, &y)?;
+            let likelihood = Likelihood::reweighted(at.model, at.response.weights(), &y)?;
             let rest = nearby_maximum(&likelihood, at.parameters.clone())?;
             let (piloted, residuals) = (
                 start.scales.clone(),
@@ -287,6 +287,11 @@ impl<'a> Round<'a> {
             }
         }
         Ok(start)
+    }
+
+    /// What the next round needs, if the search has been stopped for that.
+    pub fn early_verdict(&self) -> Option<Verdict> {
+        self.verdict.take()
     }
 
     /// What the next round needs, unless the estimates `at` have knots enough.

@@ -18,7 +18,7 @@ impl Residuals {
     pub fn new(at: &Evaluation, effects: &[f64]) -> Result<Self> {
         let (whitening, mut errors) = (&at.data.whitening, vec![0.0; at.model.nrows()]);
         at.write_fitted(effects, &mut errors)?;
-        let rows = errors.iter_mut().zip(at.response.values);
+        let rows = errors.iter_mut().zip(at.response.values());
         rows.for_each(|(error, y)| *error = (y - *error) / at.response.scaling.spread);
         Ok(Self {
             weights: whitening.precisions(errors.len()),

@@ -6,6 +6,7 @@ use crate::mixed::model::Model;
 /// A scale this many times its balance leaves the penalty below rounding error.
 pub const TOP: f64 = 1e9;
 
+#[derive(Clone)]
 pub struct Balance {
     /// For each scale, the value at which data and penalty weigh the same in a typical column.
     pub scales: Vec<f64>,

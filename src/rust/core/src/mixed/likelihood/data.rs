@@ -31,7 +31,7 @@ impl<'a> Whitened<'a> {
         residual: &[f64],
         is_reference: bool,
     ) -> Rc<Self> {
-        let whitening = Whitening::new(model.design, response.weights, residual);
+        let whitening = Whitening::new(model.design, response.weights(), residual);
         Rc::new(Self {
             model,
             response: Rc::clone(response),
@@ -48,7 +48,7 @@ impl<'a> Whitened<'a> {
     fn raw_rows(&self) -> Rows<'_> {
         self.whitening.rows(
             self.model.design,
-            (self.response.values, self.response.scaling),
+            (self.response.values(), self.response.scaling),
         )
     }
 

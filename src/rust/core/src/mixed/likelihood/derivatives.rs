@@ -132,6 +132,10 @@ impl Evaluation<'_> {
                 moved[columns].iter().map(|value| -value).collect(),
             ));
         }
+        if let Some(tilt) = self.tilt()? {
+            tilt.add_to_gradient(self, &effects, &parts, &mut gradient);
+            tilt.add_to_slopes(self, (&scores, &solution), &mut slopes);
+        }
         let mut crowd = CrowdedScale::all(self, &traces.edf, &explained);
         let count = parts.len();
         parts.extend(probe(self, &effects, &crowd, 0));
@@ -217,7 +221,7 @@ impl Evaluation<'_> {
         }
         let (spec, whitening) = (&model.design.spec, &self.data.whitening);
         let piece = Piece {
-            response: Some((self.response.values, self.response.scaling)),
+            response: Some((self.response.values(), self.response.scaling)),
             ..Piece::plain(&spec.frame)
         };
         let rows = Rows::new(model.design, self.model.nrows(), vec![piece]);

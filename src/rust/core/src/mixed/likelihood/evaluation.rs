@@ -4,6 +4,7 @@ use super::data::Whitened;
 use super::derivatives::Derivatives;
 use super::response::Response;
 use crate::error::Result;
+use crate::family::Laplace;
 use crate::linalg::multifrontal::Triangular;
 use crate::linalg::vector::dot;
 use crate::mixed::design::rows::Rows;
@@ -31,6 +32,8 @@ pub struct Evaluation<'a> {
     /// The penalised sum of squares of the scaled response, which falls with every variance.
     pub rss: f64,
     pub deviance: f64,
+    /// Under a family, the likelihood whose `deviance` this has. All else is the working model's.
+    pub laplace: Option<Rc<Laplace>>,
     pub(super) solution: OnceCell<Vec<f64>>,
     pub(super) derivatives: OnceCell<Rc<Derivatives>>,
 }
@@ -38,6 +41,9 @@ pub struct Evaluation<'a> {
 impl Evaluation<'_> {
     /// The REML log-likelihood, in the user's units and for the reported fixed effects.
     pub fn log_likelihood(&self) -> f64 {
+        if self.laplace.is_some() {
+            return -0.5 * self.deviance;
+        }
         let constant = self.response.dispersion.constant(self.contrasts);
         let units = 2.0 * self.contrasts * self.response.scaling.spread.ln();
         -0.5 * (self.deviance + constant + units + self.model.fixed.log_determinant())
@@ -97,7 +103,11 @@ impl Evaluation<'_> {
     /// Differences of the deviance below this are rounding error.
     pub fn noise(&self) -> f64 {
         let size = self.log_determinant.abs() + self.contrasts * (10.0 + self.rss.ln().abs());
-        1e-14 * size + 10.0 * self.squaring_error.unwrap_or(0.0)
+        let own = self
+            .laplace
+            .as_ref()
+            .map_or(1e-14 * size, |laplace| laplace.noise);
+        own + 10.0 * self.squaring_error.unwrap_or(0.0)
     }
 
     /// The raw coefficients of the fitted values, in the user's units.

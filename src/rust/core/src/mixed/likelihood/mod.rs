@@ -18,6 +18,7 @@ mod diagonal_blocks;
 pub mod evaluation;
 mod factor;
 pub mod response;
+pub mod reweighting;
 pub mod traces;
 pub mod working;
 
@@ -33,7 +34,8 @@ use data::Whitened;
 use evaluation::Evaluation;
 use factor::Factored;
 use nalgebra::DMatrix;
-use response::Response;
+use response::{Response, Source};
+use reweighting::Reweighting;
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -43,6 +45,7 @@ use std::sync::Arc;
 const TOLERATED: (f64, f64) = (1e-8, 1e-5);
 
 /// A model with one response and its weights, as a function of the parameters.
+#[derive(Clone)]
 pub struct Likelihood<'a> {
     pub model: &'a Model<'a>,
     pub response: Rc<Response<'a>>,
@@ -55,13 +58,15 @@ pub struct Likelihood<'a> {
     is_own: bool,
     /// The data are compressed again only when the residual parameters change.
     latest: RefCell<Rc<Whitened<'a>>>,
+    /// Under a family, what makes this the Laplace likelihood. The rest then only sets its units.
+    reweighting: Option<Rc<Reweighting<'a>>>,
 }
 
 impl<'a> Likelihood<'a> {
     /// For the response and weights that the model was built with.
     pub fn new(model: &'a Model<'a>) -> Result<Self> {
-        let response = Response::new(model, model.response, model.design.spec.weights);
-        Self::build(model, response, true)
+        let source = Source::Given(model.response.0, model.design.spec.weights);
+        Self::build(model, Response::new(model, source, model.response.1), true)
     }
 
     /// For others. This costs one pass over the rows, whose layout and order are kept.
@@ -72,7 +77,7 @@ impl<'a> Likelihood<'a> {
     ) -> Result<Self> {
         Self::build(
             model,
-            Response::new(model, (y, Scaling::of(y)), weights),
+            Response::new(model, Source::Given(y, weights), Scaling::of(y)),
             false,
         )
     }
@@ -99,6 +104,7 @@ impl<'a> Likelihood<'a> {
             is_own,
             flat_determinant: 0.0,
             latest: RefCell::new(data),
+            reweighting: None,
         };
         likelihood.count_flat_effects()?;
         Ok(likelihood)
@@ -195,6 +201,9 @@ impl<'a> Likelihood<'a> {
         parameters: Parameters,
         tolerated: f64,
     ) -> Result<Evaluation<'a>> {
+        if let Some(reweighting) = &self.reweighting {
+            return reweighting.evaluate(&parameters);
+        }
         let (model, data) = (self.model, self.data(&parameters.residual));
         let prior = match parameters.blocks.is_empty() {
             true => Arc::clone(&model.prior),
@@ -234,6 +243,7 @@ impl<'a> Likelihood<'a> {
             solution,
             squaring_error,
             derivatives: OnceCell::new(),
+            laplace: None,
             log_determinant,
             rss,
         })

@@ -1,12 +1,30 @@
 //! The response as the last column of the equations: standardised, and less the curves' offsets.
 
+use crate::family::Working;
 use crate::mixed::design::columns::{Content, Scaling};
 use crate::mixed::model::Model;
 use crate::search::Dispersion;
+use std::rc::Rc;
 
+#[derive(Clone)]
+pub enum Source<'a> {
+    /// Values and their weights.
+    Given(&'a [f64], Option<&'a [f64]>),
+    Working(Rc<Working>),
+}
+
+impl Source<'_> {
+    fn parts(&self) -> (&[f64], Option<&[f64]>) {
+        match self {
+            Self::Given(values, weights) => (values, *weights),
+            Self::Working(working) => (&working.response, Some(&working.weights)),
+        }
+    }
+}
+
+#[derive(Clone)]
 pub struct Response<'a> {
-    pub values: &'a [f64],
-    pub weights: Option<&'a [f64]>,
+    source: Source<'a>,
     pub scaling: Scaling,
     /// Of the standardised response.
     pub dispersion: Dispersion,
@@ -18,12 +36,16 @@ pub struct Response<'a> {
 }
 
 impl<'a> Response<'a> {
-    pub fn new(
-        model: &Model,
-        (values, scaling): (&'a [f64], Scaling),
-        weights: Option<&'a [f64]>,
-    ) -> Self {
-        let design = model.design;
+    pub fn values(&self) -> &[f64] {
+        self.source.parts().0
+    }
+
+    pub fn weights(&self) -> Option<&[f64]> {
+        self.source.parts().1
+    }
+
+    pub fn new(model: &Model, source: Source<'a>, scaling: Scaling) -> Self {
+        let (design, (values, weights)) = (model.design, source.parts());
         let (mut column, mut shift) = (vec![0.0; design.ncols()], vec![0.0; design.ncols()]);
         if model.fixed.constant.is_some() {
             shift[design.constant()] = scaling.centre;
@@ -47,8 +69,7 @@ impl<'a> Response<'a> {
         column[design.ncols() - 1] = 1.0;
         let total_weight = weights.map_or(values.len() as f64, |w| w.iter().sum());
         Self {
-            values,
-            weights,
+            source,
             scaling,
             dispersion: design.spec.dispersion.in_units_of(scaling.spread),
             column,

@@ -117,7 +117,7 @@ impl<'a> Spectrum<'a> {
             return None;
         }
         let (size, rank) = (model.first_fixed(), model.fixed.rank());
-        let whitening = Whitening::new(model.design, likelihood.response.weights, &[]);
+        let whitening = Whitening::new(model.design, likelihood.response.weights(), &[]);
         let design = dense_design(model, &whitening);
         let root = model.prior.rows.to_dense().columns(0, size).qr().r();
         let random = root.tr_solve_upper_triangular(&design.columns(0, size).transpose())?;

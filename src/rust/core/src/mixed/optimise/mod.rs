@@ -3,6 +3,7 @@
 mod boundary;
 mod chart;
 mod crowd;
+pub mod family;
 mod newton;
 mod restarts;
 mod rivalry;
@@ -60,6 +61,9 @@ pub trait Scout {
         Ok(Vec::new())
     }
 
+    /// Is shown each local maximum that the search meets.
+    fn notice(&self, _at: &Evaluation) {}
+
     /// Whether it has found that the model must be built again, which makes more search idle.
     fn has_stopped(&self) -> bool {
         false
@@ -76,19 +80,25 @@ pub struct Estimates<'a> {
     pub exact: bool,
 }
 
-pub fn estimate<'a>(
-    likelihood: &Likelihood<'a>,
-    method: Method,
-    scout: &dyn Scout,
-) -> Result<Estimates<'a>> {
+fn require_contrasts(likelihood: &Likelihood) -> Result<()> {
     let (model, response) = (likelihood.model, &likelihood.response);
-    if likelihood.contrasts < 1.0 {
+    if likelihood.contrasts < 1.0 && response.dispersion == Dispersion::Profiled {
         return Err(Error::input(format!(
             "There are {} rows for {} fixed effects, which leaves none to estimate the error.",
             model.nrows(),
             model.fixed.rank()
         )));
     }
+    Ok(())
+}
+
+pub fn estimate<'a>(
+    likelihood: &Likelihood<'a>,
+    method: Method,
+    scout: &dyn Scout,
+) -> Result<Estimates<'a>> {
+    require_contrasts(likelihood)?;
+    let (model, response) = (likelihood.model, &likelihood.response);
     let zero = likelihood.without_variances(|given| given == Smoothness::Lambda(0.0));
     let is_noisy = model.squares
         && zero.scales.iter().all(|&scale| scale == 0.0)

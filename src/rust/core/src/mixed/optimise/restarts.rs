@@ -95,6 +95,7 @@ impl<'a> Restarts<'a, '_> {
         if best.converged && is_degenerate(&found.at, &best.at)? {
             return Ok(false);
         }
+        self.scout.notice(&found.at);
         let behind = found.at.deviance - best.at.deviance;
         if behind < -BETTER || (found.converged && !best.converged && behind < 10.0 * BETTER) {
             self.best = found;

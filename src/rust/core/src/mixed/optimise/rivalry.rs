@@ -79,7 +79,7 @@ pub fn rivalries(at: &Evaluation) -> Result<Vec<Rivalry>> {
     let (lumped, terms) = (lumped(&model.products, &blocks), &model.design.spec.terms);
     let weights = at
         .response
-        .weights
+        .weights()
         .filter(|_| !model.reference_is_whitened)
         .unwrap_or(&[1.0]);
     let weight =

@@ -91,7 +91,7 @@ pub fn report(
     let effects = at.effects();
     at.write_fitted(&effects, fitted)?;
     let accurate = (model.orthogonal && at.squaring_error.is_none()) || {
-        let actual = at.data.whitening.sum_of_squares(response.values, fitted)
+        let actual = at.data.whitening.sum_of_squares(response.values(), fitted)
             / response.scaling.spread.powi(2);
         let drift = (actual - at.squares(&effects)?).abs();
         !exact && drift < at.rss * (1e-7 / at.contrasts).max(1e-11)

@@ -2,6 +2,7 @@
 
 pub mod coefficients;
 mod coordinates;
+pub mod family;
 pub mod fit;
 pub mod mixture;
 pub mod posterior;

@@ -61,10 +61,8 @@ impl SortedScatter<'_> {
             .powi(2)
     }
 
-    /// `lambda` is in the user's units.
-    fn summarise(&self, local: &Local, lambda: f64, y: Units) -> Summary {
-        let evaluation = &local.evaluation;
-        let contrasts = evaluation.contrasts as f64;
+    /// The log determinant of the map from the inner fixed effects to those that are reported.
+    pub(super) fn log_volume(&self) -> f64 {
         let powers = (0..self.problem.order)
             .map(|j| factorial(j).ln() - j as f64 * self.polynomial.scale.ln());
         let volume = self
@@ -72,15 +70,19 @@ impl SortedScatter<'_> {
             .as_ref()
             .map_or(powers.sum(), |lspline| lspline.log_volume);
         let covariates = self.kept.iter().map(|(_, scaling)| scaling.scale.ln());
+        volume + covariates.sum::<f64>()
+    }
+
+    /// `lambda` is in the user's units.
+    fn summarise(&self, local: &Local, lambda: f64, y: Units) -> Summary {
+        let evaluation = &local.evaluation;
+        let contrasts = evaluation.contrasts as f64;
         let unit = y.scale * self.weight_scale.sqrt();
         let mut summary = Summary {
             lambda,
             variance: evaluation.variance() * unit / self.lambda_unit() * unit,
             sigma: evaluation.sigma2().sqrt() * unit,
-            loglik: evaluation.restricted()
-                - contrasts * y.scale.ln()
-                - volume
-                - covariates.sum::<f64>(),
+            loglik: evaluation.restricted() - contrasts * y.scale.ln() - self.log_volume(),
             edf: local.edf(),
         };
         if lambda == 0.0 {
@@ -101,7 +103,7 @@ impl SortedScatter<'_> {
     }
 
     /// What `choice` asks of the search, or the user's lambda if it leaves nothing to search for.
-    fn resolve(&self, choice: Choice) -> Result<std::result::Result<Criterion, f64>> {
+    pub(super) fn resolve(&self, choice: Choice) -> Result<std::result::Result<Criterion, f64>> {
         let (least, most) = (
             self.problem.order,
             self.knots().min(self.nobs() - self.kept.len()),
@@ -139,6 +141,22 @@ impl SortedScatter<'_> {
         covariance: bool,
         fitted: &mut [f64],
     ) -> Result<ScatterFit> {
+        self.fit_as(
+            y,
+            (choice, matches!(choice, Choice::Reml)),
+            covariance,
+            fitted,
+        )
+    }
+
+    /// A lambda that was `estimated` by REML has a standard error, even if it is given here.
+    pub(super) fn fit_as(
+        &self,
+        y: &[f64],
+        (choice, estimated): (Choice, bool),
+        covariance: bool,
+        fitted: &mut [f64],
+    ) -> Result<ScatterFit> {
         let (curve, scaling) = self.scaled(y)?;
         let lambda = match self.resolve(choice)? {
             Ok(criterion) => curve.choose(criterion)? * self.lambda_unit(),
@@ -160,7 +178,7 @@ impl SortedScatter<'_> {
         self.predict_unweighted(y, lambda, fitted)?;
         let (coefficients, covariance) = self.coefficients(&smooth, scaling, summary.sigma);
         let mut variance_errors = [f64::NAN; 2];
-        if matches!(choice, Choice::Reml) && summary.variance * summary.sigma > 0.0 {
+        if estimated && summary.variance * summary.sigma > 0.0 {
             let (evaluation, errors) = (smooth.local.evaluation, smooth.local.variance_errors());
             variance_errors = [
                 errors[0] / evaluation.variance() * summary.variance,
@@ -183,7 +201,7 @@ impl SortedScatter<'_> {
         })
     }
 
-    fn write_fitted(&self, smooth: &Smooth, y: Units, fitted: &mut [f64]) {
+    pub(super) fn write_fitted(&self, smooth: &Smooth, y: Units, fitted: &mut [f64]) {
         let values = smooth.values.iter().map(|value| y.centre + y.scale * value);
         match (&self.ties, &self.rows) {
             (Some(ties), _) => {

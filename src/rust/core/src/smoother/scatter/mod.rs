@@ -4,6 +4,7 @@
 //! covariates lie within [-1, 1]. A `SortedScatter` holds all that does not depend on the response.
 
 mod curve;
+mod family;
 mod fit;
 mod grid;
 mod lspline;

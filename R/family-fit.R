@@ -1,0 +1,58 @@
+# How a family enters a solver's problem, and what it adds to the fit.
+#
+# A problem with a `family` is fitted by the Laplace likelihood. Its result has the `working` model
+# at the estimates: Gaussian, with a response and weights of its own. The fit's posterior is that
+# model's, so every other entry point of the core is given it in place of the family.
+
+check_family_model <- function(parsed, method) {
+  if (method != "REML") {
+    abort("GCV is for Gaussian responses. With a `family`, leave `method` as \"REML\".")
+  }
+  if (!is.null(parsed$residual)) {
+    abort(
+      "`residual` is for Gaussian responses. With a `family`, write random effects such as ",
+      "`(1 | id)` or `(spl(time) | id)`, or give `weights`."
+    )
+  }
+}
+
+# Gives a problem the response of the `frame`, under the family of the `design` if it has one.
+with_family <- function(problem, design, frame) {
+  family <- design[["family"]]
+  if (is.null(family)) {
+    return(problem)
+  }
+  problem[c("y", "weights", "dispersion", "family")] <- list(
+    numeric_column(frame, design$response), .subset2(frame, "(weights)"), NULL,
+    c(
+      family, list(
+        offset = frame_offset(design, frame), copies = .subset2(frame, "(given weights)")
+      )
+    )
+  )
+  problem
+}
+
+# `fit` is a fit or a solver's result.
+working_problem <- function(problem, fit) {
+  working <- fit[["working"]]
+  if (!is.null(working)) {
+    problem[names(working)] <- working
+    problem$family <- NULL
+  }
+  problem
+}
+
+# The parameters besides the fixed effects and the variances.
+shape_count <- function(family) {
+  rules <- family_rules(family)
+  rules$dispersed + (!is.null(rules$tail) && is.null(family[[rules$tail]]))
+}
+
+# The fit with its `fitted.values` moved to the scale of the response.
+family_fit <- function(fit) {
+  fit$linear.predictors <- fit$fitted.values
+  fit$fitted.values <- inverse_link(fit, fit$fitted.values)
+  fit$separated <- has_link(fit) && warns_of_separation(fit)
+  fit
+}

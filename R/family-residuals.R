@@ -1,0 +1,59 @@
+# The residuals of `glm()`, and randomised quantile residuals (Dunn and Smyth 1996).
+
+# For the rows of the model frame.
+family_residuals <- function(fit, type) {
+  y <- as.double(fit$model[[1L]])
+  at <- family_rows(fit, fit$fitted.values, frame = fit$model)
+  rules <- family_rules(fit$design$family)
+  errors <- -(at$mean - y)
+  values <- switch(type,
+    response = return(errors),
+    working = errors / link_of(fit)$slope(fit$linear.predictors),
+    pearson = errors * sqrt(at$weights / rules$variance(at)),
+    deviance = sign(errors) * sqrt(pmax(at$weights * rules$deviance(y, at), 0)),
+    quantile = quantile_residuals(check_has_law(fit, "a quantile residual"), y, at),
+    normalized = if (is_quasi(fit)) {
+      family_residuals(fit, "deviance") / fit$sigma
+    } else {
+      c(with_seed(1L, quantile_residuals(fit, y, at)))
+    }
+  )
+  # A mean that has rounded to the edge of its range leaves no residual, nor does a weight of zero.
+  replace(errors, TRUE, replace(values, is.nan(values) & (errors == 0 | at$weights == 0), 0))
+}
+
+# Each tail is worked out from its own end, so that an outlier keeps a finite size.
+quantile_residuals <- function(fit, y, at) {
+  counts <- isTRUE(family_rules(fit$design$family)$counts)
+  share <- if (counts) stats::runif(length(y)) else 1
+  before <- y - counts / pmax(at$trials, 1)
+  score <- function(lower) {
+    tails <- lapply(list(y, before), function(value) {
+      with_law(fit, "p", value, at, list(lower.tail = lower, log.p = TRUE))
+    })
+    larger <- do.call(pmax, tails)
+    mixed <- share * exp(tails[[1L]] - larger) + (1 - share) * exp(tails[[2L]] - larger)
+    stats::qnorm(pmin(larger + log(mixed), 0), lower.tail = lower, log.p = TRUE)
+  }
+  suppressWarnings(ifelse(y > at$mean, score(FALSE), score(TRUE)))
+}
+
+# Residuals over their standard deviations. `share` has the leverages.
+family_standardised <- function(fit, share, type) {
+  sigma <- fit$sigma
+  if (has_dispersion(fit) && has_link(fit)) {
+    sigma <- sqrt(sum(family_residuals(fit, "pearson")^2) / stats::df.residual(fit))
+  }
+  residuals <- family_residuals(fit, type) / (sigma * sqrt(pmax(1 - share, 0)))
+  residuals[share > 1 - 1e-10] <- NaN
+  list(residuals = replace(residuals, (fit$model[["(weights)"]] %||% 1) == 0, NA), share = share)
+}
+
+#' @rdname mixspline-methods
+#' @importFrom stats deviance
+#' @export
+deviance.mixspline <- function(object, ...) {
+  check_dots_empty("deviance()", ...)
+  type <- if (has_family(one_fit(object))) "deviance" else "pearson"
+  colSums(as.matrix(residuals(object, type))^2, na.rm = TRUE)
+}

@@ -1,0 +1,367 @@
+//! The maximum of the Laplace likelihood, on any solver.
+//!
+//! Each value of that likelihood costs several passes over the rows, and a working model's costs
+//! none or one. So the variances and the weights first move in turn, as in penalised
+//! quasi-likelihood. The solver's own global search then finds the maxima of the working model, and
+//! each that comes near the best is climbed with the exact gradient.
+
+use super::mode::{find_mode, Precision, Solved};
+use super::newton::descend;
+use super::shape::{AlongShape, Leverages};
+use super::{Curvature, Laplace, Observations, Scale, Shape, Working};
+use crate::error::Result;
+use crate::search::Dispersion;
+use std::rc::Rc;
+
+const MOST_TURNS: usize = 40;
+const MOST_SEARCHES: usize = 3;
+/// Turns end once `eta` moves less than this in the mean square, and the shape's coordinates too.
+const CALM: f64 = 0.05;
+/// A working model's maximum that gains this much deviance needs weights of its own.
+const ELSEWHERE: f64 = 2.0;
+
+/// Variances with their likelihood.
+#[derive(Clone)]
+pub struct Point<P> {
+    pub parameters: P,
+    pub laplace: Rc<Laplace>,
+    pub converged: bool,
+}
+
+/// Of a working model.
+pub struct Maxima<P> {
+    /// The best first, then any that the true likelihood might prefer.
+    pub found: Vec<P>,
+    /// The deviance that the best has gained on the start.
+    pub gain: f64,
+}
+
+/// A solver of Gaussian models, whose rows keep their layout as their weights change.
+pub trait Solver {
+    /// The variances, relative to the dispersion.
+    type Parameters: Clone;
+
+    fn solve(&self, working: &Rc<Working>, at: &Self::Parameters) -> Result<Solved>;
+
+    /// Roughly a maximum of the working model, with its effective degrees of freedom.
+    fn approach(
+        &self,
+        working: &Rc<Working>,
+        dispersion: Dispersion,
+        from: Option<&Self::Parameters>,
+    ) -> Result<(Self::Parameters, f64)>;
+
+    /// `None` if the model must be built again, which ends the search.
+    fn maxima(
+        &self,
+        working: &Rc<Working>,
+        dispersion: Dispersion,
+        from: &Self::Parameters,
+    ) -> Result<Option<Maxima<Self::Parameters>>>;
+
+    /// The nearest maximum of the Laplace likelihood for this `shape`, to a `tolerance` in deviance.
+    fn climb(
+        &self,
+        from: (&Self::Parameters, Rc<Working>),
+        shape: Shape,
+        tolerance: f64,
+    ) -> Result<Point<Self::Parameters>>;
+
+    /// The same point, exactly on any boundary that it has all but reached.
+    fn snap(&self, point: Point<Self::Parameters>) -> Result<Point<Self::Parameters>>;
+
+    /// Whether some smoothness is given as degrees of freedom, and so follows the weights.
+    fn is_tied(&self) -> bool;
+
+    /// The parameters with those degrees of freedom, and the greatest relative change.
+    fn tie(
+        &self,
+        working: &Rc<Working>,
+        from: &Self::Parameters,
+    ) -> Result<(Self::Parameters, f64)>;
+}
+
+pub struct Fitted<P> {
+    pub parameters: P,
+    pub shape: Shape,
+    pub log_likelihood: f64,
+    pub converged: bool,
+    /// With the expected weights. Its posterior is the fit's, and has this `dispersion`.
+    pub working: Rc<Working>,
+    pub dispersion: Dispersion,
+}
+
+struct Start<P> {
+    parameters: P,
+    working: Rc<Working>,
+    shape: Shape,
+}
+
+struct Search<'a, S> {
+    observations: &'a Observations<'a>,
+    solver: &'a S,
+    /// Of the working models. Profiling it stands in for a shape that would follow the variances.
+    dispersion: Dispersion,
+}
+
+impl<S: Solver> Search<'_, S> {
+    fn pearson(&self, working: &Working, edf: f64) -> f64 {
+        let freedom = (self.observations.count() - edf).max(1e-3);
+        (working.squares_about(&working.eta) / freedom).max(self.observations.least_dispersion())
+    }
+
+    fn expected(&self, working: &Rc<Working>, shape: Shape) -> Result<Rc<Working>> {
+        match self.observations.family.curvature() {
+            Curvature::Canonical => Ok(Rc::clone(working)),
+            _ => self.observations.expected(working.eta.clone(), shape),
+        }
+    }
+
+    /// Moves the variances, the weights and the shape in turn.
+    fn take_turns(
+        &self,
+        mut from: Option<S::Parameters>,
+        (mut working, mut shape): (Rc<Working>, Shape),
+    ) -> Result<Start<S::Parameters>> {
+        let (observations, mut turns) = (self.observations, 0);
+        loop {
+            turns += 1;
+            let (parameters, edf) =
+                self.solver
+                    .approach(&working, self.dispersion, from.as_ref())?;
+            let solve = |working: &Rc<Working>| self.solver.solve(working, &parameters);
+            let mode = find_mode(
+                (observations, shape),
+                Rc::clone(&working),
+                Precision::Rough,
+                solve,
+            )?;
+            let (before, mut change) = (observations.coordinates(shape), 0.0);
+            if observations.family.scale() == Scale::Pearson {
+                shape.dispersion = self.pearson(&mode.here, edf);
+            } else if observations.has_shape() {
+                let along = AlongShape {
+                    observations,
+                    shape,
+                    eta: &mode.here.eta,
+                    penalty: mode.penalty,
+                    rank: mode.rank,
+                    leverages: Leverages::Even(edf),
+                    shifts: &[],
+                };
+                let ((_, x), _) = descend(
+                    (before.clone(), (along.value(&before)?, before.clone())),
+                    (&observations.bounds(), 1e-4 * observations.count()),
+                    |state| (state.0, 0.0),
+                    |x, _| Ok((along.value(x)?, x.clone())),
+                    |x, _| along.slopes(x),
+                )?;
+                (shape, change) = (observations.shape_at(&x, shape), (x - before).amax());
+            }
+            let steps = working.eta.iter().zip(&mode.here.eta).zip(&working.weights);
+            let squares: f64 = steps.map(|((a, b), weight)| weight * (a - b).powi(2)).sum();
+            let unit = match observations.family.curvature() {
+                Curvature::Expected => observations.count() * shape.dispersion,
+                _ => working.weights.iter().sum(),
+            };
+            working = self.expected(&mode.here, shape)?;
+            if (turns > 1 && (squares / unit).sqrt().max(change) < CALM) || turns == MOST_TURNS {
+                return Ok(Start {
+                    parameters,
+                    working,
+                    shape,
+                });
+            }
+            from = Some(parameters);
+        }
+    }
+
+    /// Far below what could change a reported digit.
+    fn tolerance(&self) -> f64 {
+        1e-12 * self.observations.count().max(10.0)
+    }
+
+    fn climb_from(
+        &self,
+        point: &Point<S::Parameters>,
+        shape: Shape,
+    ) -> Result<Point<S::Parameters>> {
+        let working = self
+            .observations
+            .observed(point.laplace.mode.here.eta.clone(), shape)?;
+        self.solver
+            .climb((&point.parameters, working), shape, self.tolerance())
+    }
+
+    /// The change of `eta` that a score equal to the tilt would make, if the gradient needs it.
+    fn shifts(&self, point: &Point<S::Parameters>) -> Result<Vec<f64>> {
+        let Laplace { mode, tilt, .. } = &*point.laplace;
+        if self.observations.tail_range.is_none() || tilt.is_empty() {
+            return Ok(Vec::new());
+        }
+        let rows = mode
+            .solved
+            .response
+            .iter()
+            .zip(&mode.solved.weights)
+            .zip(tilt);
+        let tilted = Rc::new(Working {
+            response: rows.map(|((z, weight), tilt)| z + tilt / weight).collect(),
+            weights: mode.solved.weights.clone(),
+            ..Working::default()
+        });
+        let moved = self.solver.solve(&tilted, &point.parameters)?.eta;
+        Ok(moved
+            .iter()
+            .zip(&mode.here.eta)
+            .map(|(a, b)| a - b)
+            .collect())
+    }
+
+    /// The maximum over the shape too. The variances are at their best for each, so its gradient
+    /// may take them as held.
+    fn with_best_shape(&self, point: Point<S::Parameters>) -> Result<Point<S::Parameters>> {
+        let (observations, shape) = (self.observations, point.laplace.shape);
+        let x = observations.coordinates(shape);
+        if x.is_empty() {
+            return Ok(point);
+        }
+        let (mut point, converged) = descend(
+            (x, point),
+            (&observations.bounds(), 10.0 * self.tolerance()),
+            |point| (point.laplace.deviance, point.laplace.noise),
+            |x, point| self.climb_from(point, observations.shape_at(x, shape)),
+            |x, point| {
+                let Laplace {
+                    mode, leverages, ..
+                } = &*point.laplace;
+                let along = AlongShape {
+                    observations,
+                    shape,
+                    eta: &mode.here.eta,
+                    penalty: mode.penalty,
+                    rank: mode.rank,
+                    leverages: Leverages::Each(leverages),
+                    shifts: &self.shifts(point)?,
+                };
+                along.slopes(x)
+            },
+        )?;
+        point.converged &= converged;
+        Ok(point)
+    }
+
+    /// A given `df` and Pearson's dispersion alternate with the rest until they settle.
+    fn maximise(&self, start: Start<S::Parameters>) -> Result<Point<S::Parameters>> {
+        let is_quasi = self.observations.family.scale() == Scale::Pearson;
+        let mut point = self.solver.climb(
+            (&start.parameters, start.working),
+            start.shape,
+            self.tolerance(),
+        )?;
+        for _ in 0..100 {
+            point = self.with_best_shape(point)?;
+            let (mut shape, mut change) = (point.laplace.shape, 0.0_f64);
+            if self.solver.is_tied() {
+                let working = self.expected(&point.laplace.mode.here, shape)?;
+                let (parameters, moved) = self.solver.tie(&working, &point.parameters)?;
+                if moved > 1e-7 {
+                    (point.parameters, change) = (parameters, moved);
+                }
+            }
+            if is_quasi {
+                let working = self.expected(&point.laplace.mode.here, shape)?;
+                let dispersion = self.pearson(&working, point.laplace.leverages.iter().sum());
+                change = change.max((dispersion / shape.dispersion).ln().abs());
+                shape.dispersion = dispersion;
+            }
+            if change <= 1e-7 {
+                return Ok(point);
+            }
+            point = self.climb_from(&point, shape)?;
+        }
+        Ok(Point {
+            converged: false,
+            ..point
+        })
+    }
+
+    /// Where to climb from, or `None` if the solver has ended the search.
+    fn starts(&self) -> Result<Option<Vec<Start<S::Parameters>>>> {
+        let (mut start, mut starts) = (
+            self.take_turns(None, self.observations.start.clone())?,
+            Vec::new(),
+        );
+        for searches in 1..=MOST_SEARCHES {
+            let Some(maxima) =
+                self.solver
+                    .maxima(&start.working, self.dispersion, &start.parameters)?
+            else {
+                return Ok(None);
+            };
+            if maxima.gain < ELSEWHERE || searches == MOST_SEARCHES {
+                starts.extend(maxima.found.into_iter().map(|parameters| Start {
+                    parameters,
+                    working: Rc::clone(&start.working),
+                    shape: start.shape,
+                }));
+                break;
+            }
+            let next = self.take_turns(
+                maxima.found.into_iter().next(),
+                (Rc::clone(&start.working), start.shape),
+            )?;
+            // The working model may have been wrong about so distant a point, unless it gains much.
+            let left = std::mem::replace(&mut start, next);
+            starts.extend((maxima.gain < 20.0 * ELSEWHERE).then_some(left));
+        }
+        Ok(Some(starts))
+    }
+}
+
+/// `None` if the solver has found that the model must be built again.
+pub fn estimate<S: Solver>(
+    observations: &Observations,
+    solver: &S,
+) -> Result<Option<Fitted<S::Parameters>>> {
+    let profiled_if = |estimated: bool| {
+        if estimated {
+            Dispersion::Profiled
+        } else {
+            Dispersion::Known(1.0)
+        }
+    };
+    let search = Search {
+        observations,
+        solver,
+        dispersion: profiled_if(observations.has_shape()),
+    };
+    let mut best: Option<Point<S::Parameters>> = None;
+    for start in search.starts()?.into_iter().flatten() {
+        let point = search.maximise(start)?;
+        if best
+            .as_ref()
+            .is_none_or(|best| point.laplace.deviance < best.laplace.deviance - 1e-7)
+        {
+            best = Some(point);
+        }
+    }
+    let Some(best) = best else {
+        return Ok(None);
+    };
+    let Point {
+        parameters,
+        laplace,
+        converged,
+    } = solver.snap(best)?;
+    let (here, shape) = (&laplace.mode.here, laplace.shape);
+    Ok(Some(Fitted {
+        parameters,
+        shape,
+        log_likelihood: -0.5
+            * (laplace.deviance - observations.tethered(&here.eta) / shape.dispersion),
+        converged: converged && laplace.mode.converged,
+        working: search.expected(here, shape)?,
+        dispersion: profiled_if(observations.family.scale() != Scale::One),
+    }))
+}

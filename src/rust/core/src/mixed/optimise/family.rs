@@ -1,0 +1,283 @@
+//! The mixed solver's side of the search under a family.
+
+use super::boundary::snap;
+use super::chart::Free;
+use super::newton::ascend;
+use super::scan::Line;
+use super::{estimate, Method, Scout};
+use crate::error::Result;
+use crate::family::{Maxima, Observations, Point, Shape, Solved, Solver, Working};
+use crate::linalg::dense::widened;
+use crate::mixed::design::spec::Smoothness;
+use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::reweighting::{Reweighting, WorkingModels};
+use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::parameters::Parameters;
+use crate::search::Dispersion;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+/// A working model's maximum within this deviance of its best may be the true best.
+const NEAR: f64 = 3.0;
+/// The gain in a working model's deviance that is not worth a step.
+const ROUGH: f64 = 1e-2;
+/// The degrees of freedom from which an ascent can tell whether a variance should grow.
+const FOOTHOLD: f64 = 1e-3;
+
+pub struct FamilySolver<'a> {
+    pub models: Rc<WorkingModels<'a>>,
+    pub observations: &'a Observations<'a>,
+    pub scout: &'a dyn Scout,
+}
+
+/// A local maximum, known by the degrees of freedom of each scale and of all.
+struct Summit {
+    parameters: Parameters,
+    deviance: f64,
+    edf: Vec<f64>,
+}
+
+impl Summit {
+    fn new(at: &Evaluation) -> Result<Self> {
+        let traces = &at.derivatives()?.traces;
+        Ok(Self {
+            parameters: at.parameters.clone(),
+            deviance: at.deviance,
+            edf: [&traces.edf[..], &[traces.total_edf]].concat(),
+        })
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        let mut pairs = self.edf.iter().zip(&other.edf);
+        pairs.all(|(a, b)| (a - b).abs() < 0.5 + 0.2 * a.max(*b))
+    }
+}
+
+/// Starts a scout from elsewhere, and keeps the maxima that it is shown.
+struct Guide<'a> {
+    scout: &'a dyn Scout,
+    start: &'a Parameters,
+    seen: RefCell<Vec<Result<Summit>>>,
+}
+
+impl Scout for Guide<'_> {
+    fn start(&self) -> Option<&Parameters> {
+        Some(self.start)
+    }
+
+    fn tolerance(&self) -> f64 {
+        0.1 * ROUGH
+    }
+
+    fn is_eager(&self) -> bool {
+        self.scout.is_eager()
+    }
+
+    fn is_settled(&self) -> bool {
+        self.scout.is_settled()
+    }
+
+    fn covers(&self, component: usize) -> bool {
+        self.scout.covers(component)
+    }
+
+    fn propose(&self, at: &Evaluation, best: f64) -> Result<Vec<Parameters>> {
+        self.scout.propose(at, best)
+    }
+
+    fn notice(&self, at: &Evaluation) {
+        self.seen.borrow_mut().push(Summit::new(at));
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.scout.has_stopped()
+    }
+}
+
+impl<'a> FamilySolver<'a> {
+    fn scales(&self, wanted: impl Fn(Smoothness) -> bool) -> Vec<usize> {
+        let scales = self.models.model.scales.iter().enumerate();
+        let chosen =
+            scales.filter(|(_, scale)| wanted(scale.smoothness) && !scale.columns.is_empty());
+        chosen.map(|(index, _)| index).collect()
+    }
+
+    fn free(&self) -> Free {
+        Free::all(self.scales(|given| given == Smoothness::Estimated))
+    }
+
+    /// The same but for what is given, and just off any boundary, which a step could not leave.
+    fn inside(&self, likelihood: &Likelihood, from: &Parameters) -> Result<Parameters> {
+        let (mut inside, fresh) = (from.clone(), likelihood.start());
+        for k in self.scales(|given| matches!(given, Smoothness::Lambda(_))) {
+            inside.scales[k] = fresh.scales[k];
+        }
+        for (factor, balanced) in inside.factors.iter_mut().zip(&fresh.factors) {
+            *factor = widened(factor, &(balanced * 1e-4));
+        }
+        for (own, bounds) in inside
+            .residual
+            .iter_mut()
+            .zip(likelihood.model.design.spec.residual.bounds())
+        {
+            *own = own.clamp(bounds.0, bounds.1);
+        }
+        let mut zero = self.free().scales;
+        zero.retain(|&k| inside.scales[k] == 0.0);
+        if !zero.is_empty() {
+            // Small degrees of freedom are proportional to the variance.
+            zero.iter()
+                .for_each(|&k| inside.scales[k] = 1e-12 * fresh.scales[k]);
+            let edf = likelihood.evaluate(inside.clone())?.traces()?.edf;
+            for k in zero {
+                inside.scales[k] *= (FOOTHOLD / edf[k].abs()).sqrt().clamp(1.0, 1e10);
+            }
+        }
+        Ok(inside)
+    }
+
+    fn tied(&self, likelihood: &Likelihood, mut parameters: Parameters) -> Result<Parameters> {
+        for (index, scale) in likelihood.model.scales.iter().enumerate() {
+            if let (Smoothness::Df(df), false) = (scale.smoothness, scale.columns.is_empty()) {
+                let line = Line {
+                    likelihood,
+                    parameters: &parameters,
+                    index,
+                };
+                parameters.scales[index] = line.scale_for_df(df)?;
+            }
+        }
+        Ok(parameters)
+    }
+
+    fn laplace(&self, shape: Shape, from: Rc<Working>) -> Result<Likelihood<'a>> {
+        Reweighting::likelihood(&self.models, (self.observations, shape), from)
+    }
+}
+
+fn point(at: Evaluation, converged: bool) -> Point<Parameters> {
+    Point {
+        parameters: at.parameters,
+        laplace: at.laplace.expect("the likelihood is that of a family"),
+        converged,
+    }
+}
+
+impl Solver for FamilySolver<'_> {
+    type Parameters = Parameters;
+
+    fn solve(&self, working: &Rc<Working>, at: &Parameters) -> Result<Solved> {
+        Ok(self.models.solve(working, (at, 1.0))?.0)
+    }
+
+    fn approach(
+        &self,
+        working: &Rc<Working>,
+        dispersion: Dispersion,
+        from: Option<&Parameters>,
+    ) -> Result<(Parameters, f64)> {
+        let likelihood = self.models.likelihood(working, dispersion)?;
+        super::require_contrasts(&likelihood)?;
+        let start = match from.or(self.scout.start()) {
+            Some(from) => self.inside(&likelihood, from)?,
+            None => likelihood.start(),
+        };
+        let at = likelihood.evaluate(self.tied(&likelihood, start)?)?;
+        let at = ascend(&likelihood, at, &self.free(), &|_, promised| {
+            Ok(promised < ROUGH)
+        })?
+        .at;
+        Ok((at.parameters.clone(), at.derivatives()?.traces.total_edf))
+    }
+
+    fn maxima(
+        &self,
+        working: &Rc<Working>,
+        dispersion: Dispersion,
+        from: &Parameters,
+    ) -> Result<Option<Maxima<Parameters>>> {
+        let likelihood = self.models.likelihood(working, dispersion)?;
+        let start = self.inside(&likelihood, from)?;
+        let guide = Guide {
+            scout: self.scout,
+            start: &start,
+            seen: RefCell::default(),
+        };
+        let best = estimate(&likelihood, Method::Reml, &guide)?.at;
+        if self.scout.has_stopped() {
+            return Ok(None);
+        }
+        let first = Summit::new(&likelihood.evaluate(start.clone())?)?;
+        let mut summits = vec![Summit::new(&best)?];
+        let gain = if first.is_like(&summits[0]) {
+            0.0
+        } else {
+            first.deviance - best.deviance
+        };
+        for summit in guide.seen.take().into_iter().chain([Ok(first)]) {
+            let summit = summit?;
+            if summit.deviance < best.deviance + NEAR
+                && !summits.iter().any(|other| summit.is_like(other))
+            {
+                summits.push(summit);
+            }
+        }
+        let found = summits
+            .iter()
+            .map(|summit| self.inside(&likelihood, &summit.parameters));
+        Ok(Some(Maxima {
+            found: found.collect::<Result<_>>()?,
+            gain,
+        }))
+    }
+
+    fn climb(
+        &self,
+        (from, working): (&Parameters, Rc<Working>),
+        shape: Shape,
+        tolerance: f64,
+    ) -> Result<Point<Parameters>> {
+        let likelihood = self.laplace(shape, working)?;
+        let enough = |_: &Evaluation, promised: f64| Ok(promised < tolerance);
+        let found = ascend(
+            &likelihood,
+            likelihood.evaluate(from.clone())?,
+            &self.free(),
+            &enough,
+        )?;
+        Ok(point(found.at, found.converged))
+    }
+
+    fn snap(&self, from: Point<Parameters>) -> Result<Point<Parameters>> {
+        let (solved, shape) = (&from.laplace.mode.solved, from.laplace.shape);
+        let likelihood = self.laplace(shape, Rc::clone(solved))?;
+        let at = self
+            .models
+            .likelihood(solved, Dispersion::Known(shape.dispersion))?;
+        let at = at.evaluate(from.parameters)?.with_laplace(from.laplace);
+        Ok(point(
+            snap(&likelihood, at, &self.free().scales)?,
+            from.converged,
+        ))
+    }
+
+    fn is_tied(&self) -> bool {
+        !self
+            .scales(|given| matches!(given, Smoothness::Df(_)))
+            .is_empty()
+    }
+
+    fn tie(&self, working: &Rc<Working>, from: &Parameters) -> Result<(Parameters, f64)> {
+        let tied = self.tied(
+            &self.models.likelihood(working, Dispersion::Known(1.0))?,
+            from.clone(),
+        )?;
+        let changes = tied
+            .scales
+            .iter()
+            .zip(&from.scales)
+            .map(|(a, b)| (a - b).abs() / a.max(*b));
+        let change = changes.fold(0.0, f64::max);
+        Ok((tied, change))
+    }
+}
