@@ -12,8 +12,8 @@ use crate::output::{filled, r_matrix, r_reals};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
-    coefficients, fit, posterior, simulate, Design, Layout, MixedFit, Parameters, Query, Residual,
-    Rows, Whitening,
+    coefficients, fit, simulate, Design, Layout, MixedFit, Parameters, Query, Residual, Rows,
+    Whitening,
 };
 use mixspline_core::smoother::Spread;
 
@@ -141,7 +141,7 @@ fn rust_mixed_leverage(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
         with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
-            Ok(r_reals(&posterior::leverages(at)?))
+            Ok(r_reals(&at.leverages()?))
         })
     })
 }

@@ -7,6 +7,7 @@
 use super::{Curvature, Datum, Family, Row, Scale, Shape, TailRange};
 use crate::error::{Error, Result};
 use crate::numeric::runtime::{self, require_memory, FEWER_ROWS};
+use crate::search::Dispersion;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -193,6 +194,14 @@ impl<'a> Observations<'a> {
     /// Whether anything but the variances is estimated.
     pub fn has_shape(&self) -> bool {
         self.family.scale() != Scale::One || self.tail_range.is_some()
+    }
+
+    /// For searches of a working model. Profiling stands in for a shape that would follow them.
+    pub fn working_dispersion(&self) -> Dispersion {
+        match self.has_shape() {
+            true => Dispersion::Profiled,
+            false => Dispersion::Known(1.0),
+        }
     }
 
     /// A quasi-likelihood takes the Gaussian constant, which serves to compare fits of one dispersion.

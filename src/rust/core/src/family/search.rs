@@ -47,7 +47,6 @@ pub trait Solver {
     fn approach(
         &self,
         working: &Rc<Working>,
-        dispersion: Dispersion,
         from: Option<&Self::Parameters>,
     ) -> Result<(Self::Parameters, f64)>;
 
@@ -55,7 +54,6 @@ pub trait Solver {
     fn maxima(
         &self,
         working: &Rc<Working>,
-        dispersion: Dispersion,
         from: &Self::Parameters,
     ) -> Result<Option<Maxima<Self::Parameters>>>;
 
@@ -100,8 +98,6 @@ struct Start<P> {
 struct Search<'a, S> {
     observations: &'a Observations<'a>,
     solver: &'a S,
-    /// Of the working models. Profiling it stands in for a shape that would follow the variances.
-    dispersion: Dispersion,
 }
 
 impl<S: Solver> Search<'_, S> {
@@ -126,9 +122,7 @@ impl<S: Solver> Search<'_, S> {
         let (observations, mut turns) = (self.observations, 0);
         loop {
             turns += 1;
-            let (parameters, edf) =
-                self.solver
-                    .approach(&working, self.dispersion, from.as_ref())?;
+            let (parameters, edf) = self.solver.approach(&working, from.as_ref())?;
             let solve = |working: &Rc<Working>| self.solver.solve(working, &parameters);
             let mode = find_mode(
                 (observations, shape),
@@ -176,9 +170,9 @@ impl<S: Solver> Search<'_, S> {
         }
     }
 
-    /// Far below what could change a reported digit.
+    /// Far below what could change a reported digit. Many rows make a step dearer, and shorter.
     fn tolerance(&self) -> f64 {
-        1e-12 * self.observations.count().max(10.0)
+        (1e-15 * self.observations.count().powi(2)).clamp(1e-11, 1e-5)
     }
 
     fn climb_from(
@@ -293,10 +287,7 @@ impl<S: Solver> Search<'_, S> {
             Vec::new(),
         );
         for searches in 1..=MOST_SEARCHES {
-            let Some(maxima) =
-                self.solver
-                    .maxima(&start.working, self.dispersion, &start.parameters)?
-            else {
+            let Some(maxima) = self.solver.maxima(&start.working, &start.parameters)? else {
                 return Ok(None);
             };
             if maxima.gain < ELSEWHERE || searches == MOST_SEARCHES {
@@ -324,17 +315,9 @@ pub fn estimate<S: Solver>(
     observations: &Observations,
     solver: &S,
 ) -> Result<Option<Fitted<S::Parameters>>> {
-    let profiled_if = |estimated: bool| {
-        if estimated {
-            Dispersion::Profiled
-        } else {
-            Dispersion::Known(1.0)
-        }
-    };
     let search = Search {
         observations,
         solver,
-        dispersion: profiled_if(observations.has_shape()),
     };
     let mut best: Option<Point<S::Parameters>> = None;
     for start in search.starts()?.into_iter().flatten() {
@@ -362,6 +345,9 @@ pub fn estimate<S: Solver>(
             * (laplace.deviance - observations.tethered(&here.eta) / shape.dispersion),
         converged: converged && laplace.mode.converged,
         working: search.expected(here, shape)?,
-        dispersion: profiled_if(observations.family.scale() != Scale::One),
+        dispersion: match observations.family.scale() {
+            Scale::One => Dispersion::Known(1.0),
+            _ => Dispersion::Profiled,
+        },
     }))
 }

@@ -77,23 +77,9 @@ impl Placed {
             })
     }
 
-    /// Entries whose columns all rows share meet in dot products. The others add four at a time.
     #[inline(always)]
-    pub(super) fn add_cross_products(&mut self, gram: &mut Gram) {
-        let (stride, len) = (gram.stride(), self.chunk.len);
-        let shared = self
-            .entries()
-            .filter_map(|(segment, k, values)| Some((self.shared[segment]? + k, values)));
-        let shared: Vec<(usize, &[f64])> = shared.collect();
-        for (index, &(rank, values)) in shared.iter().enumerate() {
-            gram.entries[rank * stride + rank] += 0.5 * dot(values, values);
-            for &(other, other_values) in &shared[..index] {
-                gram.entries[rank * stride + other] += dot(values, other_values);
-            }
-        }
-        if self.shared.iter().all(Option::is_some) {
-            return;
-        }
+    fn pack(&mut self) {
+        let len = self.chunk.len;
         self.packed
             .resize(self.quads.len(), ([[0.0; 4]; CHUNK], [0; CHUNK]));
         for (&(segment, offset, entry, count), (values, ranks)) in
@@ -114,6 +100,48 @@ impl Placed {
                 None => *ranks = self.by_row[segment].map(|rank| rank + offset as u32),
             }
         }
+    }
+
+    /// Adds `a' S a` for each row `a`, where `symmetric` has every entry of `S`.
+    #[inline(always)]
+    pub fn add_forms(&mut self, symmetric: &Gram, forms: &mut [f64]) {
+        self.pack();
+        let stride = symmetric.stride();
+        for (a, (left, rows)) in self.packed.iter().enumerate() {
+            for (b, (right, columns)) in self.packed[..=a].iter().enumerate() {
+                let (weight, count) = (if a == b { 1.0 } else { 2.0 }, self.quads[a].3);
+                for (i, form) in (0..CHUNK).zip(&mut *forms) {
+                    let (corner, mut image) =
+                        (rows[i] as usize * stride + columns[i] as usize, [0.0; 4]);
+                    for (k, value) in left[i].iter().enumerate().take(count) {
+                        let entries = &symmetric.entries[corner + k * stride..][..4];
+                        image = std::array::from_fn(|lane| image[lane] + value * entries[lane]);
+                    }
+                    let terms: [f64; 4] = std::array::from_fn(|lane| image[lane] * right[i][lane]);
+                    *form += weight * ((terms[0] + terms[2]) + (terms[1] + terms[3]));
+                }
+            }
+        }
+    }
+
+    /// Entries whose columns all rows share meet in dot products. The others add four at a time.
+    #[inline(always)]
+    pub(super) fn add_cross_products(&mut self, gram: &mut Gram) {
+        let (stride, len) = (gram.stride(), self.chunk.len);
+        let shared = self
+            .entries()
+            .filter_map(|(segment, k, values)| Some((self.shared[segment]? + k, values)));
+        let shared: Vec<(usize, &[f64])> = shared.collect();
+        for (index, &(rank, values)) in shared.iter().enumerate() {
+            gram.entries[rank * stride + rank] += 0.5 * dot(values, values);
+            for &(other, other_values) in &shared[..index] {
+                gram.entries[rank * stride + other] += dot(values, other_values);
+            }
+        }
+        if self.shared.iter().all(Option::is_some) {
+            return;
+        }
+        self.pack();
         let varies = |quad: usize| self.shared[self.quads[quad].0].is_none();
         for a in (0..self.quads.len()).filter(|&a| varies(a)) {
             for b in (0..self.quads.len()).filter(|&b| b <= a || !varies(b)) {

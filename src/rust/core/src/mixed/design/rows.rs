@@ -197,6 +197,11 @@ impl<'a> Rows<'a> {
                 }
             }
         }
+        for derived in self.design.derived() {
+            for product in &mut products {
+                product[derived.column] = dot(derived.coefficients, &product[derived.start..]);
+            }
+        }
         Ok(products)
     }
 

@@ -17,6 +17,7 @@ pub mod derivatives;
 mod diagonal_blocks;
 pub mod evaluation;
 mod factor;
+mod leverages;
 pub mod response;
 pub mod reweighting;
 pub mod traces;

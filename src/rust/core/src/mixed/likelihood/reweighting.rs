@@ -140,7 +140,7 @@ impl<'a> Reweighting<'a> {
         if mode.converged {
             self.latest.replace(Rc::clone(&mode.solved));
         }
-        let leverages = at.data.whitening.weighted_diagonal(&at.row_forms()?);
+        let leverages = at.leverages()?;
         Ok(at.with_laplace(Rc::new(Laplace::new(self.family, mode, leverages)?)))
     }
 }
@@ -176,8 +176,9 @@ impl Evaluation<'_> {
         else {
             return Ok(None);
         };
-        let raw =
-            Rows::plain(self.model.design).transpose_times(std::slice::from_ref(&laplace.tilt))?;
+        let raw = Rows::plain(self.model.design)
+            .direct()
+            .transpose_times(std::slice::from_ref(&laplace.tilt))?;
         let mut scores = self.model.map.transpose_times(&raw[0]);
         scores
             .iter_mut()

@@ -19,8 +19,9 @@ use std::rc::Rc;
 
 /// A working model's maximum within this deviance of its best may be the true best.
 const NEAR: f64 = 3.0;
-/// The gain in a working model's deviance that is not worth a step.
-const ROUGH: f64 = 1e-2;
+/// The gains in a working model's deviance that are not worth a step: while its weights are still
+/// changing, and in the search for its maxima.
+const ROUGH: (f64, f64) = (0.2, 1e-3);
 /// The degrees of freedom from which an ascent can tell whether a variance should grow.
 const FOOTHOLD: f64 = 1e-3;
 
@@ -66,7 +67,7 @@ impl Scout for Guide<'_> {
     }
 
     fn tolerance(&self) -> f64 {
-        0.1 * ROUGH
+        ROUGH.1
     }
 
     fn is_eager(&self) -> bool {
@@ -173,10 +174,11 @@ impl Solver for FamilySolver<'_> {
     fn approach(
         &self,
         working: &Rc<Working>,
-        dispersion: Dispersion,
         from: Option<&Parameters>,
     ) -> Result<(Parameters, f64)> {
-        let likelihood = self.models.likelihood(working, dispersion)?;
+        let likelihood = self
+            .models
+            .likelihood(working, self.observations.working_dispersion())?;
         super::require_contrasts(&likelihood)?;
         let start = match from.or(self.scout.start()) {
             Some(from) => self.inside(&likelihood, from)?,
@@ -184,7 +186,7 @@ impl Solver for FamilySolver<'_> {
         };
         let at = likelihood.evaluate(self.tied(&likelihood, start)?)?;
         let at = ascend(&likelihood, at, &self.free(), &|_, promised| {
-            Ok(promised < ROUGH)
+            Ok(promised < ROUGH.0)
         })?
         .at;
         Ok((at.parameters.clone(), at.derivatives()?.traces.total_edf))
@@ -193,10 +195,11 @@ impl Solver for FamilySolver<'_> {
     fn maxima(
         &self,
         working: &Rc<Working>,
-        dispersion: Dispersion,
         from: &Parameters,
     ) -> Result<Option<Maxima<Parameters>>> {
-        let likelihood = self.models.likelihood(working, dispersion)?;
+        let likelihood = self
+            .models
+            .likelihood(working, self.observations.working_dispersion())?;
         let start = self.inside(&likelihood, from)?;
         let guide = Guide {
             scout: self.scout,
@@ -238,7 +241,8 @@ impl Solver for FamilySolver<'_> {
         tolerance: f64,
     ) -> Result<Point<Parameters>> {
         let likelihood = self.laplace(shape, working)?;
-        let enough = |_: &Evaluation, promised: f64| Ok(promised < tolerance);
+        // The last steps of an ascent are slight, and it counts their gain for a thousandth.
+        let enough = |_: &Evaluation, promised: f64| Ok(promised < 1e-3 * tolerance);
         let found = ascend(
             &likelihood,
             likelihood.evaluate(from.clone())?,

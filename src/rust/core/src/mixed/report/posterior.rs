@@ -233,8 +233,3 @@ fn half(at: &Evaluation, functionals: &SparseRows) -> Result<DMatrix<f64>> {
         values,
     ))
 }
-
-/// The diagonal of the hat matrix `[Z X] C^-1 [Z X]' R^-1`.
-pub fn leverages(at: &Evaluation) -> Result<Vec<f64>> {
-    Ok(at.data.whitening.weighted_diagonal(&at.row_forms()?))
-}

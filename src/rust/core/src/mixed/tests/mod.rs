@@ -35,7 +35,7 @@ fn the_likelihood_and_fitted_values_match_dense_algebra() {
             &dense.hat * DVector::from(example.y.clone()),
             epsilon = 1e-8
         );
-        let leverages = DVector::from(posterior::leverages(&at).unwrap());
+        let leverages = DVector::from(at.leverages().unwrap());
         assert_relative_eq!(leverages, dense.hat.diagonal(), epsilon = 1e-8);
         assert_relative_eq!(
             at.traces().unwrap().total_edf,

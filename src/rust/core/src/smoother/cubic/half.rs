@@ -36,7 +36,7 @@ impl Half<'_> {
     }
 
     #[inline(always)]
-    fn row(&self, count: usize) -> usize {
+    pub(super) fn row(&self, count: usize) -> usize {
         match self.backwards {
             false => count,
             true => self.cubic.times.len() - 1 - count,

@@ -4,6 +4,7 @@
 //! meet in the middle. Residuals come from the disturbance smoother (de Jong 1989).
 
 mod half;
+mod leverage;
 mod state;
 
 pub use state::Meeting;

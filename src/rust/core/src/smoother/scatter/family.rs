@@ -11,6 +11,7 @@ use crate::family::{
 };
 use crate::search::{outline, Dispersion, Objective};
 use nalgebra::{DMatrix, DVector};
+use std::cell::RefCell;
 use std::rc::Rc;
 
 /// A working model's maximum within this deviance of its best may be the true best.
@@ -22,20 +23,23 @@ struct Smoother<'a> {
     design: &'a SortedScatter<'a>,
     observations: &'a Observations<'a>,
     choice: Choice,
+    /// Of the working models.
+    dispersion: Dispersion,
+    latest: RefCell<Option<(Rc<Working>, Rc<SortedScatter<'a>>)>>,
 }
 
 impl SortedScatter<'_> {
-    fn working<'b>(
-        &'b self,
-        working: &'b Working,
-        dispersion: Dispersion,
-    ) -> Result<SortedScatter<'b>> {
+    fn working(&self, working: &Working, dispersion: Dispersion) -> Result<SortedScatter<'_>> {
         let problem = Scatter {
-            weights: Some(&working.weights),
             dispersion,
             ..self.problem
         };
-        SortedScatter::from_sorted(problem, self.rows.clone(), self.grid.times[..].into())
+        SortedScatter::from_sorted(
+            problem,
+            Some(&working.weights),
+            self.rows.clone(),
+            self.grid.times[..].into(),
+        )
     }
 
     /// The user's lambdas outside which the fit is at its limit.
@@ -75,6 +79,8 @@ impl SortedScatter<'_> {
             design: self,
             observations,
             choice,
+            dispersion: observations.working_dispersion(),
+            latest: RefCell::new(None),
         };
         let lost = Error::Numerical("The search for lambda found no maximum.".into());
         let found = estimate(observations, &solver)?.ok_or(lost)?;
@@ -101,7 +107,22 @@ impl SortedScatter<'_> {
     }
 }
 
-impl Smoother<'_> {
+impl<'a> Smoother<'a> {
+    /// The rows with the weights of a working model. The latest are kept.
+    fn weighted(&self, working: &Rc<Working>) -> Result<Rc<SortedScatter<'a>>> {
+        let design = match self
+            .latest
+            .take()
+            .filter(|known| Rc::ptr_eq(&known.0, working))
+        {
+            Some(known) => known.1,
+            None => Rc::new(self.design.working(working, self.dispersion)?),
+        };
+        self.latest
+            .replace(Some((Rc::clone(working), Rc::clone(&design))));
+        Ok(design)
+    }
+
     fn is_estimated(&self) -> bool {
         matches!(self.choice, Choice::Reml)
     }
@@ -123,8 +144,7 @@ impl Smoother<'_> {
             self.solve(working, &lambda)
         })?;
         let mut leverages = vec![0.0; mode.here.eta.len()];
-        self.design
-            .working(&mode.solved, Dispersion::Profiled)?
+        self.weighted(&mode.solved)?
             .leverages(lambda, &mut leverages)?;
         Ok(Point {
             parameters: lambda,
@@ -141,10 +161,7 @@ impl Smoother<'_> {
             tilt,
             ..
         } = &*point.laplace;
-        let (design, eta) = (
-            self.design.working(&mode.solved, Dispersion::Profiled)?,
-            &mode.here.eta,
-        );
+        let (design, eta) = (self.weighted(&mode.solved)?, &mode.here.eta);
         let (smooth, rss, _) = design.smoothed(eta, point.parameters)?;
         let edf = leverages.iter().sum::<f64>() - mode.rank;
         let tilted = tilt
@@ -164,7 +181,7 @@ impl Solver for Smoother<'_> {
     type Parameters = f64;
 
     fn solve(&self, working: &Rc<Working>, &lambda: &f64) -> Result<Solved> {
-        let design = self.design.working(working, Dispersion::Profiled)?;
+        let design = self.weighted(working)?;
         let (eta, rss, log_determinant) = design.smoothed(&working.response, lambda)?;
         Ok(Solved {
             penalty: rss - working.squares_about(&eta),
@@ -174,13 +191,8 @@ impl Solver for Smoother<'_> {
         })
     }
 
-    fn approach(
-        &self,
-        working: &Rc<Working>,
-        dispersion: Dispersion,
-        _: Option<&f64>,
-    ) -> Result<(f64, f64)> {
-        let design = self.design.working(working, dispersion)?;
+    fn approach(&self, working: &Rc<Working>, _: Option<&f64>) -> Result<(f64, f64)> {
+        let design = self.weighted(working)?;
         let lambda = self.choose(&design, working)?;
         let edf = match self.observations.has_shape() {
             true => design.profile(&working.response, &[lambda])?[0].edf,
@@ -189,15 +201,10 @@ impl Solver for Smoother<'_> {
         Ok((lambda, edf))
     }
 
-    fn maxima(
-        &self,
-        working: &Rc<Working>,
-        dispersion: Dispersion,
-        &from: &f64,
-    ) -> Result<Option<Maxima<f64>>> {
+    fn maxima(&self, working: &Rc<Working>, &from: &f64) -> Result<Option<Maxima<f64>>> {
         let (mut found, mut gain) = (vec![from], 0.0);
         if self.is_estimated() {
-            let design = self.design.working(working, dispersion)?;
+            let design = self.weighted(working)?;
             let ((least, most), unit) = (design.limits(), design.lambda_unit());
             let (curve, inside) = (design.scaled(&working.response)?.0, |lambda: f64| {
                 lambda.clamp(least, most)
@@ -231,10 +238,7 @@ impl Solver for Smoother<'_> {
         if !self.is_estimated() {
             return self.evaluate(from, shape, working);
         }
-        let (least, most) = self
-            .design
-            .working(&working, Dispersion::Profiled)?
-            .limits();
+        let (least, most) = self.weighted(&working)?.limits();
         let from = from.clamp(least, most);
         let (point, converged) = descend(
             (
@@ -274,10 +278,7 @@ impl Solver for Smoother<'_> {
     }
 
     fn tie(&self, working: &Rc<Working>, &from: &f64) -> Result<(f64, f64)> {
-        let lambda = self.choose(
-            &self.design.working(working, Dispersion::Profiled)?,
-            working,
-        )?;
+        let lambda = self.choose(&*self.weighted(working)?, working)?;
         Ok((
             lambda,
             if lambda == from {

@@ -6,9 +6,10 @@
 use super::curve::Smooth;
 use super::{standardise, CurveQuery, SortedScatter, Units};
 use crate::error::{Error, Result};
-use crate::numeric::runtime::map_responses;
+use crate::numeric::runtime::{map_responses, require_memory, FEWER_ROWS};
 use crate::search::{Criterion, Dispersion, Local, Objective};
 use crate::smoother::polynomial::factorial;
+use crate::smoother::range::positive;
 use crate::smoother::Spread;
 use nalgebra::{DMatrix, DVector};
 
@@ -302,10 +303,19 @@ impl SortedScatter<'_> {
 
     /// Writes the leverage of each of the user's rows.
     pub fn leverages(&self, lambda: f64, leverages: &mut [f64]) -> Result<()> {
-        let curve = self.unpooled(vec![0.0; self.nobs()]);
-        let fitted = curve.general(|smoother| smoother.fitted(lambda / self.lambda_unit()))?;
+        let lambda = positive(lambda / self.lambda_unit(), self.grid.range);
+        let sorted = match self.grid.cubic(&self.polynomial) {
+            Some(cubic) => {
+                require_memory(&[(self.nobs(), 72)], FEWER_ROWS)?;
+                cubic.leverages(lambda)?
+            }
+            None => {
+                let curve = self.unpooled(vec![0.0; self.nobs()]);
+                curve.general(|smoother| smoother.fitted(lambda))?.leverages
+            }
+        };
         leverages.fill(0.0);
-        for (row, leverage) in fitted.leverages.into_iter().enumerate() {
+        for (row, leverage) in sorted.into_iter().enumerate() {
             leverages[self.source(row)] = leverage.clamp(0.0, 1.0);
         }
         Ok(())

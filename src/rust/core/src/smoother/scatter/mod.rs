@@ -151,10 +151,15 @@ impl<'a> SortedScatter<'a> {
     pub fn new(problem: Scatter<'a>) -> Result<Self> {
         problem.check()?;
         if problem.x.is_sorted() {
-            return Self::from_sorted(problem, None, problem.x.into());
+            return Self::from_sorted(problem, problem.weights, None, problem.x.into());
         }
         let sorted = sort(problem.x)?;
-        Self::from_sorted(problem, Some(sorted.order), sorted.values.into())
+        Self::from_sorted(
+            problem,
+            problem.weights,
+            Some(sorted.order),
+            sorted.values.into(),
+        )
     }
 
     /// The same rows with other weights, without sorting them again. Rows of weight zero stay out.
@@ -163,15 +168,22 @@ impl<'a> SortedScatter<'a> {
             weights: Some(weights),
             ..self.problem
         };
-        SortedScatter::from_sorted(problem, self.rows.clone(), self.grid.times[..].into())
+        SortedScatter::from_sorted(
+            problem,
+            Some(weights),
+            self.rows.clone(),
+            self.grid.times[..].into(),
+        )
     }
 
+    /// The `weights` are copied. Those of the problem only tell which rows to predict.
     fn from_sorted(
         problem: Scatter<'a>,
+        weights: Option<&[f64]>,
         mut rows: Rows,
         mut times: Cow<'a, [f64]>,
     ) -> Result<Self> {
-        if let Some(weights) = problem.weights.filter(|weights| weights.contains(&0.0)) {
+        if let Some(weights) = weights.filter(|weights| weights.contains(&0.0)) {
             let all = rows.unwrap_or_else(|| (0..times.len() as u32).collect());
             let pairs = all.into_iter().zip(times.iter());
             let kept: (_, Vec<f64>) = pairs
@@ -193,8 +205,8 @@ impl<'a> SortedScatter<'a> {
         if !polynomial.scale.powi(2 * order as i32 - 1).is_normal() {
             return Err(Error::range_of_x());
         }
-        let (mut weights, mut weight_scale) = (Vec::new(), 1.0);
-        if let Some(given) = problem.weights {
+        let (given, mut weights, mut weight_scale) = (weights, Vec::new(), 1.0);
+        if let Some(given) = given {
             weight_scale = extremes(given).1;
             let source = |row: usize| rows.as_ref().map_or(row, |rows| rows[row] as usize);
             let scaled = |row| (given[source(row)] / weight_scale).max(1e-100);
