@@ -16,8 +16,24 @@
 #' `phi` is reported at the median lag, which the table of correlations names with its unit. A
 #' negative one is reported at one step of the grid.
 #'
+#' @section Field trials:
+#' `ar1(~ row + col)` is separable: the correlation of two plots is the product of one along the
+#' rows and one along the columns. Plots may be missing and the outline may be ragged, up to ten
+#' cells of the grid for each row of data. For scattered points use a surface: see [mixspline()].
+#'
+#' @section Nugget:
+#' `nugget = TRUE` adds independent noise to the correlated process, and rows may then share a time
+#' or a plot. [variance_components()] has the rows `ar1` and `nugget`, and `Residual` is their sum,
+#' the square of `sigma()`. Fitted values leave the process out, as they do without a nugget.
+#'
+#' `weights` and every `lambda` refer to the nugget, unless that is estimated as zero. `variance`
+#' gives each level its own nugget and, if the levels are whole series, its own process variance.
+#'
 #' @param form `~ time | id`, or `~ time` for one series. `~ 1 | id` takes the rows of each series
-#'   as equally spaced, in the order of the data.
+#'   as equally spaced, in the order of the data. `~ row + col` or `~ row + col | site` is a grid.
+#' @param phi `~ g` for correlations of its own in each level of `g`, which must be constant within
+#'   a series.
+#' @param nugget Whether to add independent noise.
 #' @param variance `~ g` for a residual variance in each level of `g`: at most 500, and no more than
 #'   half the rows. `sigma()` and every `lambda` then refer to the first level. If the levels are
 #'   values of a number in the model, such as time, prediction intervals at other values
@@ -30,22 +46,43 @@
 #' )
 #' variance_components(fit)
 #' @export
-ar1 <- function(form = ~1, variance = NULL) {
-  time <- one_sided(form, "form", "`~ time | id`")
+ar1 <- function(form = ~1, variance = NULL, phi = NULL, nugget = FALSE) {
+  side <- one_sided(form, "form", "`~ time | id`")
   series <- NULL
-  if (head_of(time) == "|") {
-    series <- expand_terms(time[[3L]])$expressions
-    time <- time[[2L]]
+  if (head_of(side) == "|") {
+    series <- expand_terms(side[[3L]])$expressions
+    side <- side[[2L]]
   }
+  directions <- ar1_directions(side)
+  sets <- if (!is.null(phi)) expand_terms(one_sided(phi, "phi", "`~ site`"))$expressions
   structure <- independent(variance)
   structure$correlated <- TRUE
   structure$series <- names(series)
-  structure$expressions[names(series)] <- series
-  if (!identical(time, 1)) {
-    structure$time <- label_of(time)
-    structure$expressions[[structure$time]] <- time
-  }
+  structure$sets <- if (length(sets) > 0L) names(sets)
+  structure[c("time", "across")[seq_along(directions)]] <- names(directions)
+  if (check_flag(nugget, "nugget")) structure[c("nugget", "latent")] <- TRUE
+  used <- c(series, sets, directions)
+  structure$expressions[names(used)] <- used
   structure
+}
+
+# The expressions of the time, or of the two directions of a grid, named by their labels.
+ar1_directions <- function(side) {
+  if (identical(side, 1)) {
+    return(list())
+  }
+  is_sum <- function(expr) head_of(expr) == "+" && length(expr) == 3L
+  parts <- if (is_sum(side)) as.list(side)[-1L] else list(side)
+  # `~ day + 1` is one time.
+  if (any(vapply(parts, is.numeric, NA))) parts <- list(side)
+  names(parts) <- vapply(parts, label_of, "")
+  if (head_of(side) == ":" || is_sum(parts[[1L]]) && length(parts) > 1L || anyDuplicated(parts)) {
+    abort(
+      "`ar1()` takes one time or two different directions, as in `ar1(~ row + col)`, but it has ",
+      code(label_of(side)), "."
+    )
+  }
+  parts
 }
 
 #' @rdname ar1
@@ -111,7 +148,10 @@ level_variances <- function(fit, frame, variances) {
 # Whether the levels of a label are values of a variable that the model also reads as a number.
 is_scale <- function(fit, label) {
   design <- fit$design
-  numbers <- c(design$residual[["time"]], vapply(design$variables, `[[`, "", "label"))
+  numbers <- c(
+    design$residual[["time"]], design$residual[["across"]],
+    vapply(design$variables, `[[`, "", "label")
+  )
   any(label_inputs(design, label) %in% label_inputs(design, numbers)) &&
     !is.null(attr(levels(as_groups(fit$model[[label]], label)), "keys"))
 }

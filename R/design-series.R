@@ -15,8 +15,7 @@ occasions <- function(series) {
 
 # The `order` of the rows, and each that `follows` another in its series, with the one `before` it.
 neighbours <- function(residual, frame, time) {
-  for (label in residual$series) as_groups(take_rows(frame[[label]], 1L), label)
-  series <- combinations(frame[residual$series])
+  series <- series_codes(residual, frame)
   order <- order(series, time)
   linked <- which(diff(series[order]) == 0)
   list(order = order, follows = order[linked + 1L], before = order[linked])
@@ -95,11 +94,15 @@ time_steps <- function(gaps, time) {
 
 time_rounding <- function(time) 8 * .Machine$double.eps * max(abs(range(time)))
 
-# The `order` of the rows by series and time, and each row's `lag` behind the one before.
-autoregression <- function(residual, frame) {
-  time <- .subset2(frame, "(occasion)") %||%
+series_times <- function(residual, frame) {
+  .subset2(frame, "(occasion)") %||%
     (if (!is.null(residual$time)) numeric_column(frame, residual$time)) %||%
     occasions(frame[residual$series])
+}
+
+# The `order` of the rows by series and time, and each row's `lag` behind the one before.
+autoregression <- function(residual, frame) {
+  time <- series_times(residual, frame)
   pairs <- neighbours(residual, frame, time)
   if (length(pairs$follows) == 0L) {
     abort("`ar1()` needs a series with at least two rows.")
@@ -112,12 +115,16 @@ autoregression <- function(residual, frame) {
       "`ar1()` needs distinct times within a series, but ", code(residual$time), " is ",
       format(frame[[residual$time]][row]), " twice",
       if (length(where) > 0L) paste0(" in series ", code(paste(where, collapse = ":"))),
-      ". Name the series after a bar, as in `ar1(~ time | id)`, or average the repeated rows."
+      ". Name the series after a bar, as in `ar1(~ time | id)`, or allow for repeated rows ",
+      "with `nugget = TRUE`."
     )
   }
   steps <- time_steps(gaps, time)
   lag <- replace(numeric(length(time)), pairs$follows, steps$lags)
-  list(order = pairs$order, lag = lag, regular = steps$regular, unit = steps$unit)
+  list(
+    order = pairs$order, lag = lag, regular = steps$regular, unit = steps$unit,
+    sets = correlation_sets(residual, frame)$codes
+  )
 }
 
 # The correlation at the median lag. A negative one is given at one step, where its sign shows.

@@ -44,9 +44,10 @@ correlations <- function(fit) {
   })
   if (!is.null(fit$phi)) {
     tables$phi <- data.frame(
-      term = paste("ar1 at lag", lag_text(fit$phi$lag, fit$design$residual$unit)),
-      correlation = fit$phi$estimate,
-      std.error = if (is.na(fit$phi$std.error)) NA else fit$phi$std.error
+      term = fit$phi[["term"]] %||%
+        paste("ar1 at lag", lag_text(fit$phi$lag, fit$design$residual$unit)),
+      correlation = replace(fit$phi$estimate, is.na(fit$phi$estimate), NA),
+      std.error = replace(fit$phi$std.error, is.na(fit$phi$std.error), NA)
     )
   }
   do.call(rbind, unname(tables))

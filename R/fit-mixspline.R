@@ -104,7 +104,7 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
   rows <- if (!missing(weights) || !missing(subset)) row_arguments(environment(), data, env, caller)
   model <- frame_of_rows(parsed$expressions, data, env, rows, na.action, untimed(parsed$residual))
   check_cells(model$frame, column_roles(parsed), model$inputs)
-  if (!is.null(parsed$residual[["time"]])) {
+  if (!is.null(parsed$residual[["time"]]) && is.null(parsed$residual[["across"]])) {
     clock <- series_clock(parsed$residual, model$frame)
     model$frame[["(occasion)"]] <- clock$time
     parsed$residual$unit <- clock$unit

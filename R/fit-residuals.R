@@ -34,19 +34,27 @@ residual_sd <- function(fit) {
 }
 
 # A function that whitens a vector, or the columns of a matrix, for these `rows` of the model frame.
-# It gives NaN for a row whose predecessor in its series is not among them.
+# It gives NaN for a row whose predecessor in its series is not among them. On a grid, or with a
+# nugget, it takes the symmetric root, which needs no other rows.
 whitening <- function(fit, rows = seq_len(nrow(fit$model))) {
   sd <- residual_sd(fit)[rows]
   if (is.null(fit$phi)) {
     return(function(values) values / sd)
   }
-  series <- autoregression(fit$design$residual, active_frame(fit$model))
-  series$parameter <- fit$solver$parameters$residual[[1L]]
   places <- match(rows, active_rows(fit$model) %||% seq_len(nrow(fit$model)))
   active <- !is.na(places)
+  residual <- fit$design$residual
+  whiten <- if (is_on_grid(residual)) {
+    shares <- if (is_latent(residual)) process_variance(fit, frame_rows(fit$model, rows)) / sd^2
+    grid_whitening(fit, places[active], pmin(rep_len(shares %||% 1, length(rows)), 1)[active])
+  } else {
+    series <- autoregression(residual, active_frame(fit$model))
+    series$parameters <- fit$solver$parameters$residual
+    function(values) from_rust(rust_whiten(series, places[active], values))
+  }
   function(values) {
     values <- values / sd
-    values[active] <- from_rust(rust_whiten(series, places[active], values[active]))
+    values[active] <- whiten(values[active])
     values
   }
 }

@@ -4,13 +4,14 @@
 # The labels that get an effect for each level, that only tell groups apart, or that are numbers.
 column_roles <- function(side) {
   variables <- unlist(lapply(all_curves(side), `[[`, "variable"), use.names = FALSE)
-  groups <- c(side$residual$series, side$residual$variance)
+  groups <- c(side$residual$series, side$residual$variance, side$residual[["sets"]])
   effects <- c(unlist(side$terms), unlist(lapply(side$curves, `[[`, "by")))
   for (bar in side$bars) {
     groups <- c(groups, unlist(bar$groups))
     effects <- c(effects, unlist(bar$terms))
   }
-  list(effects = effects, groups = groups, numbers = c(variables, effects, side$residual[["time"]]))
+  times <- c(side$residual[["time"]], side$residual[["across"]])
+  list(effects = effects, groups = groups, numbers = c(variables, effects, times))
 }
 
 check_cells <- function(frame, roles, inputs) {

@@ -5,7 +5,7 @@
 fixed_space <- function(fit) {
   problem <- fitted_mixed_problem(fit)
   found <- call_mixed(rust_fixed_space, problem)
-  columns <- matrix(found$columns, problem$nrows)
+  columns <- matrix(without_gaps(found$columns, problem), problem$nrows)
   qr <- qr(columns, tol = 0)
   list(
     columns = columns, qr = qr, offset = frame_offset(fit$design, active_frame(fit$model)) %||% 0,
@@ -59,13 +59,27 @@ variance_parameters <- function(fit) {
       add("given", paste(key, term[["df"]], term[["lambda"]]))
     }
   }
-  residual <- design$residual
-  if (isTRUE(residual$correlated)) {
-    regular <- autoregression(residual, active_frame(fit$model))$regular
-    add(if (regular) "interior" else "edge", paste("ar1", residual$time, sorted(residual$series)))
-  }
-  add("interior", paste("variance by", residual$variance, recycle0 = TRUE))
+  errors <- residual_parameters(design$residual, active_frame(fit$model))
+  for (kind in names(errors)) add(kind, errors[[kind]])
   keys
+}
+
+# The `interior` and `edge` keys of a residual structure.
+residual_parameters <- function(residual, frame) {
+  keys <- list(interior = paste("variance by", residual$variance, recycle0 = TRUE))
+  if (!isTRUE(residual$correlated)) {
+    return(keys)
+  }
+  grid <- error_grid(residual, frame)
+  regular <- c(grid$regular, grid$across$regular)
+  labels <- c(residual[["time"]] %||% "", residual[["across"]])
+  own <- vapply(seq_along(labels), function(i) {
+    paste(c("ar1", labels[[i]], sort(c(residual$series, labels[-i]))), collapse = " ")
+  }, "")
+  list(
+    interior = c(keys$interior, own[regular], paste("phi by", residual[["sets"]], recycle0 = TRUE)),
+    edge = c(own[!regular], if (isTRUE(residual[["nugget"]]) || is_latent(residual)) "nugget")
+  )
 }
 
 # The keys of each kind that `large` has beyond `small`, or NULL if `small` has any of its own.

@@ -39,7 +39,7 @@ variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
   if (has_family(fit)) method <- "null distribution of the working model"
   simulated_test(statistic, method, function(seed) {
     call_mixed(rust_simulate_ratio, working_problem(large, attr(small, "result")), list(
-      scale = sum(scaled[seq_len(rows)]), residual = small$parameters$residual,
+      scale = sum(scaled[seq_len(rows)]), errors = small$parameters,
       nsim = nsim %||% 10000L, seed = seed
     ))
   })

@@ -1,6 +1,9 @@
 # Responses that share a design, on the mixed solver.
 
 mixed_parts <- function(parsed, frame, method) {
+  if (is_on_grid(parsed$residual)) {
+    return(list())
+  }
   start <- mixed_start(parsed, frame, method)
   problem <- start$problem
   # Each response needs stand-ins of its own, so only a knot at every x can be shared.
@@ -62,7 +65,7 @@ block_solution.mixed_solver <- function(block, place, frame, method, fitted) {
     result[[name]] <- refill(result[[name]], block$solver$values[[name]][, place])
   }
   result$fitted <- fitted
-  mixed_solution(result, block$design, mixed_problem(block$design, frame, method))
+  mixed_solution(result, block$design, mixed_problem(block$design, frame, method), frame)
 }
 
 #' @export

@@ -69,7 +69,7 @@ quantile_view <- function(residuals) {
 residual_series <- function(fit, frame, axis) {
   design <- fit$design
   if (isTRUE(design$residual$correlated)) {
-    within <- design$residual$series
+    within <- c(design$residual$series, design$residual[["across"]])
     along <- design$residual$time
   } else {
     along <- if (length(axis) > 0L && !is.na(axis)) axis

@@ -172,17 +172,21 @@ in_rows <- function(values, rows) {
 
 # The residual variance of each complete row, from the `variance` of each level or its estimate.
 noise_variance <- function(fit, newdata, weights, rows, variance = NULL) {
+  # What the solver averages is the nugget, which is only a part of the errors.
+  if (is_latent(fit$design$residual)) variance <- NULL
+  frame <- NULL
   if (!is.null(fit$design$variance_group)) {
     grouping <- fit$design$groupings[[fit$design$variance_group]]
     frame <- if (is.null(newdata)) fit$model else new_frame(fit, newdata, grouping$labels)
     levels <- startsWith(fit$components$term, "Residual:")
-    variance <- variance %||% fit$components$variance[levels]
-    variance <- level_variances(fit, frame_rows(frame, rows$complete), variance)
+    frame <- frame_rows(frame, rows$complete)
+    variance <- level_variances(fit, frame, variance %||% fit$components$variance[levels])
   }
   variance <- (variance %||% fit$sigma^2) * relative_variance(fit, newdata, rows)
   weights <- check_weights(weights %||% (if (is.null(newdata)) fit$model[["(weights)"]]) %||% 1)
   if (!(length(weights) %in% c(1L, length(rows$names)))) {
     abort("`weights` must be one number, or one for each row.")
   }
-  variance / if (length(weights) > 1L) weights[rows$complete] else weights
+  process <- process_variance(fit, frame)
+  process + (variance - process) / if (length(weights) > 1L) weights[rows$complete] else weights
 }

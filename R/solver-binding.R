@@ -2,7 +2,13 @@
 # does not know. A stored fit has no tags; they are added here.
 
 # Calls an entry point whose first argument is a problem of the mixed solver.
-call_mixed <- function(entry, problem, ...) from_rust(entry(tagged_problem(problem), ...))
+call_mixed <- function(entry, problem, ...) {
+  result <- from_rust(entry(tagged_problem(problem), ...))
+  if (!is.null(problem[["gaps"]]) && is.list(result) && !is.null(result[["fitted"]])) {
+    result$fitted <- without_gaps(result$fitted, problem)
+  }
+  result
+}
 
 mixed_query <- function(rows, spread) {
   query <- list(
@@ -13,6 +19,7 @@ mixed_query <- function(rows, spread) {
 }
 
 tagged_problem <- function(problem) {
+  if (!is.null(problem[["process"]] %||% problem[["gaps"]])) problem <- with_error_term(problem)
   for (i in seq_along(problem$terms)) {
     problem$terms[[i]]$kind <- if (is_curve_term(problem$terms[[i]])) "curve" else "effects"
   }

@@ -38,6 +38,7 @@ with_averaged_process <- function(result, design, mixture, rows, spread) {
   terms <- component_terms(design)
   terms <- terms[lengths(lapply(design$terms, `[[`, "columns"))[terms] <= 1L]
   scales <- matrix(unlist(lapply(mixture$members, `[[`, "scales")), ncol = length(result$sigmas))
+  scales <- scales[seq_along(terms), , drop = FALSE]
   variances <- (scales * rep(result$sigmas, each = nrow(scales)))^2
   for (index in intersect(which(rows$terms), terms)) {
     own <- variances[terms == index, , drop = FALSE]

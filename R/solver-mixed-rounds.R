@@ -157,11 +157,13 @@ serially_independent <- function(residuals, result, problem) {
   if (is.null(problem$lag)) {
     return(residuals)
   }
-  # The correlation comes first among the last parameters, before any ratios of variances.
-  parameters <- rev(unlist(result$parameters))
-  own <- parameters[[c(problem$levels[problem$variance_group], 1L)[[1L]]]]
-  series <- c(problem[c("order", "lag", "regular")], parameter = own)
-  from_rust(rust_whiten(series, seq_along(residuals), residuals))
+  series <- problem[intersect(c("order", "lag", "regular", "across", "sets"), names(problem))]
+  # The correlations come first among the last parameters, before any ratios of variances.
+  ratios <- c(problem$levels[problem$variance_group], 1L)[[1L]] - 1L
+  series$parameters <- utils::tail(unlist(result$parameters), length(result$phi) / 2 + ratios)
+  count <- length(residuals)
+  residuals <- c(residuals, numeric(length(problem[["gaps"]])))
+  from_rust(rust_whiten(series, seq_along(residuals), residuals))[seq_len(count)]
 }
 
 # A `df` that the chosen knots cannot reach gets enough of them.

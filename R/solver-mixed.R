@@ -17,7 +17,7 @@ mixed_problem <- function(design, frame, method = "REML") {
     problem, design[c("curves", "fixed", "terms", "variance_group")],
     list(y = frame_response(design, frame), weights = .subset2(frame, "(weights)")),
     method = method,
-    if (isTRUE(design$residual$correlated)) autoregression(design$residual, frame)
+    if (isTRUE(design$residual$correlated)) error_structure(design, frame)
   )
   with_family(problem, design, frame)
 }
@@ -49,19 +49,32 @@ with_curves <- function(design, curves) {
 solve_mixed <- function(parsed, frame, method) {
   start <- mixed_start(parsed, frame, method)
   solved <- fit_with_knots(start$problem, start$knots)
-  mixed_solution(solved$result, with_curves(start$design, solved$curves), start$problem)
+  design <- with_curves(start$design, solved$curves)
+  solution <- mixed_solution(solved$result, design, start$problem, frame)
+  if (is_latent(design$residual) && isTRUE(design$residual[["nugget"]])) {
+    solution <- best_with_nugget(solution, parsed, frame, method)
+  }
+  solution
 }
 
-mixed_solution <- function(result, design, problem) {
+mixed_solution <- function(result, design, problem, frame) {
+  result <- with_error_parts(result, design)
   mixed_estimates(result, design, mixed_solver(result), result$parameters, problem$nrows,
     effects = if (length(result$effects) > 0L) labelled_effects(result$effects, design),
-    phi = if (!is.null(problem$lag)) reported_phi(result$phi, problem)
+    phi = if (length(result$phi) > 0L) {
+      reported_correlations(result$phi, problem, design$residual, frame)
+    }
   )
 }
 
 # The part of a solution that several responses can hold together. `parameters` are those of one.
 mixed_estimates <- function(result, design, solver, parameters, nobs, ...) {
   estimated <- length(parameters$residual)
+  if (!is.null(result[["error_names"]])) {
+    # Each variance of a process comes with its correlations, and a nugget of zero counts.
+    estimated <- sum(startsWith(result$error_names, "ar1")) +
+      estimated + is_latent(design$residual) * length(result$phi) / 2
+  }
   for (term in design$terms) {
     size <- length(term$columns)
     free <- !has_given_smoothness(term)
@@ -89,6 +102,8 @@ mixed_components <- function(result, design, nobs) {
     unpenalised <- c(unpenalised, rep(own, length(term$names)))
     names <- c(names, term$names)
   }
+  names <- c(names, result[["error_names"]])
+  unpenalised <- c(unpenalised, numeric(length(result[["error_names"]])))
   components <- new_components(make.unique(names),
     variance = result$variance, std_error = result$variance_se, lambda = result$lambda,
     edf = result$term_edf + unpenalised, residual_edf = nobs - result$edf
@@ -111,7 +126,10 @@ with_residual_levels <- function(components, grouping) {
 }
 
 #' @export
-leverages.mixed_solver <- function(fit) call_mixed(rust_mixed_leverage, fitted_mixed_problem(fit))
+leverages.mixed_solver <- function(fit) {
+  problem <- fitted_mixed_problem(fit)
+  without_gaps(call_mixed(rust_mixed_leverage, problem), problem)
+}
 
 #' @export
 coefficient_covariance.mixed_solver <- function(fit) {
@@ -121,9 +139,9 @@ coefficient_covariance.mixed_solver <- function(fit) {
 #' @export
 draw_responses.mixed_solver <- function(fit, nsim, conditional) {
   problem <- fitted_mixed_problem(fit)
-  normals <- list(noise = stats::rnorm(problem$nrows * nsim))
-  if (!conditional) {
-    normals$draws <- stats::rnorm(call_mixed(rust_mixed_effect_count, problem) * nsim)
-  }
-  matrix(call_mixed(rust_mixed_simulate, problem, normals), ncol = nsim)
+  normals <- list(noise = stats::rnorm((problem$nrows + length(problem[["gaps"]])) * nsim))
+  drawn <- error_effect_count(problem)
+  if (!conditional) drawn <- call_mixed(rust_mixed_effect_count, problem)
+  if (drawn > 0) normals$draws <- stats::rnorm(drawn * nsim)
+  matrix(without_gaps(call_mixed(rust_mixed_simulate, problem, normals), problem), ncol = nsim)
 }

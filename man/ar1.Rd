@@ -5,19 +5,24 @@
 \alias{independent}
 \title{Residual structures}
 \usage{
-ar1(form = ~1, variance = NULL)
+ar1(form = ~1, variance = NULL, phi = NULL, nugget = FALSE)
 
 independent(variance = NULL)
 }
 \arguments{
 \item{form}{\code{~ time | id}, or \code{~ time} for one series. \code{~ 1 | id} takes the rows of each series
-as equally spaced, in the order of the data.}
+as equally spaced, in the order of the data. \code{~ row + col} or \code{~ row + col | site} is a grid.}
 
 \item{variance}{\code{~ g} for a residual variance in each level of \code{g}: at most 500, and no more than
 half the rows. \code{sigma()} and every \code{lambda} then refer to the first level. If the levels are
 values of a number in the model, such as time, prediction intervals at other values
 interpolate the log variance, and hold it constant beyond the ends.
 \code{\link[=odespline]{odespline()}} also takes \code{\link[=mean_power]{mean_power()}}.}
+
+\item{phi}{\code{~ g} for correlations of its own in each level of \code{g}, which must be constant within
+a series.}
+
+\item{nugget}{Whether to add independent noise.}
 }
 \value{
 A description of the structure.
@@ -40,6 +45,23 @@ allowed, \code{phi} may be negative; otherwise it is between 0 and 1.\tabular{ll
 \code{phi} is reported at the median lag, which the table of correlations names with its unit. A
 negative one is reported at one step of the grid.
 }
+\section{Field trials}{
+
+\code{ar1(~ row + col)} is separable: the correlation of two plots is the product of one along the
+rows and one along the columns. Plots may be missing and the outline may be ragged, up to ten
+cells of the grid for each row of data. For scattered points use a surface: see \code{\link[=mixspline]{mixspline()}}.
+}
+
+\section{Nugget}{
+
+\code{nugget = TRUE} adds independent noise to the correlated process, and rows may then share a time
+or a plot. \code{\link[=variance_components]{variance_components()}} has the rows \code{ar1} and \code{nugget}, and \code{Residual} is their sum,
+the square of \code{sigma()}. Fitted values leave the process out, as they do without a nugget.
+
+\code{weights} and every \code{lambda} refer to the nugget, unless that is estimated as zero. \code{variance}
+gives each level its own nugget and, if the levels are whole series, its own process variance.
+}
+
 \examples{
 fit <- mixspline(weight ~ Diet * spl(Time) + (1 | Rat), nlme::BodyWeight,
   residual = ar1(~ Time | Rat, variance = ~Diet)

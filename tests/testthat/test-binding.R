@@ -22,7 +22,7 @@ test_that("Rust tells variants apart by their tag alone", {
   problem <- tagged_problem(grouped_problem())
   fit <- function(problem) from_rust(rust_mixed_fit(problem))
   expect_error(fit(within(problem, terms[[1]]$kind <- NULL)), "`kind`")
-  expect_error(fit(within(problem, terms[[1]]$kind <- "surface")), "unknown kind `surface`")
+  expect_error(fit(within(problem, terms[[1]]$kind <- "volume")), "unknown kind `volume`")
   expect_error(fit(within(problem, terms[[1]]$kind <- "effects")), "unknown element `curve`")
   expect_error(fit(within(problem, curves[[1]]$spec$basis$kind <- "bridge")), "`degree`")
   expect_error(fit(within(problem, method <- "ML")), "unknown kind `ML`")

@@ -11,6 +11,7 @@ mod mixed_input;
 mod mixed_knots;
 mod mixed_many;
 mod mixed_posterior;
+mod mixed_relations;
 mod mixture;
 mod ode_curves;
 mod ode_fit;

@@ -4,22 +4,41 @@ use crate::family::fit_mixed;
 use crate::fields::{Fields, Shape};
 use crate::host::respond;
 use crate::mixed_input::{
-    read_autoregression, read_design, read_frame, read_included, read_method, read_piece,
-    with_estimates, PIECE, PROBLEM, QUERY,
+    indices, read_design, read_frame, read_included, read_method, read_piece, with_estimates,
+    PIECE, PROBLEM, QUERY,
 };
+use crate::mixed_relations::{read_autoregression, read_process};
 use crate::mixture::read_spread;
 use crate::output::{filled, r_matrix, r_reals};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
-    coefficients, fit, simulate, Design, Layout, MixedFit, Parameters, Query, Residual, Rows,
-    Whitening,
+    coefficients, fit, leverages, simulate, Design, Layout, MixedFit, NoisyProcess, Parameters,
+    Query, Residual, Rows, Whitening,
 };
 use mixspline_core::smoother::Spread;
 
 const NORMALS: Shape = Shape::new("set of draws", &["noise", "draws"]);
-const SERIES: Shape =
-    Shape::new("autoregression", &["order", "lag", "regular", "parameter"]).keeping(&["unit"]);
+const SERIES: Shape = Shape::new(
+    "autoregression",
+    &["order", "lag", "regular", "across", "sets", "parameters"],
+)
+.keeping(&["unit"]);
+
+const GRID: Shape = Shape::new(
+    "grid",
+    &[
+        "cell",
+        "order",
+        "lag",
+        "regular",
+        "across",
+        "sets",
+        "sizes",
+        "parameters",
+    ],
+)
+.keeping(&["unit"]);
 
 pub fn r_parameters(parameters: &Parameters) -> List {
     let factors = parameters
@@ -29,6 +48,7 @@ pub fn r_parameters(parameters: &Parameters) -> List {
     list!(
         scales = &parameters.scales[..],
         factors = List::from_values(factors),
+        shapes = &parameters.shapes[..],
         residual = &parameters.residual[..]
     )
 }
@@ -141,7 +161,7 @@ fn rust_mixed_leverage(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
         with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
-            Ok(r_reals(&at.leverages()?))
+            Ok(r_reals(&leverages(at)?))
         })
     })
 }
@@ -189,14 +209,33 @@ fn rust_whiten(series: Robj, rows: &[i32], values: &[f64]) -> Robj {
     respond(|| {
         let series = Fields::new(&series, &SERIES)?;
         let residual = Residual::new(Some(read_autoregression(&series)?), None);
-        let (nrows, parameters) = (series.reals("lag")?.len(), [series.real("parameter")?]);
-        let whitening = Whitening::of_rows(&residual, nrows, None, &parameters);
+        let (nrows, parameters) = (series.reals("lag")?.len(), series.reals("parameters")?);
+        let whitening = Whitening::of_rows(&residual, nrows, None, parameters);
         let rows: Vec<usize> = rows.iter().map(|&row| row as usize - 1).collect();
         let (whitened, ()) = filled(values.len(), |out| {
             whitening.times_within(&rows, values, out);
             Ok(())
         })?;
         Ok(whitened)
+    })
+}
+
+/// The same on a grid, whose process has these `shares` of the variance of the rows.
+#[extendr]
+fn rust_whiten_grid(grid: Robj, shares: &[f64], values: &[f64]) -> Robj {
+    respond(|| {
+        let grid = Fields::new(&grid, &GRID)?;
+        let errors = NoisyProcess {
+            process: read_process(&grid)?,
+            parameters: grid.reals("parameters")?,
+            cells: indices(&grid, "cell")?,
+            shares,
+        };
+        let whitened = filled(values.len(), |out| {
+            out.fill(0.0);
+            errors.whiten(values, out)
+        });
+        Ok(whitened?.0)
     })
 }
 
@@ -208,4 +247,5 @@ extendr_module! {
     fn rust_mixed_simulate;
     fn rust_mixed_effect_count;
     fn rust_whiten;
+    fn rust_whiten_grid;
 }

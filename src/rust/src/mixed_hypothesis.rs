@@ -14,7 +14,7 @@ use mixspline_core::mixed::{
 use mixspline_core::numeric::random::Replication;
 use mixspline_core::search::Dispersion;
 
-const ZERO_VARIANCE: Shape = Shape::new("test", &["scale", "residual", "nsim", "seed"]);
+const ZERO_VARIANCE: Shape = Shape::new("test", &["scale", "errors", "nsim", "seed"]);
 const RATIO: Shape = Shape::new("test", &["kind", "large", "nsim", "seed"]);
 const LACK_OF_FIT: Shape = Shape::new("test", &["kind", "replicates", "nsim", "seed"]);
 const REPLICATES: Shape = Shape::new(
@@ -87,7 +87,7 @@ fn rust_simulate_ratio(problem: Robj, test: Robj) -> Robj {
         let spectrum = spectrum(
             &likelihood,
             test.count("scale")? - 1,
-            test.reals("residual")?,
+            &read_parameters(test.element("errors")?)?,
         )?;
         let replication = read_replication(&test)?;
         let contrasts = match design.spec.dispersion {

@@ -2,14 +2,16 @@
 
 use crate::family::read_dispersion;
 use crate::fields::{kind_of, unknown, Fields, Shape};
+use crate::mixed_relations::{read_autoregression, read_relation, read_surface};
 use crate::spline_curve::read_curve;
 use extendr_api::scalar::Rbool;
 use extendr_api::{AsTypedSlice, Robj};
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
-    Autoregression, CurveTerm, Design, Evaluation, FixedColumn, Frame, Layout, Likelihood, Method,
-    Model, Moving, Parameters, Piece, Residual, Smoothness, Spec, Strata, Symbol, Term,
+    CurveTerm, Design, Evaluation, FixedColumn, Frame, Layout, Likelihood, Method, Model, Moving,
+    Parameters, Piece, Residual, Smoothness, Spec, Strata, Symbol, Term,
 };
+use mixspline_core::spline::curve::Curve;
 
 pub const PROBLEM: Shape = Shape::new(
     "mixed model",
@@ -28,6 +30,9 @@ pub const PROBLEM: Shape = Shape::new(
         "order",
         "lag",
         "regular",
+        "across",
+        "sets",
+        "relations",
         "parameters",
         "orthogonal",
         "estimates",
@@ -70,7 +75,10 @@ const CURVE_TERM: Shape = Shape::new(
     ],
 )
 .keeping(&["text", "names"]);
-const PARAMETERS: Shape = Shape::new("set of parameters", &["scales", "factors", "residual"]);
+const PARAMETERS: Shape = Shape::new(
+    "set of parameters",
+    &["scales", "factors", "shapes", "residual"],
+);
 const FACTOR: Shape = Shape::new("factor", &["factor"]);
 pub const QUERY: Shape = Shape::new(
     "query",
@@ -99,11 +107,11 @@ pub const PIECE: Shape = Shape::new(
     ],
 );
 
-fn index(fields: &Fields, name: &str) -> Result<usize> {
+pub fn index(fields: &Fields, name: &str) -> Result<usize> {
     Ok(fields.count(name)? - 1)
 }
 
-fn indices(fields: &Fields, name: &str) -> Result<Vec<usize>> {
+pub fn indices(fields: &Fields, name: &str) -> Result<Vec<usize>> {
     let values = fields.optional(name, Fields::integers)?.unwrap_or_default();
     Ok(values.iter().map(|&value| value as usize - 1).collect())
 }
@@ -121,12 +129,10 @@ fn read_symbols(product: &Fields) -> Result<Vec<Symbol>> {
         .into_iter()
         .map(Symbol::Variable)
         .collect();
-    if product.has("curve") {
-        symbols.push(Symbol::Unpenalised {
-            curve: index(product, "curve")?,
-            index: index(product, "unpenalised")?,
-        });
-    }
+    let functions = indices(product, "curve")?
+        .into_iter()
+        .zip(indices(product, "unpenalised")?);
+    symbols.extend(functions.map(|(curve, index)| Symbol::Unpenalised { curve, index }));
     Ok(symbols)
 }
 
@@ -147,9 +153,10 @@ fn read_fixed(column: &Robj) -> Result<FixedColumn> {
     })
 }
 
-fn read_term(term: &Robj) -> Result<Term> {
+fn read_term(term: &Robj, curves: &[(Curve, usize)]) -> Result<Term> {
     match kind_of(term)?.as_str() {
         "curve" => read_curve_term(&Fields::new(term, &CURVE_TERM)?).map(Term::Curve),
+        "surface" => read_surface(term, curves).map(Term::Surface),
         "effects" => {
             let term = Fields::new(term, &EFFECTS_TERM)?;
             let effect = |column: &Robj| read_symbols(&Fields::new(column, &EFFECT)?);
@@ -190,15 +197,6 @@ fn read_curve_term(term: &Fields) -> Result<CurveTerm> {
     })
 }
 
-pub fn read_autoregression(fields: &Fields) -> Result<Autoregression<'_>> {
-    let order = fields.integers("order")?.iter().map(|&row| row as u32 - 1);
-    Ok(Autoregression::new(
-        order.collect(),
-        fields.reals("lag")?,
-        fields.flag("regular")?,
-    ))
-}
-
 pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
     let curve = |curve: &Robj| {
         let curve = Fields::new(curve, &CURVE)?;
@@ -218,12 +216,17 @@ pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
                 .iter()
                 .fold(0, |most, &level| most.max(level as usize)),
         });
+    let curves = problem.lists("curves", curve)?;
+    let relations = problem.optional("relations", |fields, name| {
+        fields.lists(name, read_relation)
+    });
     Ok(Design::new(Spec {
         frame,
         levels: levels.iter().map(|&count| count as usize).collect(),
-        curves: problem.lists("curves", curve)?,
         fixed: problem.lists("fixed", read_fixed)?,
-        terms: problem.lists("terms", read_term)?,
+        terms: problem.lists("terms", |term| read_term(term, &curves))?,
+        curves,
+        relations: relations?.unwrap_or_default(),
         weights: problem.optional("weights", Fields::reals)?,
         residual: Residual::new(autoregression.transpose()?, strata),
         dispersion: read_dispersion(problem)?,
@@ -240,7 +243,10 @@ pub fn read_parameters(parameters: &Robj) -> Result<Parameters> {
     Ok(Parameters {
         scales: parameters.reals("scales")?.to_vec(),
         factors: parameters.lists("factors", factor)?,
-        blocks: Vec::new(),
+        shapes: parameters
+            .optional("shapes", Fields::reals)?
+            .unwrap_or_default()
+            .to_vec(),
         residual: parameters.reals("residual")?.to_vec(),
     })
 }

@@ -31,14 +31,19 @@ fn variances(fit: &MixedFit) -> impl Iterator<Item = &(f64, f64)> {
 fn flatten(parameters: &Parameters) -> Vec<f64> {
     let factors = parameters.factors.iter().flatten();
     let all = parameters.scales.iter().chain(factors);
-    all.chain(&parameters.residual).copied().collect()
+    all.chain(&parameters.shapes)
+        .chain(&parameters.residual)
+        .copied()
+        .collect()
 }
 
 fn unflatten(shape: &Parameters, values: &[f64]) -> Parameters {
     let mut parameters = shape.clone();
     let factors = parameters.factors.iter_mut().flatten();
     let places = parameters.scales.iter_mut().chain(factors);
-    let places = places.chain(&mut parameters.residual);
+    let places = places
+        .chain(&mut parameters.shapes)
+        .chain(&mut parameters.residual);
     places
         .zip(values)
         .for_each(|(place, value)| *place = *value);

@@ -138,7 +138,6 @@ pub fn read_curve(spec: &Robj) -> Result<Curve> {
         reported: spec.matrix("reported")?,
         map: read_sparse(spec.element("map")?)?,
         root: read_sparse(spec.element("root")?)?,
-        blocks: Vec::new(),
         centring: spec.matrix("centring")?,
     };
     if curve.map.nrows() != curve.basis.size() {

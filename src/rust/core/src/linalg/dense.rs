@@ -39,6 +39,22 @@ impl Eigen {
     }
 }
 
+/// The singular values of a matrix that is not wide, and its right singular vectors.
+pub fn right_singular(matrix: &DMatrix<f64>) -> Option<(Vec<f64>, DMatrix<f64>)> {
+    let (size, scale) = (matrix.ncols(), matrix.amax());
+    let scaled = matrix / scale;
+    let view = MatRef::from_column_major_slice(scaled.as_slice(), matrix.nrows(), size);
+    let found = scaled
+        .iter()
+        .all(|value| value.is_finite())
+        .then(|| view.thin_svd().ok())??;
+    let values = (0..size).map(|i| found.S()[i] * scale).collect();
+    Some((
+        values,
+        DMatrix::from_fn(size, size, |i, j| found.V()[(i, j)]),
+    ))
+}
+
 /// `None` unless the matrix is positive definite.
 pub fn positive_inverse(matrix: &DMatrix<f64>) -> Option<DMatrix<f64>> {
     let size = matrix.nrows();

@@ -116,6 +116,16 @@ impl SparseRows {
         self.starts.push(self.columns.len());
     }
 
+    /// Appends the rows of `other` times `factor`, with its columns from `first` on.
+    pub fn append(&mut self, other: &Self, first: usize, factor: f64) {
+        let before = self.values.len();
+        self.starts
+            .extend(other.starts[1..].iter().map(|start| before + start));
+        self.columns.extend(other.columns.iter().map(|j| first + j));
+        self.values
+            .extend(other.values.iter().map(|value| factor * value));
+    }
+
     pub fn nrows(&self) -> usize {
         self.starts.len() - 1
     }

@@ -21,6 +21,20 @@ pub fn scale(matrix: &SparseRows, factor: f64) -> SparseRows {
     scaled
 }
 
+pub fn kronecker(left: &SparseRows, right: &SparseRows) -> SparseRows {
+    let entries = left.entry_count() * right.entry_count();
+    let mut result = SparseRows::with_capacity(left.ncols() * right.ncols(), entries);
+    for (i, k) in (0..left.nrows()).flat_map(|i| (0..right.nrows()).map(move |k| (i, k))) {
+        let block = |(j, a): (usize, f64)| {
+            right
+                .row(k)
+                .map(move |(l, b)| (j * right.ncols() + l, a * b))
+        };
+        result.push_row(left.row(i).flat_map(block));
+    }
+    result
+}
+
 /// `left * right`. An entry that cancels to rounding error becomes an exact zero.
 pub fn product(left: &SparseRows, right: &SparseRows) -> SparseRows {
     let mut result = SparseRows::new(right.ncols());

@@ -30,9 +30,12 @@ mod many;
 
 pub use design::columns::Design;
 pub use design::layout::Layout;
+pub use design::relation::{Process, Relation, Relationship};
 pub use design::residual::{Autoregression, Residual, Strata, Whitening};
 pub use design::rows::{Moving, Piece, Rows};
-pub use design::spec::{CurveTerm, FixedColumn, Frame, Smoothness, Spec, Symbol, Term};
+pub use design::spec::{
+    CurveTerm, FixedColumn, Frame, Smoothness, Spec, SurfaceTerm, Symbol, Term,
+};
 pub use hypothesis::bootstrap::{Bootstrap, Replicates};
 pub use hypothesis::kenward_roger::{conditioned_estimates, kenward_roger, KenwardRoger};
 pub use hypothesis::ratio::{simulate_ratio, KNOWN_DISPERSION};
@@ -46,6 +49,7 @@ pub use model::parameters::Parameters;
 pub use model::Model;
 pub use optimise::Method;
 pub use report::coefficients;
+pub use report::errors::{leverages, NoisyProcess};
 pub use report::family::fit_family_round;
 pub use report::fit::{fit, fit_round, MixedFit};
 pub use report::mixture::mixture;

@@ -4,3 +4,4 @@ pub mod basis;
 pub mod curve;
 pub mod knots;
 pub mod penalty;
+pub mod surface;

@@ -8,6 +8,7 @@ mod front;
 mod gram;
 mod inverse;
 mod ordering;
+mod root;
 mod structure;
 mod triangular;
 
@@ -15,5 +16,6 @@ pub use cholesky::assemble;
 pub use front::Accumulator;
 pub use gram::Gram;
 pub use ordering::{Cliques, Nodes};
+pub use root::SquareRoot;
 pub use structure::{too_large, Front, Structure, MAX_ENTRIES};
 pub use triangular::Triangular;

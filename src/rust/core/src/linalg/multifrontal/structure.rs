@@ -290,7 +290,7 @@ impl Structure {
         Some(self.front_of[*first])
     }
 
-    fn place_in(&self, front: usize, column: usize) -> usize {
+    pub(super) fn place_in(&self, front: usize, column: usize) -> usize {
         let order = &self.fronts[front].columns;
         order.partition_point(|&other| self.position[other] < self.position[column])
     }

@@ -164,8 +164,23 @@ impl Rows<'_> {
                 &mut chunk.values[segment.entries.clone()],
                 &mut chunk.product[..len],
             );
-            if let Content::Basis { curve, by } = block.content {
+            if let Some((curve, leading, by)) = block.content.curves() {
                 let (at, mut scale) = (&chunk.curves[curve], scale);
+                // A strip of a surface is its last margin, times one function of each other.
+                let (mut strip, mut stride) =
+                    (segment.strip, self.design.spec.curves[curve].0.basis.size());
+                for &margin in leading.iter().rev() {
+                    let (basis, own) = (
+                        &self.design.spec.curves[margin].0.basis,
+                        &chunk.curves[margin],
+                    );
+                    let (width, k) = (basis.width(), strip % basis.width());
+                    let firsts = first.iter_mut().zip(&own.first);
+                    firsts.for_each(|(out, within)| *out += (within + k as u32) * stride as u32);
+                    let values = scale[..len].iter_mut().zip(own.values.chunks_exact(width));
+                    values.for_each(|(out, values)| *out *= values[k]);
+                    (strip, stride) = (strip / width, stride * basis.size());
+                }
                 first
                     .iter_mut()
                     .zip(&at.first)

@@ -13,9 +13,31 @@ pub const SMALL_BLOCK: usize = 16;
 const LARGEST_WHOLE: usize = 160;
 
 pub enum Content {
-    Basis { curve: usize, by: Option<usize> },
+    Basis {
+        curve: usize,
+        by: Option<usize>,
+    },
+    /// The products of several curves' basis functions, with the last curve fastest.
+    Product {
+        margins: Vec<usize>,
+        by: Option<usize>,
+    },
     Features(Vec<Vec<Symbol>>),
     Response,
+}
+
+impl Content {
+    /// Of basis functions: the last curve, any before it, and the variable that multiplies them.
+    #[inline(always)]
+    pub fn curves(&self) -> Option<(usize, &[usize], Option<usize>)> {
+        match self {
+            Self::Basis { curve, by } => Some((*curve, &[], *by)),
+            Self::Product { margins, by } => margins
+                .split_last()
+                .map(|(last, others)| (*last, others, *by)),
+            _ => None,
+        }
+    }
 }
 
 /// `levels * size` consecutive raw columns, level by level.
@@ -24,7 +46,8 @@ pub struct Block {
     pub group: Option<usize>,
     pub levels: usize,
     pub size: usize,
-    /// How many of them one row fills.
+    /// One row fills a run of `width` of them at each of these offsets from its first.
+    pub strips: Vec<usize>,
     pub width: usize,
     /// How many of those are not [`DerivedColumn`]; they come first.
     pub direct: usize,
@@ -101,6 +124,10 @@ impl<'a> Design<'a> {
                     let (curve, by) = (term.curve, term.by);
                     contents.push((term.group, Content::Basis { curve, by }));
                 }
+                Term::Surface(term) => {
+                    let (margins, by) = (term.margins.clone(), term.by);
+                    contents.push((term.group, Content::Product { margins, by }));
+                }
                 Term::Effects { group, columns } => {
                     products.extend(columns.iter().map(|symbols| (Some(*group), &symbols[..])));
                 }
@@ -137,7 +164,23 @@ impl<'a> Design<'a> {
 
         let mut start = 0;
         let place = |(group, content): (Option<usize>, Content)| {
+            let mut strips = vec![0];
             let (size, width) = match &content {
+                Content::Product { margins, .. } => {
+                    let mut bases = margins
+                        .iter()
+                        .rev()
+                        .map(|&curve| &spec.curves[curve].0.basis);
+                    let (mut size, width) = bases
+                        .next()
+                        .map_or((1, 1), |last| (last.size(), last.width()));
+                    for basis in bases {
+                        let shifted = |k: usize| strips.iter().map(move |strip| k * size + strip);
+                        strips = (0..basis.width()).flat_map(shifted).collect();
+                        size *= basis.size();
+                    }
+                    (size, width)
+                }
                 Content::Basis { curve, .. } => {
                     let basis = &spec.curves[*curve].0.basis;
                     (basis.size(), basis.width())
@@ -158,6 +201,7 @@ impl<'a> Design<'a> {
                 group,
                 levels,
                 size,
+                strips,
                 width,
                 direct: width - derived,
                 whole: levels == 1 && size <= SMALL_BLOCK.max(width),
@@ -181,11 +225,15 @@ impl<'a> Design<'a> {
     /// The number of random effects.
     pub fn effect_count(&self) -> usize {
         let spec = &self.spec;
-        let count = |term: &Term| match term {
-            Term::Curve(term) => spec.levels_of(term.group) * spec.curves[term.curve].0.map.ncols(),
-            Term::Effects { group, columns } => spec.levels[*group] * columns.len(),
+        let size = |term: &Term| match term {
+            Term::Curve(term) => spec.curves[term.curve].0.map.ncols(),
+            Term::Surface(term) => term.surface.map.ncols(),
+            Term::Effects { columns, .. } => columns.len(),
         };
-        spec.terms.iter().map(count).sum()
+        spec.terms
+            .iter()
+            .map(|term| spec.free_levels(term) * size(term))
+            .sum()
     }
 
     /// The raw column that is one in every row.
@@ -250,7 +298,7 @@ impl<'a> Design<'a> {
             sparse.clone().next().map(|block| block.group),
             sparse.clone().filter(|block| block.is_banded()).count(),
         );
-        bands <= 1 && sparse.all(|block| Some(block.group) == group)
+        bands <= 1 && sparse.all(|block| Some(block.group) == group && block.strips.len() == 1)
     }
 
     /// The level of a raw column, unless its block is whole.
@@ -312,11 +360,12 @@ fn source(spec: &Spec, group: Option<usize>, feature: &[Symbol]) -> Option<(usiz
         return None;
     };
     let mut terms = spec.terms.iter().filter_map(|term| match term {
-        Term::Curve(term) => Some((term.curve, term.group, term.by)),
+        Term::Curve(term) => Some(Some((term.curve, term.group, term.by))),
+        Term::Surface(_) => Some(None),
         Term::Effects { .. } => None,
     });
     Some((
-        terms.position(|term| term == (curve, None, None))?,
+        terms.position(|term| term == Some((curve, None, None)))?,
         curve,
         index,
     ))

@@ -29,9 +29,18 @@ impl Varying<'_> {
         self.segment.block.span()
     }
 
-    fn columns(&self, offset: usize) -> Range<usize> {
-        let first = self.segment.block.start + offset;
-        first..first + self.segment.block.width
+    /// Those of all the strips of its block.
+    fn columns(&self, offset: usize) -> impl Iterator<Item = usize> + '_ {
+        let block = self.segment.block;
+        let firsts = block
+            .strips
+            .iter()
+            .map(move |strip| block.start + offset + strip);
+        firsts.flat_map(|first| first..first + block.width)
+    }
+
+    fn width(&self) -> usize {
+        self.segment.block.width * self.segment.block.strips.len()
     }
 
     /// The distinct pairs of offsets in their blocks that two segments take in the same row.
@@ -58,7 +67,8 @@ impl Varying<'_> {
 }
 
 fn varying<'a>(rows: &'a Rows<'a>) -> Result<Vec<Varying<'a>>> {
-    let varies = |index: &usize| !rows.segments[*index].block.whole;
+    let varies =
+        |&index: &usize| !rows.segments[index].block.whole && rows.segments[index].strip == 0;
     let indices: Vec<usize> = (0..rows.segments.len()).filter(varies).collect();
     let mut offsets: Vec<Vec<u32>> = indices.iter().map(|_| vec![0; rows.len]).collect();
     let mut tasks: Vec<(usize, Vec<&mut [u32]>)> = (0..rows.len)
@@ -117,7 +127,7 @@ impl Layout {
             one.first
                 .iter()
                 .for_each(|&offset| seen[offset as usize] = true);
-            let width = one.segment.block.width;
+            let width = one.width();
             let count = seen.iter().filter(|&&seen| seen).count();
             cliques.reserve(count, width + shared.len())?;
             for offset in (0..seen.len()).filter(|&offset| seen[offset]) {
@@ -126,7 +136,7 @@ impl Layout {
             for other in &varying[..index] {
                 require_memory(&[(rows.len, 24)], FEWER_ROWS)?;
                 let pairs = one.pairs(other);
-                cliques.reserve(pairs.len(), width + other.segment.block.width)?;
+                cliques.reserve(pairs.len(), width + other.width())?;
                 for (a, b) in pairs {
                     cliques.push(one.columns(a).chain(other.columns(b)));
                 }
@@ -147,9 +157,8 @@ impl Layout {
                 let positions = one.columns(offset).map(|column| structure.position[column]);
                 positions.fold(common.unwrap_or(last), usize::min) as u32
             };
-            let table: Vec<u32> = (0..=one.span() - one.segment.block.width)
-                .map(earliest)
-                .collect();
+            let reach = one.columns(0).last().unwrap_or(0) - one.segment.block.start;
+            let table: Vec<u32> = (0..one.span() - reach).map(earliest).collect();
             one.first
                 .iter_mut()
                 .for_each(|first| *first = table[*first as usize]);

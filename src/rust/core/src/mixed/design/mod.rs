@@ -6,6 +6,7 @@ pub mod compress;
 pub mod forms;
 pub mod layout;
 mod products;
+pub mod relation;
 pub mod residual;
 pub mod rows;
 pub mod spec;

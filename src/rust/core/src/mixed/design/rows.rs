@@ -2,7 +2,7 @@
 //!
 //! A row is a sum of *pieces*: a row and its predecessor for autoregression, two levels for a
 //! difference, the terms of the chain rule for a derivative. Each piece fills one *segment* of
-//! consecutive columns in each block.
+//! consecutive columns in each block, or several for a surface.
 
 use super::chunk::{chunks, Detail, CHUNK};
 use super::columns::{Block, Content, Design, Scaling};
@@ -71,6 +71,17 @@ impl<'a> Piece<'a> {
 
     fn fills(&self, block: &Block) -> bool {
         match &block.content {
+            _ if block
+                .group
+                .is_some_and(|group| group >= self.frame.groups.len()) =>
+            {
+                false
+            }
+            Content::Product { margins, by } => self.keeps(
+                by.map(Moving::Variable)
+                    .into_iter()
+                    .chain(margins.iter().copied().map(Moving::Curve)),
+            ),
             Content::Basis { curve, by } => self.keeps(
                 by.map(Moving::Variable)
                     .into_iter()
@@ -85,6 +96,8 @@ impl<'a> Piece<'a> {
 pub struct Segment<'a> {
     pub piece: usize,
     pub block: &'a Block,
+    /// Which of the block's strips it is.
+    pub strip: usize,
     /// Its entries among those of a row.
     pub entries: Range<usize>,
 }
@@ -101,12 +114,15 @@ impl<'a> Rows<'a> {
         let (mut segments, mut end) = (Vec::new(), 0);
         for (index, piece) in pieces.iter().enumerate() {
             for block in design.blocks.iter().filter(|block| piece.fills(block)) {
-                end += block.width;
-                segments.push(Segment {
-                    piece: index,
-                    block,
-                    entries: end - block.width..end,
-                });
+                for strip in 0..block.strips.len() {
+                    end += block.width;
+                    segments.push(Segment {
+                        piece: index,
+                        block,
+                        strip,
+                        entries: end - block.width..end,
+                    });
+                }
             }
         }
         Self {
@@ -135,6 +151,7 @@ impl<'a> Rows<'a> {
     pub(super) fn uses(&self, curve: usize) -> bool {
         self.segments.iter().any(|segment| match &segment.block.content {
             Content::Basis { curve: own, .. } => *own == curve,
+            Content::Product { margins, .. } => margins.contains(&curve),
             Content::Features(features) => features.iter().flatten().any(|symbol| matches!(symbol, Symbol::Unpenalised { curve: own, .. } if *own == curve)),
             Content::Response => false,
         })

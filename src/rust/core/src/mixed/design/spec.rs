@@ -1,15 +1,19 @@
 //! A mixed model as the formula describes it. Indices count from zero, except in `Frame::groups`.
 
+use super::relation::Relation;
 use super::residual::Residual;
 use crate::search::Dispersion;
 use crate::spline::curve::Curve;
+use crate::spline::surface::Surface;
+use std::sync::Arc;
 
 /// The numeric variables and grouping factors of some rows.
 #[derive(Clone)]
 pub struct Frame<'a> {
     pub nrows: usize,
     pub variables: Vec<&'a [f64]>,
-    /// Levels counted from one, as R stores a factor.
+    /// Levels counted from one, as R stores a factor. New rows lack the last groups, those that are
+    /// a part of the errors.
     pub groups: Vec<&'a [i32]>,
 }
 
@@ -54,8 +58,19 @@ pub struct CurveTerm {
     pub random: bool,
 }
 
+/// The penalised part of a product of curves, whose unpenalised part the fixed effects must hold.
+pub struct SurfaceTerm {
+    pub margins: Vec<usize>,
+    pub surface: Arc<Surface>,
+    pub group: Option<usize>,
+    pub by: Option<usize>,
+    /// Those that are given, direction by direction: for all levels together, or for each.
+    pub lambdas: Vec<Option<f64>>,
+}
+
 pub enum Term {
     Curve(CurveTerm),
+    Surface(SurfaceTerm),
     /// Effects for each level of `group` with unstructured covariance; each column is a product.
     Effects {
         group: usize,
@@ -71,6 +86,8 @@ pub struct Spec<'a> {
     pub curves: Vec<(Curve, usize)>,
     pub fixed: Vec<FixedColumn>,
     pub terms: Vec<Term>,
+    /// The groups whose levels are not independent in the random terms.
+    pub relations: Vec<(usize, Relation)>,
     /// Positive precisions.
     pub weights: Option<&'a [f64]>,
     pub residual: Residual<'a>,
@@ -78,6 +95,42 @@ pub struct Spec<'a> {
 }
 
 impl Spec<'_> {
+    pub fn relation_of(&self, group: usize) -> Option<&Relation> {
+        let found = self.relations.iter().find(|relation| relation.0 == group);
+        found.map(|relation| &relation.1)
+    }
+
+    /// That of the levels of a random term.
+    pub fn relation_in(&self, term: &Term) -> Option<&Relation> {
+        match term {
+            Term::Curve(term) if term.random => self.relation_of(term.group?),
+            Term::Effects { group, .. } => self.relation_of(*group),
+            _ => None,
+        }
+    }
+
+    /// Whether a term is a part of the errors. Such terms come last.
+    pub fn is_error(&self, term: &Term) -> bool {
+        matches!(
+            self.relation_in(term),
+            Some(Relation::Process(_) | Relation::Gaps)
+        )
+    }
+
+    /// The number of sets of effects that a term has, which a singular relationship makes fewer
+    /// than its levels.
+    pub fn free_levels(&self, term: &Term) -> usize {
+        match (self.relation_in(term), term) {
+            (Some(Relation::Known(relationship)), _) => relationship.root.size(),
+            (Some(Relation::Gaps), Term::Effects { group, .. }) => self.levels[*group] - 1,
+            (
+                _,
+                Term::Curve(CurveTerm { group, .. }) | Term::Surface(SurfaceTerm { group, .. }),
+            ) => self.levels_of(*group),
+            (_, Term::Effects { group, .. }) => self.levels[*group],
+        }
+    }
+
     pub fn levels_of(&self, group: Option<usize>) -> usize {
         group.map_or(1, |group| self.levels[group])
     }

@@ -74,8 +74,11 @@ impl Bootstrap<'_> {
     /// Twice the gain in restricted log-likelihood from the model `large`.
     pub fn likelihood_ratios(&self, large: &Model) -> Result<Vec<f64>> {
         self.run(|response| {
-            let maximum = |model| -> Result<f64> {
-                let likelihood = Likelihood::of_response(model, response)?;
+            let maximum = |model: &Model| -> Result<f64> {
+                // Rows that stand in for gaps come last, and may have any value.
+                let mut response = response.to_vec();
+                response.resize(model.nrows(), response[0]);
+                let likelihood = Likelihood::of_response(model, &response)?;
                 Ok(estimate(&likelihood, Method::Reml, &())?
                     .at
                     .log_likelihood())

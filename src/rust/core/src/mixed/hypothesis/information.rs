@@ -6,10 +6,12 @@
 //! about seven digits.
 
 use super::residual_information::residual_information;
+use super::shape_information::{complete_shapes, shape_directions};
 use crate::error::{Error, Result};
 use crate::linalg::dense::{lower_triangle, widened, Eigen};
 use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::traces::Traces;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
 use crate::search::Dispersion;
@@ -31,6 +33,8 @@ pub enum Direction {
     Scale { index: usize, size: f64 },
     /// Adds `v v'` to the covariance of an unstructured term.
     Factor { index: usize, v: DVector<f64> },
+    /// Adds one to a shape parameter of the prior.
+    Shape(usize),
     /// Adds one to a residual parameter.
     Residual(usize),
 }
@@ -46,6 +50,7 @@ impl Direction {
                 let extra = DMatrix::from_column_slice(v.len(), 1, v.as_slice()) * step.sqrt();
                 to.factors[*index] = widened(&from.factors[*index], &extra);
             }
+            Self::Shape(index) => to.shapes[*index] += step,
             Self::Residual(index) => to.residual[*index] += step,
         }
         to
@@ -56,6 +61,7 @@ impl Direction {
 struct Scores {
     scales: Vec<f64>,
     factors: Vec<DMatrix<f64>>,
+    traces: Traces,
 }
 
 impl Scores {
@@ -63,6 +69,7 @@ impl Scores {
         let one = |direction: &Direction| match direction {
             Direction::Scale { index, size } => size * self.scales[*index],
             Direction::Factor { index, v } => v.dot(&(&self.factors[*index] * v)),
+            Direction::Shape(index) => self.traces.shapes[*index],
             Direction::Residual(_) => 0.0,
         };
         DVector::from_iterator(directions.len(), directions.iter().map(one))
@@ -88,6 +95,7 @@ fn scores(at: &Evaluation) -> Result<Scores> {
     Ok(Scores {
         scales: scales.map(|(edf, scale)| edf / scale / scale).collect(),
         factors: factors.ok_or(Error::Numerical("A covariance is singular.".into()))?,
+        traces,
     })
 }
 
@@ -110,16 +118,20 @@ fn off_boundary<'a>(
     likelihood.evaluate(inside)
 }
 
-fn directions(
-    likelihood: &Likelihood,
-    parameters: &Parameters,
-    scores: &Scores,
-) -> Result<Vec<Direction>> {
-    let mut directions = Vec::new();
+fn directions(likelihood: &Likelihood, at: &Evaluation, scores: &Scores) -> Result<Vec<Direction>> {
+    let (model, parameters, mut directions) = (at.model, &at.parameters, Vec::new());
+    let shapes = shape_directions(at, &scores.traces);
+    // The weights of a surface stand for its scale, unless it has vanished.
+    let is_weighed = |scale: usize| {
+        model.has_weights(scale)
+            && shapes
+                .iter()
+                .any(|own| matches!(own, Direction::Shape(i) if model.shapes[*i].scale == scale))
+    };
     for (index, scale) in likelihood.model.scales.iter().enumerate() {
         let (variance, score) = (parameters.scales[index].powi(2), scores.scales[index]);
         let reach = score * variance.max(likelihood.balance.scales[index].powi(2));
-        if scale.smoothness == Smoothness::Estimated && reach > ALIASED {
+        if scale.smoothness == Smoothness::Estimated && reach > ALIASED && !is_weighed(index) {
             let size = variance.max((scale.levels as f64).sqrt() / score);
             directions.push(Direction::Scale { index, size });
         }
@@ -142,6 +154,7 @@ fn directions(
             v: (&axes[i] + &axes[j]) / 2.0,
         }));
     }
+    directions.extend(shapes);
     let residual = parameters.residual.iter().enumerate();
     directions
         .extend(residual.filter_map(|(i, x)| x.is_finite().then_some(Direction::Residual(i))));
@@ -156,7 +169,7 @@ pub fn expected_information<'a>(
 ) -> Result<ExpectedInformation<'a>> {
     let at = off_boundary(likelihood, estimates)?;
     let here = scores(&at)?;
-    let mut directions = directions(likelihood, &at.parameters, &here)?;
+    let mut directions = directions(likelihood, &at, &here)?;
     directions.retain(wanted);
     let (count, base) = (directions.len(), here.along(&directions));
     let residual = residual_information(&at, &directions)?;
@@ -181,6 +194,7 @@ pub fn expected_information<'a>(
         }
     }
     inner.fill_lower_triangle_with_upper_triangle();
+    complete_shapes(&at, &directions, &mut inner)?;
     residual.complete(&mut inner);
 
     let mut matrix = inner.insert_row(0, 0.0).insert_column(0, 0.0);

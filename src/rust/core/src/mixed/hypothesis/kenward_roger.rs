@@ -14,6 +14,7 @@
 
 use super::information::{expected_information, Direction, ExpectedInformation};
 use super::residual_information::rows_times;
+use super::shape_information::add_moved_effects;
 use crate::error::Result;
 use crate::linalg::dense::cross_product;
 use crate::mixed::design::residual::Whitening;
@@ -91,7 +92,7 @@ fn moved_effects(
     weights: &[f64],
     solution: &[f64],
 ) -> Vec<f64> {
-    let (model, scores) = (at.model, effect_scores(at, solution));
+    let (model, scores) = (at.model, at.between_levels(&effect_scores(at, solution)));
     let mut effects = vec![0.0; model.ncols()];
     let components: Vec<_> = model.unstructured_components().collect();
     for (direction, weight) in directions.iter().zip(weights) {
@@ -107,6 +108,9 @@ fn moved_effects(
                     let level = effects[first..].iter_mut().zip(v);
                     level.for_each(|(effect, v)| *effect += weight * along * v);
                 }
+            }
+            Direction::Shape(index) => {
+                add_moved_effects(at, (*index, *weight), solution, &mut effects)
             }
             Direction::Residual(_) => (),
         }

@@ -6,4 +6,5 @@ pub mod kenward_roger;
 pub mod ratio;
 pub mod ratio_spectrum;
 pub mod residual_information;
+mod shape_information;
 pub mod strata;

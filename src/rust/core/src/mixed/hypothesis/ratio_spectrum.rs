@@ -12,7 +12,8 @@ use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::working::Working;
 use crate::mixed::likelihood::Likelihood;
-use crate::mixed::model::prior::LevelRoot;
+use crate::mixed::model::parameters::Parameters;
+use crate::mixed::model::prior::Root;
 use crate::numeric::random::{seeded, sign};
 use crate::numeric::runtime::{require_memory, FEWER_EFFECTS};
 use nalgebra::{DMatrix, DVector};
@@ -34,7 +35,7 @@ pub const BEYOND_PRECISION: &str =
 struct Remainder<'a> {
     at: &'a Evaluation<'a>,
     columns: Range<usize>,
-    root: &'a LevelRoot,
+    root: &'a Root,
 }
 
 impl Remainder<'_> {
@@ -130,15 +131,24 @@ fn quadrature(
 }
 
 /// (eigenvalue, multiplicity), largest first, for the scale `index`. Other estimated
-/// variances are taken as zero, and the residual parameters as `residual`.
+/// variances are taken as zero, and the parameters of the errors as they are in `errors`.
 pub fn spectrum(
     likelihood: &Likelihood,
     index: usize,
-    residual: &[f64],
+    errors: &Parameters,
 ) -> Result<Vec<(f64, f64)>> {
     let model = likelihood.model;
     let mut null = likelihood.without_variances(|given| given != Smoothness::Estimated);
-    null.residual = residual.to_vec();
+    null.residual.clone_from(&errors.residual);
+    if let Some((component, process)) = model.process() {
+        // A process has the last scales and shapes of any model.
+        let scales = null.scales.iter_mut().rev().zip(errors.scales.iter().rev());
+        let shapes = null.shapes.iter_mut().rev().zip(errors.shapes.iter().rev());
+        let own = scales
+            .take(process.sizes.len())
+            .chain(shapes.take(component.shapes.len()));
+        own.for_each(|(value, known)| *value = *known);
+    }
     let (scale, at) = (&model.scales[index], likelihood.evaluate(null)?);
     let operator = Remainder {
         at: &at,

@@ -154,7 +154,10 @@ pub fn residual_information<'a>(
         return Ok(all);
     }
     let diagonal = |slope: &Whitening| whitening.relative_diagonal(slope);
-    let (band, hat) = (whitening.covariance(), all.hat_traces(at)?);
+    let (band, hat) = (
+        whitening.covariance(&at.parameters.residual),
+        all.hat_traces(at)?,
+    );
     for (i, slope) in all.slopes.iter().enumerate() {
         check_interrupt()?;
         let own = diagonal(slope);

@@ -44,7 +44,9 @@ pub fn error_strata(
 ) -> Result<Option<ErrorStrata>> {
     let model = likelihood.model;
     let left_out = |direction: &Direction| match direction {
-        Direction::Scale { index, .. } => !included[model.scales[*index].component],
+        Direction::Scale { index, .. } => {
+            included.get(model.scales[*index].component) == Some(&false)
+        }
         Direction::Factor { index, .. } => {
             let owns = |variance: &Variance| matches!(variance, Variance::Factor(k) if k == index);
             let mut components = model.components.iter().zip(included);

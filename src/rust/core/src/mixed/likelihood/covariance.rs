@@ -110,6 +110,9 @@ impl Evaluation<'_> {
     /// Of `[Z X] C^-1 [Z X]'`.
     pub fn row_forms(&self) -> Result<Band> {
         let model = self.model;
+        if self.squaring_error.is_some() && model.design.spec.residual.direction_count() > 1 {
+            return self.linked_forms();
+        }
         let mut roots = CovarianceRoot::for_each_front(&model.layout);
         self.add_covariances((&model.layout, &model.map), 1.0, &mut roots)?;
         Band::of_rows(model.design, &model.layout, &roots)

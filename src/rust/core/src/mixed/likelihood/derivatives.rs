@@ -1,7 +1,7 @@
 //! The exact gradient of the deviance, and its average information (Gilmour, Thompson and Cullis).
 //!
 //! The coordinates are the log of each squared scale, the lower triangle of each `Lambda Lambda'`
-//! column by column, the log weights of the prior's blocks, and the residual parameters. With
+//! column by column, the shapes of the prior, and the residual parameters. With
 //! the working vector `q_i = V_i P y`,
 //!
 //! ```text
@@ -13,8 +13,9 @@ use super::evaluation::Evaluation;
 use super::traces::Traces;
 use crate::error::Result;
 use crate::linalg::dense::lower_triangle;
-use crate::linalg::vector::dot;
+use crate::linalg::vector::{add_multiple, dot};
 use crate::mixed::design::rows::{Piece, Rows};
+use crate::mixed::model::components::Variance;
 use crate::numeric::runtime::check_interrupt;
 use nalgebra::{DMatrix, DVector};
 use std::rc::Rc;
@@ -93,6 +94,7 @@ impl Evaluation<'_> {
         }
 
         let mut slopes = Vec::new();
+        let related = self.between_levels(&scores);
         for (component, trace) in model.unstructured_components().zip(&traces.unstructured) {
             let by_level = |all: &[f64]| {
                 DMatrix::from_column_slice(
@@ -101,35 +103,31 @@ impl Evaluation<'_> {
                     &all[component.columns()],
                 )
             };
-            let scores = by_level(&scores);
+            let (scores, related) = (by_level(&scores), by_level(&related));
             slopes.push(trace - &scores * by_level(&solution).transpose() / variance);
             for (i, j) in lower_triangle(component.size) {
                 let mut own = vec![0.0; scores.len()];
                 for (level, own) in own.chunks_mut(component.size).enumerate() {
-                    (own[i], own[j]) = (scores[(j, level)], scores[(i, level)]);
+                    (own[i], own[j]) = (related[(j, level)], related[(i, level)]);
                 }
                 explained.push(dot(&own, scores.as_slice()));
                 gradient.push(0.0);
                 parts.push((component.start, own));
             }
         }
-        for (block, trace) in self.prior.blocks.iter().zip(&traces.blocks) {
-            // q = -Z Lambda S^-1 S_b u.
-            let (penalties, columns) = (
-                block.rows.times(&solution),
-                model.components[block.component].columns(),
-            );
-            let mut moved = block.rows.transpose_times(&penalties);
-            let root = &self.prior.roots[block.component];
-            root.solve_transposed(&mut moved[columns.clone()]);
-            root.solve(&mut moved[columns.clone()]);
-            let moved = self.parameters.times(model, moved, false);
-            let penalty = dot(&penalties, &penalties);
+        for ((index, slope), trace) in self.prior.slopes().zip(&traces.shapes) {
+            // q = -Z Lambda S^-1 dS u.
+            let (columns, mut moved) =
+                (model.components[index].columns(), vec![0.0; model.ncols()]);
+            let mut own = slope.times(&solution[columns.clone()]);
+            let penalty = dot(&own, &solution[columns.clone()]);
+            self.prior.roots[index].covary(&mut own);
+            add_multiple(&mut moved[columns.clone()], -1.0, &own);
             explained.push(-penalty);
-            gradient.push(trace - block.share + penalty / variance);
+            gradient.push(trace + penalty / variance);
             parts.push((
                 columns.start,
-                moved[columns].iter().map(|value| -value).collect(),
+                self.parameters.times(model, moved, false)[columns].to_vec(),
             ));
         }
         if let Some(tilt) = self.tilt()? {
@@ -211,6 +209,18 @@ impl Evaluation<'_> {
             joint,
             crowd,
         })
+    }
+
+    /// Multiplies the values of each unstructured term by the relationship between its levels.
+    pub fn between_levels(&self, values: &[f64]) -> Vec<f64> {
+        let mut values = values.to_vec();
+        for (component, root) in self.model.components.iter().zip(&self.prior.roots) {
+            if component.relationship.is_some() && matches!(component.variance, Variance::Factor(_))
+            {
+                root.covary(&mut values[component.columns()]);
+            }
+        }
+        values
     }
 
     /// With `W` the whitening and `K = dW W^-1`, the whitened working vector is `-(K + K') W e`.

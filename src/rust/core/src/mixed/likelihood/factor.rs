@@ -150,6 +150,7 @@ pub fn reflected(
             .map(|factor| factor.nrows() - 1)
             .max(),
     );
+    let by_front = prior.by_front(&model.structure);
     let supplier = || {
         let mut multipliers = Vec::new();
         move |front: usize, target: &mut Accumulator| {
@@ -158,7 +159,7 @@ pub fn reflected(
                 let out = target.push(i.saturating_sub(reach.unwrap_or(0)));
                 parameters.scale_row(model, front, &multipliers, row, out);
             }
-            target.push_rows(&prior.by_front[front]);
+            target.push_rows(&by_front[front]);
         }
     };
     let may_square = |front: usize| model.light[front] && !model.orthogonal;

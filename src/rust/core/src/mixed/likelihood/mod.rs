@@ -18,8 +18,10 @@ mod diagonal_blocks;
 pub mod evaluation;
 mod factor;
 mod leverages;
+mod linked;
 pub mod response;
 pub mod reweighting;
+mod shapes;
 pub mod traces;
 pub mod working;
 
@@ -148,7 +150,7 @@ impl<'a> Likelihood<'a> {
             factors: factors
                 .map(|(c, &unit)| DMatrix::identity(c.size, c.size) * unit)
                 .collect(),
-            blocks: vec![0.0; model.prior.blocks.len()],
+            shapes: model.shapes.iter().map(|shape| shape.start).collect(),
             residual: model.design.spec.residual.start(),
         }
     }
@@ -206,12 +208,13 @@ impl<'a> Likelihood<'a> {
             return reweighting.evaluate(&parameters);
         }
         let (model, data) = (self.model, self.data(&parameters.residual));
-        let prior = match parameters.blocks.is_empty() {
+        let prior = match parameters.shapes.is_empty() {
             true => Arc::clone(&model.prior),
             false => Arc::new(Prior::new(
                 &model.components,
-                &model.structure,
-                &parameters.blocks,
+                model.ncols(),
+                &parameters.shapes,
+                Some(&model.prior),
             )?),
         };
         let squared = model

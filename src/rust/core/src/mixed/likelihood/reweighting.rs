@@ -228,6 +228,7 @@ impl Tilt {
             .model
             .unstructured_components()
             .zip(&at.parameters.factors);
+        let related = at.between_levels(scores);
         for ((component, factor), slope) in terms.zip(slopes) {
             let by_level = |all: &[f64]| {
                 DMatrix::from_column_slice(
@@ -238,7 +239,7 @@ impl Tilt {
             };
             let tilt = by_level(&self.0);
             *slope += (&tilt * by_level(solution).transpose()
-                + by_level(scores) * tilt.transpose() * factor)
+                + by_level(&related) * tilt.transpose() * factor)
                 * 0.5;
         }
     }

@@ -6,11 +6,11 @@
 
 use super::diagonal_blocks::DiagonalBlocks;
 use super::evaluation::Evaluation;
+use super::shapes::ShapeTraces;
 use crate::error::Result;
 use crate::linalg::panel::Panel;
 use crate::linalg::vector::{add_multiple, dot};
 use crate::mixed::model::parameters::Parameters;
-use crate::numeric::simd::Element;
 use nalgebra::DMatrix;
 
 /// The relative rounding error that a trace may have.
@@ -20,8 +20,9 @@ pub struct Traces {
     /// The effective degrees of freedom of each scale's columns, and of the whole model.
     pub edf: Vec<f64>,
     pub total_edf: f64,
-    /// For each block of the prior, `tr(D_b'D_b C^-1)`.
-    pub blocks: Vec<f64>,
+    /// For each shape parameter `tr(P V_i)`, which is `tr((C^-1 - S^-1) dS)`. For the weight of a
+    /// direction it is minus the degrees of freedom of that direction.
+    pub shapes: Vec<f64>,
     /// For each factor, `sum Z' P Z Lambda` over its levels.
     pub unstructured: Vec<DMatrix<f64>>,
 }
@@ -31,7 +32,7 @@ impl Traces {
         Self {
             edf: vec![0.0; parameters.scales.len()],
             total_edf: 0.0,
-            blocks: vec![0.0; parameters.blocks.len()],
+            shapes: Vec::new(),
             unstructured: parameters
                 .factors
                 .iter()
@@ -56,8 +57,11 @@ impl Evaluation<'_> {
                 doubtful[k] = errors[k] > ACCURATE * *edf;
             }
         }
-        // From I - var(u), which is Lambda' Z' P Z Lambda, unless it is nearly singular.
-        let mut singular = false;
+        // From I - var(u), which is Lambda' Z' P Z Lambda, unless it is nearly singular or the levels
+        // are related.
+        let mut singular = model
+            .unstructured_components()
+            .any(|own| own.relationship.is_some());
         let levels = model
             .unstructured_components()
             .map(|component| component.levels as f64);
@@ -78,7 +82,7 @@ impl Evaluation<'_> {
                 .for_each(|k| traces.edf[k] = from_data.edf[k]);
             return Ok(Traces {
                 edf: traces.edf,
-                blocks: traces.blocks,
+                shapes: traces.shapes,
                 unstructured: if singular {
                     from_data.unstructured
                 } else {
@@ -97,9 +101,10 @@ impl Evaluation<'_> {
             Traces::zero(&self.parameters),
             vec![0.0; model.scales.len()],
         );
-        let (mut image, mut sizes) = (Vec::new(), Vec::new());
+        let (mut image, mut sizes, mut shapes) = (Vec::new(), Vec::new(), ShapeTraces::new(self));
+        let by_front = self.prior.by_front(&model.structure);
         self.factor.visit_inverse(&model.structure, |index, root| {
-            let (front, prior) = (&model.structure.fronts[index], &self.prior.by_front[index]);
+            let (front, prior) = (&model.structure.fronts[index], &by_front[index]);
             for &column in &front.columns[..front.pivots] {
                 model
                     .scale_of(column)
@@ -126,12 +131,7 @@ impl Evaluation<'_> {
                 traces.edf[scale] -= dot(&image, &image);
                 errors[scale] += f64::EPSILON * (size + 1.0);
             }
-            for (trace, block) in traces.blocks.iter_mut().zip(&self.prior.blocks) {
-                for row in 0..block.by_front[index].nrows() {
-                    root.combine_rows(block.by_front[index].row(row), &mut image);
-                    *trace += dot(&image, &image);
-                }
-            }
+            shapes.add_root(index, root);
             for &(start, factor) in model.unstructured[index]
                 .iter()
                 .filter(|run| run.0 < front.pivots)
@@ -145,43 +145,38 @@ impl Evaluation<'_> {
                 }
             }
         })?;
+        traces.shapes = shapes.finish();
         Ok((traces, errors))
     }
 
     /// The diagonal blocks of `A'A Lambda C^-1`, entry by entry.
     fn traces_from_products(&self) -> Result<Traces> {
         let (model, parameters, products) = (self.model, &self.parameters, self.data.products()?);
-        let prior = &*self.prior;
+        let mut shapes = ShapeTraces::new(self);
         let start = || {
             (
                 Traces::zero(parameters),
                 DiagonalBlocks::new(model, parameters),
+                shapes.clone(),
             )
         };
-        let visit = |(traces, blocks): &mut (Traces, DiagonalBlocks),
+        let visit = |(traces, blocks, shapes): &mut (Traces, DiagonalBlocks, ShapeTraces),
                      index: usize,
                      covariance: &Panel| {
             blocks.add_front(index, products, covariance, traces);
-            for (trace, block) in traces.blocks.iter_mut().zip(&prior.blocks) {
-                let rows = &block.by_front[index];
-                for row in 0..rows.nrows() {
-                    let image = |(i, weight): (usize, f64)| {
-                        weight * f64::gather(rows.values(row), rows.columns(row), covariance.row(i))
-                    };
-                    *trace += rows.row(row).map(image).sum::<f64>();
-                }
-            }
+            shapes.add_covariance(index, covariance);
         };
         let mut traces = Traces::zero(parameters);
-        for (part, _) in self
+        for (part, _, own) in self
             .factor
             .fold_covariance(&model.structure, start, visit)?
         {
             add_multiple(&mut traces.edf, 1.0, &part.edf);
-            add_multiple(&mut traces.blocks, 1.0, &part.blocks);
+            add_multiple(&mut shapes.sums, 1.0, &own.sums);
             let sums = traces.unstructured.iter_mut().zip(part.unstructured);
             sums.for_each(|(sum, part)| *sum += part);
         }
+        traces.shapes = shapes.finish();
         Ok(self.with_total(traces))
     }
 

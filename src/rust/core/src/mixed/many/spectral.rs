@@ -86,7 +86,7 @@ fn suits(model: &Model, responses: usize) -> bool {
     one_curve
         && spec.residual.parameter_count() == 0
         && spec.dispersion == Dispersion::Profiled
-        && model.prior.blocks.is_empty()
+        && model.shapes.is_empty()
         && spec.curves.iter().all(|curve| curve.0.offset.is_none())
         && model.fixed.constant.is_some()
         && spec.frame.nrows > model.fixed.rank() + 1
@@ -353,7 +353,7 @@ impl Rotated<'_> {
             parameters: Parameters {
                 scales: vec![scale],
                 factors: Vec::new(),
-                blocks: Vec::new(),
+                shapes: Vec::new(),
                 residual: Vec::new(),
             },
             orthogonal: model.orthogonal,
@@ -371,7 +371,7 @@ impl Rotated<'_> {
                 effects: DMatrix::zeros(0, 0),
             }],
             residual_variances: vec![(residual, residual * errors[1])],
-            phi: None,
+            phi: Vec::new(),
         }
     }
 }

@@ -1,11 +1,15 @@
 //! The random terms as columns of the model, with their priors and variance parameters.
 
+use super::prior::{Law, Levels, ShapeParameter, SurfaceLaw};
 use crate::error::{Error, Result};
 use crate::linalg::sparse::SparseRows;
-use crate::mixed::design::columns::{Design, SMALL_BLOCK};
-use crate::mixed::design::spec::{CurveTerm, Smoothness, Symbol, Term};
+use crate::linalg::sparse_algebra::select;
+use crate::mixed::design::columns::{Block, Design, SMALL_BLOCK};
+use crate::mixed::design::relation::{Relation, Relationship};
+use crate::mixed::design::spec::{CurveTerm, Smoothness, SurfaceTerm, Symbol, Term};
 use nalgebra::DMatrix;
 use std::ops::Range;
+use std::sync::Arc;
 
 const CROWD: usize = 16;
 
@@ -26,14 +30,16 @@ pub struct Component {
     /// The first raw column of level zero, and a level's raw coefficients by its columns.
     pub raw_start: usize,
     pub map: SparseRows,
-    /// The root of the prior precision of one level.
-    pub root: SparseRows,
-    /// Runs of its rows that each have a weight, with the place of that among the parameters.
-    pub blocks: Vec<(usize, Range<usize>)>,
+    /// Its prior, and the places of that prior's parameters among the shapes.
+    pub law: Arc<dyn Law>,
+    pub shapes: Range<usize>,
+    /// Where this is singular, the raw columns have more levels than the model's.
+    pub relationship: Option<Arc<Relationship>>,
     /// From a level's columns to the effects that users named; empty for a curve.
     pub to_reported: DMatrix<f64>,
-    /// Whether a level is a dense block rather than a band.
+    /// Whether a level is a dense block, and if not, how many consecutive columns a row meets.
     pub dense: bool,
+    pub band: usize,
     /// Whether all its levels are one such block.
     pub whole: bool,
 }
@@ -54,15 +60,84 @@ impl Component {
     pub fn columns(&self) -> Range<usize> {
         self.start..self.start + self.levels * self.size
     }
+
+    /// Each level of the raw columns as a combination of its own levels, unless they are the same.
+    pub fn loadings(&self) -> Option<&SparseRows> {
+        self.relationship.as_ref()?.loadings.as_ref()
+    }
+
+    pub fn raw_columns(&self) -> Range<usize> {
+        let levels = self.loadings().map_or(self.levels, SparseRows::nrows);
+        self.raw_start..self.raw_start + levels * self.map.nrows()
+    }
+
+    /// Adds its (raw column, column, value) to those of the model's map.
+    pub fn add_map(&self, entries: &mut Vec<(usize, usize, f64)>) {
+        let firsts = self.raw_columns().step_by(self.map.nrows()).enumerate();
+        for (level, first) in firsts {
+            let mut add = |(own, loading): (usize, f64)| {
+                for row in 0..self.map.nrows() {
+                    let entry = |(j, value)| {
+                        (
+                            first + row,
+                            self.start + own * self.size + j,
+                            loading * value,
+                        )
+                    };
+                    entries.extend(self.map.row(row).map(entry));
+                }
+            };
+            match self.loadings() {
+                Some(loadings) => loadings.row(level).for_each(add),
+                None => add((level, 1.0)),
+            }
+        }
+    }
+
+    /// Levels of `block` that share a `penalty`, and any `relationship`. Its places come later.
+    fn of_levels(
+        block: &Block,
+        (map, penalty): (SparseRows, SparseRows),
+        dense: bool,
+        relationship: Option<Arc<Relationship>>,
+    ) -> Self {
+        let levels = relationship
+            .as_ref()
+            .map_or(block.levels, |own| own.root.size());
+        Self {
+            start: 0,
+            levels,
+            size: map.ncols(),
+            variance: Variance::Scales(0..0),
+            raw_start: block.start,
+            map,
+            shapes: 0..0,
+            to_reported: DMatrix::zeros(0, 0),
+            dense,
+            band: if dense {
+                0
+            } else {
+                penalty.columns(penalty.nrows() / 2).len()
+            },
+            whole: block.whole,
+            law: Arc::new(Levels {
+                count: levels,
+                penalty,
+                dense: dense || block.whole,
+                relationship: relationship.clone(),
+            }),
+            relationship,
+        }
+    }
 }
 
 fn curve_component(
     design: &Design,
-    block: usize,
+    block: &Block,
     term: &CurveTerm,
-    (first_scale, first_block): (usize, usize),
+    relationship: Option<Arc<Relationship>>,
 ) -> Component {
-    let (curve, block) = (&design.spec.curves[term.curve].0, &design.blocks[block]);
+    let curve = &design.spec.curves[term.curve].0;
     // Beside fixed effects any complement of the unpenalised part gives the same fit, so the
     // sparse one serves. Beside random ones it has to be the orthogonal complement.
     let map = if term.random {
@@ -70,27 +145,34 @@ fn curve_component(
     } else {
         curve.map.clone()
     };
-    Component {
-        start: 0,
+    let dense = term.random || map.ncols() <= SMALL_BLOCK;
+    Component::of_levels(block, (map, curve.root.clone()), dense, relationship)
+}
+
+fn surface_component(block: &Block, term: &SurfaceTerm) -> (Component, Vec<Smoothness>) {
+    let law = SurfaceLaw {
+        surface: Arc::clone(&term.surface),
         levels: block.levels,
-        size: map.ncols(),
-        variance: Variance::Scales(first_scale..first_scale + term.smoothness.len()),
-        raw_start: block.start,
-        whole: block.whole,
-        dense: term.random || map.ncols() <= SMALL_BLOCK,
-        map,
-        root: curve.root.clone(),
-        blocks: (first_block..).zip(curve.blocks.iter().cloned()).collect(),
-        to_reported: DMatrix::zeros(0, 0),
-    }
+        lambdas: term.lambdas.clone(),
+    };
+    let (smoothness, parts) = (
+        law.smoothness(),
+        (term.surface.map.clone(), SparseRows::new(0)),
+    );
+    let component = Component {
+        law: Arc::new(law),
+        dense: false,
+        band: term.surface.map.ncols(),
+        ..Component::of_levels(block, parts, true, None)
+    };
+    (component, smoothness)
 }
 
 /// Unstructured effects may take any basis, so they take an orthonormal one in the features.
 fn effects_component(
     design: &Design,
-    group: usize,
-    columns: &[Vec<Symbol>],
-    variance: Variance,
+    (group, columns): (usize, &[Vec<Symbol>]),
+    relationship: Option<Arc<Relationship>>,
 ) -> Result<Component> {
     let (block, _) = design.expand(Some(group), &[]);
     let mut reported = DMatrix::zeros(block.size, columns.len());
@@ -105,70 +187,94 @@ fn effects_component(
         .is_square()
         .then(|| triangle.try_inverse())
         .flatten();
+    let parts = (
+        SparseRows::from_dense(&basis),
+        select(columns.len(), 0..columns.len()),
+    );
     Ok(Component {
-        start: 0,
-        levels: block.levels,
-        size: columns.len(),
-        variance,
-        raw_start: block.start,
-        map: SparseRows::from_dense(&basis),
-        root: SparseRows::from_dense(&DMatrix::identity(columns.len(), columns.len())),
         to_reported: to_reported.ok_or(Error::input("A random term repeats a column."))?,
-        blocks: Vec::new(),
-        dense: true,
-        whole: block.whole,
+        ..Component::of_levels(block, parts, true, relationship)
     })
 }
 
-pub fn components(design: &Design) -> Result<(Vec<Component>, Vec<Scale>)> {
-    let (mut components, mut scales) = (Vec::new(), Vec::new());
-    let (mut start, mut curves, mut factors, mut blocks) = (0, 0, 0, 0);
-    for term in &design.spec.terms {
-        let (mut component, smoothness) = match term {
-            Term::Curve(term) => {
-                curves += 1;
-                (
-                    curve_component(design, curves - 1, term, (scales.len(), blocks)),
-                    &term.smoothness[..],
-                )
-            }
-            Term::Effects { group, columns } if columns.len() == 1 => {
-                let variance = Variance::Scales(scales.len()..scales.len() + 1);
-                (
-                    effects_component(design, *group, columns, variance)?,
-                    &[Smoothness::Estimated][..],
-                )
-            }
-            Term::Effects { group, columns } => {
-                factors += 1;
-                (
-                    effects_component(design, *group, columns, Variance::Factor(factors - 1))?,
-                    &[][..],
-                )
-            }
-        };
-        component.start = start;
-        for (index, &smoothness) in smoothness.iter().enumerate() {
-            let Variance::Scales(all) = &component.variance else {
-                continue;
+/// The component of a term, and the smoothness of each scale. Unstructured effects have none.
+fn component(design: &Design, term: &Term, block: &Block) -> Result<(Component, Vec<Smoothness>)> {
+    let relation = design.spec.relation_in(term);
+    let relationship = match relation {
+        Some(Relation::Known(relationship)) => Some(Arc::clone(relationship)),
+        _ => None,
+    };
+    Ok(match term {
+        Term::Curve(term) => (
+            curve_component(design, block, term, relationship),
+            term.smoothness.clone(),
+        ),
+        Term::Surface(term) => surface_component(block, term),
+        Term::Effects { group, columns } => {
+            let mut component = effects_component(design, (*group, columns), relationship)?;
+            let smoothness = match relation {
+                Some(Relation::Gaps) => {
+                    let count = design.spec.free_levels(term);
+                    let law = Levels {
+                        count,
+                        penalty: select(1, [0]),
+                        dense: true,
+                        relationship: None,
+                    };
+                    (component.levels, component.law) = (count, Arc::new(law));
+                    vec![Smoothness::Lambda(0.0)]
+                }
+                Some(Relation::Process(process)) => {
+                    component.law = process.clone();
+                    (component.dense, component.band) = (false, component.levels);
+                    vec![Smoothness::Estimated; process.sizes.len()]
+                }
+                _ => vec![Smoothness::Estimated; usize::from(columns.len() == 1)],
             };
-            let levels = component.levels / all.len();
-            let first = start + index * levels * component.size;
+            (component, smoothness)
+        }
+    })
+}
+
+pub fn components(design: &Design) -> Result<(Vec<Component>, Vec<Scale>, Vec<ShapeParameter>)> {
+    let (mut components, mut scales, mut shapes) = (Vec::new(), Vec::new(), Vec::new());
+    let (spec, mut start, mut curves, mut factors) = (&design.spec, 0, 0, 0);
+    for term in &spec.terms {
+        let (mut component, smoothness) = component(design, term, &design.blocks[curves])?;
+        curves += usize::from(!matches!(term, Term::Effects { .. }));
+        let own = component.law.shapes();
+        (component.start, component.shapes) = (start, shapes.len()..shapes.len() + own.len());
+        shapes.extend(own.into_iter().map(|shape| ShapeParameter {
+            scale: scales.len() + shape.scale,
+            ..shape
+        }));
+        component.variance = match smoothness.len() {
+            0 => Variance::Factor(factors),
+            count => Variance::Scales(scales.len()..scales.len() + count),
+        };
+        factors += usize::from(smoothness.is_empty());
+        let mut first = start;
+        for (index, &own) in smoothness.iter().enumerate() {
+            let levels = match spec.relation_in(term) {
+                Some(Relation::Process(process)) => process.sizes[index],
+                _ => component.levels / smoothness.len(),
+            };
             scales.push(Scale {
                 component: components.len(),
                 columns: first..first + levels * component.size,
                 levels,
-                smoothness,
-                crowded: all.len() > CROWD,
+                smoothness: own,
+                crowded: smoothness.len() > CROWD && component.shapes.is_empty(),
                 unpenalised: match term {
-                    Term::Curve(term) => Some(design.spec.curves[term.curve].0.null.ncols()),
+                    Term::Curve(term) => Some(spec.curves[term.curve].0.null.ncols()),
+                    Term::Surface(term) => Some(term.surface.null.ncols()),
                     Term::Effects { .. } => None,
                 },
             });
+            first += levels * component.size;
         }
         start = component.columns().end;
-        blocks += component.blocks.len();
         components.push(component);
     }
-    Ok((components, scales))
+    Ok((components, scales, shapes))
 }

@@ -10,6 +10,7 @@ mod span;
 
 use super::design::columns::{Design, Scaling};
 use super::design::layout::Layout;
+use super::design::relation::{Process, Relation};
 use super::design::residual::Whitening;
 use super::design::spec::Term;
 use super::model::components::{components, Component, Scale, Variance};
@@ -24,7 +25,7 @@ use crate::mixed::design::rows::Rows;
 use crate::numeric::runtime::{require_memory, FEWER_EFFECTS, FEWER_ROWS};
 use nalgebra::DMatrix;
 use parameters::Multiplier;
-use prior::Prior;
+use prior::{Prior, Role, ShapeParameter};
 use std::sync::Arc;
 
 /// Compression is all by reflections up to this many multiplications, and can be up to the next.
@@ -34,6 +35,9 @@ const FEASIBLE_ORTHOGONAL: f64 = 5e10;
 /// Multiplications in a factorisation below which reflections cost no more than their overheads.
 const CHEAP_FACTOR: f64 = 3e4;
 
+/// With so few rows, reflections are cheap however the levels are related.
+const FEW_ROWS: usize = 100;
+
 const MAX_VARIANCES: usize = 10_000;
 
 pub struct Model<'a> {
@@ -42,10 +46,11 @@ pub struct Model<'a> {
     pub fixed: Fixed,
     pub components: Vec<Component>,
     pub scales: Vec<Scale>,
+    pub shapes: Vec<ShapeParameter>,
     /// A row for each raw column, giving its coefficient from the model's.
     pub map: SparseRows,
     pub structure: Structure,
-    /// With the weights of all its blocks at one.
+    /// At the start of the shapes.
     pub prior: Arc<Prior>,
     /// For each column, what multiplies it in `Lambda`.
     pub multiplier_of: Vec<Multiplier>,
@@ -115,12 +120,25 @@ fn require_room(design: &Design) -> Result<()> {
                 };
                 (term.group, own + root.entry_count())
             }
+            Term::Surface(term) => {
+                parameters += 2 * term.lambdas.len();
+                let roots = term.surface.roots.iter().map(SparseRows::entry_count);
+                (
+                    term.group,
+                    term.surface.map.entry_count() + 4 * roots.sum::<usize>(),
+                )
+            }
             Term::Effects { group, columns } => {
                 parameters += columns.len() * (columns.len() + 1) / 2;
                 (Some(*group), columns.len().pow(2))
             }
         };
-        entries = entries.saturating_add(each.saturating_mul(spec.levels_of(group)));
+        let copies = match spec.relation_in(term) {
+            Some(Relation::Known(relationship)) => relationship.precision.entry_count(),
+            Some(Relation::Process(_)) => 16 * spec.levels_of(group),
+            _ => spec.levels_of(group),
+        };
+        entries = entries.saturating_add(each.saturating_mul(copies));
     }
     if entries > MAX_ENTRIES {
         return Err(too_large());
@@ -132,7 +150,7 @@ fn require_room(design: &Design) -> Result<()> {
         )));
     }
     let column = 300 + 32 * (parameters.min(32 * spec.terms.len()) + residual);
-    require_memory(&[(entries, 64), (design.ncols(), column)], FEWER_EFFECTS)
+    require_memory(&[(entries, 96), (design.ncols(), column)], FEWER_EFFECTS)
 }
 
 impl<'a> Model<'a> {
@@ -153,13 +171,23 @@ impl<'a> Model<'a> {
         } else {
             CHEAP_ORTHOGONAL
         };
-        let (insisted, orthogonal) = (orthogonal, layout.orthogonal_cost() <= limit);
+        // Related levels make the equations far wider than the data are.
+        let related = spec
+            .relations
+            .iter()
+            .any(|own| !matches!(own.1, Relation::Gaps));
+        let is_cheap = layout.orthogonal_cost() <= limit;
+        let (insisted, orthogonal) = (
+            orthogonal,
+            is_cheap && (orthogonal || !related || spec.frame.nrows <= FEW_ROWS),
+        );
         // One band is quick by reflections, and may have more knots than squaring could bear.
         let one_band = design.blocks.len() <= 3
             && design.blocks[0].levels == 1
+            && design.blocks[0].strips.len() == 1
             && spec.residual.parameter_count() == 0;
-        let squares =
-            !(one_band || (insisted && orthogonal)) && layout.structure.cost() > CHEAP_FACTOR;
+        let squares = !(one_band || (insisted && orthogonal))
+            && (related || layout.structure.cost() > CHEAP_FACTOR);
 
         // Aliasing does not depend on the weights, and very uneven ones would disguise it.
         let usable = whitening.is_even();
@@ -178,32 +206,22 @@ impl<'a> Model<'a> {
         };
         let fixed = Fixed::new(design, &products)?;
 
-        let (components, scales) = components(design)?;
+        let (components, scales, shapes) = components(design)?;
         let random = components.last().map_or(0, |last| last.columns().end);
         let ncols = random + fixed.rank() + 1;
         let (mut entries, mut nodes, mut cliques) =
             (Vec::new(), Nodes::default(), Cliques::default());
         for component in components.iter().filter(|component| component.size > 0) {
-            let Component {
-                map, root, size, ..
-            } = component;
-            for (level, first) in component.columns().step_by(*size).enumerate() {
-                for row in 0..map.nrows() {
-                    let raw = component.raw_start + level * map.nrows() + row;
-                    entries.extend(map.row(row).map(|(j, value)| (raw, first + j, value)));
-                }
-                for row in (0..root.nrows()).filter(|_| !component.dense && !component.whole) {
-                    cliques.push(root.columns(row).iter().map(|j| first + j));
-                }
-            }
+            component.add_map(&mut entries);
+            component.law.pattern(component.start, &mut cliques);
+            let (levels, size) = (component.levels, component.size);
             match () {
                 _ if component.whole => nodes.push(None, component.columns().len()),
-                _ if component.dense => nodes.push_blocks(component.levels, *size),
-                _ => nodes.push_bands(
-                    component.levels,
-                    *size,
-                    root.columns(root.nrows() / 2).len(),
-                ),
+                _ if component.relationship.is_some() => {
+                    (0..levels).for_each(|_| nodes.push(None, size))
+                }
+                _ if component.dense => nodes.push_blocks(levels, size),
+                _ => nodes.push_bands(levels, size, component.band),
             }
         }
         let by_column = fixed.by_raw.transpose();
@@ -213,7 +231,7 @@ impl<'a> Model<'a> {
             nodes.push(first.filter(|_| levels.all(|level| level == first)), 1);
         }
         nodes.push(None, 1);
-        nodes.separable = design.is_separable();
+        nodes.separable = design.is_separable() && !related;
         for raw in 0..design.ncols() {
             entries.extend(
                 fixed
@@ -233,17 +251,9 @@ impl<'a> Model<'a> {
             .for_each(|columns| cliques.push(columns.iter().copied()));
         let structure = Structure::analyse(&nodes, &cliques)?;
 
-        let prior_entries = components.iter().map(|c| c.levels * c.root.entry_count());
-        require_memory(
-            &[(1, structure.bytes(4)), (prior_entries.sum(), 48)],
-            FEWER_EFFECTS,
-        )?;
-        let blocks = components.iter().map(|component| component.blocks.len());
-        let prior = Arc::new(Prior::new(
-            &components,
-            &structure,
-            &vec![0.0; blocks.sum()],
-        )?);
+        require_memory(&[(1, structure.bytes(4))], FEWER_EFFECTS)?;
+        let start: Vec<f64> = shapes.iter().map(|shape| shape.start).collect();
+        let prior = Arc::new(Prior::new(&components, ncols, &start, None)?);
         let mut multiplier_of = vec![Multiplier::One; ncols];
         let mut banded = vec![false; ncols];
         for (index, scale) in scales.iter().enumerate() {
@@ -279,6 +289,7 @@ impl<'a> Model<'a> {
             fixed,
             components,
             scales,
+            shapes,
             map,
             prior,
             multiplier_of,
@@ -301,6 +312,34 @@ impl<'a> Model<'a> {
             Multiplier::Scale(index) => Some(index as usize),
             _ => None,
         }
+    }
+
+    /// Whether a scale is that of a surface, whose directions' weights make it redundant.
+    pub fn has_weights(&self, scale: usize) -> bool {
+        let mut own = self.shapes.iter().filter(|shape| shape.scale == scale);
+        own.any(|shape| matches!(shape.role, Role::Weight { .. }))
+    }
+
+    /// Whether a scale is that of a curve, a surface or a latent process.
+    pub fn is_smooth(&self, scale: usize) -> bool {
+        let own = &self.scales[scale];
+        own.unpenalised.is_some() || !self.components[own.component].shapes.is_empty()
+    }
+
+    /// The latent process among the errors, if any.
+    pub fn process(&self) -> Option<(&Component, &Process)> {
+        let spec = &self.design.spec;
+        match spec.relation_in(spec.terms.last()?)? {
+            Relation::Process(process) => Some((self.components.last()?, process)),
+            _ => None,
+        }
+    }
+
+    /// The columns of the terms that are a part of the errors.
+    pub fn error_columns(&self) -> std::ops::Range<usize> {
+        let spec = &self.design.spec;
+        let first = spec.terms.iter().position(|term| spec.is_error(term));
+        first.map_or(self.first_fixed(), |index| self.components[index].start)..self.first_fixed()
     }
 
     pub fn nrows(&self) -> usize {

@@ -18,8 +18,8 @@ pub struct Parameters {
     pub scales: Vec<f64>,
     /// Lower-triangular relative covariance factors.
     pub factors: Vec<DMatrix<f64>>,
-    /// The log of the weight of each block of the prior.
-    pub blocks: Vec<f64>,
+    /// Those of the prior's root, as `Model::shapes` describes them.
+    pub shapes: Vec<f64>,
     /// As the residual structure defines them.
     pub residual: Vec<f64>,
 }
@@ -33,7 +33,7 @@ impl Parameters {
 
     /// Whether there is any parameter other than the scales.
     pub fn has_others(&self) -> bool {
-        self.factors.len() + self.blocks.len() + self.residual.len() > 0
+        self.factors.len() + self.shapes.len() + self.residual.len() > 0
     }
 
     /// The entries of a column of `Lambda`, with their rows.

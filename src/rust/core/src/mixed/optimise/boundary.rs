@@ -71,15 +71,15 @@ pub fn snap<'a>(
             attempt(&mut at, &|parameters| parameters.factors[index].fill(0.0))?;
         }
     }
-    if let Some(limit) = likelihood
+    for index in likelihood
         .model
         .design
         .spec
         .residual
-        .boundary(&at.parameters.residual)
+        .fading(&at.parameters.residual)
     {
         attempt(&mut at, &|parameters| {
-            parameters.residual.clone_from(&limit)
+            parameters.residual[index] = f64::NEG_INFINITY
         })?;
     }
     Ok(at)

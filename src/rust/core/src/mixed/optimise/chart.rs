@@ -4,11 +4,13 @@
 //! linearly once it is small. A zero variance is then an ordinary stationary point, which steps
 //! reach quickly and leave if the gradient turns.
 
+use super::shapes::{normalise, shape_axis, ShapeAxis};
 use crate::linalg::dense::{lower_triangle, Eigen};
 use crate::mixed::likelihood::balance::TOP;
 use crate::mixed::likelihood::derivatives::Derivatives;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
+use crate::mixed::model::Model;
 use crate::search::Dispersion;
 use nalgebra::{DMatrix, DVector};
 
@@ -20,6 +22,8 @@ const FLOOR: f64 = 1e-5;
 pub struct Free {
     pub scales: Vec<usize>,
     pub held_factor: Option<usize>,
+    /// One whose shapes are held.
+    pub held_component: Option<usize>,
     pub holds_correlation: bool,
 }
 
@@ -28,6 +32,7 @@ impl Free {
         Self {
             scales,
             held_factor: None,
+            held_component: None,
             holds_correlation: false,
         }
     }
@@ -53,17 +58,31 @@ impl ScaleAxis {
         derivatives: &Derivatives,
         index: usize,
     ) -> Self {
-        let (gradient, total) = (derivatives.gradient[index], derivatives.traces.edf[index]);
+        Self::of(
+            at.scales[index],
+            (derivatives.gradient[index], derivatives.traces.edf[index]),
+            likelihood.model.scales[index].levels as f64,
+            (FLOOR, TOP * likelihood.balance.scales[index]),
+        )
+    }
+
+    /// For a standard deviation with this `gradient` and `total` edf, and the largest value `top`.
+    pub fn of(
+        scale: f64,
+        (gradient, total): (f64, f64),
+        levels: f64,
+        (floor, top): (f64, f64),
+    ) -> Self {
         // A small term has edf = (scale / unit)^2 for each level; a large one is logarithmic.
-        let edf = total / likelihood.model.scales[index].levels as f64;
+        let edf = total / levels;
         let informed = edf > 1e-4 * FLOOR * FLOOR;
         let sinh = if informed {
             (edf * (1.0 + edf).powi(3)).sqrt()
         } else {
             1.0
         };
-        let (unit, x) = (at.scales[index] / sinh, sinh.asinh());
-        let top = (TOP * likelihood.balance.scales[index] / unit).asinh();
+        let (unit, x) = (scale / sinh, sinh.asinh());
+        let top = (top / unit).asinh();
         // Far below its best value a scale's deviance is edf * log(v) + penalty / v, on which Newton
         // gains one unit of log(v) a step. A softer curvature reaches that minimum at once.
         let far_below = total > 1.0 && gradient < -0.1 * total;
@@ -71,7 +90,7 @@ impl ScaleAxis {
             unit,
             x,
             bounds: if informed {
-                (FLOOR.min(x), top.max(x))
+                (floor.min(x), top.max(x))
             } else {
                 (x, x)
             },
@@ -98,11 +117,19 @@ enum Coordinate {
         column: usize,
         unit: f64,
     },
-    Block(usize),
+    /// The standard deviation of a direction of a surface is `unit * sinh(x)`.
+    Weight {
+        index: usize,
+        unit: f64,
+    },
+    Shape(usize),
     Residual(usize),
 }
 
-pub struct Chart {
+pub struct Chart<'a> {
+    model: &'a Model<'a>,
+    /// The free scales of surfaces, which follow their weights.
+    surfaces: Vec<usize>,
     coordinates: Vec<Coordinate>,
     origin: Vec<f64>,
     bounds: Vec<(f64, f64)>,
@@ -116,20 +143,27 @@ pub fn covariance_score(slope: &DMatrix<f64>, factor: &DMatrix<f64>) -> Option<E
     Eigen::of(&((&score + score.transpose()) * 0.5)).ok()
 }
 
-impl Chart {
+impl<'a> Chart<'a> {
     pub fn new(
-        likelihood: &Likelihood,
+        likelihood: &Likelihood<'a>,
         at: &Parameters,
         derivatives: &Derivatives,
         free: &Free,
     ) -> Self {
         let natural = derivatives.gradient.len();
-        let scales = free
-            .scales
-            .iter()
-            .filter(|&&index| !likelihood.model.scales[index].crowded);
+        let model = likelihood.model;
+        let scales = free.scales.iter();
+        let scales =
+            scales.filter(|&&index| !model.scales[index].crowded && !model.has_weights(index));
         let count = natural - at.scales.len() + scales.clone().count();
         let mut chart = Self {
+            model,
+            surfaces: free
+                .scales
+                .iter()
+                .copied()
+                .filter(|&index| model.has_weights(index))
+                .collect(),
             coordinates: Vec::new(),
             origin: Vec::new(),
             bounds: Vec::new(),
@@ -145,6 +179,12 @@ impl Chart {
             let shared = information.view((0, joint), (joint, 1));
             profiled -= shared * shared.transpose() / information[(joint, joint)];
         }
+        let mut soften = |natural: usize, softest: f64| {
+            let place = derivatives.joint.partition_point(|&other| other < natural);
+            let softening = (softest / profiled[(place, place)].abs()).min(1.0).sqrt();
+            profiled.row_mut(place).scale_mut(softening);
+            profiled.column_mut(place).scale_mut(softening);
+        };
         for (i, &index) in scales.enumerate() {
             let axis = ScaleAxis::new(likelihood, at, derivatives, index);
             chart.push(
@@ -156,12 +196,7 @@ impl Chart {
                 axis.bounds,
             );
             (jacobian[(index, i)], chart.hessian[(i, i)]) = (axis.slope, axis.bend);
-            let place = derivatives.joint.partition_point(|&other| other < index);
-            let softening = (axis.softest / profiled[(place, place)].abs())
-                .min(1.0)
-                .sqrt();
-            profiled.row_mut(place).scale_mut(softening);
-            profiled.column_mut(place).scale_mut(softening);
+            soften(index, axis.softest);
         }
         let mut first = at.scales.len();
         for (index, (factor, unit)) in at
@@ -220,13 +255,27 @@ impl Chart {
             }
             first += moves.len();
         }
-        for (index, &origin) in at.blocks.iter().enumerate() {
-            jacobian[(first, chart.origin.len())] = 1.0;
-            chart.push(
-                Coordinate::Block(index),
-                origin,
-                (-2.0 * TOP.ln(), 2.0 * TOP.ln()),
-            );
+        for (index, &origin) in at.shapes.iter().enumerate() {
+            let i = chart.origin.len();
+            match shape_axis(likelihood, (at, derivatives), free, (index, first)) {
+                ShapeAxis::Held => chart.push(Coordinate::Shape(index), origin, (origin, origin)),
+                ShapeAxis::Correlation { bounds } => {
+                    jacobian[(first, i)] = 1.0;
+                    chart.push(Coordinate::Shape(index), origin, bounds);
+                }
+                ShapeAxis::Weight(axis) => {
+                    (jacobian[(first, i)], chart.hessian[(i, i)]) = (-axis.slope, axis.bend);
+                    soften(first, axis.softest);
+                    chart.push(
+                        Coordinate::Weight {
+                            index,
+                            unit: axis.unit,
+                        },
+                        axis.x,
+                        axis.bounds,
+                    );
+                }
+            }
             first += 1;
         }
         for (index, bounds) in likelihood
@@ -239,7 +288,10 @@ impl Chart {
             .enumerate()
         {
             jacobian[(first + index, chart.origin.len())] = 1.0;
-            let (origin, held) = (at.residual[index], index == 0 && free.holds_correlation);
+            let (origin, held) = (
+                at.residual[index],
+                index < model.design.spec.residual.correlation_count() && free.holds_correlation,
+            );
             chart.push(
                 Coordinate::Residual(index),
                 origin,
@@ -281,10 +333,17 @@ impl Chart {
                 } => {
                     to.factors[factor][(row, column)] = unit * cosh * x;
                 }
-                Coordinate::Block(index) => to.blocks[index] = x,
+                Coordinate::Weight { index, unit } => {
+                    let scale = from.scales[self.model.shapes[index].scale];
+                    to.shapes[index] = 2.0 * (scale / (unit * x.sinh())).ln();
+                }
+                Coordinate::Shape(index) => to.shapes[index] = x,
                 Coordinate::Residual(index) => to.residual[index] = x,
             }
         }
+        self.surfaces
+            .iter()
+            .for_each(|&scale| normalise(self.model, scale, &mut to));
         to
     }
 

@@ -8,6 +8,7 @@ mod newton;
 mod restarts;
 mod rivalry;
 mod scan;
+mod shapes;
 
 use super::design::spec::Smoothness;
 use super::likelihood::evaluation::Evaluation;
@@ -169,7 +170,13 @@ fn optimise<'a>(
             factors: factors
                 .map(|(own, balanced)| widened(own, &(balanced * 1e-6)))
                 .collect(),
-            blocks: start.blocks.clone(),
+            shapes: (start
+                .shapes
+                .iter()
+                .zip(&parameters.shapes)
+                .zip(&likelihood.model.shapes))
+            .map(|((&own, &given), shape)| if shape.is_estimated() { own } else { given })
+            .collect(),
             residual: residual
                 .map(|(own, bounds)| own.clamp(bounds.0, bounds.1))
                 .collect(),

@@ -7,6 +7,7 @@ use super::crowd::better_peaks;
 use super::newton::{ascend, Optimum};
 use super::rivalry::{rivalries, Rivalry, STRONG_CORRELATION};
 use super::scan::Line;
+use super::shapes::other_correlations;
 use super::Scout;
 use crate::error::Result;
 use crate::linalg::dense::widened;
@@ -106,6 +107,7 @@ impl<'a> Restarts<'a, '_> {
     /// Tries every start, and again from each better maximum.
     pub fn run(&mut self, mut starts: Vec<Parameters>) -> Result<()> {
         starts.extend(self.distant_starts()?);
+        starts.extend(other_correlations(self.likelihood, &self.best.at)?);
         for _ in 0..5 {
             let rivalries = rivalries(&self.best.at)?;
             starts.extend(self.other_peaks(&rivalries)?);
@@ -172,6 +174,9 @@ impl<'a> Restarts<'a, '_> {
                 None => {
                     information > DETERMINED
                         || rivalry.edf > (0.8 * scale.levels as f64).max(0.25 * DETERMINED)
+                }
+                Some(_) if at.model.has_weights(index) => {
+                    information > 0.25 * DETERMINED && !is_small
                 }
                 Some(_) => {
                     let is_firm = information > 0.25 * DETERMINED && !is_small;
@@ -245,6 +250,7 @@ impl<'a> Restarts<'a, '_> {
         let (residual, errors, mut starts) =
             (&model.design.spec.residual, rivalries.len(), Vec::new());
         let is_small = freedom(&self.best.at)? <= FEW_CONTRASTS;
+        let correlations = residual.correlation_count();
         for (index, (component, own)) in model.components.iter().zip(rivalries).enumerate() {
             // Given more knots, a curve could take all the effects of levels that have one x each.
             let is_curve = component.to_reported.is_empty();
@@ -259,9 +265,11 @@ impl<'a> Restarts<'a, '_> {
                 |other: usize| own.shares[other].max(rivalries[other].shares[index]) > CONTESTED;
             let (mut start, mut free) = (self.revived(rivalries, rival), self.free.clone());
             if own.shares[errors] > 0.5 {
-                start.residual[0] =
-                    start.residual[0].max(residual.with_correlation(0.8 * STRONG_CORRELATION)[0]);
+                let strong = residual.with_correlation(0.8 * STRONG_CORRELATION);
+                (0..correlations)
+                    .for_each(|i| start.residual[i] = start.residual[i].max(strong[i]));
             }
+            free.held_component = Some(index);
             match &component.variance {
                 Variance::Scales(scales) => {
                     free.scales.retain(|k| !scales.contains(k));
@@ -286,7 +294,8 @@ impl<'a> Restarts<'a, '_> {
             let mut start = self.revived(rivalries, |other| {
                 rivalries[other].shares[errors] > CONTESTED
             });
-            start.residual[0] = residual.with_correlation(1e-3)[0];
+            start.residual[..correlations]
+                .copy_from_slice(&residual.with_correlation(1e-3)[..correlations]);
             let free = Free {
                 holds_correlation: true,
                 ..self.free.clone()

@@ -12,7 +12,7 @@ use crate::mixed::design::residual::Whitening;
 use crate::mixed::design::rows::Rows;
 use crate::mixed::design::spec::Term;
 use crate::mixed::likelihood::evaluation::Evaluation;
-use crate::mixed::model::components::Variance;
+use crate::mixed::model::components::{Component, Variance};
 use std::ops::Range;
 
 /// The correlation of errors that have taken over a term.
@@ -65,7 +65,8 @@ fn smooth_share(at: &Evaluation, raw: &[f64]) -> Result<f64> {
         &design.spec.residual.with_correlation(STRONG_CORRELATION),
     )
     .times(&values);
-    let left = dot(&whitened, &whitened) * (1.0 - STRONG_CORRELATION.powi(2));
+    let directions = design.spec.residual.direction_count() as i32;
+    let left = dot(&whitened, &whitened) * (1.0 - STRONG_CORRELATION.powi(2)).powi(directions);
     Ok((1.0 - left / dot(&values, &values)).max(0.0))
 }
 
@@ -74,7 +75,7 @@ pub fn rivalries(at: &Evaluation) -> Result<Vec<Rivalry>> {
     let blocks: Vec<_> = model
         .components
         .iter()
-        .map(|c| c.raw_start..c.raw_start + c.levels * c.map.nrows())
+        .map(Component::raw_columns)
         .collect();
     let (lumped, terms) = (lumped(&model.products, &blocks), &model.design.spec.terms);
     let weights = at

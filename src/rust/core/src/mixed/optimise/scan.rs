@@ -101,7 +101,7 @@ impl<'a> Line<'a, '_> {
         if df < unpenalised || df > most + 1e-6 {
             let label = match &model.design.spec.terms[scale.component] {
                 Term::Curve(term) => &term.label[..],
-                Term::Effects { .. } => "",
+                _ => "",
             };
             return Err(Error::input(format!(
                 "`df` for `{label}` is {df}, but must be between {unpenalised} and {}.",

@@ -8,24 +8,36 @@ use crate::linalg::dense::cross_product;
 use crate::linalg::sparse::SparseRows;
 use crate::mixed::design::spec::Term;
 use crate::mixed::likelihood::evaluation::Evaluation;
-use crate::mixed::model::components::Component;
 use crate::mixed::model::Model;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
-use crate::spline::curve::Curve;
 use nalgebra::{DMatrix, DVectorView};
 
-/// Each level of each curve whose unpenalised part is fixed: its first column and raw column.
-fn fixed_curves<'a>(model: &'a Model) -> impl Iterator<Item = (&'a Curve, usize, usize)> {
+/// One level of a curve or surface whose unpenalised part is fixed.
+struct Split<'a> {
+    null: &'a DMatrix<f64>,
+    centring: &'a DMatrix<f64>,
+    /// Its first column and raw column.
+    start: usize,
+    raw: usize,
+}
+
+fn fixed_curves<'a>(model: &'a Model) -> impl Iterator<Item = Split<'a>> {
     let spec = &model.design.spec;
     let terms = spec.terms.iter().zip(&model.components);
     let curves = terms.filter_map(|(term, component)| match term {
-        Term::Curve(term) if !term.random => Some((&spec.curves[term.curve].0, component)),
+        Term::Curve(term) if !term.random => {
+            let curve = &spec.curves[term.curve].0;
+            Some((&curve.null, &curve.centring, component))
+        }
+        Term::Surface(term) => Some((&term.surface.null, &term.surface.centring, component)),
         _ => None,
     });
-    curves.flat_map(|(curve, component): (&Curve, &Component)| {
-        (0..component.levels).map(move |level| {
-            let raw = component.raw_start + level * curve.basis.size();
-            (curve, component.start + level * component.size, raw)
+    curves.flat_map(|(null, centring, component)| {
+        (0..component.levels).map(move |level| Split {
+            null,
+            centring,
+            start: component.start + level * component.size,
+            raw: component.raw_start + level * null.nrows(),
         })
     })
 }
@@ -33,10 +45,10 @@ fn fixed_curves<'a>(model: &'a Model) -> impl Iterator<Item = (&'a Curve, usize,
 /// The raw coefficients of what the curves' `effects` hold of their unpenalised parts.
 pub fn unpenalised_share(model: &Model, effects: &[f64]) -> Vec<f64> {
     let mut share = vec![0.0; model.design.ncols()];
-    for (curve, start, raw) in fixed_curves(model) {
-        let own = DVectorView::from(&effects[start..start + curve.map.ncols()]);
-        let own = &curve.null * (&curve.centring * own);
-        share[raw..raw + own.len()].copy_from_slice(own.as_slice());
+    for curve in fixed_curves(model) {
+        let own = DVectorView::from(&effects[curve.start..][..curve.centring.ncols()]);
+        let own = curve.null * (curve.centring * own);
+        share[curve.raw..][..own.len()].copy_from_slice(own.as_slice());
     }
     share
 }
@@ -82,13 +94,13 @@ pub fn require_functionals(model: &Model, count: usize, copies: usize) -> Result
 pub fn coefficient_functionals(model: &Model, reported: bool) -> DMatrix<f64> {
     let rank = model.fixed.rank();
     let (mut entries, mut count) = (Vec::new(), 0);
-    for (curve, _, raw) in fixed_curves(model) {
+    for curve in fixed_curves(model) {
         for function in curve.null.column_iter() {
             entries.extend(
                 function
                     .iter()
                     .enumerate()
-                    .map(|(i, &value)| (raw + i, count, value)),
+                    .map(|(i, &value)| (curve.raw + i, count, value)),
             );
             count += 1;
         }
@@ -98,9 +110,11 @@ pub fn coefficient_functionals(model: &Model, reported: bool) -> DMatrix<f64> {
     functionals
         .columns_mut(model.first_fixed(), rank)
         .fill_with_identity();
-    for (curve, start, _) in fixed_curves(model) {
-        let own = images.columns(first, curve.null.ncols()) * &curve.centring;
-        functionals.columns_mut(start, own.ncols()).copy_from(&own);
+    for curve in fixed_curves(model) {
+        let own = images.columns(first, curve.null.ncols()) * curve.centring;
+        functionals
+            .columns_mut(curve.start, own.ncols())
+            .copy_from(&own);
         first += curve.null.ncols();
     }
     if reported {

@@ -8,6 +8,7 @@ use crate::mixed::likelihood::balance::TOP;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::components::Variance;
 use crate::mixed::model::parameters::Parameters;
+use crate::mixed::model::prior::Role;
 use crate::search::quadrature::{Axis, DevianceParts, Flatness, Posterior, Resolution};
 
 /// The scale of the logistic prior on the log of a residual variance over the pool of the others.
@@ -17,34 +18,50 @@ const MOST_UNEQUAL: f64 = 28.0;
 /// A correlation this far out in its prior is on the way to a limit.
 const OUTERMOST: f64 = 12.0;
 
+/// A direction with this log weight has no variance left.
+const HEAVIEST: f64 = 60.0;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Coordinate {
     Scale(usize),
     /// The length of one column of a factor.
     Column(usize, usize),
-    /// The inverse of the weight of a block of the prior.
-    Block(usize),
+    /// The variance of one direction of a surface, by its weight among the prior's shapes.
+    Direction(usize),
     /// The residual variance of one level, with every other variance held.
     Level(usize),
-    /// Any other residual parameter, such as a correlation.
+    /// Any other residual parameter, such as a correlation. Those of a latent process follow.
     Shape(usize),
 }
 
 /// The estimated parameters of the residuals, and of the components that are `included`.
-pub fn coordinates(likelihood: &Likelihood, included: &[bool]) -> Vec<Coordinate> {
+pub fn coordinates(likelihood: &Likelihood, at: &Parameters, included: &[bool]) -> Vec<Coordinate> {
     let (model, mut all) = (likelihood.model, Vec::new());
-    let components = model.components.iter().zip(included);
+    let components = model.components.iter().zip(included.iter().chain(&[true]));
     for (component, _) in components.filter(|(component, &kept)| kept && component.size > 0) {
         match &component.variance {
             Variance::Scales(scales) => {
-                let estimated = |&k: &usize| model.scales[k].smoothness == Smoothness::Estimated;
+                let estimated = |&k: &usize| {
+                    model.scales[k].smoothness == Smoothness::Estimated
+                        && (at.scales[k] == 0.0 || !model.has_weights(k))
+                };
                 all.extend(scales.clone().filter(estimated).map(Coordinate::Scale));
             }
             Variance::Factor(k) => {
                 all.extend((0..component.size).map(|j| Coordinate::Column(*k, j)))
             }
         }
-        all.extend(component.blocks.iter().map(|b| Coordinate::Block(b.0)));
+        for (index, shape) in component
+            .shapes
+            .clone()
+            .map(|index| (index, &model.shapes[index]))
+        {
+            match shape.role {
+                _ if !shape.is_estimated() || at.scales[shape.scale] == 0.0 => (),
+                Role::Weight { .. } => all.push(Coordinate::Direction(index)),
+                Role::Correlation { .. } => all.push(Coordinate::Shape(at.residual.len() + index)),
+            }
+        }
     }
     let start = model.design.spec.residual.start();
     let levels = level_parameters(likelihood, &start);
@@ -74,7 +91,17 @@ fn level_parameters(likelihood: &Likelihood, residual: &[f64]) -> Vec<Option<usi
 /// the correlation of typical neighbours is uniform.
 fn shape_prior(likelihood: &Likelihood, index: usize) -> (f64, f64) {
     let residual = &likelihood.model.design.spec.residual;
-    let [low, high] = [0.5, 0.9].map(|rho| residual.with_correlation(rho)[index]);
+    let [low, high] = [0.5, 0.9].map(|rho| {
+        match (
+            index.checked_sub(residual.parameter_count()),
+            likelihood.model.process(),
+        ) {
+            (Some(own), Some((component, process))) => {
+                process.autoregression.parameters_for(rho)[own - component.shapes.start]
+            }
+            _ => residual.with_correlation(rho)[index],
+        }
+    });
     if low == high {
         return (low, 1.0);
     }
@@ -87,7 +114,9 @@ impl Coordinate {
         match self {
             Self::Scale(k) => 2.0 * at.scales[k].ln(),
             Self::Column(k, j) => at.factors[k].column(j).norm_squared().ln(),
-            Self::Block(k) => -at.blocks[k],
+            Self::Direction(k) => {
+                2.0 * at.scales[likelihood.model.shapes[k].scale].ln() - at.shapes[k]
+            }
             Self::Level(level) => {
                 let residual = &likelihood.model.design.spec.residual;
                 let mut ratios = residual.variance_ratios(&at.residual);
@@ -97,7 +126,8 @@ impl Coordinate {
             }
             Self::Shape(index) => {
                 let (centre, scale) = shape_prior(likelihood, index);
-                (at.residual[index] - centre) / scale
+                let value = at.residual.iter().chain(&at.shapes).nth(index);
+                value.map_or(0.0, |value| (value - centre) / scale)
             }
         }
     }
@@ -113,13 +143,18 @@ impl Coordinate {
                 }
                 to.factors[k].set_column(j, &(direction * (0.5 * t).exp()));
             }
-            Self::Block(k) => to.blocks[k] = -t,
+            Self::Direction(k) => {
+                to.shapes[k] = (from.shapes[k] + self.value(likelihood, from) - t).min(HEAVIEST)
+            }
             Self::Level(level) => {
                 raise_level(likelihood, &mut to, level, t - self.value(likelihood, from))
             }
             Self::Shape(index) => {
                 let (centre, scale) = shape_prior(likelihood, index);
-                to.residual[index] = centre + scale * t;
+                let value = to.residual.iter_mut().chain(&mut to.shapes).nth(index);
+                value
+                    .into_iter()
+                    .for_each(|value| *value = centre + scale * t);
             }
         }
         to
@@ -139,12 +174,15 @@ impl Coordinate {
             (2.0 * balance.ln() - 4.0, (f64::NEG_INFINITY, top), prior)
         };
         let (inside, range, prior) = match self {
-            Self::Scale(k) if model.scales[k].unpenalised.is_some() => {
+            Self::Scale(k) if model.is_smooth(k) => {
                 variance(likelihood.balance.scales[k], Flatness::DegreesOfFreedom)
             }
             Self::Scale(k) => variance(likelihood.balance.scales[k], Flatness::LogDeterminant),
             Self::Column(k, _) => variance(likelihood.balance.factors[k], Flatness::LogDeterminant),
-            Self::Block(_) => variance(1.0, Flatness::LogDeterminant),
+            Self::Direction(k) => variance(
+                likelihood.balance.scales[model.shapes[k].scale],
+                Flatness::DegreesOfFreedom,
+            ),
             Self::Level(_) => (
                 0.0,
                 (-MOST_UNEQUAL, MOST_UNEQUAL),

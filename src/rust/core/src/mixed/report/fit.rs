@@ -1,11 +1,13 @@
 //! From a design and a response to estimates, in the user's units.
 
 use super::coefficients::coefficients;
+use super::shapes::{direction_fits, process_correlations};
 use super::uncertainty::{Estimate, Uncertainty};
 use crate::error::{Error, Result};
 use crate::linalg::dense::lower_triangle;
 use crate::mixed::design::columns::Design;
-use crate::mixed::design::spec::Smoothness;
+use crate::mixed::design::relation::Relation;
+use crate::mixed::design::spec::{Smoothness, Term};
 use crate::mixed::knots::{Round, Stage, Verdict};
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::Likelihood;
@@ -41,10 +43,12 @@ pub struct MixedFit {
     pub rank: usize,
     /// NaN where aliased.
     pub coefficients: Vec<f64>,
+    /// A latent process comes last.
     pub terms: Vec<TermFit>,
     /// One for each level of the variance group.
     pub residual_variances: Vec<Estimate>,
-    pub phi: Option<Estimate>,
+    /// Of the errors, or of a latent process among them.
+    pub phi: Vec<Estimate>,
 }
 
 /// Fits `y` on the knots that the curves have, and writes the fitted values.
@@ -97,7 +101,24 @@ pub fn report(
         !exact && drift < at.rss * (1e-7 / at.contrasts).max(1e-11)
     };
 
+    let errors = model.error_columns();
+    if !errors.is_empty() {
+        let mut mean = effects.clone();
+        mean[errors.clone()].fill(0.0);
+        at.write_fitted(&mean, fitted)?;
+    }
+
     let derivatives = at.derivatives()?;
+    let of_errors = model.scales.iter().zip(&derivatives.traces.edf);
+    let of_errors: f64 = of_errors
+        .filter(|own| errors.contains(&own.0.columns.start))
+        .map(|own| own.1)
+        .sum();
+    let gaps = if model.process().is_some() {
+        0
+    } else {
+        of_errors.round() as usize
+    };
     let edf = derivatives.traces.total_edf;
     let interpolates =
         model.nrows() as f64 - edf < 1e-6 && response.dispersion == Dispersion::Profiled;
@@ -121,7 +142,8 @@ pub fn report(
         let ratio = if ratio < 1e-9 * largest { 0.0 } else { ratio };
         uncertainty.variance(residual, ratio, &placed(slopes))
     });
-    let phi = structure.correlation(parameters);
+    let phi = structure.correlations(parameters).into_iter();
+    let phi = phi.map(|(phi, slopes)| (phi, uncertainty.standard_error(&placed(slopes))));
     let fit = MixedFit {
         orthogonal: model.orthogonal,
         converged,
@@ -131,12 +153,14 @@ pub fn report(
             at.log_likelihood()
         },
         sigma: residual.sqrt(),
-        edf,
-        rank: model.fixed.rank() + likelihood.flat_rank,
+        edf: edf - of_errors,
+        rank: model.fixed.rank() + likelihood.flat_rank.saturating_sub(gaps),
         coefficients: coefficients(&at, &effects),
         terms: term_fits(&at, &effects, &uncertainty, (variance, residual))?,
         residual_variances: residual_variances.collect(),
-        phi: phi.map(|(phi, slopes)| (phi, uncertainty.standard_error(&placed(slopes)))),
+        phi: phi
+            .chain(process_correlations(&at, &derivatives, &uncertainty))
+            .collect(),
         parameters: at.parameters,
     };
     Ok((fit, accurate))
@@ -154,8 +178,26 @@ fn term_fits(
     let has_flat_effects = at.contrasts < (at.model.nrows() - at.model.fixed.rank()) as f64;
     let (traces, mut first) = (&derivatives.traces, at.model.scales.len());
     let mut fits = Vec::new();
-    for component in &at.model.components {
-        let basis = &component.to_reported;
+    let (spec, none) = (&at.model.design.spec, DMatrix::zeros(0, 0));
+    for (component, term) in at.model.components.iter().zip(&spec.terms) {
+        match (spec.relation_in(term), term) {
+            (Some(Relation::Gaps), _) => continue,
+            (_, Term::Surface(_)) => {
+                fits.push(direction_fits(
+                    at,
+                    &derivatives,
+                    component,
+                    (uncertainty, variance),
+                ));
+                continue;
+            }
+            _ => (),
+        }
+        let basis = if spec.is_error(term) {
+            &none
+        } else {
+            &component.to_reported
+        };
         let mut fit = TermFit {
             variances: Vec::new(),
             lambdas: Vec::new(),
@@ -165,7 +207,16 @@ fn term_fits(
         };
         if !basis.is_empty() {
             let own = &effects[component.columns()];
-            let own = DMatrix::from_column_slice(component.size, component.levels, own);
+            let mut own = DMatrix::from_column_slice(component.size, component.levels, own);
+            if let Some(loadings) = component.loadings() {
+                let entry = |i, level| {
+                    loadings
+                        .row(level)
+                        .map(|(j, value)| value * own[(i, j)])
+                        .sum()
+                };
+                own = DMatrix::from_fn(component.size, loadings.nrows(), entry);
+            }
             fit.effects = basis * own * at.response.scaling.spread;
         }
         let mut record = |ratio: f64, slopes: &[(usize, f64)], edf: f64, given: Option<f64>| {

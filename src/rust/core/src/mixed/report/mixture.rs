@@ -169,12 +169,14 @@ pub fn mixture(
     estimates: &Evaluation,
     included: &[bool],
 ) -> Result<Members> {
-    let (shapes, mut rest): (Vec<_>, Vec<_>) = coordinates(likelihood, included)
-        .into_iter()
-        .partition(|coordinate| matches!(coordinate, Coordinate::Shape(_)));
+    let (shapes, mut rest): (Vec<_>, Vec<_>) =
+        coordinates(likelihood, &estimates.parameters, included)
+            .into_iter()
+            .partition(|coordinate| matches!(coordinate, Coordinate::Shape(_)));
     let scales = &likelihood.model.scales;
     let is_curve = |coordinate: &Coordinate| match *coordinate {
-        Coordinate::Scale(k) => scales[k].unpenalised.is_some() && !scales[k].crowded,
+        Coordinate::Scale(k) => likelihood.model.is_smooth(k) && !scales[k].crowded,
+        Coordinate::Direction(_) => true,
         _ => false,
     };
     let curves: Vec<Coordinate> = rest.iter().copied().filter(is_curve).collect();

@@ -2,10 +2,12 @@
 
 pub mod coefficients;
 mod coordinates;
+pub mod errors;
 pub mod family;
 pub mod fit;
 pub mod mixture;
 pub mod posterior;
 mod selection;
+pub mod shapes;
 pub mod simulate;
 mod uncertainty;

@@ -6,13 +6,16 @@ use crate::mixed::design::rows::Rows;
 use crate::mixed::likelihood::evaluation::Evaluation;
 
 /// Overwrites each column of `noise`, n long, with a response. The random effects are those
-/// estimated, unless `draws` holds a new set of `first_fixed()` values for each column.
+/// estimated, unless `draws` holds new values for each column: for all `first_fixed()` of them,
+/// or for those that are a part of the errors.
 pub fn simulate(at: &Evaluation, noise: &mut [f64], draws: Option<&[f64]>) -> Result<()> {
     let (model, rows) = (at.model, Rows::plain(at.model.design));
     let (sigma, random) = (at.sigma(), model.first_fixed());
     let estimated = at.effects();
     let mut mean = vec![0.0; rows.len];
     at.write_fitted(&estimated, &mut mean)?;
+    let count = draws.map_or(0, |draws| draws.len() / (noise.len() / rows.len));
+    let kept = random - count;
     for (index, response) in noise.chunks_mut(rows.len).enumerate() {
         crate::numeric::runtime::check_interrupt()?;
         at.data.whitening.solve(response);
@@ -23,14 +26,14 @@ pub fn simulate(at: &Evaluation, noise: &mut [f64], draws: Option<&[f64]>) -> Re
         let Some(draws) = draws else {
             continue;
         };
-        let mut change = draws[index * random..][..random].to_vec();
+        let mut change = [&vec![0.0; kept], &draws[index * count..][..count]].concat();
         change.resize(model.ncols(), 0.0);
         for (component, root) in model.components.iter().zip(&at.prior.roots) {
             root.solve(&mut change[component.columns()]);
         }
         // Swap the estimated effects for the drawn ones, both in the orthogonal form.
         let mut change = at.parameters.times(model, change, false);
-        for (change, old) in change.iter_mut().zip(&estimated[..random]) {
+        for (change, old) in change.iter_mut().zip(&estimated[..random]).skip(kept) {
             *change = sigma * *change - at.response.scaling.spread * old;
         }
         for scale in model

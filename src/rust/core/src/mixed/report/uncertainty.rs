@@ -1,5 +1,6 @@
 //! Standard errors of variances, by the delta method on the average information.
 
+use super::shapes::idle_shapes;
 use crate::error::Result;
 use crate::linalg::dense::positive_inverse;
 use crate::mixed::design::spec::Smoothness;
@@ -31,11 +32,10 @@ impl Uncertainty {
         let (information, all) = (&derivatives.information, &derivatives.crowd);
         let profiled = at.response.dispersion == Dispersion::Profiled;
         let last = profiled.then_some(derivatives.gradient.len());
-        let estimated = |i: usize| {
-            at.model
-                .scales
-                .get(i)
-                .is_none_or(|s| s.smoothness == Smoothness::Estimated)
+        let idle = idle_shapes(at, derivatives);
+        let estimated = |i: usize| match at.model.scales.get(i) {
+            Some(scale) => scale.smoothness == Smoothness::Estimated && !at.model.has_weights(i),
+            None => !idle.contains(&i),
         };
         let joint = derivatives.joint.iter().copied().chain(last).enumerate();
         let (places, joint): (Vec<usize>, _) = joint

@@ -1,5 +1,6 @@
 //! A random model, `y ~ pspl(x) + ...`, whose seed's bits choose what else it has.
 
+use crate::linalg::sparse::SparseRows;
 use crate::mixed::*;
 use crate::numeric::random::{normals, seeded};
 use crate::search::Dispersion;
@@ -28,6 +29,10 @@ pub struct Example {
 pub struct Dense {
     pub log_likelihood: f64,
     pub hat: DMatrix<f64>,
+}
+
+fn kinship() -> DMatrix<f64> {
+    DMatrix::from_fn(GROUPS, GROUPS, |i, j| (1 + i.min(j)) as f64 / 4.0)
 }
 
 impl Example {
@@ -83,11 +88,7 @@ impl Example {
             constraints: Vec::new(),
             orthogonal: Orthogonal::Coefficients,
         };
-        let mut curve = spline.build(&self.x).unwrap().curve;
-        curve
-            .blocks
-            .extend(self.has(0).then_some(count / 2..curve.root.nrows()));
-        curve
+        spline.build(&self.x).unwrap().curve
     }
 
     pub fn design(&self) -> Design<'_> {
@@ -104,6 +105,12 @@ impl Example {
         let columns = [vec![], vec![Symbol::Variable(0)]][..1 + usize::from(self.has(1))].to_vec();
         let mut terms = vec![curve_term(None), Term::Effects { group: 0, columns }];
         terms.extend(self.has(2).then(|| curve_term(Some(0))));
+        let mut relations = Vec::new();
+        if self.has(0) {
+            let precision = SparseRows::from_dense(&kinship().try_inverse().unwrap());
+            let relationship = Relationship::new("", precision, None).unwrap();
+            relations.push((0, Relation::Known(relationship.into())));
+        }
         let column = |index: usize| FixedColumn {
             group: None,
             contrast: vec![(0, 1.0)],
@@ -120,6 +127,7 @@ impl Example {
             curves: vec![(self.curve(), 0)],
             fixed: vec![column(0), column(1)],
             terms,
+            relations,
             weights: Some(&self.weights),
             residual: Residual::new(
                 self.has(3)
@@ -144,7 +152,7 @@ impl Example {
         for factor in &mut parameters.factors {
             factor[(1, 0)] += step();
         }
-        let others = parameters.blocks.iter_mut().chain(&mut parameters.residual);
+        let others = parameters.shapes.iter_mut().chain(&mut parameters.residual);
         others.for_each(|value| *value += step());
         parameters
     }
@@ -175,13 +183,13 @@ impl Example {
         let fixed = DMatrix::from_fn(rows, 2, |row, j| self.x[row].powi(j as i32));
         let curves = design(curve.basis.as_ref(), &self.x, 0).to_dense()
             * (curve.map.to_dense() - &curve.null * &curve.centring);
-        let curve_covariance = |term: usize| {
-            let mut root = curve.root.to_dense();
-            for block in &curve.blocks {
-                root.rows_range_mut(block.clone())
-                    .scale_mut((0.5 * parameters.blocks[term]).exp());
-            }
-            &curves * root.tr_mul(&root).cholesky().unwrap().inverse() * curves.transpose()
+        let root = curve.root.to_dense();
+        let curve_covariance =
+            &curves * root.tr_mul(&root).cholesky().unwrap().inverse() * curves.transpose();
+        let related = if self.has(0) {
+            kinship()
+        } else {
+            DMatrix::identity(GROUPS, GROUPS)
         };
         let lone =
             DMatrix::from_element(1, 1, parameters.scales[parameters.scales.len().min(2) - 1]);
@@ -189,13 +197,14 @@ impl Example {
         let loadings = fixed.columns(0, factor.nrows()) * factor;
         let mut within = &loadings * loadings.transpose();
         if self.has(2) {
-            within += curve_covariance(1) * parameters.scales[parameters.scales.len() - 1].powi(2);
+            within += &curve_covariance * parameters.scales[parameters.scales.len() - 1].powi(2);
         }
         let residual = self.residual_covariance(&parameters.residual, weights);
         let covariance = &residual
-            + curve_covariance(0) * parameters.scales[0].powi(2)
-            + within
-                .map_with_location(|i, j, value| value * f64::from(self.group[i] == self.group[j]));
+            + curve_covariance * parameters.scales[0].powi(2)
+            + within.map_with_location(|i, j, value| {
+                value * related[(self.group[i] as usize - 1, self.group[j] as usize - 1)]
+            });
 
         let cholesky = covariance.cholesky().unwrap();
         let weighted = cholesky.solve(&fixed);

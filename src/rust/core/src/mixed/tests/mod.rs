@@ -93,10 +93,10 @@ fn the_gradient_matches_differences() {
             }
         }
         let first = found.gradient.len() - parameters.residual.len();
-        for k in 0..parameters.blocks.len() {
+        for k in 0..parameters.shapes.len() {
             check(
-                found.gradient[first - parameters.blocks.len() + k],
-                &|p, step| p.blocks[k] += step,
+                found.gradient[first - parameters.shapes.len() + k],
+                &|p, step| p.shapes[k] += step,
             );
         }
         for k in 0..parameters.residual.len() {
@@ -109,14 +109,7 @@ fn the_gradient_matches_differences() {
 fn nothing_nearby_beats_the_estimate() {
     for_examples(|example, likelihood, _| {
         let best = estimate(likelihood, Method::Reml, &()).unwrap();
-        // A block whose own variance is zero has no finite weight to converge to.
-        let vanishing = best
-            .at
-            .parameters
-            .blocks
-            .iter()
-            .any(|weight| weight.abs() > 10.0);
-        assert!(best.converged || vanishing);
+        assert!(best.converged);
         let nearby = example.scatter(best.at.parameters.clone());
         assert!(best.at.deviance <= likelihood.evaluate(nearby).unwrap().deviance + 1e-7);
     });

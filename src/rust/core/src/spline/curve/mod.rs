@@ -18,7 +18,6 @@ pub mod split;
 use crate::linalg::sparse::SparseRows;
 use crate::spline::basis::LocalBasis;
 use nalgebra::DMatrix;
-use std::ops::Range;
 
 pub struct Curve {
     pub basis: Box<dyn LocalBasis>,
@@ -35,8 +34,6 @@ pub struct Curve {
     pub map: SparseRows,
     /// At least `r` rows by `r`, of full column rank, in the units of the user's x.
     pub root: SparseRows,
-    /// Runs of rows of `root` that each have an unknown weight, relative to the other rows.
-    pub blocks: Vec<Range<usize>>,
     /// `s` by `r`.
     pub centring: DMatrix<f64>,
 }

@@ -63,7 +63,6 @@ impl Unsplit {
         change.solve_upper_triangular_mut(&mut centring);
         Ok(Curve {
             offset: None,
-            blocks: Vec::new(),
             null: DMatrix::from_vec(basis.size(), count, self.null.concat()) * change,
             has_constant: self.has_constant,
             reported,

@@ -1,13 +1,15 @@
 //! The structure of the residual covariance `R`, and its parameters.
 //!
-//! These are, in order, a transform of `phi` and the log standard deviations of all strata but the
+//! These are, in order, transforms of each `phi` and the log standard deviations of all strata but the
 //! first. The rest of the solver sees only their bounds, and `R` only through a [`Whitening`].
 
 mod autoregression;
+mod band;
 mod whitening;
 
 pub use autoregression::Autoregression;
-pub use whitening::{Band, Whitening};
+pub use band::Band;
+pub use whitening::Whitening;
 
 /// Sets of rows that each have a variance.
 pub struct Strata<'a> {
@@ -18,7 +20,7 @@ pub struct Strata<'a> {
 
 #[derive(Default)]
 pub struct Residual<'a> {
-    autoregression: Option<Autoregression<'a>>,
+    autoregression: Option<Autoregression>,
     strata: Option<Strata<'a>>,
 }
 
@@ -26,7 +28,7 @@ pub struct Residual<'a> {
 pub type Reported = (f64, Vec<(usize, f64)>);
 
 impl<'a> Residual<'a> {
-    pub fn new(autoregression: Option<Autoregression<'a>>, strata: Option<Strata<'a>>) -> Self {
+    pub fn new(autoregression: Option<Autoregression>, strata: Option<Strata<'a>>) -> Self {
         Self {
             autoregression,
             strata,
@@ -37,29 +39,46 @@ impl<'a> Residual<'a> {
         self.autoregression.is_some()
     }
 
+    /// How many of the parameters, the first, are correlations.
+    pub fn correlation_count(&self) -> usize {
+        self.autoregression
+            .as_ref()
+            .map_or(0, Autoregression::parameter_count)
+    }
+
+    /// Along how many directions the rows are correlated.
+    pub fn direction_count(&self) -> usize {
+        self.autoregression
+            .as_ref()
+            .map_or(0, Autoregression::direction_count)
+    }
+
+    /// For each link to another row, the row that each row meets.
+    pub fn sources(&self) -> &[Vec<u32>] {
+        self.autoregression.as_ref().map_or(&[], |ar| &ar.sources)
+    }
+
     pub fn parameter_count(&self) -> usize {
-        usize::from(self.is_correlated()) + self.strata.as_ref().map_or(0, |s| s.count - 1)
+        self.correlation_count() + self.strata.as_ref().map_or(0, |s| s.count - 1)
     }
 
     /// The range of each parameter, far wider than data can tell apart.
     pub fn bounds(&self) -> Vec<(f64, f64)> {
-        let mut bounds = vec![(-14.0, 14.0); self.parameter_count()];
-        if let Some(ar) = &self.autoregression {
-            bounds[0] = if ar.regular {
-                (-12.0, 12.0)
-            } else {
-                (-30.0, 20.0)
-            };
-        }
+        let mut bounds = self
+            .autoregression
+            .as_ref()
+            .map_or(Vec::new(), Autoregression::bounds);
+        bounds.resize(self.parameter_count(), (-14.0, 14.0));
         bounds
     }
 
     /// Equal variances, and about this correlation between neighbours.
     pub fn with_correlation(&self, rho: f64) -> Vec<f64> {
-        let mut parameters = vec![0.0; self.parameter_count()];
-        if let Some(ar) = &self.autoregression {
-            parameters[0] = ar.parameter_for(rho);
-        }
+        let mut parameters = self
+            .autoregression
+            .as_ref()
+            .map_or(Vec::new(), |ar| ar.parameters_for(rho));
+        parameters.resize(self.parameter_count(), 0.0);
         parameters
     }
 
@@ -73,30 +92,32 @@ impl<'a> Residual<'a> {
         let mut all: Vec<_> = correlations.map(|rho| self.with_correlation(rho)).collect();
         for change in [-1.2, 1.2].into_iter().filter(|_| self.strata.is_some()) {
             let mut parameters = self.start();
-            parameters[self.is_correlated().into()..].fill(change);
+            parameters[self.correlation_count()..].fill(change);
             all.push(parameters);
         }
         all
     }
 
-    /// The limit that `parameters` may be on their way to, if any.
-    pub fn boundary(&self, parameters: &[f64]) -> Option<Vec<f64>> {
-        let ar = self.autoregression.as_ref()?;
-        (!ar.regular && parameters[0] < -1.0)
-            .then(|| [&[f64::NEG_INFINITY], &parameters[1..]].concat())
+    /// The parameters that may be on their way to minus infinity.
+    pub fn fading(&self, parameters: &[f64]) -> Vec<usize> {
+        self.autoregression
+            .as_ref()
+            .map_or(Vec::new(), |ar| ar.fading(parameters))
     }
 
-    pub fn correlation(&self, parameters: &[f64]) -> Option<Reported> {
-        let (phi, slope) = self.autoregression.as_ref()?.phi(parameters[0]);
-        Some((phi, vec![(0, slope)]))
+    pub fn correlations(&self, parameters: &[f64]) -> Vec<Reported> {
+        let phis = self
+            .autoregression
+            .iter()
+            .flat_map(|ar| ar.phis(parameters));
+        phis.enumerate()
+            .map(|(i, (phi, slope))| (phi, vec![(i, slope)]))
+            .collect()
     }
 
     /// The variance of each stratum over that of the first.
     pub fn variance_ratios(&self, parameters: &[f64]) -> Vec<Reported> {
-        let own = parameters
-            .iter()
-            .enumerate()
-            .skip(self.is_correlated().into());
+        let own = parameters.iter().enumerate().skip(self.correlation_count());
         let ratios = own.map(|(i, x)| ((2.0 * x).exp(), vec![(i, 2.0 * (2.0 * x).exp())]));
         std::iter::once((1.0, Vec::new())).chain(ratios).collect()
     }
@@ -106,7 +127,7 @@ impl<'a> Residual<'a> {
         let ar = self.autoregression.as_ref()?;
         let (mut series, mut count) = (vec![0; ar.order.len()], 0);
         for &row in &ar.order {
-            count += u32::from(ar.lag[row as usize] == 0.0);
+            count += u32::from(ar.starts_series(row as usize));
             series[row as usize] = count;
         }
         Some(series)
@@ -115,6 +136,6 @@ impl<'a> Residual<'a> {
     /// The parameter of a row's variance; the first stratum has none.
     fn variance_parameter(&self, row: usize) -> Option<usize> {
         let level = self.strata.as_ref()?.levels[row] as usize;
-        Some(level.checked_sub(2)? + usize::from(self.is_correlated()))
+        Some(level.checked_sub(2)? + self.correlation_count())
     }
 }

@@ -4,49 +4,21 @@
 //! whitened_i = own_i e_i + carried_i e_previous(i) = (p_i e_i - rho_i p_prev e_prev) / sqrt(1 - rho_i^2)
 //! ```
 //!
-//! with `p_i` the root of a row's precision and `rho_i = phi^lag_i`.
+//! with `p_i` the root of a row's precision and `rho_i = phi^lag_i`. On a grid a row carries three.
 
+use super::band::{linked_pieces, Band};
 use super::Residual;
-use crate::error::Result;
 use crate::linalg::vector::add_multiple;
 use crate::mixed::design::columns::{Design, Scaling};
-use crate::mixed::design::forms::CovarianceRoot;
-use crate::mixed::design::layout::Layout;
-use crate::mixed::design::rows::{Piece, Rows};
+use crate::mixed::design::rows::Rows;
 
-/// The entries of a symmetric n by n matrix that a whitening links: the diagonal, and those between
-/// each row and the one before it.
-pub struct Band {
-    own: Vec<f64>,
-    lagged: Vec<f64>,
-}
-
-impl Band {
-    /// Of `A S A'`, for the rows `A` of the data and a covariance `S` of the raw coefficients.
-    pub fn of_rows(design: &Design, layout: &Layout, roots: &[CovarianceRoot]) -> Result<Self> {
-        let (pieces, nrows) = (lagged_pieces(design), design.spec.frame.nrows);
-        let count = pieces.len();
-        let (mut own, mut lagged) = (vec![0.0; nrows], vec![0.0; nrows * (count - 1)]);
-        let mut forms = [
-            ((0..1, 0..1), &mut own[..]),
-            ((0..1, 1..2), &mut lagged[..]),
-        ];
-        layout.bilinear_forms(
-            &Rows::new(design, nrows, pieces),
-            roots,
-            &mut forms[..count],
-        )?;
-        Ok(Self { own, lagged })
-    }
-}
-
-/// A bidiagonal row operation `W`, or a derivative of one. `own` is empty for the identity, and
-/// `carried` without autoregression.
+/// A triangular row operation `W`, or a derivative of one. `own` is empty for the identity, and
+/// `carried` has the entries of each link to another row.
 #[derive(Clone)]
 pub struct Whitening<'a> {
     residual: &'a Residual<'a>,
     own: Vec<f64>,
-    carried: Vec<f64>,
+    carried: Vec<Vec<f64>>,
 }
 
 impl<'a> Whitening<'a> {
@@ -84,15 +56,34 @@ impl<'a> Whitening<'a> {
                     .variance_parameter(row)
                     .map_or(1.0, |index| inverse_sd[index])
         };
-        let mut own: Vec<f64> = (0..nrows).map(precision).collect();
+        Self::of_precisions(
+            residual,
+            (0..nrows).map(precision).collect(),
+            parameters,
+            None,
+        )
+    }
+
+    /// From the `p_i`. With `moving` it is the derivative by that correlation.
+    fn of_precisions(
+        residual: &'a Residual<'a>,
+        mut own: Vec<f64>,
+        parameters: &[f64],
+        moving: Option<usize>,
+    ) -> Self {
         let mut carried = Vec::new();
         if let Some(ar) = &residual.autoregression {
-            carried.extend(ar.previous.iter().map(|&before| own[before as usize]));
-            for (row, (rho, fresh, _)) in ar.by_row(parameters[0]).enumerate() {
-                let scale = 1.0 / fresh.sqrt();
-                own[row] *= scale;
-                carried[row] *= -rho * scale;
+            carried = ar.coefficients(parameters, moving);
+            let first = carried.remove(0);
+            for (values, source) in carried.iter_mut().zip(&ar.sources) {
+                values
+                    .iter_mut()
+                    .zip(source)
+                    .for_each(|(value, &row)| *value *= own[row as usize]);
             }
+            own.iter_mut()
+                .zip(first)
+                .for_each(|(own, value)| *own *= value);
         }
         Self {
             residual,
@@ -101,36 +92,38 @@ impl<'a> Whitening<'a> {
         }
     }
 
+    /// The `p_i`.
+    fn roots_of_precisions(&self, parameters: &[f64]) -> Vec<f64> {
+        let mut roots = self.own.clone();
+        if let Some(ar) = &self.residual.autoregression {
+            for direction in 0..ar.direction_count() {
+                let steps = roots.iter_mut().zip(ar.steps(parameters, direction));
+                steps.for_each(|(root, step)| *root *= step.1.sqrt());
+            }
+        }
+        roots
+    }
+
     /// The derivative with respect to one parameter.
     pub fn derivative(&self, parameters: &[f64], index: usize) -> Self {
-        let (mut own, mut carried) = (self.own.clone(), self.carried.clone());
+        if index < self.residual.correlation_count() {
+            let roots = self.roots_of_precisions(parameters);
+            return Self::of_precisions(self.residual, roots, parameters, Some(index));
+        }
+        let mut slope = self.clone();
         let member = |row: usize| f64::from(self.residual.variance_parameter(row) == Some(index));
-        match &self.residual.autoregression {
-            Some(ar) if index == 0 => {
-                let correlations: Vec<_> = ar.by_row(parameters[0]).collect();
-                for (row, &(rho, fresh, slope)) in correlations.iter().enumerate() {
-                    let before = ar.previous[row] as usize;
-                    let precision = self.own[before] * correlations[before].1.sqrt();
-                    own[row] *= rho * slope / fresh;
-                    carried[row] = -precision * slope / (fresh * fresh.sqrt());
-                }
-            }
-            ar => {
-                own.iter_mut()
-                    .enumerate()
-                    .for_each(|(row, own)| *own *= -member(row));
-                let previous = ar.iter().flat_map(|ar| &ar.previous);
-                carried
-                    .iter_mut()
-                    .zip(previous)
-                    .for_each(|(c, &row)| *c *= -member(row as usize));
-            }
+        slope
+            .own
+            .iter_mut()
+            .enumerate()
+            .for_each(|(row, own)| *own *= -member(row));
+        for (values, source) in slope.carried.iter_mut().zip(self.residual.sources()) {
+            values
+                .iter_mut()
+                .zip(source)
+                .for_each(|(value, &row)| *value *= -member(row as usize));
         }
-        Self {
-            residual: self.residual,
-            own,
-            carried,
-        }
+        slope
     }
 
     /// `log det R`.
@@ -141,24 +134,38 @@ impl<'a> Whitening<'a> {
 
     /// The whitened rows of the data and the response.
     pub fn rows<'b>(&'b self, design: &'b Design<'b>, response: (&'b [f64], Scaling)) -> Rows<'b> {
-        let mut pieces = lagged_pieces(design);
-        pieces.truncate(1 + usize::from(!self.carried.is_empty()));
-        for (piece, scale) in pieces.iter_mut().zip([&self.own, &self.carried]) {
+        let mut pieces = linked_pieces(design);
+        pieces.truncate(1 + self.carried.len());
+        for (piece, scale) in pieces.iter_mut().zip(self.by_link()) {
             piece.scale = (!scale.is_empty()).then_some(scale);
             piece.response = Some(response);
         }
         Rows::new(design, design.spec.frame.nrows, pieces).direct()
     }
 
-    /// (row, the row before it, carried).
+    fn by_link(&self) -> impl Iterator<Item = &Vec<f64>> {
+        std::iter::once(&self.own).chain(&self.carried)
+    }
+
+    /// (row, a row before it, carried).
     fn links(&self) -> impl Iterator<Item = (usize, usize, f64)> + '_ {
-        let previous = self
-            .residual
-            .autoregression
-            .iter()
-            .flat_map(|ar| &ar.previous);
-        let links = previous.zip(&self.carried).enumerate();
+        let all = self.residual.sources().iter().zip(&self.carried);
+        let links = all.flat_map(|(source, values)| source.iter().zip(values).enumerate());
         links.map(|(row, (&before, &carried))| (row, before as usize, carried))
+    }
+
+    /// (a row before it, carried) for one row.
+    #[inline(always)]
+    fn links_of(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + '_ {
+        let all = self.residual.sources().iter().zip(&self.carried);
+        all.map(move |(source, values)| (source[row] as usize, values[row]))
+    }
+
+    /// The row that `link` leads to.
+    #[inline(always)]
+    fn source(&self, link: usize, row: usize) -> usize {
+        link.checked_sub(1)
+            .map_or(row, |link| self.residual.sources()[link][row] as usize)
     }
 
     fn scaled(&self, vector: &[f64]) -> Vec<f64> {
@@ -189,14 +196,12 @@ impl<'a> Whitening<'a> {
         rows.iter()
             .enumerate()
             .for_each(|(i, &row)| place[row] = Some(i));
-        let previous = self.residual.autoregression.as_ref().map(|ar| &ar.previous);
         let size = rows.len().max(1);
         for (values, out) in values.chunks(size).zip(out.chunks_mut(size)) {
             for (i, &row) in rows.iter().enumerate() {
                 out[i] = self.own.get(row).unwrap_or(&1.0) * values[i];
-                if let Some(previous) = previous.filter(|_| self.carried[row] != 0.0) {
-                    let before = place[previous[row] as usize].map_or(f64::NAN, |j| values[j]);
-                    out[i] += self.carried[row] * before;
+                for (before, carried) in self.links_of(row).filter(|link| link.1 != 0.0) {
+                    out[i] += carried * place[before].map_or(f64::NAN, |j| values[j]);
                 }
             }
         }
@@ -204,15 +209,12 @@ impl<'a> Whitening<'a> {
 
     /// Of the whitened differences between `y` and `fitted`.
     pub fn sum_of_squares(&self, y: &[f64], fitted: &[f64]) -> f64 {
-        let before = |row: usize| {
-            self.residual
-                .autoregression
-                .as_ref()
-                .map(|ar| ar.previous[row] as usize)
-        };
         let square = |row: usize| {
             let own = self.own.get(row).unwrap_or(&1.0) * (y[row] - fitted[row]);
-            let carried = before(row).map_or(0.0, |i| self.carried[row] * (y[i] - fitted[i]));
+            let carried: f64 = self
+                .links_of(row)
+                .map(|(i, carried)| carried * (y[i] - fitted[i]))
+                .sum();
             (own + carried).powi(2)
         };
         let part = |start: usize| (start..y.len().min(start + 256)).map(square).sum::<f64>();
@@ -235,8 +237,11 @@ impl<'a> Whitening<'a> {
                 .for_each(|(value, own)| *value /= own);
         };
         for row in ar.order.iter().map(|&row| row as usize) {
-            let before = vector[ar.previous[row] as usize];
-            vector[row] = (vector[row] - self.carried[row] * before) / self.own[row];
+            let known: f64 = self
+                .links_of(row)
+                .map(|(i, carried)| carried * vector[i])
+                .sum();
+            vector[row] = (vector[row] - known) / self.own[row];
         }
     }
 
@@ -246,7 +251,8 @@ impl<'a> Whitening<'a> {
         };
         for row in ar.order.iter().rev().map(|&row| row as usize) {
             vector[row] /= self.own[row];
-            vector[ar.previous[row] as usize] -= self.carried[row] * vector[row];
+            self.links_of(row)
+                .for_each(|(i, carried)| vector[i] -= carried * vector[row]);
         }
     }
 
@@ -261,10 +267,11 @@ impl<'a> Whitening<'a> {
 
     /// `self + weight * other`, for derivatives. The identity stands for an empty sum.
     pub fn plus(mut self, weight: f64, other: &Self) -> Self {
-        for (sum, part) in [
-            (&mut self.own, &other.own),
-            (&mut self.carried, &other.carried),
-        ] {
+        self.carried.resize(other.carried.len(), Vec::new());
+        for (sum, part) in std::iter::once(&mut self.own)
+            .chain(&mut self.carried)
+            .zip(other.by_link())
+        {
             sum.resize(part.len(), 0.0);
             add_multiple(sum, weight, part);
         }
@@ -289,58 +296,65 @@ impl<'a> Whitening<'a> {
         out
     }
 
+    /// Calls `visit` with (a row, a link, the terms of `self M other'` in that row and that link).
+    #[inline(always)]
+    fn for_terms(&self, band: &Band, other: &Self, mut visit: impl FnMut(usize, usize, f64)) {
+        for (one, left) in self.by_link().enumerate() {
+            for (two, right) in other.by_link().enumerate() {
+                let (form, shared) = band.between(one, two);
+                for (row, (a, b)) in left.iter().zip(right).enumerate() {
+                    visit(row, one, a * b * form[self.source(shared, row)]);
+                }
+            }
+        }
+    }
+
     /// `tr(self M other')`.
     pub fn trace(&self, band: &Band, other: &Self) -> f64 {
-        let diagonal = self.own.iter().zip(&other.own).zip(&band.own);
-        let linked = self.links().map(|(row, before, carried)| {
-            let cross = self.own[row] * other.carried[row] + carried * other.own[row];
-            cross * band.lagged[row] + carried * other.carried[row] * band.own[before]
-        });
-        diagonal.map(|((a, b), m)| a * b * m).chain(linked).sum()
+        let mut sum = 0.0;
+        self.for_terms(band, other, |_, _, term| sum += term);
+        sum
     }
 
     /// The diagonal of `M W'W`.
     pub fn weighted_diagonal(&self, band: &Band) -> Vec<f64> {
-        let mut diagonal = self.scaled(&self.scaled(&band.own));
-        for (row, before, carried) in self.links() {
-            let shared = self.own[row] * carried * band.lagged[row];
-            diagonal[row] += shared;
-            diagonal[before] += shared + carried * carried * band.own[before];
+        if self.carried.is_empty() {
+            return self.scaled(&self.scaled(&band.forms[0]));
         }
+        let mut diagonal = vec![0.0; self.own.len()];
+        self.for_terms(band, self, |row, link, term| {
+            diagonal[self.source(link, row)] += term
+        });
         diagonal
     }
 
     /// The diagonal of `R^-1`.
     pub fn precisions(&self, nrows: usize) -> Vec<f64> {
-        self.weighted_diagonal(&Band {
-            own: vec![1.0; nrows],
-            lagged: vec![0.0; self.carried.len()],
-        })
+        let mut diagonal = self.scaled(&self.scaled(&vec![1.0; nrows]));
+        self.links()
+            .for_each(|(_, before, carried)| diagonal[before] += carried * carried);
+        diagonal
     }
 
     /// Of `R` itself.
-    pub fn covariance(&self) -> Band {
-        let mut own: Vec<f64> = self.own.iter().map(|own| own.powi(-2)).collect();
-        let mut lagged = vec![0.0; self.carried.len()];
-        if let Some(ar) = &self.residual.autoregression {
-            for row in ar.order.iter().map(|&row| row as usize) {
-                let slope = -self.carried[row] / self.own[row];
-                lagged[row] = slope * own[ar.previous[row] as usize];
-                own[row] += slope * lagged[row];
+    pub fn covariance(&self, parameters: &[f64]) -> Band {
+        let roots = self.roots_of_precisions(parameters);
+        let form = |&(one, other): &(usize, usize)| {
+            let entry = |row| 1.0 / (roots[self.source(one, row)] * roots[self.source(other, row)]);
+            let mut form: Vec<f64> = (0..roots.len()).map(entry).collect();
+            if let Some(ar) = &self.residual.autoregression {
+                for direction in (0..ar.direction_count()).filter(|k| (one | other) >> k & 1 == 1) {
+                    let steps = form.iter_mut().zip(ar.steps(parameters, direction));
+                    steps.for_each(|(entry, step)| *entry *= step.0);
+                }
             }
+            form
+        };
+        Band {
+            forms: Band::pairs(1 + self.carried.len())
+                .iter()
+                .map(form)
+                .collect(),
         }
-        Band { own, lagged }
     }
-}
-
-/// Each row and, under autoregression, the row before it.
-fn lagged_pieces<'a>(design: &'a Design<'a>) -> Vec<Piece<'a>> {
-    let spec = &design.spec;
-    let before = spec.residual.autoregression.iter().map(|ar| Piece {
-        source: Some(&ar.previous),
-        ..Piece::plain(&spec.frame)
-    });
-    std::iter::once(Piece::plain(&spec.frame))
-        .chain(before)
-        .collect()
 }
