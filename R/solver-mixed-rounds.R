@@ -31,9 +31,14 @@ fit_with_knots <- function(problem, knots) {
     return(best)
   }
   asked$curves <- with_every_knot(best$curves, knots)
+  if (identical(knot_counts(asked$curves), knot_counts(best$curves))) {
+    return(best)
+  }
   knots$open <- setdiff(knots$open, knots$finished)
   fit_rounds(asked, knots, list(start = best$result$parameters, stage = "settled"))
 }
+
+knot_counts <- function(curves) vapply(curves, function(curve) length(curve$spec$knots), 0L)
 
 with_every_knot <- function(curves, knots) {
   for (i in knots$finished) curves[[i]]$spec <- knots$build(i, NULL)
@@ -53,6 +58,7 @@ fit_rounds <- function(problem, knots, round = list(stage = "open")) {
       return(list(result = result, curves = problem$curves))
     }
     round <- result[c("start", "stage")]
+    before <- knot_counts(problem$curves)
     for (k in seq_along(knots$open)) {
       curve <- problem$curves[[knots$open[[k]]]]
       if (length(result$knots[[k]]) > length(curve$spec$knots)) {
@@ -60,6 +66,8 @@ fit_rounds <- function(problem, knots, round = list(stage = "open")) {
         problem$curves[[knots$open[[k]]]]$spec <- spec
       }
     }
+    # The knots that were asked for cannot be told from those that it has.
+    if (identical(knot_counts(problem$curves), before)) knots$open <- integer()
   }
 }
 

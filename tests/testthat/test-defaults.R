@@ -145,3 +145,22 @@ test_that("default knots match one at every x under a given df", {
     expect_lt(abs(loglik_of(medv ~ spl(lstat, df = df) + spl(rm), d) - loglik_of(full, d)), 0.05)
   }
 })
+
+test_that("maxima at which several curves change together are found", {
+  boston <- MASS::Boston
+  at_least <- function(fit, given) expect_gt(logLik(fit), logLik(given) - 0.05)
+  # Uneven weights make both curves rough, though neither gains by that alone.
+  at_least(
+    mixspline(medv ~ spl(lstat) + spl(rm), boston, weights = crim),
+    mixspline(medv ~ spl(lstat) + spl(rm, lambda = 2e-6), boston, weights = crim)
+  )
+  # Towns share their values of all three variables, so the curves can trade their detail.
+  at_least(
+    fit_default(dis ~ s(ptratio) + s(indus) + s(zn), boston, knots = every_x),
+    fit_default(dis ~ s(ptratio) + s(indus) + s(zn), boston, knots = every_x, lambda = 2e-5)
+  )
+  towns <- boston[seq(1, nrow(boston), by = 2), ]
+  for (formula in c(dis ~ s(indus) + s(medv), zn ~ s(tax) + s(rm), ptratio ~ s(nox) + s(tax))) {
+    at_least(fit_default(formula, towns), fit_default(formula, towns, knots = every_x))
+  }
+})

@@ -186,14 +186,15 @@ fn optimise<'a>(
     let alone = tied.len() == 1 && free.is_empty() && !fresh.has_others();
     let mut optimum: Option<Optimum> = None;
     let mut failures = 0;
+    // GCV looks along the whole of each line whenever local steps have settled, and at first unless
+    // an earlier round has.
+    let mut local_sweeps = usize::from(method == Method::Gcv && scout.start().is_some());
     // A scout knows the likelihood only, and must not move what GCV has chosen.
     let scout = if method == Method::Gcv && !tied.is_empty() {
         &()
     } else {
         scout
     };
-    // GCV looks along the whole of each line at first, and again whenever local steps have settled.
-    let mut local_sweeps = 0;
     for _ in 0..if method == Method::Gcv { 200 } else { 50 } {
         let mut change: f64 = 0.0;
         for &k in &tied {
@@ -215,7 +216,7 @@ fn optimise<'a>(
             .for_each(|&k| start.scales[k] = parameters.scales[k]);
         let found = maximise(likelihood, start, &free, scout, zero)?;
         let settled = local_sweeps == 0 && change < if method == Method::Gcv { 1e-4 } else { 1e-7 };
-        let goes_on = method == Method::Gcv && change > 1e-6 && local_sweeps < 25;
+        let goes_on = method == Method::Gcv && change > 1e-5 && local_sweeps < 25;
         local_sweeps = if goes_on { local_sweeps + 1 } else { 0 };
         if tied.is_empty() || alone || scout.has_stopped() || (settled && optimum.is_some()) {
             return Ok(found);
