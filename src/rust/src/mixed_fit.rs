@@ -4,8 +4,8 @@ use crate::family::fit_mixed;
 use crate::fields::{Fields, Shape};
 use crate::host::respond;
 use crate::mixed_input::{
-    indices, read_design, read_frame, read_included, read_method, read_piece, with_estimates,
-    PIECE, PROBLEM, QUERY,
+    indices, read_design, read_frame, read_included, read_method, read_piece, with_equations,
+    with_estimates, PIECE, PROBLEM, QUERY,
 };
 use crate::mixed_relations::{read_autoregression, read_process};
 use crate::mixture::read_spread;
@@ -160,7 +160,7 @@ pub fn with_query<T>(
 fn rust_mixed_leverage(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
-        with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
+        with_equations(&problem, &read_design(&problem)?, (None, true), |_, at| {
             Ok(r_reals(&leverages(at)?))
         })
     })
@@ -170,7 +170,7 @@ fn rust_mixed_leverage(problem: Robj) -> Robj {
 fn rust_mixed_covariance(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
-        with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
+        with_equations(&problem, &read_design(&problem)?, (None, true), |_, at| {
             Ok(r_matrix(&coefficients::coefficient_covariance(at)?))
         })
     })

@@ -2,7 +2,7 @@
 
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
-use crate::mixed_input::{read_design, read_method, read_parameters, with_estimates, PROBLEM};
+use crate::mixed_input::{read_design, read_method, read_parameters, with_equations, PROBLEM};
 use crate::output::{filled, r_matrix, r_reals};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
@@ -36,20 +36,25 @@ fn r_adjustment(parts: &KenwardRoger) -> List {
 fn rust_adjust_coefficients(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
-        with_estimates(&problem, &read_design(&problem)?, None, |likelihood, at| {
-            require_functionals(at.model, at.model.fixed.rank(), 4)?;
-            let functionals = coefficient_functionals(at.model, false);
-            Ok(list!(
-                estimates = conditioned_estimates(at, &functionals),
-                to_reported = r_matrix(&at.model.to_reported()),
-                adjustment = r_adjustment(&kenward_roger(likelihood, at, functionals)?)
-            ))
-        })
+        with_equations(
+            &problem,
+            &read_design(&problem)?,
+            (None, true),
+            |likelihood, at| {
+                require_functionals(at.model, at.model.fixed.rank(), 4)?;
+                let functionals = coefficient_functionals(at.model, false);
+                Ok(list!(
+                    estimates = conditioned_estimates(at, &functionals),
+                    to_reported = r_matrix(&at.model.to_reported()),
+                    adjustment = r_adjustment(&kenward_roger(likelihood, at, functionals)?)
+                ))
+            },
+        )
     })
 }
 
 fn read_model<'a>(problem: &'a Fields, design: &'a Design) -> Result<Model<'a>> {
-    Model::new(
+    Model::confined(
         design,
         problem.reals("y")?,
         problem.flag("orthogonal")?,

@@ -280,12 +280,27 @@ pub fn with_estimates<T>(
     query: Option<&Layout>,
     body: impl for<'a> FnOnce(&Likelihood<'a>, &Evaluation<'a>) -> Result<T>,
 ) -> Result<T> {
+    with_equations(problem, design, (query, false), body)
+}
+
+/// The same with random curves `confined`, as in [`Model::confined`].
+pub fn with_equations<T>(
+    problem: &Fields,
+    design: &Design,
+    (query, confined): (Option<&Layout>, bool),
+    body: impl for<'a> FnOnce(&Likelihood<'a>, &Evaluation<'a>) -> Result<T>,
+) -> Result<T> {
     assert!(
         !problem.has("family"),
         "a posterior is that of the working model"
     );
     let y = problem.reals("y")?;
-    let model = Model::new(design, y, problem.flag("orthogonal")?, query)?;
+    let build = if confined {
+        Model::confined
+    } else {
+        Model::new
+    };
+    let model = build(design, y, problem.flag("orthogonal")?, query)?;
     let likelihood = Likelihood::new(&model)?;
     body(
         &likelihood,

@@ -4,14 +4,14 @@ use crate::fields::Fields;
 use crate::host::respond;
 use crate::mixed_fit::{r_parameters, with_query};
 use crate::mixed_input::{
-    read_design, read_included, read_parameters, with_estimates, PROBLEM, QUERY,
+    read_design, read_included, read_parameters, with_equations, PROBLEM, QUERY,
 };
 use crate::output::{filled, r_matrix, r_reals, shaped};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
     error_strata, fixed_adjustment, mixture, posterior, ErrorStrata, Evaluation, Layout,
-    Likelihood, Model, Query,
+    Likelihood, Model, Query, Term,
 };
 
 /// For rows that include the `terms` of `query`: the `members` and `weights` of the mixture, and
@@ -22,20 +22,25 @@ fn rust_mixed_mixture(problem: Robj, query: Robj) -> Robj {
         let problem = Fields::new(&problem, &PROBLEM)?;
         let terms = read_included(&Fields::new(&query, &QUERY)?)?;
         let included: Vec<bool> = terms.iter().map(|flags| flags.contains(&true)).collect();
-        with_estimates(&problem, &read_design(&problem)?, None, |likelihood, at| {
-            let (weights, members): (Vec<f64>, Vec<_>) =
-                mixture(likelihood, at, &included)?.into_iter().unzip();
-            let r_all = |all: &[_]| Robj::from(List::from_values(all.iter().map(r_parameters)));
-            let mut result = Vec::new();
-            if !members.is_empty() {
-                result.extend([("members", r_all(&members)), ("weights", weights.into())]);
-            }
-            if let Some(strata) = error_strata(likelihood, &at.parameters, &included)? {
-                let loadings = r_matrix(&strata.loadings);
-                result.extend([("steps", r_all(&strata.steps)), ("loadings", loadings)]);
-            }
-            Ok(List::from_pairs(result))
-        })
+        with_equations(
+            &problem,
+            &read_design(&problem)?,
+            (None, true),
+            |likelihood, at| {
+                let (weights, members): (Vec<f64>, Vec<_>) =
+                    mixture(likelihood, at, &included)?.into_iter().unzip();
+                let r_all = |all: &[_]| Robj::from(List::from_values(all.iter().map(r_parameters)));
+                let mut result = Vec::new();
+                if !members.is_empty() {
+                    result.extend([("members", r_all(&members)), ("weights", weights.into())]);
+                }
+                if let Some(strata) = error_strata(likelihood, &at.parameters, &included)? {
+                    let loadings = r_matrix(&strata.loadings);
+                    result.extend([("steps", r_all(&strata.steps)), ("loadings", loadings)]);
+                }
+                Ok(List::from_pairs(result))
+            },
+        )
     })
 }
 
@@ -51,7 +56,12 @@ fn rust_mixed_posterior(problem: Robj, query: Robj) -> Robj {
         );
         let design = read_design(&problem)?;
         with_query(&design, &asked, |query, layout| {
-            with_estimates(&problem, &design, layout, |likelihood, at| {
+            let mut terms = design.spec.terms.iter().zip(query.terms);
+            let is_own = |(term, kept): (&Term, &Vec<bool>)| {
+                kept[0] && matches!(term, Term::Curve(curve) if curve.random)
+            };
+            let confined = asked.text("spread")? == "none" || !terms.any(is_own);
+            with_equations(&problem, &design, (layout, confined), |likelihood, at| {
                 r_posterior(likelihood, at, (query, layout), &asked)
             })
         })
@@ -135,7 +145,7 @@ fn rust_mixed_parts(problem: Robj, query: Robj) -> Robj {
         );
         let design = read_design(&problem)?;
         with_query(&design, &asked, |query, _| {
-            with_estimates(&problem, &design, None, |_, at| {
+            with_equations(&problem, &design, (None, true), |_, at| {
                 let size = query.rows.len * query.terms.len();
                 Ok(filled(size, |out| posterior::parts(at, query, out))?.0)
             })
@@ -150,7 +160,7 @@ fn rust_chosen_columns(problem: Robj, wanted: &[i32]) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
         let (design, y) = (read_design(&problem)?, problem.reals("y")?);
-        let model = Model::new(&design, y, false, None)?;
+        let model = Model::confined(&design, y, false, None)?;
         let column = |&index: &i32| {
             let Ok(place) = model.fixed.kept.binary_search(&(index as usize - 1)) else {
                 return Ok(Robj::from(()));

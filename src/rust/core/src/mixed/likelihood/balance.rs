@@ -2,6 +2,7 @@
 
 use crate::mixed::model::components::{Component, Scale};
 use crate::mixed::model::Model;
+use crate::numeric::sort::extremes;
 
 /// A scale this many times its balance leaves the penalty below rounding error.
 pub const TOP: f64 = 1e9;
@@ -19,7 +20,14 @@ impl Balance {
         let prior_squares = &model.prior.squares;
         let scale = |scale: &Scale| {
             let data = &squares[scale.columns.clone()];
-            let mean = data.iter().sum::<f64>() / data.len() as f64;
+            // The columns of a confined curve are graded, from its smoothest function to its roughest.
+            let mean = if model.components[scale.component].confined.is_empty() {
+                data.iter().sum::<f64>() / data.len() as f64
+            } else {
+                let least = 1e-12 * extremes(data).1;
+                let seen = data.iter().filter(|&&squares| squares > least);
+                (seen.clone().map(|squares| squares.ln()).sum::<f64>() / seen.count() as f64).exp()
+            };
             let prior = prior_squares[scale.columns.clone()]
                 .iter()
                 .map(|squares| squares.ln());

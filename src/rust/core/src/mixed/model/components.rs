@@ -1,5 +1,6 @@
 //! The random terms as columns of the model, with their priors and variance parameters.
 
+use super::confined::confined_maps;
 use super::prior::{Law, Levels, ShapeParameter, SurfaceLaw};
 use crate::error::{Error, Result};
 use crate::linalg::sparse::SparseRows;
@@ -30,6 +31,8 @@ pub struct Component {
     /// The first raw column of level zero, and a level's raw coefficients by its columns.
     pub raw_start: usize,
     pub map: SparseRows,
+    /// If not empty, each level's own map in place of that one.
+    pub confined: Vec<DMatrix<f64>>,
     /// Its prior, and the places of that prior's parameters among the shapes.
     pub law: Arc<dyn Law>,
     pub shapes: Range<usize>,
@@ -75,6 +78,13 @@ impl Component {
     pub fn add_map(&self, entries: &mut Vec<(usize, usize, f64)>) {
         let firsts = self.raw_columns().step_by(self.map.nrows()).enumerate();
         for (level, first) in firsts {
+            if let Some(own) = self.confined.get(level) {
+                for (raw, row) in (first..).zip(own.row_iter()) {
+                    let columns = (self.start + level * self.size..).zip(&row);
+                    entries.extend(columns.map(|(j, &value)| (raw, j, value)));
+                }
+                continue;
+            }
             let mut add = |(own, loading): (usize, f64)| {
                 for row in 0..self.map.nrows() {
                     let entry = |(j, value)| {
@@ -111,6 +121,7 @@ impl Component {
             variance: Variance::Scales(0..0),
             raw_start: block.start,
             map,
+            confined: Vec::new(),
             shapes: 0..0,
             to_reported: DMatrix::zeros(0, 0),
             dense,
@@ -147,6 +158,24 @@ fn curve_component(
     };
     let dense = term.random || map.ncols() <= SMALL_BLOCK;
     Component::of_levels(block, (map, curve.root.clone()), dense, relationship)
+}
+
+/// A random curve with independent levels, if those need far fewer columns than it has.
+fn confined_component(design: &Design, term: &Term, block: &Block) -> Result<Option<Component>> {
+    let maps = match term {
+        Term::Curve(own) if own.random && design.spec.relation_in(term).is_none() => {
+            confined_maps(&design.spec, own)?
+        }
+        _ => None,
+    };
+    Ok(maps.map(|confined| {
+        let size = confined.iter().map(DMatrix::ncols).fold(1, usize::max);
+        let shape = SparseRows::from_entries(block.size, size, Vec::new());
+        Component {
+            confined,
+            ..Component::of_levels(block, (shape, select(size, 0..size)), true, None)
+        }
+    }))
 }
 
 fn surface_component(block: &Block, term: &SurfaceTerm) -> (Component, Vec<Smoothness>) {
@@ -198,17 +227,28 @@ fn effects_component(
 }
 
 /// The component of a term, and the smoothness of each scale. Unstructured effects have none.
-fn component(design: &Design, term: &Term, block: &Block) -> Result<(Component, Vec<Smoothness>)> {
+fn component(
+    design: &Design,
+    term: &Term,
+    block: &Block,
+    confined: bool,
+) -> Result<(Component, Vec<Smoothness>)> {
     let relation = design.spec.relation_in(term);
     let relationship = match relation {
         Some(Relation::Known(relationship)) => Some(Arc::clone(relationship)),
         _ => None,
     };
     Ok(match term {
-        Term::Curve(term) => (
-            curve_component(design, block, term, relationship),
-            term.smoothness.clone(),
-        ),
+        Term::Curve(own) => {
+            let small = confined
+                .then(|| confined_component(design, term, block))
+                .transpose()?;
+            let whole = || curve_component(design, block, own, relationship);
+            (
+                small.flatten().unwrap_or_else(whole),
+                own.smoothness.clone(),
+            )
+        }
         Term::Surface(term) => surface_component(block, term),
         Term::Effects { group, columns } => {
             let mut component = effects_component(design, (*group, columns), relationship)?;
@@ -236,11 +276,15 @@ fn component(design: &Design, term: &Term, block: &Block) -> Result<(Component, 
     })
 }
 
-pub fn components(design: &Design) -> Result<(Vec<Component>, Vec<Scale>, Vec<ShapeParameter>)> {
+pub fn components(
+    design: &Design,
+    confined: bool,
+) -> Result<(Vec<Component>, Vec<Scale>, Vec<ShapeParameter>)> {
     let (mut components, mut scales, mut shapes) = (Vec::new(), Vec::new(), Vec::new());
     let (spec, mut start, mut curves, mut factors) = (&design.spec, 0, 0, 0);
     for term in &spec.terms {
-        let (mut component, smoothness) = component(design, term, &design.blocks[curves])?;
+        let (mut component, smoothness) =
+            component(design, term, &design.blocks[curves], confined)?;
         curves += usize::from(!matches!(term, Term::Effects { .. }));
         let own = component.law.shapes();
         (component.start, component.shapes) = (start, shapes.len()..shapes.len() + own.len());

@@ -3,29 +3,29 @@
 //! The columns of the model are the components', then the fixed effects, then the response.
 
 pub mod components;
+mod confined;
 pub mod fixed;
 pub mod parameters;
 pub mod prior;
+mod room;
 mod span;
 
 use super::design::columns::{Design, Scaling};
 use super::design::layout::Layout;
 use super::design::relation::{Process, Relation};
 use super::design::residual::Whitening;
-use super::design::spec::Term;
 use super::model::components::{components, Component, Scale, Variance};
 use super::model::fixed::Fixed;
-use crate::error::{Error, Result};
-use crate::linalg::multifrontal::{
-    too_large, Accumulator, Cliques, Nodes, Structure, Triangular, MAX_ENTRIES,
-};
+use crate::error::Result;
+use crate::linalg::multifrontal::{Accumulator, Cliques, Nodes, Structure, Triangular};
 use crate::linalg::sparse::SparseRows;
 use crate::linalg::sparse_algebra::sandwich;
 use crate::mixed::design::rows::Rows;
-use crate::numeric::runtime::{require_memory, FEWER_EFFECTS, FEWER_ROWS};
+use crate::numeric::runtime::{require_memory, FEWER_EFFECTS};
 use nalgebra::DMatrix;
 use parameters::Multiplier;
 use prior::{Prior, Role, ShapeParameter};
+use room::require_room;
 use std::sync::Arc;
 
 /// Compression is all by reflections up to this many multiplications, and can be up to the next.
@@ -37,8 +37,6 @@ const CHEAP_FACTOR: f64 = 3e4;
 
 /// With so few rows, reflections are cheap however the levels are related.
 const FEW_ROWS: usize = 100;
-
-const MAX_VARIANCES: usize = 10_000;
 
 pub struct Model<'a> {
     pub design: &'a Design<'a>,
@@ -100,65 +98,32 @@ fn assign(structure: &Structure, reach: &[Vec<usize>]) -> Vec<Vec<usize>> {
     assigned
 }
 
-/// Refuses a model whose rows, maps or working vectors would not fit, before any is made.
-fn require_room(design: &Design) -> Result<()> {
-    let spec = &design.spec;
-    let (residual, mut parameters, mut entries) = (spec.residual.parameter_count(), 0, 0_usize);
-    require_memory(&[(spec.frame.nrows, 48 + 32 * residual)], FEWER_ROWS)?;
-    for term in &spec.terms {
-        let (group, each) = match term {
-            Term::Curve(term) => {
-                parameters += term.smoothness.len();
-                let (map, root) = (
-                    &spec.curves[term.curve].0.map,
-                    &spec.curves[term.curve].0.root,
-                );
-                let own = if term.random {
-                    map.nrows() * map.ncols()
-                } else {
-                    map.entry_count()
-                };
-                (term.group, own + root.entry_count())
-            }
-            Term::Surface(term) => {
-                parameters += 2 * term.lambdas.len();
-                let roots = term.surface.roots.iter().map(SparseRows::entry_count);
-                (
-                    term.group,
-                    term.surface.map.entry_count() + 4 * roots.sum::<usize>(),
-                )
-            }
-            Term::Effects { group, columns } => {
-                parameters += columns.len() * (columns.len() + 1) / 2;
-                (Some(*group), columns.len().pow(2))
-            }
-        };
-        let copies = match spec.relation_in(term) {
-            Some(Relation::Known(relationship)) => relationship.precision.entry_count(),
-            Some(Relation::Process(_)) => 16 * spec.levels_of(group),
-            _ => spec.levels_of(group),
-        };
-        entries = entries.saturating_add(each.saturating_mul(copies));
-    }
-    if entries > MAX_ENTRIES {
-        return Err(too_large());
-    }
-    if parameters > MAX_VARIANCES {
-        return Err(Error::Limit(format!(
-            "The model has {parameters} variances, but the limit is {MAX_VARIANCES}. Let the levels \
-             share one, as in `g * spl(x)` or `(spl(x) | g)`."
-        )));
-    }
-    let column = 300 + 32 * (parameters.min(32 * spec.terms.len()) + residual);
-    require_memory(&[(entries, 96), (design.ncols(), column)], FEWER_EFFECTS)
-}
-
 impl<'a> Model<'a> {
     /// `query` makes room for the variances of its rows. `orthogonal` asks for no cross-products.
     pub fn new(
         design: &'a Design<'a>,
         y: &'a [f64],
         orthogonal: bool,
+        query: Option<&Layout>,
+    ) -> Result<Self> {
+        Self::build(design, y, (orthogonal, false), query)
+    }
+
+    /// The same for all but the variance of a random curve away from its level's own rows. Where
+    /// levels have fewer rows than knots, this has far fewer columns.
+    pub fn confined(
+        design: &'a Design<'a>,
+        y: &'a [f64],
+        orthogonal: bool,
+        query: Option<&Layout>,
+    ) -> Result<Self> {
+        Self::build(design, y, (orthogonal, true), query)
+    }
+
+    fn build(
+        design: &'a Design<'a>,
+        y: &'a [f64],
+        (orthogonal, confined): (bool, bool),
         query: Option<&Layout>,
     ) -> Result<Self> {
         let spec = &design.spec;
@@ -206,7 +171,7 @@ impl<'a> Model<'a> {
         };
         let fixed = Fixed::new(design, &products)?;
 
-        let (components, scales, shapes) = components(design)?;
+        let (components, scales, shapes) = components(design, confined)?;
         let random = components.last().map_or(0, |last| last.columns().end);
         let ncols = random + fixed.rank() + 1;
         let (mut entries, mut nodes, mut cliques) =

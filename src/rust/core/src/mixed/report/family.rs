@@ -24,7 +24,7 @@ pub fn fit_family_round(
 ) -> Result<std::result::Result<FamilyFit, Verdict>> {
     let mut orthogonal = false;
     loop {
-        let model = Model::new(design, &observations.start.0.response, orthogonal, None)?;
+        let model = Model::confined(design, &observations.start.0.response, orthogonal, None)?;
         let solver = FamilySolver {
             models: Rc::new(WorkingModels::new(&model)),
             observations,

@@ -67,7 +67,7 @@ pub fn fit_round(
 ) -> Result<std::result::Result<MixedFit, Verdict>> {
     let mut orthogonal = false;
     loop {
-        let model = Model::new(design, y, orthogonal, None)?;
+        let model = Model::confined(design, y, orthogonal, None)?;
         let likelihood = Likelihood::new(&model)?;
         let estimates = estimate(&likelihood, method, round)?;
         if let Some(verdict) = round.verdict(&estimates.at)?.filter(|_| !estimates.exact) {

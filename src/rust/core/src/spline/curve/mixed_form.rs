@@ -29,10 +29,8 @@ impl Curve {
         Ok(times_dense(&design(self.basis.as_ref(), x, 0), &self.null) * &self.reported)
     }
 
-    pub fn mixed_form(&self, x: &[f64]) -> Result<MixedForm> {
-        check_dense(self.basis.size())?;
-        let each = 16 * self.basis.size() + 48 * self.basis.width();
-        require_memory(&[(x.len(), each)], FEWER_EFFECTS)?;
+    /// The coefficients of the penalised part, by `v`.
+    pub fn independent_effects(&self) -> Result<DMatrix<f64>> {
         let factor = SparseTriangle::of(&self.root)?.to_sparse();
         let mut effects = self.map.to_dense() - &self.null * &self.centring;
         for i in 0..factor.nrows() {
@@ -43,6 +41,14 @@ impl Curve {
             }
             effects.set_column(i, &column);
         }
+        Ok(effects)
+    }
+
+    pub fn mixed_form(&self, x: &[f64]) -> Result<MixedForm> {
+        check_dense(self.basis.size())?;
+        let each = 16 * self.basis.size() + 48 * self.basis.width();
+        require_memory(&[(x.len(), each)], FEWER_EFFECTS)?;
+        let effects = self.independent_effects()?;
         let rows = design(self.basis.as_ref(), x, 0);
         Ok(MixedForm {
             fixed: self.unpenalised(x)?,
