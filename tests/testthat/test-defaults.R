@@ -164,3 +164,35 @@ test_that("maxima at which several curves change together are found", {
     at_least(fit_default(formula, towns), fit_default(formula, towns, knots = every_x))
   }
 })
+
+test_that("random curves with far fewer rows than knots equal dense algebra", {
+  withr::local_seed(3)
+  d <- data.frame(id = factor(rep(1:12, c(1, 2, rep(7, 10)))), x = runif(73))
+  d$x[5] <- d$x[4]
+  d$y <- sin(5 * d$x) + rnorm(12)[d$id] * sin(9 * d$x) + rnorm(12)[d$id] + rnorm(73, sd = 0.1)
+  fit <- fit_default(y ~ s(x) + (s(x) | id), d, knots = every_x)
+  z <- hand_spline(d$x)
+  variances <- variance_components(fit)$variance
+  expect_gt(variances[[4]], 0)
+  random <- slope_covariance(fit, "id", "x", d$x, d$id) +
+    tcrossprod(z) * (variances[[1]] + variances[[4]] * outer(d$id, d$id, "=="))
+  dense <- dense_mixed(d$y, cbind(1, d$x), random, diag(sigma(fit)^2, nrow(d)))
+  expect_lt(abs(as.numeric(logLik(fit)) - dense$loglik), 1e-6)
+  expect_equal(fitted(fit), dense$fitted, ignore_attr = TRUE, tolerance = 1e-7)
+  expect_equal(hatvalues(fit), dense$leverages, ignore_attr = TRUE, tolerance = 1e-7)
+
+  # Away from its own rows, a subject's curve keeps the variance that they say nothing about.
+  new <- data.frame(id = "1", x = d$x[[30]])
+  padded <- c(d$id == "1", TRUE)
+  z <- rbind(z, z[30, ])
+  prior <- slope_covariance(fit, "id", "x", c(d$x, new$x), c(as.character(d$id), "1")) +
+    variances[[1]] * tcrossprod(z)
+  cross <- prior[74, ] + variances[[4]] * padded * drop(z %*% z[74, ])
+  line <- cbind(1, d$x)
+  bordered <- rbind(cbind(random + diag(sigma(fit)^2, 73), line), cbind(t(line), diag(0, 2)))
+  target <- c(cross[-74], 1, new$x)
+  expect_equal(
+    predict(fit, new, se.fit = TRUE)$se.fit^2, cross[[74]] - sum(target * solve(bordered, target)),
+    ignore_attr = TRUE, tolerance = 1e-6
+  )
+})

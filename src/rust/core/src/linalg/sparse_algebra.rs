@@ -4,6 +4,7 @@ use super::sparse::SparseRows;
 use super::vector::add_multiple;
 use crate::error::Result;
 use crate::numeric::runtime::check_interrupt;
+use std::ops::Range;
 
 /// The given rows of the identity matrix.
 pub fn select(size: usize, rows: impl IntoIterator<Item = usize>) -> SparseRows {
@@ -182,6 +183,8 @@ pub struct SparseSum {
     values: Vec<f64>,
     seen: Vec<bool>,
     touched: Vec<usize>,
+    /// Consecutive entries that are all among those.
+    run: Range<usize>,
 }
 
 impl SparseSum {
@@ -190,6 +193,7 @@ impl SparseSum {
             values: vec![0.0; size],
             seen: vec![false; size],
             touched: Vec::new(),
+            run: 0..0,
         }
     }
 
@@ -203,12 +207,28 @@ impl SparseSum {
         }
     }
 
+    /// Adds a row whose columns are in increasing order. Rows of one dense block are quickest.
+    #[inline]
+    fn add_sorted(&mut self, weight: f64, matrix: &SparseRows, row: usize) {
+        let run = match matrix.columns(row) {
+            all @ [first, .., last] if last - first + 1 == all.len() => *first..last + 1,
+            _ => return self.add(weight, matrix.row(row)),
+        };
+        if run == self.run {
+            add_multiple(&mut self.values[run], weight, matrix.values(row));
+        } else {
+            self.add(weight, matrix.row(row));
+            self.run = run;
+        }
+    }
+
     pub fn get(&self, index: usize) -> f64 {
         self.values[index]
     }
 
     /// Its entries in no order, after which it is zero.
     pub fn drain(&mut self) -> impl Iterator<Item = (usize, f64)> + '_ {
+        self.run = 0..0;
         self.touched.drain(..).map(|j| {
             self.seen[j] = false;
             (j, std::mem::take(&mut self.values[j]))
@@ -236,14 +256,14 @@ pub fn sandwich(map: &SparseRows, inner: Option<&SparseRows>) -> Result<SparseRo
                 let weight = columns.values(j)[0];
                 inner
                     .row(only)
-                    .for_each(|(i, value)| whole.add(weight * value, map.row(i)));
+                    .for_each(|(i, value)| whole.add_sorted(weight * value, map, i));
             }
             (Some(inner), _) => {
                 columns
                     .row(j)
                     .for_each(|(i, weight)| half.add(weight, inner.row(i)));
                 half.drain()
-                    .for_each(|(i, weight)| whole.add(weight, map.row(i)));
+                    .for_each(|(i, weight)| whole.add_sorted(weight, map, i));
             }
         }
         result.push_row(whole.drain());
