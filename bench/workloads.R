@@ -24,12 +24,13 @@ pspline_z <- function(x, knots) {
 # fitted() gives NA where smooth.spline() merged near-ties, so evaluate the curve instead.
 smooth_spline <- function(d) predict(smooth.spline(d$x, d$y), d$x)$y
 
-lmmsolver <- function(fixed, spline, d, ...) {
+lmmsolver <- function(fixed, spline, d, family = gaussian(), ...) {
   library(LMMsolver) # It finds its term functions on the search path.
-  as.vector(fitted(LMMsolver::LMMsolve(fixed, spline = spline, data = d, ...)))
+  fit <- LMMsolver::LMMsolve(fixed, spline = spline, data = d, family = family, ...)
+  family$linkinv(as.vector(fitted(fit)))
 }
 
-bam <- function(formula, d) fitted(mgcv::bam(formula, data = d, discrete = TRUE))
+bam <- function(formula, d, ...) fitted(mgcv::bam(formula, data = d, discrete = TRUE, ...))
 
 workloads <- list(
   # In the two large jobs our exact fit races the peer's default, an approximation on about

@@ -37,10 +37,11 @@ impl Laplace {
             .collect();
         // The determinant has the weights from before the last step.
         let steps = mode.here.eta.iter().zip(&mode.solved.eta);
-        let moved: f64 = steps
-            .zip(&tilt)
-            .map(|((to, from), tilt)| tilt * (to - from))
-            .sum();
+        let (mut moved, mut doubt) = (0.0, 0.0);
+        for ((to, from), tilt) in steps.zip(&tilt) {
+            moved += tilt * (to - from);
+            doubt += tilt.abs() * (to - from).powi(2);
+        }
         let parts = [
             (mode.here.deviance + mode.penalty) / shape.dispersion,
             observations.saturated(shape)?,
@@ -49,7 +50,9 @@ impl Laplace {
         ];
         let deviance: f64 = parts.iter().sum();
         Ok(Self {
-            noise: 1e-9 + 1e-13 * parts.iter().map(|part| part.abs()).sum::<f64>(),
+            noise: 1e-9
+                + doubt.min(1e-3)
+                + 1e-13 * parts.iter().map(|part| part.abs()).sum::<f64>(),
             deviance: if deviance.is_finite() {
                 deviance
             } else {

@@ -12,8 +12,8 @@ use std::rc::Rc;
 const MOST_STEPS: usize = 200;
 const MOST_HALVINGS: i32 = 60;
 
-/// The weights are those of the mode if the last step moved no `eta` further than this. The first
-/// step's are from other variances, so it must be far shorter.
+/// The weights are those of the mode if the last step moved no `eta` further than this, or than
+/// `slight`. The first step's are from other variances, so it must be far shorter.
 const SETTLED: f64 = 2e-5;
 const UNMOVED: f64 = 1e-9;
 
@@ -43,6 +43,22 @@ pub struct Mode {
     pub log_determinant: f64,
     pub rank: f64,
     pub converged: bool,
+}
+
+/// A change of `eta` that moves the likelihood by about its tolerance, if it does so in many rows.
+fn slight(observations: &Observations) -> f64 {
+    0.1 * observations.tolerance().sqrt()
+}
+
+impl Mode {
+    /// The working model at the mode. One that has been solved spares a pass over the rows.
+    pub fn working(&self, observations: &Observations) -> &Rc<Working> {
+        let is_near = Step::new(&self.solved, &self.here.eta).longest < slight(observations);
+        match is_near && observations.family.curvature() == Curvature::Canonical {
+            true => &self.solved,
+            false => &self.here,
+        }
+    }
 }
 
 /// Sums over the rows of a step `d`.
@@ -87,6 +103,7 @@ pub fn find_mode(
     } else {
         1.0
     };
+    let settled = SETTLED.max(slight(observations));
     let (mut count, mut last) = (0, f64::INFINITY);
     loop {
         count += 1;
@@ -99,14 +116,16 @@ pub fn find_mode(
         };
         // About what a further step would gain.
         let left = step.excess(&from, &full, 1.0).powi(2) / (step.squares + noise);
-        let near = step.longest < unit * if count == 1 { UNMOVED } else { SETTLED };
+        let near = step.longest < unit * if count == 1 { UNMOVED } else { settled };
         let has_weights = is_expected || !from.slopes.is_empty();
         // Steps that have stopped shrinking, and change no digit of the deviance, are rounding error.
         let stalled = step.squares < noise && step.squares >= 0.7 * last;
         let converged = match precision {
             Precision::Rough => descends(&full, 1.0),
             Precision::Full => {
-                has_weights && (near && left < 1e-10 * shape.dispersion + noise || stalled)
+                has_weights
+                    && (near && left < observations.tolerance() * shape.dispersion + noise
+                        || stalled)
             }
         };
         if converged || count == MOST_STEPS {

@@ -191,6 +191,11 @@ impl<'a> Observations<'a> {
         self.data.y.len() as f64
     }
 
+    /// The gain in deviance that is not worth a step. Many rows make one dearer, and shorter.
+    pub fn tolerance(&self) -> f64 {
+        (3e-19 * self.count().powi(3)).clamp(1e-11, 2e-5)
+    }
+
     /// Whether anything but the variances is estimated.
     pub fn has_shape(&self) -> bool {
         self.family.scale() != Scale::One || self.tail_range.is_some()

@@ -16,7 +16,7 @@ use std::rc::Rc;
 const MOST_TURNS: usize = 40;
 const MOST_SEARCHES: usize = 3;
 /// Turns end once `eta` moves less than this in the mean square, and the shape's coordinates too.
-const CALM: f64 = 0.05;
+const CALM: f64 = 0.1;
 /// A working model's maximum that gains this much deviance needs weights of its own.
 const ELSEWHERE: f64 = 2.0;
 
@@ -170,11 +170,6 @@ impl<S: Solver> Search<'_, S> {
         }
     }
 
-    /// Far below what could change a reported digit. Many rows make a step dearer, and shorter.
-    fn tolerance(&self) -> f64 {
-        (1e-15 * self.observations.count().powi(2)).clamp(1e-11, 1e-5)
-    }
-
     fn climb_from(
         &self,
         point: &Point<S::Parameters>,
@@ -183,8 +178,11 @@ impl<S: Solver> Search<'_, S> {
         let working = self
             .observations
             .observed(point.laplace.mode.here.eta.clone(), shape)?;
-        self.solver
-            .climb((&point.parameters, working), shape, self.tolerance())
+        self.solver.climb(
+            (&point.parameters, working),
+            shape,
+            self.observations.tolerance(),
+        )
     }
 
     /// The change of `eta` that a score equal to the tilt would make, if the gradient needs it.
@@ -222,7 +220,7 @@ impl<S: Solver> Search<'_, S> {
         }
         let (mut point, converged) = descend(
             (x, point),
-            (&observations.bounds(), 10.0 * self.tolerance()),
+            (&observations.bounds(), 10.0 * self.observations.tolerance()),
             |point| (point.laplace.deviance, point.laplace.noise),
             |x, point| self.climb_from(point, observations.shape_at(x, shape)),
             |x, point| {
@@ -251,7 +249,7 @@ impl<S: Solver> Search<'_, S> {
         let mut point = self.solver.climb(
             (&start.parameters, start.working),
             start.shape,
-            self.tolerance(),
+            self.observations.tolerance(),
         )?;
         for _ in 0..100 {
             point = self.with_best_shape(point)?;
@@ -344,7 +342,7 @@ pub fn estimate<S: Solver>(
         log_likelihood: -0.5
             * (laplace.deviance - observations.tethered(&here.eta) / shape.dispersion),
         converged: converged && laplace.mode.converged,
-        working: search.expected(here, shape)?,
+        working: search.expected(laplace.mode.working(observations), shape)?,
         dispersion: match observations.family.scale() {
             Scale::One => Dispersion::Known(1.0),
             _ => Dispersion::Profiled,

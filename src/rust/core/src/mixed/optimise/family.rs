@@ -241,8 +241,7 @@ impl Solver for FamilySolver<'_> {
         tolerance: f64,
     ) -> Result<Point<Parameters>> {
         let likelihood = self.laplace(shape, working)?;
-        // The last steps of an ascent are slight, and it counts their gain for a thousandth.
-        let enough = |_: &Evaluation, promised: f64| Ok(promised < 1e-3 * tolerance);
+        let enough = |_: &Evaluation, promised: f64| Ok(promised < tolerance);
         let found = ascend(
             &likelihood,
             likelihood.evaluate(from.clone())?,

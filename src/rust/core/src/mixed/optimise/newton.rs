@@ -85,7 +85,12 @@ pub fn ascend<'a>(
             let (of_crowd, longest) = crowd.step(radius, &mut moved);
             let promised = of_crowd - step.dot(&(&chart.gradient + hessian * &step * 0.5));
             let (longest, shortened) = (longest.max(step.amax()), radius < MAX_STEP);
-            let worth = promised.abs() * if longest < SLIGHT_STEP { 1e-3 } else { 1.0 };
+            let worth = promised.abs()
+                * if longest < SLIGHT_STEP && at.laplace.is_none() {
+                    1e-3
+                } else {
+                    1.0
+                };
             if !(shortened && longest > 0.5 * radius) && enough(&at, worth)? {
                 return end(at, true);
             }
