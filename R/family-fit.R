@@ -4,16 +4,19 @@
 # at the estimates: Gaussian, with a response and weights of its own. The fit's posterior is that
 # model's, so every other entry point of the core is given it in place of the family.
 
-check_family_model <- function(parsed, method) {
+# The model with any `ar1()` as a latent process, whose nugget is the family's own noise.
+family_model <- function(parsed, method) {
   if (method != "REML") {
     abort("GCV is for Gaussian responses. With a `family`, leave `method` as \"REML\".")
   }
-  if (!is.null(parsed$residual)) {
+  if (length(parsed$residual$variance) > 0L) {
     abort(
-      "`residual` is for Gaussian responses. With a `family`, write random effects such as ",
-      "`(1 | id)` or `(spl(time) | id)`, or give `weights`."
+      "A `variance` for each level is for Gaussian responses. With a `family`, give `weights`, or ",
+      "an effect for each row, as in `diag(0 + g | row)`."
     )
   }
+  if (!is.null(parsed$residual)) parsed$residual[c("latent", "nugget")] <- list(TRUE, NULL)
+  parsed
 }
 
 # Gives a problem the response of the `frame`, under the family of the `design` if it has one.
@@ -24,11 +27,9 @@ with_family <- function(problem, design, frame) {
   }
   problem[c("y", "weights", "dispersion", "family")] <- list(
     numeric_column(frame, design$response), .subset2(frame, "(weights)"), NULL,
-    c(
-      family, list(
-        offset = frame_offset(design, frame), copies = .subset2(frame, "(given weights)")
-      )
-    )
+    c(family, list(
+      offset = frame_offset(design, frame), copies = .subset2(frame, "(given weights)")
+    ))
   )
   problem
 }

@@ -32,6 +32,11 @@
 #' [curve_difference()] and [turning_points()] are on that of the link unless `type = "response"`.
 #' Intervals for the mean are made on the scale of the link, and so stay in range.
 #'
+#' @section Correlation:
+#' `residual = ar1()` is a latent process on the scale of the link, and the family's own noise is
+#' its nugget. As with Gaussian errors, fitted values and predictions leave it out. Prediction
+#' intervals and `simulate()` include it, and quantile residuals take one draw of it.
+#'
 #' @section Separation:
 #' A group of all zeros, or a term that tells successes from failures without error, has no finite
 #' estimate. The fit stops where the chance of those rows is within about 1e-10 of certainty, and

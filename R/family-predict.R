@@ -86,6 +86,7 @@ observation_limits <- function(fit, eta, level, weights) {
   known <- which(is.finite(rowSums(eta) + weights) & weights > 0)
   for (rows in split(known, seq_along(known) %/% 2000L)) {
     sd <- (eta[rows, 3L] - eta[rows, 1L]) / stats::qnorm(tails[[2L]])
+    sd <- sqrt(sd^2 + process_variance(fit, NULL))
     own <- rep_len(weights, nrow(eta))[rows]
     limits[rows, ] <- vapply(tails, mixed_quantile, sd, fit, eta[rows, 1L], sd, own)
   }

@@ -23,7 +23,9 @@ family_residuals <- function(fit, type) {
 }
 
 # Each tail is worked out from its own end, so that an outlier keeps a finite size.
+# Given one draw of any latent process, they are still normal and independent (Waagepetersen 2006).
 quantile_residuals <- function(fit, y, at) {
+  if (!is.null(fit$phi)) at$mean <- inverse_link(fit, posterior_predictor(fit))
   counts <- isTRUE(family_rules(fit$design$family)$counts)
   share <- if (counts) stats::runif(length(y)) else 1
   before <- y - counts / pmax(at$trials, 1)
@@ -45,6 +47,11 @@ family_standardised <- function(fit, share, type) {
     sigma <- sqrt(sum(family_residuals(fit, "pearson")^2) / stats::df.residual(fit))
   }
   residuals <- family_residuals(fit, type) / (sigma * sqrt(pmax(1 - share, 0)))
+  if (!is.null(fit$phi)) {
+    errors <- family_residuals(fit, "working")
+    noise <- (errors / family_residuals(fit, "pearson") * fit$sigma)^2
+    residuals <- errors / sqrt((noise + process_variance(fit, fit$model)) * pmax(1 - share, 0))
+  }
   residuals[share > 1 - 1e-10] <- NaN
   list(residuals = replace(residuals, (fit$model[["(weights)"]] %||% 1) == 0, NA), share = share)
 }

@@ -4,23 +4,40 @@
 family_draws <- function(fit, nsim, conditional) {
   check_has_law(fit, "simulation")
   frame <- active_frame(fit$model)
-  eta <- if (conditional) {
-    matrix(fit$linear.predictors[active_rows(fit$model) %||% TRUE], nrow(frame), nsim)
-  } else {
-    drawn_predictors(fitted_mixed_problem(as_mixed_fit(fit)), nsim, fit$sigma) +
-      (frame_offset(fit$design, frame) %||% 0)
+  if (conditional && is.null(fit$phi)) {
+    eta <- matrix(fit$linear.predictors[active_rows(fit$model) %||% TRUE], nrow(frame), nsim)
+    return(responses_at(fit, eta, frame))
   }
-  responses_at(fit, eta, frame)
+  eta <- drawn_predictors(
+    fitted_mixed_problem(as_mixed_fit(fit)), nsim, fit$sigma, held = conditional
+  )
+  responses_at(fit, eta + (frame_offset(fit$design, frame) %||% 0), frame)
 }
 
-# Linear predictors with new random effects, for a solved working problem.
-drawn_predictors <- function(problem, nsim, sigma) {
+# Linear predictors for a solved working problem. The `held` terms, which come first, keep their
+# estimates. The effects of the others are new, and so is any latent process.
+drawn_predictors <- function(problem, nsim, sigma, held) {
   problem$dispersion <- sigma^2
-  normals <- list(
-    noise = numeric(problem$nrows * nsim),
-    draws = stats::rnorm(call_mixed(rust_mixed_effect_count, problem) * nsim)
-  )
+  kept <- problem[names(problem) != "process"]
+  kept$terms <- problem$terms[rep_len(held, length(problem$terms))]
+  count <- call_mixed(rust_mixed_effect_count, problem) - call_mixed(rust_mixed_effect_count, kept)
+  normals <- list(noise = numeric(problem$nrows * nsim), draws = stats::rnorm(count * nsim))
   matrix(call_mixed(rust_mixed_simulate, problem, normals), ncol = nsim)
+}
+
+# The linear predictor with its latent process, drawn once from its posterior. The error in
+# estimating a process from the prior has the distribution of the error in estimating the true one.
+posterior_predictor <- function(fit) {
+  problem <- fitted_mixed_problem(fit)
+  rows <- active_rows(fit$model) %||% TRUE
+  offset <- frame_offset(fit$design, active_frame(fit$model)) %||% 0
+  drawn <- drop(drawn_predictors(problem, 1L, fit$sigma, held = TRUE))
+  process <- drawn + offset - fit$linear.predictors[rows]
+  problem$y <- problem$y - process - stats::rnorm(
+    problem$nrows, 0, fit$sigma / sqrt(problem$weights)
+  )
+  rest <- call_mixed(rust_mixed_simulate, problem, list(noise = numeric(problem$nrows)))
+  replace(fit$linear.predictors, rows, rest + process + offset)
 }
 
 responses_at <- function(fit, eta, frame) {

@@ -9,16 +9,18 @@ likelihood_problem <- function(problem, fit) {
 }
 
 # Twice the gain of the `large` problem over the solved `small` one, for responses drawn from that.
-# A draw that has no fit, such as one of all zeros, is no evidence against it.
+# Its curves are held, since new ones would give other means, and so other information, than the
+# data have. A draw that has no fit, such as one of all zeros, is no evidence against it.
 family_ratios <- function(small, large, nsim) {
   result <- attr(small, "result")
   truth <- list(design = small["family"], sigma = result$sigma, tail = result$tail)
   trials <- if (!is.null(small$family$copies)) small$weights / small$family$copies
   frame <- list(`(weights)` = small$weights, `(trials)` = trials)
   maximum <- function(problem, y) call_mixed(rust_mixed_fit, replace(problem, "y", list(y)))$loglik
+  curves <- !vapply(small$terms, `[[`, NA, "random")
   batches <- split(seq_len(nsim), seq_len(nsim) %/% max(2e6 %/% small$nrows, 1))
   unlist(use.names = FALSE, lapply(batches, function(batch) {
-    eta <- drawn_predictors(working_problem(small, result), length(batch), result$sigma)
+    eta <- drawn_predictors(working_problem(small, result), length(batch), result$sigma, curves)
     responses <- responses_at(truth, eta + (small$family$offset %||% 0), frame)
     apply(responses, 2L, function(y) {
       if (all(y == y[[1L]])) 0 else 2 * (maximum(large, y) - maximum(small, y))

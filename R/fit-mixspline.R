@@ -118,7 +118,7 @@ fit_model <- function(parsed, model, method, formula, call) {
   call <- stored_call(call, formula, if (is.null(call$formula)) "smoothing_spline" else "mixspline")
   family <- parsed[["family"]]
   if (!is.null(family)) {
-    check_family_model(parsed, method)
+    parsed <- family_model(parsed, method)
     model$frame <- family_frame(model$frame, family, model$na_action)
   }
   active <- active_frame(model$frame)

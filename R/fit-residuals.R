@@ -38,7 +38,7 @@ residual_sd <- function(fit) {
 # nugget, it takes the symmetric root, which needs no other rows.
 whitening <- function(fit, rows = seq_len(nrow(fit$model))) {
   sd <- residual_sd(fit)[rows]
-  if (is.null(fit$phi)) {
+  if (is.null(fit$phi) || has_family(fit)) {
     return(function(values) values / sd)
   }
   places <- match(rows, active_rows(fit$model) %||% seq_len(nrow(fit$model)))

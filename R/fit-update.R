@@ -93,6 +93,9 @@ is_stale <- function(expr, own, fit, caller) {
     return(FALSE)
   }
   now <- bound_argument(expr, if (is.language(own)) fit$arguments$columns, caller)
+  if (inherits(own, "mixspline_family")) {
+    now <- tryCatch(check_family(now, caller), mixspline_error = function(error) own)
+  }
   shown <- function(value) if (is.atomic(value)) value else deparse(value)
   unbound <- function(value) if (is.language(value)) all.vars(value)
   mode(now) == mode(own) && identical(unbound(now), unbound(own)) &&

@@ -111,7 +111,7 @@ autocorrelation_view <- function(fit, residuals, series) {
 # of the fitted values and L whitens. This is averaged over runs of rows, 600 rows in all.
 expected_autocorrelation <- function(fit, series, lags) {
   count <- length(series$order)
-  if (fit$sigma == 0) {
+  if (fit$sigma == 0 || has_family(fit) && !is.null(fit$phi)) {
     return(0 * lags)
   }
   starts <- spread_rows(max(count - 99L, 1L), 6L)

@@ -65,6 +65,13 @@ dispersion, and otherwise repeat a row.
 Intervals for the mean are made on the scale of the link, and so stay in range.
 }
 
+\section{Correlation}{
+
+\code{residual = ar1()} is a latent process on the scale of the link, and the family's own noise is
+its nugget. As with Gaussian errors, fitted values and predictions leave it out. Prediction
+intervals and \code{simulate()} include it, and quantile residuals take one draw of it.
+}
+
 \section{Separation}{
 
 A group of all zeros, or a term that tells successes from failures without error, has no finite

@@ -206,3 +206,35 @@ test_that("a given df or lambda holds under a family", {
   peer <- glm(y ~ x + hand_pspline(x, 5), poisson(), d)
   expect_equal(fitted(free), fitted(peer), tolerance = 1e-6)
 })
+
+test_that("ar1() is a latent process, with dense algebra's likelihood and glmmTMB's maximum", {
+  for (name in c("poisson", "logit", "Gamma")) {
+    case <- family_cases[[name]]
+    d <- expand.grid(time = 1:30, id = gl(8, 1))
+    withr::local_seed(1)
+    d$y <- case$draw(d$time / 30 + c(replicate(8, arima.sim(list(ar = 0.7), 30, sd = 0.7))))
+    d <- d[-c(5, 40, 41), ]
+    fit <- mixspline(y ~ time, d, residual = ar1(~ time | id), family = case$ours)
+    covariance <- component(fit, "ar1") * fit$phi$estimate^abs(outer(d$time, d$time, "-")) *
+      outer(d$id, d$id, "==")
+    density <- function(eta) case$density(d$y, eta, fit)
+    dense <- dense_laplace(density, model.matrix(fit), t(chol(covariance)), predict(fit))
+    expect_lt(abs(logLik(fit) - dense$loglik), 1e-6)
+    peer <- glmmTMB::glmmTMB(y ~ time + ar1(0 + factor(time) | id), d, case$peer, REML = TRUE)
+    expect_same_loglik(fit, peer, 1e-4)
+    expect_equal(attr(logLik(fit), "df"), attr(logLik(peer), "df"))
+    expect_same_loglik(update(fit, residual = ar1(~ time | id, nugget = TRUE)), fit)
+  }
+})
+
+test_that("a few negative weights leave the log-link Gaussian likelihood as it is", {
+  d <- family_data("gaussian", level = -1)
+  d$y <- exp(d$eta + as.integer(d$id) / 10) + withr::with_seed(2, rnorm(200, sd = 0.22))
+  expect_no_warning(fit <- mixspline(y ~ poly(x, 3) + (1 | id), d, family = gaussian("log")))
+  expect_gt(sum(d$y > 2 * fitted(fit)), 3)
+  z <- sqrt(component(fit, "id")) * by_level(d$x^0, d$id)
+  density <- function(eta) dnorm(d$y, exp(eta), sigma(fit), log = TRUE)
+  expect_lt(
+    abs(logLik(fit) - dense_laplace(density, model.matrix(fit), z, predict(fit))$loglik), 1e-3
+  )
+})

@@ -5,7 +5,7 @@
 //! penalised quasi-likelihood, which is biased for binary data.
 
 use super::mode::Mode;
-use super::{Observations, Shape};
+use super::{Curvature, Observations, Shape, Working};
 use crate::error::Result;
 use std::f64::consts::TAU;
 
@@ -17,7 +17,10 @@ pub struct Laplace {
     pub tilt: Vec<f64>,
     /// Minus twice the restricted log-likelihood.
     pub deviance: f64,
-    /// Differences of that below this are the error of the mode and of rounding.
+    /// To first order, what stand-ins for negative weights have added to that. The gradient leaves
+    /// it out, and so is less exact.
+    pub surplus: f64,
+    /// Differences of the deviance below this are the error of the mode and of rounding.
     pub noise: f64,
 }
 
@@ -42,6 +45,16 @@ impl Laplace {
             moved += tilt * (to - from);
             doubt += tilt.abs() * (to - from).powi(2);
         }
+        let (rows, Working { eta, weights, .. }) = (observations.rows(), &*mode.solved);
+        let surplus = match rows.family.curvature() {
+            Curvature::Observed => rows.sum(1, |i| {
+                let own = rows
+                    .family
+                    .surplus(rows.data.datum(i), eta[i] + rows.data.offset(i));
+                leverages[i] * own / weights[i]
+            })?,
+            _ => 0.0,
+        };
         let parts = [
             (mode.here.deviance + mode.penalty) / shape.dispersion,
             observations.saturated(shape)?,
@@ -50,7 +63,9 @@ impl Laplace {
         ];
         let deviance: f64 = parts.iter().sum();
         Ok(Self {
+            surplus,
             noise: 1e-9
+                + (0.1 * surplus).min(0.2)
                 + doubt.min(1e-3)
                 + 1e-13 * parts.iter().map(|part| part.abs()).sum::<f64>(),
             deviance: if deviance.is_finite() {

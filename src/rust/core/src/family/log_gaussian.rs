@@ -10,18 +10,21 @@ const BEND: f64 = 0.05;
 
 pub struct LogGaussian;
 
+/// The factor times the mean, and the derivative of that.
+fn positive_factor(y: f64, mean: f64) -> (f64, f64) {
+    let line = 2.0 * mean - y;
+    if line >= BEND * mean {
+        return (line, 2.0 * mean);
+    }
+    let share = BEND * mean / (2.0 * BEND * mean - line);
+    let factor = BEND * mean * share;
+    (factor, factor + share * share * y)
+}
+
 impl Family for LogGaussian {
     fn row(&self, Datum { y, weight }: Datum, eta: f64, _: Shape) -> Row {
         let mean = eta.exp().max(f64::MIN_POSITIVE);
-        let (line, information) = (2.0 * mean - y, weight * mean * mean);
-        // The factor times the mean, and its derivative.
-        let (factor, change) = if line >= BEND * mean {
-            (line, 2.0 * mean)
-        } else {
-            let share = BEND * mean / (2.0 * BEND * mean - line);
-            let factor = BEND * mean * share;
-            (factor, factor + share * share * y)
-        };
+        let (information, (factor, change)) = (weight * mean * mean, positive_factor(y, mean));
         Row {
             deviance: weight * (y - mean).powi(2),
             score: weight * (y - mean) * mean,
@@ -54,6 +57,11 @@ impl Family for LogGaussian {
 
     fn scale(&self) -> Scale {
         Scale::Likelihood
+    }
+
+    fn surplus(&self, Datum { y, weight }: Datum, eta: f64) -> f64 {
+        let mean = eta.exp().max(f64::MIN_POSITIVE);
+        weight * mean * (positive_factor(y, mean).0 - (2.0 * mean - y))
     }
 
     fn edge(&self, y: f64) -> f64 {

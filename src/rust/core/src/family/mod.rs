@@ -111,6 +111,11 @@ pub trait Family: Sync {
         None
     }
 
+    /// Where the weight of a row is a stand-in, what it exceeds the observed one by.
+    fn surplus(&self, _datum: Datum, _eta: f64) -> f64 {
+        0.0
+    }
+
     /// One if this response is likeliest at `eta = -inf`, minus one if at `+inf`, and otherwise zero.
     fn edge(&self, _y: f64) -> f64 {
         0.0

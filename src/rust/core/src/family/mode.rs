@@ -13,9 +13,8 @@ const MOST_STEPS: usize = 200;
 const MOST_HALVINGS: i32 = 60;
 
 /// The weights are those of the mode if the last step moved no `eta` further than this, or than
-/// `slight`. The first step's are from other variances, so it must be far shorter.
+/// `slight`. The first step's are from other variances, so it must always be slight.
 const SETTLED: f64 = 2e-5;
-const UNMOVED: f64 = 1e-9;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Precision {
@@ -116,10 +115,17 @@ pub fn find_mode(
         };
         // About what a further step would gain.
         let left = step.excess(&from, &full, 1.0).powi(2) / (step.squares + noise);
-        let near = step.longest < unit * if count == 1 { UNMOVED } else { settled };
+        let near = step.longest
+            < unit
+                * if count == 1 {
+                    slight(observations)
+                } else {
+                    settled
+                };
         let has_weights = is_expected || !from.slopes.is_empty();
         // Steps that have stopped shrinking, and change no digit of the deviance, are rounding error.
-        let stalled = step.squares < noise && step.squares >= 0.7 * last;
+        let rounding = || noise.max(1e-13 * unit * unit * from.weights.iter().sum::<f64>());
+        let stalled = step.squares >= 0.7 * last && step.squares < rounding();
         let converged = match precision {
             Precision::Rough => descends(&full, 1.0),
             Precision::Full => {

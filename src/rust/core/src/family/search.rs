@@ -251,7 +251,8 @@ impl<S: Solver> Search<'_, S> {
             start.shape,
             self.observations.tolerance(),
         )?;
-        for _ in 0..100 {
+        let mut last = None;
+        for _ in 0..MOST_TURNS {
             point = self.with_best_shape(point)?;
             let (mut shape, mut change) = (point.laplace.shape, 0.0_f64);
             if self.solver.is_tied() {
@@ -264,8 +265,20 @@ impl<S: Solver> Search<'_, S> {
             if is_quasi {
                 let working = self.expected(&point.laplace.mode.here, shape)?;
                 let dispersion = self.pearson(&working, point.laplace.leverages.iter().sum());
-                change = change.max((dispersion / shape.dispersion).ln().abs());
-                shape.dispersion = dispersion;
+                let (here, step) = (shape.dispersion.ln(), (dispersion / shape.dispersion).ln());
+                // Where the model can follow every row, the dispersion only falls.
+                if dispersion < 1e-2 * start.shape.dispersion {
+                    break;
+                }
+                let secant = last
+                    .replace((here, step))
+                    .map(|(there, other): (f64, f64)| (here - there) / (other - step));
+                shape.dispersion *= (step
+                    * secant
+                        .filter(|&factor| factor > 0.0)
+                        .map_or(1.0, |factor| factor.min(10.0)))
+                .exp();
+                change = change.max(step.abs());
             }
             if change <= 1e-7 {
                 return Ok(point);
@@ -317,13 +330,13 @@ pub fn estimate<S: Solver>(
         observations,
         solver,
     };
+    let is_quasi = observations.family.scale() == Scale::Pearson;
     let mut best: Option<Point<S::Parameters>> = None;
     for start in search.starts()?.into_iter().flatten() {
         let point = search.maximise(start)?;
-        if best
-            .as_ref()
-            .is_none_or(|best| point.laplace.deviance < best.laplace.deviance - 1e-7)
-        {
+        // A quasi-likelihood grows without limit as its dispersion collapses.
+        let rank = |point: &Point<_>| (is_quasi && !point.converged, point.laplace.deviance);
+        if best.as_ref().is_none_or(|best| rank(&point) < rank(best)) {
             best = Some(point);
         }
     }
@@ -340,7 +353,9 @@ pub fn estimate<S: Solver>(
         parameters,
         shape,
         log_likelihood: -0.5
-            * (laplace.deviance - observations.tethered(&here.eta) / shape.dispersion),
+            * (laplace.deviance
+                - laplace.surplus
+                - observations.tethered(&here.eta) / shape.dispersion),
         converged: converged && laplace.mode.converged,
         working: search.expected(laplace.mode.working(observations), shape)?,
         dispersion: match observations.family.scale() {

@@ -13,6 +13,7 @@ use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::reweighting::{Reweighting, WorkingModels};
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
+use crate::mixed::model::prior::Role;
 use crate::search::Dispersion;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -31,7 +32,7 @@ pub struct FamilySolver<'a> {
     pub scout: &'a dyn Scout,
 }
 
-/// A local maximum, known by the degrees of freedom of each scale and of all.
+/// A local maximum, known by its degrees of freedom, and by the correlations that have any.
 struct Summit {
     parameters: Parameters,
     deviance: f64,
@@ -41,10 +42,27 @@ struct Summit {
 impl Summit {
     fn new(at: &Evaluation) -> Result<Self> {
         let traces = &at.derivatives()?.traces;
+        let shapes = at
+            .model
+            .shapes
+            .iter()
+            .enumerate()
+            .map(|(i, shape)| match shape.role {
+                Role::Correlation { .. } => {
+                    at.parameters.shapes[i].tanh() * traces.edf[shape.scale].min(2.0)
+                }
+                _ => -traces.shapes[i],
+            });
         Ok(Self {
             parameters: at.parameters.clone(),
             deviance: at.deviance,
-            edf: [&traces.edf[..], &[traces.total_edf]].concat(),
+            edf: traces
+                .edf
+                .iter()
+                .copied()
+                .chain(shapes)
+                .chain([traces.total_edf])
+                .collect(),
         })
     }
 
