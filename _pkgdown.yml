@@ -23,6 +23,7 @@ reference:
       - update.mixspline
       - turning_points
       - curve_difference
+      - curve_area
   - title: Testing and choosing
     contents:
       - anova.mixspline

@@ -116,3 +116,16 @@ describe_text <- function(value, rows) {
 has_comma <- function(text) grepl("^ *[-+]?[0-9]*,[0-9]+ *$", text, useBytes = TRUE)
 
 `%||%` <- function(value, fallback) if (is.null(value)) fallback else value
+
+# The places of the `names` that an `argument` names or numbers.
+chosen_entries <- function(chosen, names, argument, kind) {
+  places <- if (is.character(chosen)) {
+    match(chosen, names)
+  } else if (is.numeric(chosen) && !anyNA(chosen) && (all(chosen >= 0) || all(chosen <= 0))) {
+    seq_along(names)[chosen]
+  }
+  if (is.null(places) || anyNA(places)) {
+    abort(code(argument), " must name or number ", kind, " among ", code(names), ".")
+  }
+  places
+}

@@ -6,6 +6,9 @@
 #'   included. An aliased one is `NA`.
 #' * `ranef()` has a data frame for each random grouping, with a row for each level. For a random
 #'   curve these are the effects of its unpenalised part; [predict.mixspline()] gives the curve.
+#'   With `condVar = TRUE` each has the attribute `"postVar"`, shaped as in lme4, and
+#'   `as.data.frame()` gives a row for each effect. These are the variances of the errors of
+#'   prediction, which unlike lme4's include the error in the fixed effects.
 #' * `fitted()` and `residuals()` include all random effects.
 #' * `logLik()` is the restricted log-likelihood. Its `df` attribute counts the fixed effects and
 #'   every estimated variance parameter, those estimated as zero included.
@@ -21,6 +24,7 @@
 #'   Under a [family][families], `"deviance"` (then the default), `"pearson"` and `"working"` are
 #'   those of [glm()], and `"quantile"` residuals are standard normal if the model is right. For
 #'   counts they are random; `"normalized"` ones, which plots use, are always the same draw of them.
+#' @param condVar Whether to add the variances of the random effects' errors.
 #' @param nsim The number of responses to simulate.
 #' @param seed As for [simulate()].
 #' @param conditional Whether to keep the estimated curves and random effects.
@@ -59,19 +63,6 @@ coef.mixspline <- function(object, complete = TRUE, ...) {
 fixef.mixspline <- function(object, ...) {
   check_dots_empty("fixef()", ...)
   coef(object)
-}
-
-#' @rdname mixspline-methods
-#' @export
-ranef.mixspline <- function(object, ...) {
-  check_dots_empty("ranef()", ...)
-  tables <- list()
-  for (term in check_fit(object)$effects) {
-    values <- t(term$effects)
-    dimnames(values) <- list(cell_names(object$design$groupings[[term$group]]), term$columns)
-    tables[[term$label]] <- cbind(tables[[term$label]], values)
-  }
-  lapply(tables, as.data.frame)
 }
 
 #' @rdname mixspline-methods

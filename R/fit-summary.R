@@ -1,28 +1,35 @@
 #' Summary and confidence intervals
 #'
-#' Tests and intervals for the fixed effects. Standard errors and degrees of freedom are those of
-#' Kenward and Roger, as in [anova.mixspline()]; `vcov()` is not adjusted.
+#' Tests and intervals for the fixed effects, tests of the curves, and intervals for the variances.
+#' Standard errors and degrees of freedom are those of Kenward and Roger, and the curves' tests are
+#' those of [anova.mixspline()]; `vcov()` is not adjusted.
+#'
+#' `confint(fit, "variances")` has a row for each variance and correlation of
+#' [variance_components()]. Its limits are where the restricted likelihood, maximised over all else,
+#' has fallen by half the quantile of chi-squared. They may be zero, or a correlation of one, and
+#' they are `NA` for a smoothness that was given.
 #'
 #' @param object,x A fit, or its summary.
-#' @param parm The names or numbers of coefficients; all by default.
+#' @param parm The names or numbers of coefficients, all by default; or `"variances"`.
 #' @param level The confidence level.
 #' @param digits The number of significant digits to show.
 #' @param ... Not used.
 #' @return `summary()` gives a list with `coefficients`, a matrix with columns `Estimate`,
-#'   `Std. Error`, `df`, `t value` and `Pr(>|t|)`; the `variance_components`; `sigma`; `edf`;
-#'   `logLik`; and the `fit`. `confint()` gives a matrix with a row for each coefficient. Aliased
-#'   coefficients have `NA`.
+#'   `Std. Error`, `df`, `t value` and `Pr(>|t|)`; the tests of the `curves`; the
+#'   `variance_components`; `sigma`; `edf`; `logLik`; and the `fit`. `confint()` gives a matrix with
+#'   a row for each coefficient or variance. Aliased coefficients have `NA`.
 #' @examples
 #' fit <- mixspline(circumference ~ spl(age) + (age | Tree), Orange)
 #' summary(fit)
 #' confint(fit, "age")
+#' confint(fit, "variances")
 #' @export
 summary.mixspline <- function(object, ...) {
   check_dots_empty("summary()", ...)
   structure(class = "summary.mixspline", list(
     call = check_fit(object, "object")$call, coefficients = coefficient_table(object),
     variance_components = variance_components(object), sigma = object$sigma, edf = object$edf,
-    logLik = logLik(object), fit = object
+    logLik = logLik(object), curves = curve_tests(object), fit = object
   ))
 }
 
@@ -53,6 +60,7 @@ print.summary.mixspline <- function(x, digits = 4L, ...) {
     cat("\nFixed effects, with Kenward-Roger standard errors and degrees of freedom:\n")
     stats::printCoefmat(x$coefficients, digits = digits, cs.ind = 1:2, tst.ind = 4L, ...)
   }
+  print_curve_tests(x$curves, digits, ...)
   print_footing(x$fit, digits)
   invisible(x)
 }
@@ -64,21 +72,39 @@ confint.mixspline <- function(object, parm, level = 0.95, ...) {
   check_dots_empty("confint()", ...)
   names <- names(coef(check_fit(object)))
   tails <- (1 + c(-1, 1) * check_level(level)) / 2
-  rows <- if (missing(parm)) seq_along(names) else chosen_coefficients(parm, names)
-  table <- coefficient_table(object)[rows, , drop = FALSE]
-  half <- table[, "Std. Error"] * stats::qt(tails[[2L]], table[, "df"])
-  percent <- paste(format(100 * tails, trim = TRUE, scientific = FALSE, digits = 3L), "%")
-  matrix(table[, "Estimate"] + c(-half, half), ncol = 2L, dimnames = list(names[rows], percent))
+  limits <- if (!missing(parm) && identical(parm, "variances") && !(parm %in% names)) {
+    variance_limits(object, level)
+  } else {
+    rows <- if (missing(parm)) seq_along(names) else chosen_coefficients(parm, names)
+    table <- coefficient_table(object)[rows, , drop = FALSE]
+    half <- table[, "Std. Error"] * stats::qt(tails[[2L]], table[, "df"])
+    matrix(table[, "Estimate"] + c(-half, half), ncol = 2L, dimnames = list(names[rows], NULL))
+  }
+  colnames(limits) <- paste(format(100 * tails, trim = TRUE, scientific = FALSE, digits = 3L), "%")
+  limits
 }
 
-chosen_coefficients <- function(parm, names) {
-  rows <- if (is.character(parm)) {
-    match(parm, names)
-  } else if (is.numeric(parm) && !anyNA(parm) && (all(parm >= 0) || all(parm <= 0))) {
-    seq_along(names)[parm]
+# A row for each variance and correlation of `variance_components()`.
+variance_limits <- function(fit, level) {
+  if (fit$loglik == Inf) {
+    abort("The fixed effects fit the data exactly, so the likelihood has no profile.")
   }
-  if (is.null(rows) || anyNA(rows)) {
-    abort("`parm` must name or number coefficients among ", code(names), ".")
+  problem <- fitted_mixed_problem(with_same_coefficients(fit))
+  found <- call_mixed(rust_profile_limits, problem, stats::qchisq(level, 1))
+  found <- matrix(replace(found, is.na(found), NA), ncol = 2L, byrow = TRUE)
+  variances <- fit$components$term
+  names <- c(variances, correlations(fit)$term)
+  if (!is.null(fit$design$variance_group)) {
+    # The last variance repeats that of the first level.
+    first <- length(component_terms(fit$design)) + 1L
+    found <- found[append(seq_len(nrow(found)), first, length(variances) - 1L), , drop = FALSE]
   }
-  rows
+  if (!is.null(fit$phi)) {
+    last <- nrow(found)
+    steps <- fit$phi$lag / problem$unit
+    found[last, ] <- if (steps == 1) found[last, ] else pmax(found[last, ], 0)^steps
+  }
+  structure(found, dimnames = list(names, NULL))
 }
+
+chosen_coefficients <- function(parm, names) chosen_entries(parm, names, "parm", "coefficients")

@@ -179,7 +179,7 @@ is_in_curve <- function(fit) {
 drop1.mixspline <- function(object, scope = NULL, test = "F", ...) {
   check_dots_empty("drop1()", ...)
   check_choice(test, "test", "F")
-  table <- anova(check_fit(object, "object"))
+  table <- term_tests(check_supported(check_fit(object, "object"), "anova"))
   terms <- object$design$fixed_terms
   contained <- vapply(terms, function(term) {
     sum(vapply(terms, function(other) all(term %in% other), NA)) > 1L

@@ -6,8 +6,9 @@
 #' @param x A fit.
 #' @param effects `"fixed"` for the coefficients, with the standard errors and degrees of freedom
 #'   of `summary()`; `"ran_pars"` for the variances and correlations of [variance_components()];
-#'   `"ran_vals"` for the effects of `ranef()`. With several, a column `effect` tells them apart.
-#' @param conf.int Whether to add the limits of `confint()` to the coefficients.
+#'   `"ran_vals"` for the effects of `ranef()`, with their standard errors of prediction. With
+#'   several, a column `effect` tells them apart.
+#' @param conf.int Whether to add limits: those of `confint()`, and normal ones for random effects.
 #' @param conf.level The coverage of intervals.
 #' @param data The data of the fit, with or without the rows that it left out. By default, the
 #'   model frame.
@@ -43,8 +44,8 @@ tidy.mixspline <- function(x, effects = "fixed", # nolint: object_name_linter.
     tables <- lapply(stats::setNames(nm = unique(effects)), function(kind) {
       switch(kind,
         fixed = tidy_coefficients(fit, level),
-        ran_pars = tidy_variances(fit),
-        ran_vals = tidy_effects(fit)
+        ran_pars = tidy_variances(fit, level),
+        ran_vals = tidy_effects(fit, level)
       )
     })
     if (length(tables) == 1L) tables[[1L]] else stack_tables(tables, "effect")
@@ -56,7 +57,8 @@ tidy_coefficients <- function(fit, level) {
     estimate = "Estimate", std.error = "Std. Error", statistic = "t value", df = "df",
     p.value = "Pr(>|t|)"
   )
-  values <- summary(fit)$coefficients
+  restricted <- likelihood_kind(fit) == "restricted"
+  values <- if (restricted) coefficient_table(fit) else summary(fit)$coefficients
   values <- cbind(
     values[, intersect(columns, colnames(values)), drop = FALSE],
     if (!is.null(level)) stats::confint(fit, level = level)
@@ -67,25 +69,28 @@ tidy_coefficients <- function(fit, level) {
   data.frame(term = as.character(rownames(values)), values, row.names = NULL)
 }
 
-tidy_variances <- function(fit) {
+tidy_variances <- function(fit, level) {
   variances <- variance_components(fit)
   tables <- list(variance = variances, correlation = attr(variances, "correlations"))
   tables <- lapply(tables[lengths(tables) > 0L], function(table) {
     names(table)[[2L]] <- "estimate"
     table
   })
-  stack_tables(tables, "type")
+  table <- stack_tables(tables, "type")
+  if (!is.null(level) && likelihood_kind(fit) == "restricted") {
+    table[c("conf.low", "conf.high")] <- unname(variance_limits(fit, level))
+  }
+  table
 }
 
-tidy_effects <- function(fit) {
-  table <- function(effects) {
-    data.frame(
-      level = rownames(effects)[row(effects)], term = names(effects)[col(effects)],
-      estimate = as.double(unlist(effects))
-    )
+tidy_effects <- function(fit, level) {
+  effects <- if (likelihood_kind(fit) == "restricted") ranef(fit, condVar = TRUE) else ranef(fit)
+  table <- effect_table(effects)
+  if (!is.null(level)) {
+    half <- stats::qnorm((1 + level) / 2) * table$std.error
+    table[c("conf.low", "conf.high")] <- list(table$estimate - half, table$estimate + half)
   }
-  tables <- lapply(ranef(fit), table)
-  stack_tables(if (length(tables) > 0L) tables else list(none = table(data.frame())), "group")
+  table
 }
 
 # The rows of all `tables`, after a column `key` of their names. A table that lacks a column has NA.

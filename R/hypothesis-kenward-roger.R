@@ -3,13 +3,15 @@
 # The `estimates` of the fixed effects in well-conditioned coordinates, their `covariance`, its
 # `adjusted` form, and its `slopes` along uncorrelated variance parameters of variance one.
 # `to_reported` has a row for each coefficient that is `kept`, that is, not aliased.
-kenward_roger <- function(fit) {
+# A solved `problem` with the same fixed effects may stand in for the fit.
+kenward_roger <- function(fit, problem = NULL) {
   kept <- !is.na(fit$coefficients)
   if (!any(kept)) {
     none <- matrix(0, 0L, 0L)
     return(list(kept = kept, estimates = numeric(), adjusted = none, to_reported = none))
   }
-  found <- call_mixed(rust_adjust_coefficients, fitted_mixed_problem(with_same_coefficients(fit)))
+  problem <- problem %||% fitted_mixed_problem(with_same_coefficients(fit))
+  found <- call_mixed(rust_adjust_coefficients, problem)
   if (nrow(found$to_reported) != sum(kept)) {
     abort(
       "The fixed effects are too nearly collinear for tests. Use a curve of lower order.",

@@ -22,6 +22,9 @@ pair_test <- function(fits, nsim) {
       "different fixed effects must be nested, and have the same curves and random terms. "
     },
     "Use `compare_fits()` to weigh them.",
+    if (length(c(keys[[1L]]$edge, keys[[2L]]$edge)) > 0L) {
+      " To test whether groups share a curve, compare `y ~ spl(x)` with `y ~ g * spl(x)`."
+    },
     class = "comparison"
   )
 }
@@ -39,6 +42,8 @@ nested_test <- function(fits, spaces, keys, nsim) {
   } else if (more_random && !more_fixed) {
     shift <- spaces[[1L]]$log_determinant - spaces[[2L]]$log_determinant
     random_test(fits, added, keys[[2L]], nsim, shift)
+  } else if (more_fixed) {
+    shared_curve_test(fits, spaces, added, keys[[2L]], nsim)
   }
 }
 

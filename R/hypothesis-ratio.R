@@ -18,8 +18,9 @@ hypothesis_terms <- function(fit, rows, zero) {
   Filter(function(term) is_curve_term(term) || length(term$columns) > 0L, terms)
 }
 
-# Tests that the variances in `rows` of the fit's components are zero.
-variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
+# The `statistic` for the variances in `rows` of the fit's components, the problems that are `large`
+# and `small` with and without them, of which the second is solved, and the `scales` of those rows.
+variance_ratio <- function(fit, rows) {
   large <- small <- likelihood_problem(fitted_mixed_problem(unpenalised_fit(fit)), fit)
   large$method <- small$method <- "REML"
   large$terms <- hypothesis_terms(fit, rows, zero = FALSE)
@@ -28,20 +29,32 @@ variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
   terms <- fit$design$terms[component_terms(fit$design)]
   maximised <- fit$method == "REML" && !any(vapply(terms[rows], has_given_smoothness, NA))
   loglik <- if (maximised && !is_quasi(fit)) fit$loglik else maximum_loglik(fit, large)
-  statistic <- ratio_statistic(small$loglik, loglik)
-
   scaled <- lengths(lapply(terms, `[[`, "columns")) <= 1L
-  if (bootstrap || length(rows) > 1L || !scaled[[rows]]) {
-    return(bootstrap_test(statistic, small, large, nsim))
+  list(
+    statistic = ratio_statistic(small$loglik, loglik), large = large, small = small,
+    scales = replace(cumsum(scaled), !scaled, NA)[rows]
+  )
+}
+
+# Draws of the statistic for one scale.
+ratio_sample <- function(ratio, scale, nsim, seed) {
+  call_mixed(rust_simulate_ratio, working_problem(ratio$large, attr(ratio$small, "result")), list(
+    scale = scale, errors = ratio$small$parameters, nsim = nsim, seed = seed
+  ))
+}
+
+# Tests that the variances in `rows` of the fit's components are zero.
+variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
+  ratio <- variance_ratio(fit, rows)
+  if (bootstrap || length(rows) > 1L || is.na(ratio$scales)) {
+    return(bootstrap_test(ratio$statistic, ratio$small, ratio$large, nsim))
   }
+  terms <- fit$design$terms[component_terms(fit$design)]
   others <- !all(vapply(terms[-rows], has_given_smoothness, NA)) || !is.null(fit$design$residual)
   method <- if (others) "approximation of Greven et al." else "exact null distribution"
   if (has_family(fit)) method <- "null distribution of the working model"
-  simulated_test(statistic, method, function(seed) {
-    call_mixed(rust_simulate_ratio, working_problem(large, attr(small, "result")), list(
-      scale = sum(scaled[seq_len(rows)]), errors = small$parameters,
-      nsim = nsim %||% 10000L, seed = seed
-    ))
+  simulated_test(ratio$statistic, method, function(seed) {
+    ratio_sample(ratio, ratio$scales, nsim %||% 10000L, seed)
   })
 }
 

@@ -196,6 +196,7 @@ check_supported.ode_solver <- function(fit, task) {
     curve_difference = abort(
       "`curve_difference()` compares groups in `mixspline()`, not differential equations."
     ),
+    curve_area = abort("`ode_endpoints()` gives the areas under a differential equation's curves."),
     fixed_terms = abort("A differential equation has rates, and no fixed terms or model matrix."),
     fit
   )

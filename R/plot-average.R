@@ -28,6 +28,7 @@ predict.mixspline_stand_in <- function(object, ...) {
     shared <- intersect(names(fit$design$expressions), names(object$design$expressions))
     fit$design$expressions[shared] <- object$design$expressions[shared]
     fit$design$inputs <- union(fit$design$inputs, object$design$inputs)
+    fit$averaged_over <- object$averaged_over
     fit
   })
   predict(average, ...)

@@ -203,10 +203,18 @@ held_note <- function(scene, deriv) {
   if (deriv > 0L && !has_link(scene$fit)) {
     held <- held[names(held) %in% moderators(scene$fit$design, scene$axis)]
   }
-  if (length(held) > 0L) {
-    text <- paste(names(held), "=", vapply(held, function(value) value_text(value[1L]), ""))
-    paste0("At ", paste(utils::head(text, 4L), collapse = ", "), if (length(text) > 4L) ", ...")
+  averaged <- names(held) %in% scene$averaged
+  values <- vapply(held[!averaged], function(value) value_text(value[1L]), "")
+  listed <- function(start, text) {
+    if (length(text) > 0L) {
+      paste0(start, paste(utils::head(text, 4L), collapse = ", "), if (length(text) > 4L) ", ...")
+    }
   }
+  parts <- c(
+    listed("At ", paste(names(values), "=", values, recycle0 = TRUE)),
+    listed(if (all(averaged)) "Averaged over " else "averaged over ", names(held)[averaged])
+  )
+  if (length(parts) > 0L) paste(parts, collapse = "; ")
 }
 
 # The data, moved to where they would be at the held values: partial residuals plus the curve.

@@ -6,8 +6,9 @@
 #' @details
 #' Each curve is the whole mean, as [predict.mixspline()] gives it, in the units of the response.
 #'
-#' * **Other variables** are held at their median or commonest level, as a line above the plot
-#'   says. The points are then partial residuals: the data, moved to those values.
+#' * **Other variables** are held at their medians, and other factors, such as blocks, are averaged
+#'   over with equal weights, as a line above the plot says. The points are then partial residuals:
+#'   the data, moved to those values.
 #' * **Groups** get a curve each, over the range of their own data. From 9 to 24 groups get a panel
 #'   each. More than 12 in one panel have no bands or legend.
 #' * **Random effects** give a thin line for each subject, or for 500 of them, beside the

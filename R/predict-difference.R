@@ -4,10 +4,10 @@
 #' slopes as well as their splines, with a band that shows where the two differ.
 #'
 #' Each difference spans the values of x at which both levels have data. It is taken within each
-#' level of any other factor that changes the curve's shape, and other variables are held at typical
-#' values, as in [plot.mixspline()]. The intervals are those of [predict.mixspline()]. A
-#' simultaneous band holds for all the rows of the result at once, so it allows for the number of
-#' pairs.
+#' level of any other factor that changes the curve's shape, and averaged over the rest, such as
+#' blocks. Numbers are held at their medians, as in [plot.mixspline()]. The intervals are those of
+#' [predict.mixspline()]. A simultaneous band holds for all the rows of the result at once, so it
+#' allows for the number of pairs.
 #'
 #' @param fit A fit from [mixspline()].
 #' @param between The name of a factor, for all pairs of its levels; two or more of its levels; or
@@ -19,6 +19,8 @@
 #' @param wrt The variable along which to compare, if the model has curves in several. By default,
 #'   the first whose curve depends on the factor.
 #' @param at A list of values for x, or at which to hold other variables.
+#' @param reference A level, such as a control, to subtract from each of the others. A simultaneous
+#'   band then allows for those differences only.
 #' @param x The result of `curve_difference()`.
 #' @param type Under a [family][families], the scale: that of the `"link"` or the `"response"`.
 #' @param ... For `plot()`, graphical arguments. Otherwise it must be empty.
@@ -30,12 +32,13 @@
 #' gain <- curve_difference(fit, list(Diet = c(3, 1)))
 #' head(gain)
 #' plot(gain)
-#' plot(curve_difference(fit, "Diet", deriv = 1))
+#' plot(curve_difference(fit, "Diet", deriv = 1, reference = 1))
 #' @order 1
 #' @export
 curve_difference <- function(fit, between = NULL, deriv = 0,
                              interval = c("simultaneous", "confidence"), level = 0.95,
-                             wrt = NULL, at = NULL, type = c("link", "response"), ...) {
+                             wrt = NULL, at = NULL, reference = NULL, type = c("link", "response"),
+                             ...) {
   check_dots_empty("curve_difference()", ...)
   check_supported(check_fit(fit), "curve_difference")
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
@@ -44,7 +47,7 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
   fit <- on_scale(with_free_columns(fit), type)
   at <- check_held(at, model_inputs(fit$design))
   axes <- curve_axes(fit, wrt)
-  between <- compared_levels(fit, between, axes)
+  between <- compared_levels(fit, between, axes, reference)
   shaped <- vapply(axes, function(axis) between$name %in% moderators(fit$design, axis), NA)
   axis <- axes[[which.max(shaped)]]
   groups <- union(between$name, setdiff(default_groups(fit, axis, FALSE), names(at)))
@@ -54,7 +57,7 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
   frames <- lapply(pairs[c("first", "second")], function(cells) {
     rows_along(scene, frame_rows(scene$cells, cells), pieces)
   })
-  sides <- lapply(frames, query_rows, fit = fit, deriv, if (deriv > 0L) axis, scene$re_form)
+  sides <- lapply(frames, query_rows, fit = scene$fit, deriv, if (deriv > 0L) axis, scene$re_form)
   sources <- list(new_source(fit, combined_rows(unname(sides), c(1, -1))))
   result <- checked_posterior(sources, "variance")
   band <- with_limits(result, sources, interval, level)
@@ -78,8 +81,9 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
   )
 }
 
-# The `name` of the factor, its `levels`, and the `places` of those to compare.
-compared_levels <- function(fit, between, axes) {
+# The `name` of the factor, its `levels`, and the `places` of those to compare. If there is a
+# `reference`, it is the last.
+compared_levels <- function(fit, between, axes, reference = NULL) {
   factors <- Filter(
     function(input) is_grouping_input(fit, input), setdiff(model_inputs(fit$design), axes)
   )
@@ -89,6 +93,7 @@ compared_levels <- function(fit, between, axes) {
   seen <- lapply(Map(as_groups, active_frame(fit$model)[factors], factors), levels)
   shaping <- intersect(factors, unlist(lapply(axes, moderators, design = fit$design)))
   asked <- read_between(between, seen)
+  if (!is.null(reference)) asked$name <- having_reference(reference, seen[asked$name]) %||% asked$name
   name <- if (length(asked$name) > 1L) intersect(asked$name, shaping) else asked$name
   if (length(name) != 1L) {
     abort(
@@ -97,12 +102,26 @@ compared_levels <- function(fit, between, axes) {
     )
   }
   places <- unique(match_levels(asked$levels %||% seen[[name]], seen[[name]]))
+  if (!is.null(reference)) {
+    last <- match_levels(reference, seen[[name]])
+    places <- c(setdiff(places, last), last)
+  }
   if (length(places) < 2L || anyNA(places)) {
     abort(
       "`between` needs two or more of the levels of ", code(name), ": ", code(seen[[name]]), "."
     )
   }
-  list(name = name, levels = seen[[name]], places = places)
+  list(name = name, levels = seen[[name]], places = places, reference = !is.null(reference))
+}
+
+# The factors, of those whose levels are `seen`, that have the level `reference`.
+having_reference <- function(reference, seen) {
+  single <- is.atomic(reference) && length(reference) == 1L
+  names <- names(Filter(function(levels) single && !is.na(match_levels(reference, levels)), seen))
+  if (length(names) == 0L && length(seen) > 0L) {
+    abort("`reference` must be one level of ", code(names(seen)), ": ", code(unlist(seen)), ".")
+  }
+  names
 }
 
 # The factors that `between` could mean, of those whose levels are `seen`, and any `levels` given.
@@ -133,18 +152,24 @@ compared_cells <- function(scene, between) {
   strata <- Filter(
     function(stratum) length(stratum) > 1L, split(kept, combinations(cells[within])[kept])
   )
-  total <- sum(choose(lengths(strata), 2L))
+  if (between$reference) {
+    strata <- Filter(function(stratum) length(between$places) %in% level[stratum], strata)
+  }
+  total <- sum(if (between$reference) lengths(strata) - 1L else choose(lengths(strata), 2L))
   if (total == 0) {
     abort("These levels of ", code(between$name), " never occur with the same ", code(within), ".")
   }
   if (total > max_differences) {
     abort(
       code(between$name), " has ", total, " pairs of curves, but the limit is ", max_differences,
-      ". Name some levels in `between`.",
+      ". Name some levels in `between`, or a `reference`.",
       class = "limit"
     )
   }
-  pairs <- do.call(cbind, lapply(strata, utils::combn, 2L))
+  pairs <- do.call(cbind, lapply(strata, function(stratum) {
+    last <- length(stratum)
+    if (between$reference) rbind(stratum[-last], stratum[[last]]) else utils::combn(stratum, 2L)
+  }))
   names <- between$levels[between$places[level]]
   list(
     first = pairs[1L, ], second = pairs[2L, ], within = within,

@@ -40,8 +40,9 @@
 #'   `spl(log(x))` the default is `"x"`, and `"log(x)"` may be given.
 #' @param weights The precisions of new observations, for prediction intervals.
 #' @param type `"link"` and `"response"` both give the mean. `"terms"` gives a matrix of what each
-#'   term of the formula adds to it, as for [predict.lm()] but without standard errors. A curve's
-#'   column has its unpenalised part, unless that is also written as a term. Random terms follow.
+#'   term of the formula adds to it, as for [predict.glm()]. A curve's column has its unpenalised
+#'   part, unless that is also written as a term. Random terms follow.
+#' @param terms With `type = "terms"`, the names or numbers of the columns to give.
 #' @param ... Must be empty.
 #' @return As for [predict.lm()]: a vector; a matrix with columns `fit`, `lwr` and `upr` if there
 #'   is an interval; or a list that also has `se.fit`, `df` and `residual.scale`.
@@ -58,19 +59,21 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
                               level = 0.95,
                               re.form = NULL, # nolint: object_name_linter.
                               wrt = NULL, weights = NULL, type = c("link", "response", "terms"),
-                              ...) {
+                              terms = NULL, ...) {
   check_fit(object, "object")
   type <- check_choice(type, "type", c("link", "response", "terms"))
   if (type == "terms") {
     check_dots_empty("predict()", ...)
-    if (!isTRUE(deriv == 0) || !isFALSE(se.fit) || check_interval(interval, 0L) != "none" ||
-      !is.null(c(wrt, weights))) {
+    if (!isTRUE(deriv == 0) || check_interval(interval, 0L) != "none" || !is.null(c(wrt, weights))) {
       abort(
-        "`type = \"terms\"` gives values only, with no `deriv`, `se.fit` or `interval`. For the ",
-        "uncertainty in one variable, predict with the others held, as `plot()` does."
+        "`type = \"terms\"` gives values and `se.fit` only, with no `deriv` or `interval`. For an ",
+        "interval in one variable, predict with the others held, as `plot()` does."
       )
     }
-    return(predicted_terms(object, newdata, re.form))
+    return(predicted_terms(object, newdata, re.form, terms, check_flag(se.fit, "se.fit")))
+  }
+  if (!is.null(terms)) {
+    abort("`terms` chooses among the columns of `type = \"terms\"`, so it needs that type.")
   }
   predict_pooled(
     list(object), 1, newdata, deriv, se.fit, interval, level, re.form, wrt, weights, type, ...
@@ -147,18 +150,22 @@ checked_posterior <- function(sources, spread) {
     return(list(mean = numeric(), variance = numeric(), averaged = numeric()))
   }
   result <- pooled_posterior(sources, spread)
-  if (anyNA(result$mean)) {
-    warn(
-      "The data do not determine ", sum(is.na(result$mean)), " of the predictions, which are NA.",
-      class = "inestimable"
-    )
-  }
+  warn_undetermined(result$mean, "predictions")
   for (name in c("mean", if (spread != "none") c("variance", "averaged"))) {
     if (anyNA(result[[name]]) || anyNA(result$mean)) {
       result[[name]][is.na(result[[name]]) | is.na(result$mean)] <- NA
     }
   }
   result
+}
+
+warn_undetermined <- function(values, kind) {
+  if (anyNA(values)) {
+    warn(
+      "The data do not determine ", sum(is.na(values)), " of the ", kind, ", which are NA.",
+      class = "inestimable"
+    )
+  }
 }
 
 # Spreads values for the complete rows over all rows, and names them.

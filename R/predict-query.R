@@ -3,6 +3,10 @@
 # A query is a sum of `pieces`. Each is the design's rows, differentiated with respect to its
 # `moving_variables` and the arguments of its `moving_curves`, times a `scale`. Every row also has
 # the sum of the rows that are `shared`.
+#
+# With `sums`, the results are weighted sums of the rows: each row has an `index` and one of the
+# `weights`. Only their variances count, though they come as a covariance. Rows in different `runs`
+# are too far apart for the variation between knots to link them.
 
 #' @export
 query_rows.default <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, re_form = NULL,
@@ -57,7 +61,13 @@ combined_rows <- function(queries, weights) {
   rows
 }
 
-add_offset <- function(mean, rows) if (is.null(rows[["offset"]])) mean else mean + rows$offset
+add_offset <- function(mean, rows) {
+  offset <- rows[["offset"]]
+  if (is.null(offset)) {
+    return(mean)
+  }
+  mean + if (is.null(rows$sums)) offset else c(rowsum(offset * rows$sums$weights, rows$sums$index))
+}
 
 #' @export
 select_rows.default <- function(fit, rows, keep) {

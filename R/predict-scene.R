@@ -3,6 +3,7 @@
 # axis, groups, subject   the variables that move, that give each curve, and that give thin lines
 # cells, cell             a row of values for each curve, and the curve of each row of `frame`
 # held, moved             the values of the others, and of numeric groups in each row
+# averaged                the held factors, over whose levels the scene's `fit` averages
 # keys                    the `group` and `panel` of each curve
 # re_form                 the random terms that the curves include
 
@@ -22,10 +23,14 @@ new_scene <- function(fit, axis, request) {
   identifiers <- label_inputs(design, unlist(lapply(design$groupings, `[[`, "labels")))
   drawn <- label_inputs(design, needed_labels(design, request$included))
   held <- setdiff(union(mean_inputs, setdiff(drawn, identifiers)), c(axis, groups))
+  averaged <- Filter(function(input) {
+    is_grouping_input(fit, input)
+  }, setdiff(intersect(held, mean_inputs), names(at)))
   held <- typical_values(fit, frame, held)
   held[setdiff(names(at), groups)] <- at[setdiff(names(at), groups)]
   scene <- c(scene_cells(fit, frame, groups, at, random$inputs), list(
-    fit = fit, frame = frame, axis = axis, groups = groups, held = held, re_form = random$re_form,
+    fit = averaging_over(fit, averaged), frame = frame, axis = axis, groups = groups, held = held,
+    averaged = averaged, re_form = random$re_form,
     subject = if (!all(subject %in% chosen)) subject,
     log = request$log %||% default_scale(design, axis, request$xlim)
   ))

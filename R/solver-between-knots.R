@@ -11,25 +11,82 @@ process_spread <- function(design, variances, rows, spread) {
 }
 
 # A spline with a knot at every x, or with stand-ins, is the mean of a process that also varies
-# between the knots.
-# That variation is independent of the coefficients, and between the curves of different levels.
+# between the knots. Any other curve goes on beyond its knots as the process that its penalty
+# describes. That variation is independent of the coefficients, and between the curves of levels.
 between_knots <- function(design, term, variances, rows, spread) {
   curve <- if (!is.null(term[["curve"]])) design$curves[[term$curve]]
-  if (is.null(curve$spec$process) || !all(is.finite(variances)) || all(variances == 0)) {
+  process <- if (!is.null(curve)) varying_process(curve, rows)
+  if (is.null(process) || !all(is.finite(variances)) || identical(term[["lambda"]], Inf)) {
     return(0)
   }
+  if (!is.null(rows$sums)) {
+    return(summed_between_knots(design, term, variances, rows))
+  }
   parts <- lapply(rows$pieces, curve_part, term, curve, variances)
-  parts <- parts[lengths(parts) > 0L]
+  parts <- lapply(merged_parts(parts[lengths(parts) > 0L]), beyond_only, process)
   total <- 0
-  for (one in parts) {
-    unit <- from_rust(rust_interpolation_variance(c(tagged_process(curve$spec$process), list(
-      knots = curve$spec$knots, x = one$x, deriv = one$deriv, spread = spread
-    ))))
+  for (one in Filter(function(part) !isTRUE(all(part$sd == 0)), parts)) {
+    unit <- if (one$deriv < process$depth) {
+      process$rate * from_rust(rust_interpolation_variance(c(tagged_process(process$process), list(
+        knots = curve$spec$knots, x = one$x, deriv = one$deriv, spread = spread
+      ))))
+    }
     for (other in Filter(function(part) same_part(part, one), parts)) {
-      total <- total + unit * shared_variance(one, other, spread)
+      total <- total + (unit %||% 0) * shared_variance(one, other, spread)
     }
   }
   total
+}
+
+# The curve's `process`, the `rate` of its variance, and the `depth` at which its derivatives end.
+# If it varies only beyond two `ends`, there are those too. NULL if it does not touch the rows.
+varying_process <- function(curve, rows) {
+  if (!is.null(curve$spec$process)) {
+    return(list(process = curve$spec$process, rate = 1, depth = Inf))
+  }
+  knots <- curve$spec$knots
+  ends <- curve$term[["trusted"]] %||% knots[c(1L, length(knots))]
+  ends <- ends + c(-1, 1) * rounding_slack(ends)
+  beyond <- vapply(rows$pieces, function(piece) {
+    x <- piece$variables[[curve$variable]]
+    length(x) > 0L && (min(x) < ends[[1L]] || max(x) > ends[[2L]])
+  }, NA)
+  process <- if (any(beyond)) curve_continuation(curve$term, knots)
+  if (!is.null(process)) {
+    c(process, list(ends = ends, depth = process$process$order %||% process$process$operator$order))
+  }
+}
+
+# Beyond the knots nothing is known of a derivative that the process lacks.
+beyond_only <- function(part, process) {
+  if (!is.null(process$ends)) {
+    beyond <- part$x < process$ends[[1L]] | part$x > process$ends[[2L]]
+    part$sd <- ifelse(beyond, if (part$deriv < process$depth) part$sd else NaN, 0)
+  }
+  part
+}
+
+summed_between_knots <- function(design, term, variances, rows) {
+  sums <- rows$sums
+  rows$sums <- NULL
+  total <- numeric(max(sums$index))
+  for (run in sums$runs) {
+    own <- between_knots(design, term, variances, select_rows.default(NULL, rows, run), "covariance")
+    index <- sums$index[[run[[1L]]]]
+    total[[index]] <- total[[index]] + sum(own * tcrossprod(sums$weights[run]))
+  }
+  diag(total, length(total))
+}
+
+# One part for all that differ only in their size.
+merged_parts <- function(parts) {
+  merged <- list()
+  for (part in parts) {
+    same <- Position(function(old) same_part(old, part) && identical(old$level, part$level), merged)
+    if (!is.na(same)) part$sd <- part$sd + merged[[same]]$sd
+    merged[[if (is.na(same)) length(merged) + 1L else same]] <- part
+  }
+  merged
 }
 
 same_part <- function(one, other) one$deriv == other$deriv && identical(one$x, other$x)

@@ -15,6 +15,8 @@ mixed_query <- function(rows, spread) {
     nrows = rows$nrows, pieces = rows$pieces, terms = effect_flags(rows$terms), spread = spread
   )
   query$shared <- rows[["shared"]]
+  query$sum_index <- rows$sums$index
+  query$sum_weights <- rows$sums$weights
   query
 }
 

@@ -22,6 +22,9 @@ resolved_posterior <- function(fit, rows, spread, mixture) {
     own_count <- length((curve$spec %||% curve_process(curve$term, x, label))$null_labels)
     curve$term$knots <- resolved_knots(fit, index, x)
     curve$spec <- curve_spec(curve$term, x, label)
+    # In the outermost intervals the variance falls to the zero of a natural spline.
+    knots <- curve$spec$knots
+    curve$term$trusted <- range(x, knots[-c(1L, length(knots))])
     if (length(curve$spec$null_labels) != own_count) {
       abort(
         "The operator of ", code(curve$label), " changes too fast over the range of the data for ",

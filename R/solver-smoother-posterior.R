@@ -13,7 +13,7 @@ posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL
     return(resolved_posterior(fit, rows, spread, mixture))
   }
   query <- smoother_query(fit$design, rows)
-  if (length(query$parts) > 1L && spread != "none") {
+  if (length(query$parts) > 1L && spread != "none" || !is.null(rows$sums)) {
     return(posterior(as_mixed_fit(fit), rows, spread, as_mixed_mixture(fit, mixture)))
   }
   problem <- fitted_smoother_problem(fit)

@@ -34,6 +34,26 @@ curve_process.curve_term <- function(term, x, label) {
   NULL
 }
 
+# How a curve on these `knots` varies beyond them: as a `process` whose variance is `rate` times the
+# term's. NULL if it repeats, or its penalty describes none.
+curve_continuation <- function(term, knots) {
+  if (is.null(.subset2(term, "period"))) UseMethod("curve_continuation")
+}
+
+# For a penalty on a derivative, on differences of B-spline coefficients, or on the jumps of
+# truncated powers. Each is about the integral of a squared derivative.
+penalty_continuation <- function(kind, order, knots) {
+  gap <- (knots[[length(knots)]] - knots[[1L]]) / (length(knots) - 1L)
+  rate <- switch(kind,
+    derivative = 1,
+    difference = gap^(1 - 2 * order),
+    jumps = factorial(order - 1L)^2 / gap
+  )
+  if (!is.null(rate) && order > 0L && order <= length(knots)) {
+    list(process = list(order = order), rate = rate)
+  }
+}
+
 new_term <- function(kind, knots, lambda, df, period = NULL, ...) {
   if (!is.null(lambda) && !is.null(df)) {
     abort("Give ", code(paste0(kind, "()")), " either `lambda` or `df`, not both.")

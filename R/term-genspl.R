@@ -53,6 +53,16 @@ curve_spec.genspl_term <- function(term, x, label, chosen = NULL) {
   spec
 }
 
+#' @export
+curve_continuation.genspl_term <- function(term, knots) {
+  kinds <- c(term$basis$kind, vapply(term$constraints, `[[`, "", "kind"))
+  if (term$basis$kind == "power" && term$penalty$kind == "ridge") {
+    penalty_continuation("jumps", term$basis$degree + 1L, knots)
+  } else if (!"periodic" %in% kinds) {
+    penalty_continuation(term$penalty$kind, term$penalty[["order"]], knots)
+  }
+}
+
 #' A spline as the design matrices of a mixed model
 #'
 #' Writes the curve of [genspl()] as `X %*% b + Z %*% u`, with fixed `b` and independent `u` of

@@ -75,3 +75,8 @@ curve_process.lspl_term <- function(term, x, label) {
     )
   }
 }
+
+#' @export
+curve_continuation.lspl_term <- function(term, knots) {
+  list(process = list(operator = term$operator), rate = 1)
+}

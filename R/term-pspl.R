@@ -57,6 +57,11 @@ curve_spec.pspl_term <- function(term, x, label, chosen = NULL) {
   )
 }
 
+#' @export
+curve_continuation.pspl_term <- function(term, knots) {
+  penalty_continuation("difference", term$diff, knots)
+}
+
 # Equally spaced knots resolve clustered x only once their spacing is down to its usual gap.
 #' @export
 knot_plan.pspl_term <- function(term, x) {

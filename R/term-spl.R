@@ -95,3 +95,8 @@ curve_process.spl_term <- function(term, x, label) {
     )
   }
 }
+
+#' @export
+curve_continuation.spl_term <- function(term, knots) {
+  penalty_continuation("derivative", term$order, knots)
+}

@@ -60,3 +60,8 @@ count_for_detail.tpspl_term <- function(term, x, detail) {
   values <- distinct_values(x)
   length(values) / stats::quantile(diff(match(detail, values)), 0.25, names = FALSE)
 }
+
+#' @export
+curve_continuation.tpspl_term <- function(term, knots) {
+  penalty_continuation("jumps", term$degree + 1L, knots)
+}

@@ -2,7 +2,7 @@
 % Please edit documentation in R/hypothesis-anova.R
 \name{anova.mixspline}
 \alias{anova.mixspline}
-\title{Tests of fixed terms, and of one fit against another}
+\title{Tests of the terms of a fit, and of one fit against another}
 \usage{
 \method{anova}{mixspline}(object, ..., nsim = NULL)
 }
@@ -16,17 +16,24 @@
 }
 \value{
 A data frame of class \code{anova}. For one fit it has a row for each term, with columns
-\code{NumDF}, \code{DenDF}, \verb{F value} and \verb{Pr(>F)}. For two it has a row for each fit, the smaller
-first, and the p-value in the last column of the second row.
+\code{NumDF}, \code{DenDF}, \verb{F value} and \verb{Pr(>F)}, and its attribute \code{"curves"} has the \code{edf}, \code{RLRT}
+and p-value of each curve. For two it has a row for each fit, the smaller first, and the
+p-value in the last column of the second row.
 }
 \description{
 \code{anova(fit)} gives a Wald F test of each fixed term, with the small-sample adjustment and
-denominator degrees of freedom of Kenward and Roger (1997).
+denominator degrees of freedom of Kenward and Roger (1997), and below those a likelihood ratio
+test of each curve.
 }
 \details{
-Each term is tested after all those that do not contain it, so the order of the formula does not
-matter. A curve's unpenalised part counts among the fixed terms: in \code{y ~ g * spl(x)} the row
-\code{g:x} compares the groups' linear trends, and \code{\link[=spline_test]{spline_test()}} tests the curvature.
+Each fixed term is tested after all those that do not contain it, so the order of the formula
+does not matter. A curve's unpenalised part counts among them: in \code{y ~ g * spl(x)} the row \code{g:x}
+compares the groups' linear trends, and the test of \code{g:spl(x)} their curvature. For one test that
+the groups differ in any way, compare that fit with \code{y ~ spl(x)}.
+
+The test of a curve is that of \code{\link[=spline_test]{spline_test()}}, but its draws are the same in every call, and a
+p-value too small to simulate is extrapolated. The variances of \code{by = g} are tested together.
+\code{\link[=spline_test]{spline_test()}} also tests \verb{( | )} terms.
 
 The adjustment uses the expected information of every estimated variance parameter, those
 estimated as zero included. A \code{lambda} or \code{df} that was given counts as known. For \code{\link[=ar1]{ar1()}} it
@@ -40,12 +47,17 @@ takes the first-order form, which does not depend on how the correlation is para
    one variance \tab \code{\link[=spline_test]{spline_test()}} \cr
    correlations or residual variances \tab restricted likelihood ratio, against chi-squared \cr
    several variances, or \code{ar1()} at irregular times \tab the same, by parametric bootstrap \cr
+   a curve for each group, as \code{g * spl(x)} does to \code{spl(x)} \tab one test of all that differs \cr
    a mean for each replicated x, in place of the curve \tab \code{\link[=lack_of_fit]{lack_of_fit()}} \cr
 }
 
 
-Other pairs have no valid test and are refused: fits to different data, fits that are not
-nested, and fits that differ in both fixed and random terms, as penalties of different order do.
+The test that groups share a curve combines independent tests of their levels, their trends and
+their curvature, whose p-values it also prints. It gains power when several of them differ, and
+loses almost none when only one does.
+
+Other pairs have no valid test and are refused: fits to different data, fits that are not nested,
+and other fits that differ in both fixed and random terms, as penalties of different order do.
 \code{\link[=compare_fits]{compare_fits()}} weighs those.
 }
 
@@ -54,6 +66,7 @@ large <- mixspline(circumference ~ Tree * spl(age), Orange)
 anova(large)
 small <- mixspline(circumference ~ Tree * age + spl(age), Orange)
 anova(small, large)
+anova(mixspline(circumference ~ spl(age), Orange), large)
 }
 \references{
 Kenward, M. G. and Roger, J. H. (1997). Small sample inference for fixed effects

@@ -54,15 +54,15 @@ slopes as well as their splines, with a band that shows where the two differ.
 }
 \details{
 Each difference spans the values of x at which both levels have data. It is taken within each
-level of any other factor that changes the curve's shape, and other variables are held at typical
-values, as in \code{\link[=plot.mixspline]{plot.mixspline()}}. The intervals are those of \code{\link[=predict.mixspline]{predict.mixspline()}}. A
-simultaneous band holds for all the rows of the result at once, so it allows for the number of
-pairs.
+level of any other factor that changes the curve's shape, and averaged over the rest, such as
+blocks. Numbers are held at their medians, as in \code{\link[=plot.mixspline]{plot.mixspline()}}. The intervals are those of
+\code{\link[=predict.mixspline]{predict.mixspline()}}. A simultaneous band holds for all the rows of the result at once, so it
+allows for the number of pairs.
 }
 \examples{
 fit <- mixspline(weight ~ Diet * spl(Time) + (Time | Chick), ChickWeight)
 gain <- curve_difference(fit, list(Diet = c(3, 1)))
 head(gain)
 plot(gain)
-plot(curve_difference(fit, "Diet", deriv = 1))
+plot(curve_difference(fit, "Diet", deriv = 1, reference = 1))
 }

@@ -6,7 +6,6 @@
 \alias{mixspline-methods}
 \alias{coef.mixspline}
 \alias{fixef.mixspline}
-\alias{ranef.mixspline}
 \alias{vcov.mixspline}
 \alias{fitted.mixspline}
 \alias{residuals.mixspline}
@@ -26,8 +25,6 @@
 \method{coef}{mixspline}(object, complete = TRUE, ...)
 
 \method{fixef}{mixspline}(object, ...)
-
-\method{ranef}{mixspline}(object, ...)
 
 \method{vcov}{mixspline}(object, complete = TRUE, ...)
 
@@ -89,6 +86,9 @@ The usual accessors, which behave as they do for \code{\link[=lm]{lm()}} unless 
 included. An aliased one is \code{NA}.
 \item \code{ranef()} has a data frame for each random grouping, with a row for each level. For a random
 curve these are the effects of its unpenalised part; \code{\link[=predict.mixspline]{predict.mixspline()}} gives the curve.
+With \code{condVar = TRUE} each has the attribute \code{"postVar"}, shaped as in lme4, and
+\code{as.data.frame()} gives a row for each effect. These are the variances of the errors of
+prediction, which unlike lme4's include the error in the fixed effects.
 \item \code{fitted()} and \code{residuals()} include all random effects.
 \item \code{logLik()} is the restricted log-likelihood. Its \code{df} attribute counts the fixed effects and
 every estimated variance parameter, those estimated as zero included.

@@ -15,6 +15,7 @@
   wrt = NULL,
   weights = NULL,
   type = c("link", "response", "terms"),
+  terms = NULL,
   ...
 )
 }
@@ -41,8 +42,10 @@ includes the effects that it names and no others, as in lme4.}
 \item{weights}{The precisions of new observations, for prediction intervals.}
 
 \item{type}{\code{"link"} and \code{"response"} both give the mean. \code{"terms"} gives a matrix of what each
-term of the formula adds to it, as for \code{\link[=predict.lm]{predict.lm()}} but without standard errors. A curve's
-column has its unpenalised part, unless that is also written as a term. Random terms follow.}
+term of the formula adds to it, as for \code{\link[=predict.glm]{predict.glm()}}. A curve's column has its unpenalised
+part, unless that is also written as a term. Random terms follow.}
+
+\item{terms}{With \code{type = "terms"}, the names or numbers of the columns to give.}
 
 \item{...}{Must be empty.}
 }

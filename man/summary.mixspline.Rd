@@ -19,22 +19,30 @@
 
 \item{digits}{The number of significant digits to show.}
 
-\item{parm}{The names or numbers of coefficients; all by default.}
+\item{parm}{The names or numbers of coefficients, all by default; or \code{"variances"}.}
 
 \item{level}{The confidence level.}
 }
 \value{
 \code{summary()} gives a list with \code{coefficients}, a matrix with columns \code{Estimate},
-\verb{Std. Error}, \code{df}, \verb{t value} and \verb{Pr(>|t|)}; the \code{variance_components}; \code{sigma}; \code{edf};
-\code{logLik}; and the \code{fit}. \code{confint()} gives a matrix with a row for each coefficient. Aliased
-coefficients have \code{NA}.
+\verb{Std. Error}, \code{df}, \verb{t value} and \verb{Pr(>|t|)}; the tests of the \code{curves}; the
+\code{variance_components}; \code{sigma}; \code{edf}; \code{logLik}; and the \code{fit}. \code{confint()} gives a matrix with
+a row for each coefficient or variance. Aliased coefficients have \code{NA}.
 }
 \description{
-Tests and intervals for the fixed effects. Standard errors and degrees of freedom are those of
-Kenward and Roger, as in \code{\link[=anova.mixspline]{anova.mixspline()}}; \code{vcov()} is not adjusted.
+Tests and intervals for the fixed effects, tests of the curves, and intervals for the variances.
+Standard errors and degrees of freedom are those of Kenward and Roger, and the curves' tests are
+those of \code{\link[=anova.mixspline]{anova.mixspline()}}; \code{vcov()} is not adjusted.
+}
+\details{
+\code{confint(fit, "variances")} has a row for each variance and correlation of
+\code{\link[=variance_components]{variance_components()}}. Its limits are where the restricted likelihood, maximised over all else,
+has fallen by half the quantile of chi-squared. They may be zero, or a correlation of one, and
+they are \code{NA} for a smoothness that was given.
 }
 \examples{
 fit <- mixspline(circumference ~ spl(age) + (age | Tree), Orange)
 summary(fit)
 confint(fit, "age")
+confint(fit, "variances")
 }

@@ -25,9 +25,10 @@ augment.mixspline(
 
 \item{effects}{\code{"fixed"} for the coefficients, with the standard errors and degrees of freedom
 of \code{summary()}; \code{"ran_pars"} for the variances and correlations of \code{\link[=variance_components]{variance_components()}};
-\code{"ran_vals"} for the effects of \code{ranef()}. With several, a column \code{effect} tells them apart.}
+\code{"ran_vals"} for the effects of \code{ranef()}, with their standard errors of prediction. With
+several, a column \code{effect} tells them apart.}
 
-\item{conf.int}{Whether to add the limits of \code{confint()} to the coefficients.}
+\item{conf.int}{Whether to add limits: those of \code{confint()}, and normal ones for random effects.}
 
 \item{conf.level}{The coverage of intervals.}
 

@@ -45,7 +45,7 @@ test_that("pairs without a valid test are refused", {
   d <- unbalanced()
   fit <- mixspline(y ~ spl(x), d)
   for (formula in c(
-    y ~ spl(x, order = 3), y ~ pspl(x), y ~ g * spl(x), y ~ 1, y ~ spl(x, df = 4), y ~ spl(x)
+    y ~ spl(x, order = 3), y ~ pspl(x), y ~ 1, y ~ spl(x, df = 4), y ~ spl(x)
   )) {
     expect_error(anova(fit, mixspline(formula, d)), "compare_fits", class = "mixspline_error")
   }

@@ -151,6 +151,12 @@ pub fn with_query<T>(
             rows,
             terms: &read_included(asked)?,
             shared: shared.as_deref(),
+            sums: asked.optional("sum_index", |asked, name| {
+                Ok(posterior::Sums {
+                    index: asked.integers(name)?,
+                    weights: asked.reals("sum_weights")?,
+                })
+            })?,
         };
         body(&query, layout.as_ref())
     })

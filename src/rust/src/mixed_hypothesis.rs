@@ -8,7 +8,7 @@ use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::coefficients::{coefficient_functionals, require_functionals};
 use mixspline_core::mixed::{
-    conditioned_estimates, kenward_roger, simulate_ratio, spectrum, Bootstrap, Design,
+    conditioned_estimates, kenward_roger, profile_limits, simulate_ratio, spectrum, Bootstrap, Design,
     KenwardRoger, Likelihood, Model, Replicates, KNOWN_DISPERSION,
 };
 use mixspline_core::numeric::random::Replication;
@@ -50,6 +50,19 @@ fn rust_adjust_coefficients(problem: Robj) -> Robj {
                 ))
             },
         )
+    })
+}
+
+/// The lower and upper limit of each variance and correlation, where the deviance rises by `cutoff`.
+#[extendr]
+fn rust_profile_limits(problem: Robj, cutoff: f64) -> Robj {
+    respond(|| {
+        let problem = Fields::new(&problem, &PROBLEM)?;
+        with_estimates(&problem, &read_design(&problem)?, None, |likelihood, at| {
+            Ok(r_reals(
+                &profile_limits(likelihood, &at.parameters, cutoff)?.concat(),
+            ))
+        })
     })
 }
 
@@ -168,6 +181,7 @@ fn rust_bootstrap(problem: Robj, test: Robj) -> Robj {
 extendr_module! {
     mod mixed_hypothesis;
     fn rust_adjust_coefficients;
+    fn rust_profile_limits;
     fn rust_fixed_space;
     fn rust_simulate_ratio;
     fn rust_pure_error;

@@ -88,6 +88,8 @@ pub const QUERY: Shape = Shape::new(
         "terms",
         "spread",
         "shared",
+        "sum_index",
+        "sum_weights",
         "members",
         "weights",
         "steps",

@@ -10,7 +10,7 @@ use crate::output::{filled, r_matrix, r_reals, shaped};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
-    error_strata, fixed_adjustment, mixture, posterior, ErrorStrata, Evaluation, Layout,
+    error_strata, fixed_adjustment, mixture, posterior, prediction_errors, term_correction, ErrorStrata, Evaluation, Layout,
     Likelihood, Model, Query, Term,
 };
 
@@ -74,7 +74,7 @@ fn r_posterior<'a>(
     (query, layout): (&Query, Option<&Layout>),
     asked: &Fields,
 ) -> Result<List> {
-    let count = query.rows.len;
+    let count = query.count();
     let in_shape = |values: Robj| match layout {
         Some(_) => Ok(values),
         None => shaped(values, count, count),
@@ -153,6 +153,36 @@ fn rust_mixed_parts(problem: Robj, query: Robj) -> Robj {
     })
 }
 
+/// What turns the variances of the rows into those of one term, whose fixed columns are `own`.
+#[extendr]
+fn rust_term_correction(problem: Robj, query: Robj, own: &[i32]) -> Robj {
+    respond(|| {
+        let (problem, asked) = (
+            Fields::new(&problem, &PROBLEM)?,
+            Fields::new(&query, &QUERY)?,
+        );
+        let design = read_design(&problem)?;
+        let own: Vec<bool> = own.iter().map(|&flag| flag != 0).collect();
+        with_query(&design, &asked, |query, _| {
+            with_estimates(&problem, &design, None, |_, at| {
+                Ok(filled(query.rows.len, |out| term_correction(at, query, &own, out))?.0)
+            })
+        })
+    })
+}
+
+/// For each term of random effects, the covariances of the prediction errors of its levels.
+#[extendr]
+fn rust_prediction_errors(problem: Robj) -> Robj {
+    respond(|| {
+        let problem = Fields::new(&problem, &PROBLEM)?;
+        with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
+            let terms = prediction_errors(at)?;
+            Ok(List::from_values(terms.iter().map(|term| r_reals(term))))
+        })
+    })
+}
+
 /// For each of the `wanted` fixed effects that is not aliased, a well-conditioned column that adds
 /// as much to the span of the earlier ones.
 #[extendr]
@@ -177,5 +207,7 @@ extendr_module! {
     fn rust_mixed_mixture;
     fn rust_mixed_posterior;
     fn rust_mixed_parts;
+    fn rust_term_correction;
+    fn rust_prediction_errors;
     fn rust_chosen_columns;
 }

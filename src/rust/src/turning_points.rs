@@ -28,7 +28,7 @@ fn rust_summits(x: &[f64], values: &[f64], size: i32) -> Vec<f64> {
     runs.map(|(x, values)| summit(x, values)).collect()
 }
 
-/// Each of `peaks` has `x`, `mean` and `covariance`, and gives its probability and interval.
+/// Each of `peaks` has `x`, `mean` and `covariance`, and gives its two drops and its interval.
 #[extendr]
 fn rust_certainty(request: Robj) -> Robj {
     respond(|| {
@@ -42,7 +42,7 @@ fn rust_certainty(request: Robj) -> Robj {
                 &normals,
                 request.real("level")?,
             )?;
-            all.extend([found.probability, found.interval[0], found.interval[1]]);
+            all.extend([found.drops, found.interval].concat());
             mixspline_core::numeric::runtime::check_interrupt()?;
         }
         Ok(all)

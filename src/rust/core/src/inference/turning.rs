@@ -78,8 +78,8 @@ pub fn fixed_normals(size: usize) -> DMatrix<f64> {
 }
 
 pub struct Certainty {
-    /// That the curve is lower on both sides.
-    pub probability: f64,
+    /// On each side, by how many standard errors the curve is lower where it most surely is.
+    pub drops: [f64; 2],
     pub interval: [f64; 2],
 }
 
@@ -103,20 +103,19 @@ pub fn certainty(
 
     // The symmetric root is unique, so equal fits get equal draws.
     let deviations = Eigen::of(&relative)?.map(|value| value.max(0.0).sqrt()) * normals;
-    let (mut summits, mut lower_on_both) = (Vec::with_capacity(DRAWS), 0);
+    let mut summits = Vec::with_capacity(DRAWS);
     let mut draw = height.clone();
     for deviation in deviations.column_iter() {
         for sign in [1.0, -1.0] {
             draw.copy_from(&height);
             draw.axpy(sign, &deviation, 1.0);
-            lower_on_both += usize::from(draw[left].max(draw[right]) < draw[middle]);
             summits.push(summit(&x[left..=right], &draw.as_slice()[left..=right]));
         }
     }
     summits.sort_by(f64::total_cmp);
     let tail = (0.5 * (1.0 - level) * DRAWS as f64) as usize;
     Ok(Certainty {
-        probability: lower_on_both as f64 / DRAWS as f64,
+        drops: [left, right].map(|side| -score(&side)),
         interval: [
             summits[tail].min(x[middle]),
             summits[DRAWS - 1 - tail].max(x[middle]),

@@ -38,6 +38,7 @@ pub use design::spec::{
 };
 pub use hypothesis::bootstrap::{Bootstrap, Replicates};
 pub use hypothesis::kenward_roger::{conditioned_estimates, kenward_roger, KenwardRoger};
+pub use hypothesis::profile::profile_limits;
 pub use hypothesis::ratio::{simulate_ratio, KNOWN_DISPERSION};
 pub use hypothesis::ratio_spectrum::spectrum;
 pub use hypothesis::strata::{error_strata, fixed_adjustment, Adjustment, ErrorStrata};
@@ -55,6 +56,7 @@ pub use report::fit::{fit, fit_round, MixedFit};
 pub use report::mixture::mixture;
 pub use report::posterior::{self, Query};
 pub use report::simulate::simulate;
+pub use report::terms::{prediction_errors, term_correction};
 
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
 //! Tools that know nothing of statistics: roots, sorting, random draws, SIMD and threads.
 
 pub mod brent;
+pub mod descent;
 pub mod random;
 pub mod runtime;
 pub mod simd;

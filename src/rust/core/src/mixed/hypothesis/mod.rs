@@ -3,6 +3,7 @@
 pub mod bootstrap;
 pub mod information;
 pub mod kenward_roger;
+pub mod profile;
 pub mod ratio;
 pub mod ratio_spectrum;
 pub mod residual_information;

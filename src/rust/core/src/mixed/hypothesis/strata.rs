@@ -67,7 +67,7 @@ pub fn error_strata(
 }
 
 fn spread_size(query: &Query, layout: Option<&Layout>, copies: usize) -> Result<usize> {
-    let size = query.rows.len * if layout.is_some() { 1 } else { query.rows.len };
+    let size = query.count() * if layout.is_some() { 1 } else { query.count() };
     require_memory(&[(size, 8 * copies)], FEWER_RESULTS)?;
     Ok(size)
 }
@@ -79,7 +79,7 @@ impl ErrorStrata {
         (query, layout): (&Query, Option<&Layout>),
     ) -> Result<Adjustment> {
         let (count, size) = (
-            query.rows.len,
+            query.count(),
             spread_size(query, layout, 2 * self.steps.len())?,
         );
         let mut spreads = DMatrix::zeros(size, self.steps.len());

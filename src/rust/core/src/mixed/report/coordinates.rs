@@ -12,7 +12,9 @@ use crate::mixed::model::prior::Role;
 use crate::search::quadrature::{Axis, DevianceParts, Flatness, Posterior, Resolution};
 
 /// The scale of the logistic prior on the log of a residual variance over the pool of the others.
-const POOLING: f64 = 1.0;
+const POOLING: f64 = 0.7;
+/// The same for a correlation. One would make it uniform, and leave a mean without a variance.
+const CORRELATION_SCALE: f64 = 0.9;
 /// The farthest that such a logarithm goes.
 const MOST_UNEQUAL: f64 = 28.0;
 /// A correlation this far out in its prior is on the way to a limit.
@@ -191,7 +193,7 @@ impl Coordinate {
             Self::Shape(_) => (
                 3.0_f64.copysign(estimate),
                 (-OUTERMOST - 4.0, OUTERMOST + 4.0),
-                Flatness::Logistic(1.0),
+                Flatness::Logistic(CORRELATION_SCALE),
             ),
         };
         let at_limit = matches!(self, Self::Shape(_)) && estimate.abs() > OUTERMOST;

@@ -10,4 +10,5 @@ pub mod posterior;
 mod selection;
 pub mod shapes;
 pub mod simulate;
+pub mod terms;
 mod uncertainty;

@@ -23,19 +23,53 @@ pub struct Query<'a> {
     pub terms: &'a [Vec<bool>],
     /// Weights on the raw columns that every row also has, such as an average over blocks.
     pub shared: Option<&'a [f64]>,
+    /// If the results are weighted sums of the rows, which then have no layout.
+    pub sums: Option<Sums<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Sums<'a> {
+    /// The sum that each row is in, counted from one, in ascending order.
+    pub index: &'a [i32],
+    pub weights: &'a [f64],
 }
 
 impl Query<'_> {
-    /// Calls `visit` with every (row, raw column, value).
+    /// The number of results.
+    pub fn count(&self) -> usize {
+        let last = self.sums.and_then(|sums| sums.index.last());
+        last.map_or(self.rows.len, |&last| last as usize)
+    }
+
+    /// The result that a row adds to, and its weight there.
+    fn target(&self, row: usize) -> (usize, f64) {
+        self.sums.map_or((row, 1.0), |sums| {
+            (sums.index[row] as usize - 1, sums.weights[row])
+        })
+    }
+
+    /// Calls `visit` with every (result, raw column, value).
     fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
-        self.rows.for_each_entry(&mut visit);
-        let shared = self.shared.into_iter().flatten().enumerate();
-        for (raw, &value) in shared.filter(|entry| *entry.1 != 0.0) {
-            (0..self.rows.len).for_each(|row| visit(row, raw, value));
+        self.rows.for_each_entry(|row, raw, value| {
+            let (result, weight) = self.target(row);
+            visit(result, raw, weight * value)
+        });
+        let Some(shared) = self.shared else { return };
+        let mut totals = vec![0.0; self.count()];
+        let targets = (0..self.rows.len).map(|row| self.target(row));
+        targets.for_each(|(result, weight)| totals[result] += weight);
+        for (raw, value) in shared.iter().enumerate().filter(|entry| *entry.1 != 0.0) {
+            let totals = totals.iter().enumerate();
+            totals.for_each(|(result, total)| visit(result, raw, total * value));
         }
     }
 
     fn times(&self, coefficients: &[f64], out: &mut [f64]) -> Result<()> {
+        if self.sums.is_some() {
+            out.fill(0.0);
+            self.for_each_entry(|result, raw, value| out[result] += value * coefficients[raw]);
+            return Ok(());
+        }
         self.rows.times(coefficients, out)?;
         if let Some(shared) = self.shared {
             let value = dot(shared, coefficients);
@@ -55,7 +89,7 @@ pub fn query_functionals(model: &Model, query: &Query) -> Result<SparseRows> {
         entries.extend(map.row(raw).map(|(j, weight)| (row, j, value * weight)));
     });
     Ok(SparseRows::from_entries(
-        query.rows.len,
+        query.count(),
         model.ncols(),
         entries,
     ))
@@ -165,8 +199,8 @@ fn covariance<'a>(
     query: &Query,
     diagonals: &mut Vec<f64>,
 ) -> Result<DMatrix<f64>> {
-    require_memory(&[(query.rows.len, 32 * query.rows.len)], FEWER_RESULTS)?;
-    let (functionals, count) = (query_functionals(centre.model, query)?, query.rows.len);
+    require_memory(&[(query.count(), 32 * query.count())], FEWER_RESULTS)?;
+    let (functionals, count) = (query_functionals(centre.model, query)?, query.count());
     let means = |at: &Evaluation| {
         DVector::from(functionals.times(&at.effects())) * centre.response.scaling.spread
     };

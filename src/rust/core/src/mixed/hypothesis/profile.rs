@@ -1,0 +1,355 @@
+//! Intervals for variances and correlations, from the profile of the restricted likelihood.
+//!
+//! A quantity is forced to a value by a change of the parameters that leaves the others free, and
+//! the deviance is then minimised over all of them and the residual variance. Each limit takes
+//! about five such minima, so the whole costs some hundred evaluations times the square of the
+//! number of parameters.
+
+use crate::error::{Error, Result};
+use crate::linalg::dense::{lower_triangle, widened};
+use crate::mixed::design::spec::Smoothness;
+use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::components::Variance;
+use crate::mixed::model::parameters::Parameters;
+use crate::mixed::model::Model;
+use crate::numeric::brent::root;
+use crate::numeric::descent::Descent;
+use crate::numeric::runtime::{self, check_interrupt, report_progress};
+use crate::search::Dispersion;
+use nalgebra::{DMatrix, DVector};
+use std::cell::RefCell;
+
+/// How far from the estimate, in a logarithm or in Fisher's z, a limit is taken to be infinite.
+const FARTHEST_VARIANCE: f64 = 25.0;
+const FARTHEST_CORRELATION: f64 = 7.0;
+
+#[derive(Clone, Copy)]
+enum Quantity {
+    Scale(usize),
+    /// A component with a factor, and one or two of its reported effects.
+    Variance(usize, usize),
+    Correlation(usize, usize, usize),
+    /// The residual variance of a level.
+    Residual(usize),
+    /// A correlation of the residuals, by its place among those and among their parameters.
+    Serial(usize, usize),
+}
+
+/// The parameters, and the residual variance of the scaled response.
+type State = (Parameters, f64);
+
+fn factor_of(model: &Model, component: usize) -> usize {
+    let before = model.components[..component].iter();
+    before
+        .filter(|c| matches!(c.variance, Variance::Factor(_)))
+        .count()
+}
+
+/// The variances and then the correlations, each in the order in which a fit reports them.
+fn quantities(model: &Model, estimates: &Parameters) -> Vec<Quantity> {
+    let (mut variances, mut correlations) = (Vec::new(), Vec::new());
+    for (index, component) in model.components.iter().enumerate() {
+        if let Variance::Scales(scales) = &component.variance {
+            variances.extend(scales.clone().map(Quantity::Scale));
+            continue;
+        }
+        variances.extend((0..component.size).map(|i| Quantity::Variance(index, i)));
+        let pairs = lower_triangle(component.size).filter(|(i, j)| i != j);
+        correlations.extend(pairs.map(|(i, j)| Quantity::Correlation(index, j, i)));
+    }
+    let residual = &model.design.spec.residual;
+    let levels = residual.variance_ratios(&estimates.residual).len();
+    variances.extend((0..levels).map(Quantity::Residual));
+    let serial = residual
+        .correlation(&estimates.residual)
+        .into_iter()
+        .enumerate();
+    correlations.extend(serial.map(|(index, phi)| Quantity::Serial(index, phi.1[0].0)));
+    [variances, correlations].concat()
+}
+
+impl Quantity {
+    /// The root of the covariance of a component's reported effects.
+    fn reported(model: &Model, component: usize, at: &Parameters) -> DMatrix<f64> {
+        &model.components[component].to_reported * &at.factors[factor_of(model, component)]
+    }
+
+    /// On the scale of the search: a logarithm, Fisher's z, or the residuals' own parameter.
+    fn value(self, model: &Model, (at, variance): &State) -> f64 {
+        let ratio = match self {
+            Self::Scale(k) => {
+                let basis = &model.components[model.scales[k].component].to_reported;
+                (at.scales[k] * basis.get(0).unwrap_or(&1.0)).powi(2)
+            }
+            Self::Variance(c, i) => Self::reported(model, c, at).row(i).norm_squared(),
+            Self::Residual(level) => {
+                model.design.spec.residual.variance_ratios(&at.residual)[level].0
+            }
+            Self::Correlation(c, i, j) => {
+                let root = Self::reported(model, c, at);
+                let cosine = root.row(i).normalize().dot(&root.row(j).normalize());
+                return cosine.clamp(-1.0, 1.0).atanh();
+            }
+            Self::Serial(_, place) => return at.residual[place],
+        };
+        (ratio * variance).ln()
+    }
+
+    fn force(self, model: &Model, state: &mut State, value: f64) {
+        let change = (0.5 * (value - self.value(model, state))).exp();
+        let (at, variance) = state;
+        let (component, root) = match self {
+            Self::Scale(k) => return at.scales[k] *= change,
+            Self::Serial(_, place) => return at.residual[place] = value,
+            Self::Residual(_) => {
+                let estimated = at.scales.iter_mut().zip(&model.scales);
+                let estimated =
+                    estimated.filter(|scale| scale.1.smoothness == Smoothness::Estimated);
+                estimated.for_each(|scale| *scale.0 /= change);
+                at.factors.iter_mut().for_each(|factor| *factor /= change);
+                return *variance *= change * change;
+            }
+            Self::Variance(c, i) => {
+                let mut root = Self::reported(model, c, at);
+                root.row_mut(i).scale_mut(change);
+                (c, root)
+            }
+            Self::Correlation(c, i, j) => {
+                let mut root = Self::reported(model, c, at);
+                let along = root.row(i).normalize();
+                let across = (root.row(j) - &along * root.row(j).dot(&along)).normalize();
+                let turned = (along * value.tanh() + across / value.cosh()) * root.row(j).norm();
+                root.set_row(j, &turned);
+                (c, root)
+            }
+        };
+        let factor = &mut at.factors[factor_of(model, component)];
+        if let Some(own) = model.components[component]
+            .to_reported
+            .solve_upper_triangular(&root)
+        {
+            *factor = widened(&(&own * 0.0), &own);
+        }
+    }
+
+    /// A value of the search in the user's terms.
+    fn shown(self, likelihood: &Likelihood, estimates: &Parameters, value: f64) -> f64 {
+        match self {
+            Self::Correlation(..) => value.tanh(),
+            Self::Serial(index, place) => {
+                let mut residual = estimates.residual.clone();
+                residual[place] = value;
+                let all = likelihood.model.design.spec.residual.correlation(&residual);
+                all.into_iter().nth(index).map_or(f64::NAN, |phi| phi.0)
+            }
+            _ => value.exp() * likelihood.response.scaling.spread.powi(2),
+        }
+    }
+}
+
+/// Coordinates without bounds. A standard deviation is `unit * sinh(x)`, in units that do not
+/// follow the residual variance, whose logarithm comes last.
+struct Space<'a> {
+    estimates: &'a State,
+    /// The scales that move, with their units.
+    scales: Vec<(usize, f64)>,
+    factor_units: Vec<f64>,
+    bounds: Vec<(f64, f64)>,
+    is_profiled: bool,
+}
+
+/// A part of the estimate of a scale or, if that is zero, about the size at which it would tell.
+fn scale_unit(likelihood: &Likelihood, estimates: &Parameters, k: usize) -> Result<f64> {
+    if estimates.scales[k] > 0.0 {
+        return Ok(0.3 * estimates.scales[k]);
+    }
+    let (least, mut unit) = (
+        likelihood.evaluate(estimates.clone())?.deviance,
+        likelihood.balance.scales[k],
+    );
+    while unit > 1e-30 * likelihood.balance.scales[k]
+        && likelihood.evaluate(estimates.with_scale(k, unit))?.deviance > least + 1.0
+    {
+        unit /= 3.0;
+    }
+    Ok(unit)
+}
+
+impl Space<'_> {
+    /// The estimates, moved off any boundary, at which differences would see no slope.
+    fn start(&self) -> DVector<f64> {
+        let at = &self.estimates.0;
+        let scales = self.scales.iter();
+        let mut point: Vec<f64> = scales
+            .map(|&(k, unit)| (at.scales[k] / unit).asinh().max(0.5))
+            .collect();
+        for (factor, unit) in at.factors.iter().zip(&self.factor_units) {
+            let wider = widened(
+                factor,
+                &(DMatrix::identity(factor.nrows(), factor.nrows()) * 0.5 * *unit),
+            );
+            point.extend(lower_triangle(factor.nrows()).map(|entry| (wider[entry] / unit).asinh()));
+        }
+        point.extend(&at.blocks);
+        point.extend(at.residual.iter().map(|x| x.clamp(-4.0, 8.0)));
+        point.extend(self.is_profiled.then_some(0.0));
+        point.into()
+    }
+
+    fn state(&self, point: &DVector<f64>) -> State {
+        let (mut at, variance) = self.estimates.clone();
+        let growth = if self.is_profiled {
+            point[point.len() - 1].exp()
+        } else {
+            1.0
+        };
+        let mut values = point.iter().copied();
+        for (&(k, unit), x) in self.scales.iter().zip(&mut values) {
+            at.scales[k] = unit * x.sinh().abs().max(1e-9) / growth.sqrt();
+        }
+        for (factor, unit) in at.factors.iter_mut().zip(&self.factor_units) {
+            for (entry, x) in lower_triangle(factor.nrows()).zip(&mut values) {
+                factor[entry] = unit * x.sinh() / growth.sqrt();
+            }
+        }
+        at.blocks
+            .iter_mut()
+            .zip(&mut values)
+            .for_each(|(block, x)| *block = x);
+        for ((own, bounds), x) in at.residual.iter_mut().zip(&self.bounds).zip(values) {
+            *own = x.clamp(bounds.0, bounds.1);
+        }
+        (at, variance * growth)
+    }
+}
+
+/// At this residual variance, and infinite where the equations are singular.
+fn deviance(likelihood: &Likelihood, (parameters, variance): State) -> Result<f64> {
+    check_interrupt()?;
+    let at = match likelihood.evaluate(parameters) {
+        Err(Error::Numerical(_)) => return Ok(f64::INFINITY),
+        other => other?,
+    };
+    let ratio = at.variance() / variance;
+    let deviance = at.deviance + at.contrasts * (ratio - 1.0 - ratio.ln());
+    Ok(if deviance.is_nan() {
+        f64::INFINITY
+    } else {
+        deviance
+    })
+}
+
+/// The two values at which the profile has risen by `cutoff`.
+fn limits(
+    likelihood: &Likelihood,
+    space: &Space,
+    quantity: Quantity,
+    cutoff: f64,
+) -> Result<[f64; 2]> {
+    let (model, mut best) = (likelihood.model, Descent::from(space.start()));
+    let start = quantity.value(model, &space.state(&best.point));
+    let least = best.minimise(&|point| deviance(likelihood, space.state(point)))?;
+    let least = least.min(deviance(likelihood, space.estimates.clone())?);
+    let farthest = match quantity {
+        Quantity::Correlation(..) => [-FARTHEST_CORRELATION, FARTHEST_CORRELATION],
+        Quantity::Serial(_, place) => [space.bounds[place].0, space.bounds[place].1],
+        _ => [start - FARTHEST_VARIANCE, start + FARTHEST_VARIANCE],
+    };
+    let centre = quantity
+        .value(model, &space.state(&best.point))
+        .clamp(farthest[0], farthest[1]);
+    let mut found = [f64::NEG_INFINITY, f64::INFINITY];
+    for ((found, end), sign) in found.iter_mut().zip(farthest).zip([-1.0, 1.0]) {
+        let known = RefCell::new(vec![(centre, -cutoff.sqrt(), best.clone())]);
+        // The root of the rise is nearly straight.
+        let excess = |value: f64| {
+            let mut known = known.borrow_mut();
+            let distance = |index: &usize| (known[*index].0 - value).abs();
+            let nearest = (0..known.len()).min_by(|a, b| distance(a).total_cmp(&distance(b)));
+            let (at, excess, mut descent) = known[nearest.unwrap_or(0)].clone();
+            if at == value {
+                return Ok(excess);
+            }
+            // A variance that has gone to zero must be free to return.
+            for x in descent.point.iter_mut().take(space.scales.len()) {
+                *x = x.abs().max(0.2);
+            }
+            let rise = descent.minimise(&|point| {
+                let mut state = space.state(point);
+                quantity.force(model, &mut state, value);
+                deviance(likelihood, state)
+            })? - least;
+            let excess = rise.clamp(0.0, 1e6).sqrt() - cutoff.sqrt();
+            known.push((value, excess, descent));
+            Ok(excess)
+        };
+        let (mut inner, mut step) = (centre, 0.5);
+        while inner != end {
+            // From a boundary, the first step is to where the quantity begins to tell.
+            let outer = if sign * (start - inner) > step {
+                start
+            } else {
+                inner + sign * step
+            };
+            let outer = outer.clamp(farthest[0], farthest[1]);
+            if excess(outer)? > 0.0 {
+                *found = root(excess, inner, outer, 1e-5)?;
+                break;
+            }
+            (inner, step) = (outer, 2.0 * step);
+        }
+    }
+    Ok(found.map(|value| quantity.shown(likelihood, &space.estimates.0, value)))
+}
+
+/// The lower and upper limit of each variance and then of each correlation, where the deviance has
+/// risen by `cutoff`. They are NaN for what was not estimated.
+pub fn profile_limits(
+    likelihood: &Likelihood,
+    estimates: &Parameters,
+    cutoff: f64,
+) -> Result<Vec<[f64; 2]>> {
+    let model = likelihood.model;
+    let estimates = &(
+        estimates.clone(),
+        likelihood.evaluate(estimates.clone())?.variance(),
+    );
+    let is_free = |k: &usize| {
+        model.scales[*k].smoothness == Smoothness::Estimated && !model.scales[*k].columns.is_empty()
+    };
+    let free = (0..model.scales.len()).filter(is_free);
+    let units = free.map(|k| Ok((k, scale_unit(likelihood, &estimates.0, k)?)));
+    let units = units.collect::<Result<Vec<_>>>()?;
+    let is_profiled = likelihood.response.dispersion == Dispersion::Profiled;
+    let all = quantities(model, &estimates.0);
+    let count = all.len();
+    let results = runtime::map(
+        all.into_iter().enumerate().collect(),
+        |(index, quantity)| {
+            report_progress(&format!("Profile {} of {count}", index + 1));
+            let own = match quantity {
+                Quantity::Scale(k) if !is_free(&k) => return Ok([f64::NAN; 2]),
+                Quantity::Residual(_) if !is_profiled => return Ok([f64::NAN; 2]),
+                Quantity::Scale(k) => Some(k),
+                _ => None,
+            };
+            // The levels of a crowd tell so little about each other that the rest may be held.
+            let moves = |&(k, _): &(usize, f64)| !model.scales[k].crowded || own == Some(k);
+            let likelihood = Likelihood::new(model)?;
+            let space = Space {
+                estimates,
+                scales: units.iter().copied().filter(moves).collect(),
+                factor_units: likelihood
+                    .balance
+                    .factors
+                    .iter()
+                    .map(|unit| 0.3 * unit)
+                    .collect(),
+                bounds: model.design.spec.residual.bounds(),
+                is_profiled,
+            };
+            limits(&likelihood, &space, quantity, cutoff)
+        },
+    )?;
+    results.into_iter().collect()
+}
