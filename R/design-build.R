@@ -5,6 +5,7 @@
 # groupings  factors or their combinations: `labels`, the `values` of each, and the `cells` seen
 # fixed      one product for each column of X; `coefficients`, `assign` and `term_labels` name them
 # terms      the random terms, in the form that the mixed solver reads
+# continued  whether curves vary beyond their end knots, which in earlier fits they did not
 
 # A label as it appears in the names of terms and coefficients.
 shown <- function(label, design) {
@@ -197,7 +198,7 @@ assemble_design <- function(parsed, frame, shapes) {
       names <- vapply(term, shown, "", builder)
       if (length(names) == 0L) "(Intercept)" else paste(names, collapse = ":")
     }, ""),
-    variables = builder$variables, groupings = builder$groupings
+    variables = builder$variables, groupings = builder$groupings, continued = TRUE
   )
   design$family <- parsed[["family"]]
   design

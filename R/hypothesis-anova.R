@@ -9,6 +9,9 @@
 #' compares the groups' linear trends, and the test of `g:spl(x)` their curvature. For one test that
 #' the groups differ in any way, compare that fit with `y ~ spl(x)`.
 #'
+#' In `y ~ g + spl(x, by = g)` the row `g` asks whether the curves differ by a constant. It is tested
+#' beside one curve for all groups, unless their shapes plainly differ.
+#'
 #' The test of a curve is that of [spline_test()], but its draws are the same in every call, and a
 #' p-value too small to simulate is extrapolated. The variances of `by = g` are tested together.
 #' [spline_test()] also tests `( | )` terms.
@@ -90,6 +93,7 @@ term_tests <- function(fit) {
   terms <- fit$design$fixed_terms
   assign <- fit$design$assign[parts$kept]
   tested <- which(lengths(terms) > 0L)
+  common <- common_curve_parts(fit)
   rows <- function(indices) parts$to_reported[assign %in% indices, , drop = FALSE]
   tests <- vapply(tested, function(index) {
     contains <- vapply(terms, function(other) all(terms[[index]] %in% other), NA)
@@ -97,12 +101,40 @@ term_tests <- function(fit) {
       own <- fit$design$fixed[fit$design$assign == other & parts$kept]
       without_margins(rows(other), own, fit$design, other, index)
     })
-    wald_test(parts, rows(index), do.call(rbind, given))
+    is_level <- any(vapply(common$factors, function(labels) all(terms[[index]] %in% labels), NA))
+    wald_test(if (is_level) common$parts else parts, rows(index), do.call(rbind, given))
   }, numeric(4L))
   anova_table(
     stats::setNames(as.data.frame(t(tests)), f_columns), fit$design$term_labels[tested],
     "Wald tests of fixed terms, with Kenward-Roger degrees of freedom"
   )
+}
+
+# Separate curves, as `by = g` gives, contain `g` and hold their margin, the curve that the groups
+# share. Where their x differ, only that curve can tell a level from a trend. So the `factors` are
+# tested beside it, by these `parts`, unless it plainly fits worse. NULL if there are no such curves.
+common_curve_parts <- function(fit) {
+  design <- fit$design
+  curves <- design$terms[included_terms(design, NA)]
+  key <- function(term) paste(curve_key(design$curves[[term$curve]]), term[["by"]])
+  shared <- vapply(Filter(function(term) is.null(term$group), curves), key, "")
+  separate <- vapply(design$terms, function(term) {
+    !term$random && !is.null(term$group) && !has_given_smoothness(term) && !(key(term) %in% shared)
+  }, NA)
+  if (!any(separate) || fit$loglik == Inf) {
+    return(NULL)
+  }
+  own <- common <- refit_problem(fit)
+  common$terms[separate] <- lapply(common$terms[separate], function(term) {
+    utils::modifyList(term, list(group = NULL, variances = 1L))
+  })
+  common <- solved_problem(common)
+  variances <- sum(vapply(design$terms[separate], `[[`, 0, "variances"))
+  if (2 * (own_maximum(fit, own, NULL) - common$loglik) < stats::qchisq(0.95, variances)) {
+    groupings <- design$groupings[vapply(design$terms[separate], `[[`, 0L, "group")]
+    parts <- kenward_roger(fit, solved_working_problem(common))
+    list(parts = parts, factors = lapply(groupings, `[[`, "labels"))
+  }
 }
 
 # A term whose margin is not in the model holds that margin too, as `g:x` holds the common slope in

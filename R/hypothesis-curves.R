@@ -70,7 +70,7 @@ shared_curve_test <- function(fits, spaces, added, keys, nsim) {
     return(NULL)
   }
   ratio <- variance_ratio(large, rows)
-  null <- working_problem(ratio$small, attr(ratio$small, "result"))
+  null <- solved_working_problem(ratio$small)
   p <- c(added_term_tests(large, spaces, null), ratio_p_value(ratio, nsim))
   names(p)[[length(p)]] <- toString(vapply(terms, `[[`, "", "label"))
   parts <- paste(names(p), vapply(p, format.pval, "", digits = 3L), collapse = "; ")

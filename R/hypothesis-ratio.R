@@ -18,22 +18,33 @@ hypothesis_terms <- function(fit, rows, zero) {
   Filter(function(term) is_curve_term(term) || length(term$columns) > 0L, terms)
 }
 
+refit_problem <- function(fit) {
+  problem <- likelihood_problem(fitted_mixed_problem(unpenalised_fit(fit)), fit)
+  replace(problem, "method", "REML")
+}
+
+solved_working_problem <- function(solved) working_problem(solved, attr(solved, "result"))
+
 # The `statistic` for the variances in `rows` of the fit's components, the problems that are `large`
 # and `small` with and without them, of which the second is solved, and the `scales` of those rows.
 variance_ratio <- function(fit, rows) {
-  large <- small <- likelihood_problem(fitted_mixed_problem(unpenalised_fit(fit)), fit)
-  large$method <- small$method <- "REML"
+  large <- small <- refit_problem(fit)
   large$terms <- hypothesis_terms(fit, rows, zero = FALSE)
   small$terms <- hypothesis_terms(fit, rows, zero = TRUE)
   small <- solved_problem(small)
   terms <- fit$design$terms[component_terms(fit$design)]
-  maximised <- fit$method == "REML" && !any(vapply(terms[rows], has_given_smoothness, NA))
-  loglik <- if (maximised && !is_quasi(fit)) fit$loglik else maximum_loglik(fit, large)
+  loglik <- own_maximum(fit, large, terms[rows])
   scaled <- lengths(lapply(terms, `[[`, "columns")) <= 1L
   list(
     statistic = ratio_statistic(small$loglik, loglik), large = large, small = small,
     scales = replace(cumsum(scaled), !scaled, NA)[rows]
   )
+}
+
+# The greatest likelihood of the fit's own `problem`, in which the `tested` terms are estimated.
+own_maximum <- function(fit, problem, tested) {
+  maximised <- fit$method == "REML" && !any(vapply(tested, has_given_smoothness, NA))
+  if (maximised && !is_quasi(fit)) fit$loglik else maximum_loglik(fit, problem)
 }
 
 # Draws of the statistic for one scale.

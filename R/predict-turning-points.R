@@ -9,10 +9,11 @@
 #' as in [plot.mixspline()].
 #'
 #' `probability` is the posterior probability that the curve really is lower (for a minimum,
-#' higher) on both sides. If it is below `level`, the turning point may not exist, and `lower` and
-#' `upper` are `NA`. Otherwise they are quantiles of the location of the extreme. Both allow for the
-#' uncertainty in estimated smoothing parameters and rates. They come from 4,000 draws that are the
-#' same in every call, so the random seed plays no part.
+#' higher) on both sides, discounted because the turn was picked from among the curve's wiggles. If
+#' it is below `level`, the turning point may not exist, and `lower` and `upper` are `NA`. Otherwise
+#' they are quantiles of the location of the extreme, from 4,000 draws that are the same in every
+#' call, so the random seed plays no part. Both allow for the uncertainty in estimated smoothing
+#' parameters and rates.
 #'
 #' @param fit A fit from [mixspline()], [smoothing_spline()] or [odespline()].
 #' @param deriv 0 for the maxima and minima of the curve. With 1, a maximum is a point of fastest
@@ -119,6 +120,7 @@ scene_turns <- function(scene, deriv, level) {
       turn_certainty(list(source), grids[batch], sign[batch], level)
     }))
   }
+  found[1L, ] <- found[1L, ]^wiggle_count(scene, deriv)
   sure <- ifelse(found[1L, ] >= level, 0, NA_real_)
   list(cell = turns$cell, points = list(
     type = c("minimum", "maximum")[turns$maximum + 1L], location = location,
@@ -169,23 +171,38 @@ search_grid <- function(scene, ends, count) {
 # A column for each turn: its probability, the ends of its interval, and its value.
 turn_certainty <- function(sources, grids, sign, level) {
   result <- pooled_posterior(sources, "covariance")
-  most <- most_df(sources)
   size <- length(grids[[1L]])
+  middles <- seq_along(grids) * size - size %/% 2L
+  # The degrees of freedom are those of a peak's height above the ends of its window.
+  df <- vapply(middles, function(middle) {
+    height <- combination_form(c(-1, 2, -1), middle + c(-1L, 0L, 1L) * (size %/% 2L))
+    interval_df(result, most_df(sources), height)
+  }, 0)
+  inflation <- (stats::qt((1 + level) / 2, df) / stats::qnorm((1 + level) / 2))^2
   peaks <- lapply(seq_along(grids), function(i) {
     own <- (i - 1L) * size + seq_len(size)
-    # The degrees of freedom are those of the peak's height above the ends of its window.
-    ends <- own[c(1L, size %/% 2L + 1L, size)]
-    df <- interval_df(result, most, combination_form(c(-1, 2, -1), ends))
-    inflation <- (stats::qt((1 + level) / 2, df) / stats::qnorm((1 + level) / 2))^2
     list(
       x = grids[[i]], mean = sign[[i]] * result$mean[own],
-      covariance = inflation * result$averaged[own, own]
+      covariance = inflation[[i]] * result$averaged[own, own]
     )
   })
   known <- vapply(peaks, function(peak) all(is.finite(c(peak$mean, peak$covariance))), NA)
-  found <- matrix(NA_real_, 3L, length(peaks))
+  found <- matrix(NA_real_, 4L, length(peaks))
   found[, known] <- from_rust(
     rust_certainty(list(peaks = peaks[known], size = size, level = level))
   )
-  rbind(found, result$mean[seq_along(grids) * size - size %/% 2L])
+  lower <- function(side) stats::pt(found[side, ] * sqrt(inflation), df)
+  rbind(lower(1L) * lower(2L), found[3:4, , drop = FALSE], result$mean[middles])
+}
+
+# A turn is the best of many wiggles, about one for each pair of degrees of freedom. A derivative's
+# posterior is already far rougher than the fit.
+wiggle_count <- function(scene, deriv) {
+  design <- scene$fit$design
+  own <- which(vapply(curve_arguments(design), function(label) {
+    scene$axis %in% label_inputs(design, label)
+  }, NA))
+  edf <- max(0, vapply(own, curve_edf, 0, fit = scene$fit))
+  if (is.null(design$curves)) edf <- scene$fit$edf / nrow(scene$cells)
+  max(edf^2 / 12 / 4^deriv, 1)
 }

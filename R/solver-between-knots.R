@@ -15,34 +15,34 @@ process_spread <- function(design, variances, rows, spread) {
 # describes. That variation is independent of the coefficients, and between the curves of levels.
 between_knots <- function(design, term, variances, rows, spread) {
   curve <- if (!is.null(term[["curve"]])) design$curves[[term$curve]]
-  process <- if (!is.null(curve)) varying_process(curve, rows)
-  if (is.null(process) || !all(is.finite(variances)) || identical(term[["lambda"]], Inf)) {
+  process <- if (!is.null(curve)) varying_process(design, curve, rows)
+  if (is.null(process) || !all(is.finite(variances)) || all(variances == 0)) {
     return(0)
   }
   if (!is.null(rows$sums)) {
     return(summed_between_knots(design, term, variances, rows))
   }
   parts <- lapply(rows$pieces, curve_part, term, curve, variances)
-  parts <- lapply(merged_parts(parts[lengths(parts) > 0L]), beyond_only, process)
+  parts <- lapply(merged_parts(parts[lengths(parts) > 0L]), function(part) {
+    ends <- process[["ends"]]
+    if (!is.null(ends)) part$sd <- part$sd * (part$x < ends[[1L]] | part$x > ends[[2L]])
+    part
+  })
   total <- 0
   for (one in Filter(function(part) !isTRUE(all(part$sd == 0)), parts)) {
-    unit <- if (one$deriv < process$depth) {
-      process$rate * from_rust(rust_interpolation_variance(c(tagged_process(process$process), list(
-        knots = curve$spec$knots, x = one$x, deriv = one$deriv, spread = spread
-      ))))
-    }
+    unit <- unit_spread(process, curve$spec$knots, one, spread)
     for (other in Filter(function(part) same_part(part, one), parts)) {
-      total <- total + (unit %||% 0) * shared_variance(one, other, spread)
+      total <- total + unit * shared_variance(one, other, spread)
     }
   }
   total
 }
 
-# The curve's `process`, the `rate` of its variance, and the `depth` at which its derivatives end.
-# If it varies only beyond two `ends`, there are those too. NULL if it does not touch the rows.
-varying_process <- function(curve, rows) {
+# The curve's `process` and the `rate` of its variance, with the two `ends` if it varies only beyond
+# those. NULL if it does not touch the rows.
+varying_process <- function(design, curve, rows) {
   if (!is.null(curve$spec$process)) {
-    return(list(process = curve$spec$process, rate = 1, depth = Inf))
+    return(list(process = curve$spec$process, rate = 1))
   }
   knots <- curve$spec$knots
   ends <- curve$term[["trusted"]] %||% knots[c(1L, length(knots))]
@@ -51,19 +51,22 @@ varying_process <- function(curve, rows) {
     x <- piece$variables[[curve$variable]]
     length(x) > 0L && (min(x) < ends[[1L]] || max(x) > ends[[2L]])
   }, NA)
-  process <- if (any(beyond)) curve_continuation(curve$term, knots)
-  if (!is.null(process)) {
-    c(process, list(ends = ends, depth = process$process$order %||% process$process$operator$order))
-  }
+  process <- if (any(beyond) && isTRUE(design$continued)) curve_continuation(curve$term, knots)
+  if (!is.null(process)) c(process, list(ends = ends))
 }
 
-# Beyond the knots nothing is known of a derivative that the process lacks.
-beyond_only <- function(part, process) {
-  if (!is.null(process$ends)) {
-    beyond <- part$x < process$ends[[1L]] | part$x > process$ends[[2L]]
-    part$sd <- ifelse(beyond, if (part$deriv < process$depth) part$sd else NaN, 0)
+# For a term of variance one. A derivative that the process lacks is taken at the resolution of the
+# knots, as a difference of its white noise.
+unit_spread <- function(process, knots, part, spread) {
+  excess <- part$deriv - (process$process[["order"]] %||% process$process$operator$order)
+  if (excess < 0L) {
+    query <- list(knots = knots, x = part$x, deriv = part$deriv, spread = spread)
+    query <- c(tagged_process(process$process), query)
+    return(process$rate * from_rust(rust_interpolation_variance(query)))
   }
-  part
+  gap <- mean_gap(knots)
+  variance <- process$rate * choose(2L * excess, excess) / gap^(2L * excess + 1L)
+  if (spread == "variance") variance else variance * exp(-abs(outer(part$x, part$x, "-")) / gap)
 }
 
 summed_between_knots <- function(design, term, variances, rows) {

@@ -35,6 +35,7 @@ resolved_posterior <- function(fit, rows, spread, mixture) {
     coarse$design$curves[[index]] <- curve
   }
   coarse <- as_mixed_fit(coarse)
+  coarse$design$continued <- TRUE
   for (index in rough_curves(fit$design, rows)) coarse$design$curves[[index]]$spec$process <- NULL
   result <- posterior(coarse, rows, spread, as_mixed_mixture(fit, mixture))
   result$mean <- posterior(fit, rows)$mean
@@ -47,17 +48,26 @@ resolved_posterior <- function(fit, rows, spread, mixture) {
 resolved_knots <- function(fit, index, x) {
   design <- fit$design
   curve <- design$curves[[index]]
-  own <- which(vapply(design$terms, function(term) isTRUE(term[["curve"]] == index), NA))
-  edf <- vapply(own, function(i) {
-    group <- design$terms[[i]]$group
-    edf <- fit$components$edf[which(component_terms(design) == i)]
-    max(edf) * length(edf) / if (is.null(group)) 1L else length(design$groupings[[group]]$cells)
-  }, 0)
-  count <- as.integer(max(12, curve$max_deriv + 1, round(2 * round(max(edf), 3L))))
+  own <- terms_of_curve(design, index)
+  count <- as.integer(max(12, curve$max_deriv + 1, round(2 * round(curve_edf(fit, index), 3L))))
   if (!is.null(curve$term$period) || design$terms[[own[[1L]]]]$random) {
     return(count)
   }
   knots <- subset_knots(distinct_values(x), count, curve$label)
-  beyond <- diff(range(knots)) / (length(knots) - 1L) * seq_len(min(length(knots) %/% 2L, 100L))
+  beyond <- mean_gap(knots) * seq_len(min(length(knots) %/% 2L, 100L))
   c(knots[[1L]] - rev(beyond), knots, knots[[length(knots)]] + beyond)
+}
+
+terms_of_curve <- function(design, index) {
+  which(vapply(design$terms, function(term) isTRUE(term[["curve"]] == index), NA))
+}
+
+# The degrees of freedom of one copy of a curve, in the term that has most.
+curve_edf <- function(fit, index) {
+  design <- fit$design
+  max(0, vapply(terms_of_curve(design, index), function(i) {
+    group <- design$terms[[i]]$group
+    edf <- fit$components$edf[which(component_terms(design) == i)]
+    max(edf) * length(edf) / if (is.null(group)) 1L else length(design$groupings[[group]]$cells)
+  }, 0))
 }

@@ -43,7 +43,7 @@ curve_continuation <- function(term, knots) {
 # For a penalty on a derivative, on differences of B-spline coefficients, or on the jumps of
 # truncated powers. Each is about the integral of a squared derivative.
 penalty_continuation <- function(kind, order, knots) {
-  gap <- (knots[[length(knots)]] - knots[[1L]]) / (length(knots) - 1L)
+  gap <- mean_gap(knots)
   rate <- switch(kind,
     derivative = 1,
     difference = gap^(1 - 2 * order),
@@ -53,6 +53,8 @@ penalty_continuation <- function(kind, order, knots) {
     list(process = list(order = order), rate = rate)
   }
 }
+
+mean_gap <- function(knots) (knots[[length(knots)]] - knots[[1L]]) / (length(knots) - 1L)
 
 new_term <- function(kind, knots, lambda, df, period = NULL, ...) {
   if (!is.null(lambda) && !is.null(df)) {

@@ -13,6 +13,7 @@ curve_area(
   wrt = NULL,
   at = NULL,
   reference = NULL,
+  type = c("link", "response"),
   ...
 )
 }
@@ -33,6 +34,8 @@ term. By default, the factors that change the curve's shape, or if there are non
 \item{at}{A list of values at which to hold other variables.}
 
 \item{reference}{A level whose area to subtract from each of the others.}
+
+\item{type}{Under a \link[=families]{family}, the scale: that of the \code{"link"} or the \code{"response"}.}
 
 \item{...}{Must be empty.}
 }

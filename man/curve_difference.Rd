@@ -13,6 +13,7 @@ curve_difference(
   level = 0.95,
   wrt = NULL,
   at = NULL,
+  reference = NULL,
   type = c("link", "response"),
   ...
 )
@@ -36,6 +37,9 @@ default, the only factor that changes the curve's shape.}
 the first whose curve depends on the factor.}
 
 \item{at}{A list of values for x, or at which to hold other variables.}
+
+\item{reference}{A level, such as a control, to subtract from each of the others. A simultaneous
+band then allows for those differences only.}
 
 \item{type}{Under a \link[=families]{family}, the scale: that of the \code{"link"} or the \code{"response"}.}
 

@@ -51,10 +51,11 @@ each level of the factors that change its shape, and other variables are held at
 as in \code{\link[=plot.mixspline]{plot.mixspline()}}.
 
 \code{probability} is the posterior probability that the curve really is lower (for a minimum,
-higher) on both sides. If it is below \code{level}, the turning point may not exist, and \code{lower} and
-\code{upper} are \code{NA}. Otherwise they are quantiles of the location of the extreme. Both allow for the
-uncertainty in estimated smoothing parameters and rates. They come from 4,000 draws that are the
-same in every call, so the random seed plays no part.
+higher) on both sides, discounted because the turn was picked from among the curve's wiggles. If
+it is below \code{level}, the turning point may not exist, and \code{lower} and \code{upper} are \code{NA}. Otherwise
+they are quantiles of the location of the extreme, from 4,000 draws that are the same in every
+call, so the random seed plays no part. Both allow for the uncertainty in estimated smoothing
+parameters and rates.
 }
 \examples{
 fit <- mixspline(accel ~ spl(times), MASS::mcycle)

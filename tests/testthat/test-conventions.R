@@ -41,7 +41,7 @@ test_that("each term's prediction moves with its own variable only", {
     expect_equal(terms[, "spl(x)"], along - mean(along))
   }
   expect_same(terms[, "id"], ranef(fit)$id[d$id, 1])
-  expect_refusal(predict(fit, type = "terms", se.fit = TRUE), "values only")
+  expect_refusal(predict(fit, type = "terms", deriv = 1), "no `deriv`")
 })
 
 test_that("standardised residuals under ar1() have the variance of dense algebra", {

@@ -74,14 +74,21 @@ test_that("every kind of curve is as unsure beyond the data as the smoothing spl
   }
 })
 
-test_that("a derivative that a process lacks has no standard error far beyond the data", {
+test_that("a derivative that a process lacks keeps the spread of its prior beyond the data", {
   for (formula in c(accel ~ spl(times), accel ~ pspl(times), accel ~ spl(times, knots = 20))) {
     fit <- mixspline(formula, MASS::mcycle)
-    found <- predict(fit, c(30, 200, -100), deriv = 2, se.fit = TRUE, interval = "simultaneous")
-    expect_gt(found$se.fit[[1L]], 0)
-    expect_identical(unname(found$se.fit[-1L]), c(NA_real_, NA_real_))
-    expect_identical(unname(is.na(found$fit[, "upr"])), c(FALSE, TRUE, TRUE))
+    for (deriv in 2:3) {
+      x <- c(30, seq(62, 120, 0.5), -500)
+      found <- predict(fit, x, deriv, se.fit = TRUE, interval = "simultaneous")
+      expect_true(all(found$se.fit[-1L] > 0.8 * found$se.fit[[1L]], is.finite(found$fit)))
+    }
   }
+  # The second derivative of a P-spline at a knot is a second difference of its coefficients.
+  fit <- mixspline(accel ~ pspl(times, knots = 24), MASS::mcycle)
+  expect_equal(
+    unname(predict(fit, 200, deriv = 2, se.fit = TRUE)$se.fit),
+    sqrt(fit$components$variance[[1L]]) / 2.4^2
+  )
   line <- mixspline(accel ~ pspl(times, lambda = Inf), MASS::mcycle)
   expect_equal(unname(predict(line, 200, deriv = 2, se.fit = TRUE)$se.fit), 0)
 })
