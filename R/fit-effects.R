@@ -24,7 +24,8 @@ ranef.mixspline <- function(object, condVar = FALSE, ...) { # nolint: object_nam
     # As in lme4, a grouping with several terms has a list of arrays.
     own <- errors[labels == label]
     names(own) <- lapply(terms[labels == label], function(term) toString(term$columns))
-    tables[[label]] <- structure(tables[[label]], postVar = if (length(own) == 1L) own[[1L]] else own)
+    if (length(own) == 1L) own <- own[[1L]]
+    tables[[label]] <- structure(tables[[label]], postVar = own)
   }
   structure(tables, class = c("mixspline_effects", "ranef.mer"))
 }

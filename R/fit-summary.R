@@ -84,27 +84,4 @@ confint.mixspline <- function(object, parm, level = 0.95, ...) {
   limits
 }
 
-# A row for each variance and correlation of `variance_components()`.
-variance_limits <- function(fit, level) {
-  if (fit$loglik == Inf) {
-    abort("The fixed effects fit the data exactly, so the likelihood has no profile.")
-  }
-  problem <- fitted_mixed_problem(with_same_coefficients(fit))
-  found <- call_mixed(rust_profile_limits, problem, stats::qchisq(level, 1))
-  found <- matrix(replace(found, is.na(found), NA), ncol = 2L, byrow = TRUE)
-  variances <- fit$components$term
-  names <- c(variances, correlations(fit)$term)
-  if (!is.null(fit$design$variance_group)) {
-    # The last variance repeats that of the first level.
-    first <- length(component_terms(fit$design)) + 1L
-    found <- found[append(seq_len(nrow(found)), first, length(variances) - 1L), , drop = FALSE]
-  }
-  if (!is.null(fit$phi)) {
-    last <- nrow(found)
-    steps <- fit$phi$lag / problem$unit
-    found[last, ] <- if (steps == 1) found[last, ] else pmax(found[last, ], 0)^steps
-  }
-  structure(found, dimnames = list(names, NULL))
-}
-
 chosen_coefficients <- function(parm, names) chosen_entries(parm, names, "parm", "coefficients")

@@ -9,8 +9,8 @@
 #' compares the groups' linear trends, and the test of `g:spl(x)` their curvature. For one test that
 #' the groups differ in any way, compare that fit with `y ~ spl(x)`.
 #'
-#' In `y ~ g + spl(x, by = g)` the row `g` asks whether the curves differ by a constant. It is tested
-#' beside one curve for all groups, unless their shapes plainly differ.
+#' In `y ~ g + spl(x, by = g)` the row `g` asks whether the curves differ by a constant. It is
+#' tested beside one curve for all groups, unless their shapes plainly differ.
 #'
 #' The test of a curve is that of [spline_test()], but its draws are the same in every call, and a
 #' p-value too small to simulate is extrapolated. The variances of `by = g` are tested together.
@@ -112,7 +112,8 @@ term_tests <- function(fit) {
 
 # Separate curves, as `by = g` gives, contain `g` and hold their margin, the curve that the groups
 # share. Where their x differ, only that curve can tell a level from a trend. So the `factors` are
-# tested beside it, by these `parts`, unless it plainly fits worse. NULL if there are no such curves.
+# tested beside it, by these `parts`, unless it plainly fits worse. NULL if there are no such
+# curves.
 common_curve_parts <- function(fit) {
   design <- fit$design
   curves <- design$terms[included_terms(design, NA)]
@@ -139,7 +140,8 @@ common_curve_parts <- function(fit) {
 
 # A term whose margin is not in the model holds that margin too, as `g:x` holds the common slope in
 # `g + g:x`. The test of `g` must leave that free. This gives the combinations of the `rows` of the
-# term `outer`, which are for its `columns`, that are zero if it varies with the `inner` term in no way.
+# term `outer`, which are for its `columns`, that are zero if it varies with the `inner` term in no
+# way.
 without_margins <- function(rows, columns, design, outer, inner) {
   terms <- design$fixed_terms
   group <- if (length(columns) > 0L) columns[[1L]]$group

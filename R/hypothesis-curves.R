@@ -30,7 +30,8 @@ print_curve_tests <- function(table, digits, ...) {
 max_null_spectra <- 6L
 
 # The p-value of a `variance_ratio()`, the same in every call. Several variances add up independent
-# statistics. Where few draws reach, the tail follows the large-sample law, which is a little heavier.
+# statistics. Where few draws reach, the tail follows the large-sample law, which is a little
+# heavier.
 ratio_p_value <- function(ratio, nsim) {
   count <- length(ratio$scales)
   tail <- function(x) {
@@ -96,9 +97,9 @@ added_term_tests <- function(large, spaces, problem) {
   }, 0)
 }
 
-# One test from independent p-values: the sum of `log(threshold / p)` over those below the threshold.
-# Their number is binomial, and each adds an exponential variable. Fisher's sum over all would let the
-# parts that do not differ drown one that does. If none is below, the least decides.
+# One test from independent p-values: the sum of `log(threshold / p)` over those below the
+# threshold. Their number is binomial, and each adds an exponential variable. Fisher's sum over all
+# would let the parts that do not differ drown one that does. If none is below, the least decides.
 combined_tests <- function(p, threshold = 0.15) {
   count <- length(p)
   statistic <- sum(pmax(log(threshold / p), 0))

@@ -47,7 +47,8 @@ curve_area <- function(fit, from = NULL, to = NULL, by = NULL, level = 0.95, wrt
   sides <- list(seq_len(nrow(scene$cells)))
   table <- scene$cells[scene$groups]
   if (!is.null(reference)) {
-    pairs <- compared_cells(scene, compared_levels(fit, area_factor(scene, reference), axis, reference))
+    between <- compared_levels(fit, area_factor(scene, reference), axis, reference)
+    pairs <- compared_cells(scene, between)
     sides <- unname(pairs[c("first", "second")])
     table <- c(
       list(contrast = factor(pairs$label, unique(pairs$label))),
@@ -80,8 +81,9 @@ area_limit <- function(value, name, scene) {
 area_rule <- function(scene, from, to) {
   x <- as.double(scene$frame[[scene$axis]])
   data <- range(x)
-  limits <- c(area_limit(from %||% data[[1L]], "from", scene), area_limit(to %||% data[[2L]], "to", scene))
-  ends <- range(limits)
+  from <- area_limit(from %||% data[[1L]], "from", scene)
+  to <- area_limit(to %||% data[[2L]], "to", scene)
+  ends <- range(from, to)
   cells <- nrow(scene$cells)
   count <- ceiling(max(if (cells > 20L) 8 else 40, 3 * scene$fit$edf / cells))
   inner <- pmin(pmax(data, ends[[1L]]), ends[[2L]])
@@ -96,7 +98,7 @@ area_rule <- function(scene, from, to) {
   x <- c(outer((1 + c(-1, 0, 1) * sqrt(0.6)) / 2, widths)) + rep(breaks[-length(breaks)], each = 3L)
   inside <- cumsum(x > data[[1L]] & x < data[[2L]])
   list(
-    x = x, weights = sign(diff(limits)) * c(outer(c(5, 8, 5) / 18, widths)),
+    x = x, weights = sign(to - from) * c(outer(c(5, 8, 5) / 18, widths)),
     run = floor(inside / (max(inside) + 1) * ceiling(max(inside) / 300))
   )
 }
@@ -108,7 +110,8 @@ integrals <- function(scene, sides, rule, level) {
   mixture <- smoothing_mixture(scene$fit, included_terms(scene$fit$design, scene$re_form))
   batches <- lapply(split(all, (all - 1L) %/% 100L), function(batch) {
     queries <- lapply(sides, function(cells) {
-      frame <- rows_along(scene, frame_rows(scene$cells, cells[batch]), rep(list(rule$x), length(batch)))
+      points <- rep(list(rule$x), length(batch))
+      frame <- rows_along(scene, frame_rows(scene$cells, cells[batch]), points)
       query_rows(scene$fit, frame, re_form = scene$re_form)
     })
     rows <- combined_rows(queries, c(1, -1)[seq_along(sides)])

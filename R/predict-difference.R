@@ -93,7 +93,7 @@ compared_levels <- function(fit, between, axes, reference = NULL) {
   seen <- lapply(Map(as_groups, active_frame(fit$model)[factors], factors), levels)
   shaping <- intersect(factors, unlist(lapply(axes, moderators, design = fit$design)))
   asked <- read_between(between, seen)
-  if (!is.null(reference)) asked$name <- having_reference(reference, seen[asked$name]) %||% asked$name
+  if (!is.null(reference)) asked$name <- having_reference(reference, seen[asked$name])
   name <- if (length(asked$name) > 1L) intersect(asked$name, shaping) else asked$name
   if (length(name) != 1L) {
     abort(

@@ -64,7 +64,8 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
   type <- check_choice(type, "type", c("link", "response", "terms"))
   if (type == "terms") {
     check_dots_empty("predict()", ...)
-    if (!isTRUE(deriv == 0) || check_interval(interval, 0L) != "none" || !is.null(c(wrt, weights))) {
+    if (!isTRUE(deriv == 0) || check_interval(interval, 0L) != "none" ||
+      !is.null(c(wrt, weights))) {
       abort(
         "`type = \"terms\"` gives values and `se.fit` only, with no `deriv` or `interval`. For an ",
         "interval in one variable, predict with the others held, as `plot()` does."

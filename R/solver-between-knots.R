@@ -74,7 +74,8 @@ summed_between_knots <- function(design, term, variances, rows) {
   rows$sums <- NULL
   total <- numeric(max(sums$index))
   for (run in sums$runs) {
-    own <- between_knots(design, term, variances, select_rows.default(NULL, rows, run), "covariance")
+    points <- select_rows.default(NULL, rows, run)
+    own <- between_knots(design, term, variances, points, "covariance")
     index <- sums$index[[run[[1L]]]]
     total[[index]] <- total[[index]] + sum(own * tcrossprod(sums$weights[run]))
   }

@@ -80,14 +80,17 @@ test_that("each level is compared with a reference, in a band for those differen
   same <- all[all$contrast == "control - a", ]
   expect_equal(found$estimate[found$contrast == "a - control"], -same$estimate)
   expect_lt(found$upper[[1L]] - found$lower[[1L]], same$upper[[1L]] - same$lower[[1L]])
-  expect_identical(levels(curve_difference(fit, list(trt = "b"), reference = "a")$contrast), "b - a")
+  one <- curve_difference(fit, list(trt = "b"), reference = "a")
+  expect_identical(levels(one$contrast), "b - a")
   expect_error(curve_difference(fit, reference = "c"), "control", class = "mixspline_error")
 })
 
 test_that("plots and differences average over blocks, as emmeans does", {
   withr::local_pdf(NULL)
   d <- trial()
-  for (formula in c(y ~ trt * spl(x) + block, y ~ trt * spl(x) + trt * block, y ~ trt + block + spl(x))) {
+  for (formula in c(
+    y ~ trt * spl(x) + block, y ~ trt * spl(x) + trt * block, y ~ trt + block + spl(x)
+  )) {
     fit <- mixspline(formula, d)
     means <- suppressMessages(emmeans::emmeans(fit, ~trt, at = list(x = 7)))
     view <- plot(fit, by = "trt")$x
@@ -96,7 +99,8 @@ test_that("plots and differences average over blocks, as emmeans does", {
     expect_equal(unname(as.matrix(ends)), emmeans_limits(means), tolerance = 1e-6)
     curve <- view$curve[view$curve$group == "a", ]
     points <- view$points[view$points$group == "a", ]
-    expect_equal(points$y - curve$fit[match(points$x, curve$x)], unname(residuals(fit)[d$trt == "a"]))
+    left <- points$y - curve$fit[match(points$x, curve$x)]
+    expect_equal(left, unname(residuals(fit)[d$trt == "a"]))
     found <- curve_difference(fit, "trt", interval = "confidence", at = list(x = 7))
     found <- unname(as.matrix(found[c("estimate", "lower", "upper")]))
     expect_equal(found, emmeans_limits(pairs(means)), tolerance = 1e-6)

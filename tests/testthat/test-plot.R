@@ -49,11 +49,14 @@ test_that("an additive model has a plot for each curve, with partial residuals",
   fit <- mixspline(y ~ site + spl(x) + pspl(z) + (1 | id), additive_data)
   views <- drawn(fit)
   expect_named(views, c("x", "z"))
-  held <- transform(additive_data, z = median(z), site = "1")
-  expect_equal(views$x$points$y, unname(residuals(fit) + predict(fit, held)))
-  grid <- data.frame(x = views$x$curve$x, z = held$z[[1L]], site = "1")
-  expect_equal(views$x$curve$fit, unname(predict(fit, grid, re.form = NA)))
-  expect_match(views$x$note, "site = 1")
+  averaged <- function(rows, ...) {
+    rows$z <- median(additive_data$z)
+    sites <- unique(additive_data$site)
+    unname(rowMeans(sapply(sites, function(one) predict(fit, transform(rows, site = one), ...))))
+  }
+  expect_equal(views$x$points$y, unname(residuals(fit)) + averaged(additive_data))
+  expect_equal(views$x$curve$fit, averaged(data.frame(x = views$x$curve$x), re.form = NA))
+  expect_match(views$x$note, "^At z = .*; averaged over site$")
 
   expect_named(drawn(fit, terms = "pspl(z)"), "z")
   expect_named(drawn(fit, terms = 2), "z")

@@ -175,7 +175,8 @@ test_that("variances and correlations have the limits of the restricted likeliho
   same <- outer(d$Subject, d$Subject, "==")
   z <- cbind(1, d$age)
   slopes <- function(a, b, rho, residual) {
-    same * z %*% (outer(c(a, b), c(a, b)) * (rho + diag(1 - rho, 2L))) %*% t(z) + diag(residual, 64L)
+    effects <- outer(c(a, b), c(a, b)) * (rho + diag(1 - rho, 2L))
+    same * z %*% effects %*% t(z) + diag(residual, 64L)
   }
   rises <- c(
     dense_profile(fit, \(p) slopes(p[1], sqrt(limits[2L, 2L]), sin(p[2]), exp(p[3])), c(4, -1, 1)),
@@ -188,7 +189,8 @@ test_that("variances and correlations have the limits of the restricted likeliho
   fit <- mixspline(lh ~ spl(t), data.frame(lh = c(lh), t), residual = ar1(~t))
   limits <- confint(fit, "variances", 0.9)
   curve <- tcrossprod(as_mixed(t, natural_basis(t), derivative_penalty(2))$Z)
-  series <- function(variance, residual, phi) variance * curve + residual * phi^abs(outer(t, t, "-"))
+  lags <- abs(outer(t, t, "-"))
+  series <- function(variance, residual, phi) variance * curve + residual * phi^lags
   rises <- c(
     dense_profile(fit, \(p) series(limits[1L, 2L], exp(p[1]), tanh(p[2])), c(-1, 0.5)),
     dense_profile(fit, \(p) series(exp(p[1]), exp(p[2]), limits[3L, 1L]), c(-9, -1))

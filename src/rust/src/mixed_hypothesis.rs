@@ -8,8 +8,8 @@ use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::coefficients::{coefficient_functionals, require_functionals};
 use mixspline_core::mixed::{
-    conditioned_estimates, kenward_roger, profile_limits, simulate_ratio, spectrum, Bootstrap, Design,
-    KenwardRoger, Likelihood, Model, Replicates, KNOWN_DISPERSION,
+    conditioned_estimates, kenward_roger, profile_limits, simulate_ratio, spectrum, Bootstrap,
+    Design, KenwardRoger, Likelihood, Model, Replicates, KNOWN_DISPERSION,
 };
 use mixspline_core::numeric::random::Replication;
 use mixspline_core::search::Dispersion;

@@ -4,6 +4,7 @@ pub mod bootstrap;
 pub mod information;
 pub mod kenward_roger;
 pub mod profile;
+mod quantity;
 pub mod ratio;
 pub mod ratio_spectrum;
 pub mod residual_information;

@@ -5,12 +5,13 @@
 //! about five such minima, so the whole costs some hundred evaluations times the square of the
 //! number of parameters.
 
+use super::quantity::{quantities, Quantity, State};
 use crate::error::{Error, Result};
 use crate::linalg::dense::{lower_triangle, widened};
 use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::Likelihood;
-use crate::mixed::model::components::Variance;
 use crate::mixed::model::parameters::Parameters;
+use crate::mixed::model::prior::Role;
 use crate::mixed::model::Model;
 use crate::numeric::brent::root;
 use crate::numeric::descent::Descent;
@@ -23,133 +24,10 @@ use std::cell::RefCell;
 const FARTHEST_VARIANCE: f64 = 25.0;
 const FARTHEST_CORRELATION: f64 = 7.0;
 
-#[derive(Clone, Copy)]
-enum Quantity {
-    Scale(usize),
-    /// A component with a factor, and one or two of its reported effects.
-    Variance(usize, usize),
-    Correlation(usize, usize, usize),
-    /// The residual variance of a level.
-    Residual(usize),
-    /// A correlation of the residuals, by its place among those and among their parameters.
-    Serial(usize, usize),
-}
-
-/// The parameters, and the residual variance of the scaled response.
-type State = (Parameters, f64);
-
-fn factor_of(model: &Model, component: usize) -> usize {
-    let before = model.components[..component].iter();
-    before
-        .filter(|c| matches!(c.variance, Variance::Factor(_)))
-        .count()
-}
-
-/// The variances and then the correlations, each in the order in which a fit reports them.
-fn quantities(model: &Model, estimates: &Parameters) -> Vec<Quantity> {
-    let (mut variances, mut correlations) = (Vec::new(), Vec::new());
-    for (index, component) in model.components.iter().enumerate() {
-        if let Variance::Scales(scales) = &component.variance {
-            variances.extend(scales.clone().map(Quantity::Scale));
-            continue;
-        }
-        variances.extend((0..component.size).map(|i| Quantity::Variance(index, i)));
-        let pairs = lower_triangle(component.size).filter(|(i, j)| i != j);
-        correlations.extend(pairs.map(|(i, j)| Quantity::Correlation(index, j, i)));
-    }
-    let residual = &model.design.spec.residual;
-    let levels = residual.variance_ratios(&estimates.residual).len();
-    variances.extend((0..levels).map(Quantity::Residual));
-    let serial = residual
-        .correlation(&estimates.residual)
-        .into_iter()
-        .enumerate();
-    correlations.extend(serial.map(|(index, phi)| Quantity::Serial(index, phi.1[0].0)));
-    [variances, correlations].concat()
-}
-
-impl Quantity {
-    /// The root of the covariance of a component's reported effects.
-    fn reported(model: &Model, component: usize, at: &Parameters) -> DMatrix<f64> {
-        &model.components[component].to_reported * &at.factors[factor_of(model, component)]
-    }
-
-    /// On the scale of the search: a logarithm, Fisher's z, or the residuals' own parameter.
-    fn value(self, model: &Model, (at, variance): &State) -> f64 {
-        let ratio = match self {
-            Self::Scale(k) => {
-                let basis = &model.components[model.scales[k].component].to_reported;
-                (at.scales[k] * basis.get(0).unwrap_or(&1.0)).powi(2)
-            }
-            Self::Variance(c, i) => Self::reported(model, c, at).row(i).norm_squared(),
-            Self::Residual(level) => {
-                model.design.spec.residual.variance_ratios(&at.residual)[level].0
-            }
-            Self::Correlation(c, i, j) => {
-                let root = Self::reported(model, c, at);
-                let cosine = root.row(i).normalize().dot(&root.row(j).normalize());
-                return cosine.clamp(-1.0, 1.0).atanh();
-            }
-            Self::Serial(_, place) => return at.residual[place],
-        };
-        (ratio * variance).ln()
-    }
-
-    fn force(self, model: &Model, state: &mut State, value: f64) {
-        let change = (0.5 * (value - self.value(model, state))).exp();
-        let (at, variance) = state;
-        let (component, root) = match self {
-            Self::Scale(k) => return at.scales[k] *= change,
-            Self::Serial(_, place) => return at.residual[place] = value,
-            Self::Residual(_) => {
-                let estimated = at.scales.iter_mut().zip(&model.scales);
-                let estimated =
-                    estimated.filter(|scale| scale.1.smoothness == Smoothness::Estimated);
-                estimated.for_each(|scale| *scale.0 /= change);
-                at.factors.iter_mut().for_each(|factor| *factor /= change);
-                return *variance *= change * change;
-            }
-            Self::Variance(c, i) => {
-                let mut root = Self::reported(model, c, at);
-                root.row_mut(i).scale_mut(change);
-                (c, root)
-            }
-            Self::Correlation(c, i, j) => {
-                let mut root = Self::reported(model, c, at);
-                let along = root.row(i).normalize();
-                let across = (root.row(j) - &along * root.row(j).dot(&along)).normalize();
-                let turned = (along * value.tanh() + across / value.cosh()) * root.row(j).norm();
-                root.set_row(j, &turned);
-                (c, root)
-            }
-        };
-        let factor = &mut at.factors[factor_of(model, component)];
-        if let Some(own) = model.components[component]
-            .to_reported
-            .solve_upper_triangular(&root)
-        {
-            *factor = widened(&(&own * 0.0), &own);
-        }
-    }
-
-    /// A value of the search in the user's terms.
-    fn shown(self, likelihood: &Likelihood, estimates: &Parameters, value: f64) -> f64 {
-        match self {
-            Self::Correlation(..) => value.tanh(),
-            Self::Serial(index, place) => {
-                let mut residual = estimates.residual.clone();
-                residual[place] = value;
-                let all = likelihood.model.design.spec.residual.correlation(&residual);
-                all.into_iter().nth(index).map_or(f64::NAN, |phi| phi.0)
-            }
-            _ => value.exp() * likelihood.response.scaling.spread.powi(2),
-        }
-    }
-}
-
 /// Coordinates without bounds. A standard deviation is `unit * sinh(x)`, in units that do not
 /// follow the residual variance, whose logarithm comes last.
 struct Space<'a> {
+    model: &'a Model<'a>,
     estimates: &'a State,
     /// The scales that move, with their units.
     scales: Vec<(usize, f64)>,
@@ -175,6 +53,13 @@ fn scale_unit(likelihood: &Likelihood, estimates: &Parameters, k: usize) -> Resu
     Ok(unit)
 }
 
+fn shape_bounds(model: &Model, index: usize) -> (f64, f64) {
+    match model.shapes[index].role {
+        Role::Correlation { bounds } => bounds,
+        Role::Weight { .. } => (-60.0, 60.0),
+    }
+}
+
 impl Space<'_> {
     /// The estimates, moved off any boundary, at which differences would see no slope.
     fn start(&self) -> DVector<f64> {
@@ -190,7 +75,7 @@ impl Space<'_> {
             );
             point.extend(lower_triangle(factor.nrows()).map(|entry| (wider[entry] / unit).asinh()));
         }
-        point.extend(&at.blocks);
+        point.extend(at.shapes.iter().map(|x| x.clamp(-12.0, 12.0)));
         point.extend(at.residual.iter().map(|x| x.clamp(-4.0, 8.0)));
         point.extend(self.is_profiled.then_some(0.0));
         point.into()
@@ -212,10 +97,12 @@ impl Space<'_> {
                 factor[entry] = unit * x.sinh() / growth.sqrt();
             }
         }
-        at.blocks
-            .iter_mut()
-            .zip(&mut values)
-            .for_each(|(block, x)| *block = x);
+        for ((index, shape), x) in at.shapes.iter_mut().enumerate().zip(&mut values) {
+            let (low, high) = shape_bounds(self.model, index);
+            if self.model.shapes[index].is_estimated() {
+                *shape = x.clamp(low, high);
+            }
+        }
         for ((own, bounds), x) in at.residual.iter_mut().zip(&self.bounds).zip(values) {
             *own = x.clamp(bounds.0, bounds.1);
         }
@@ -252,7 +139,8 @@ fn limits(
     let least = least.min(deviance(likelihood, space.estimates.clone())?);
     let farthest = match quantity {
         Quantity::Correlation(..) => [-FARTHEST_CORRELATION, FARTHEST_CORRELATION],
-        Quantity::Serial(_, place) => [space.bounds[place].0, space.bounds[place].1],
+        Quantity::Serial(k) => space.bounds[k].into(),
+        Quantity::Latent(k) => shape_bounds(model, k).into(),
         _ => [start - FARTHEST_VARIANCE, start + FARTHEST_VARIANCE],
     };
     let centre = quantity
@@ -329,7 +217,12 @@ pub fn profile_limits(
             report_progress(&format!("Profile {} of {count}", index + 1));
             let own = match quantity {
                 Quantity::Scale(k) if !is_free(&k) => return Ok([f64::NAN; 2]),
-                Quantity::Residual(_) if !is_profiled => return Ok([f64::NAN; 2]),
+                Quantity::Direction(k) if !model.shapes[k].is_estimated() => {
+                    return Ok([f64::NAN; 2])
+                }
+                Quantity::Residual(_) | Quantity::Total(_) if !is_profiled => {
+                    return Ok([f64::NAN; 2])
+                }
                 Quantity::Scale(k) => Some(k),
                 _ => None,
             };
@@ -337,6 +230,7 @@ pub fn profile_limits(
             let moves = |&(k, _): &(usize, f64)| !model.scales[k].crowded || own == Some(k);
             let likelihood = Likelihood::new(model)?;
             let space = Space {
+                model,
                 estimates,
                 scales: units.iter().copied().filter(moves).collect(),
                 factor_units: likelihood

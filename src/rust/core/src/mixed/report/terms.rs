@@ -1,11 +1,13 @@
 //! The uncertainty in single terms: what each adds to the mean, and each level's random effects.
 
-use super::coefficients::{coefficient_functionals, require_functionals};
+use super::coefficients::{coefficient_functionals, functional_covariance, require_functionals};
 use super::posterior::{query_functionals, Query};
 use super::selection::projection;
 use crate::error::{Error, Result};
 use crate::linalg::dense::cross_product;
+use crate::linalg::sparse::SparseRows;
 use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::model::components::Component;
 use crate::mixed::model::Model;
 use crate::numeric::runtime::check_interrupt;
 use nalgebra::{DMatrix, DVector};
@@ -89,37 +91,56 @@ pub fn term_correction(
     Ok(())
 }
 
+/// From a level's columns to its reported effects, in the user's units.
+fn level_scaling(at: &Evaluation, term: &Component) -> DMatrix<f64> {
+    let mut scaling = DMatrix::zeros(term.size, term.size);
+    for j in 0..term.size {
+        let entries = at.parameters.column(at.model, term.start + j);
+        entries.for_each(|(i, value)| scaling[(i - term.start, j)] = value);
+    }
+    &term.to_reported * scaling * at.sigma()
+}
+
+/// Levels with a singular relationship are combinations of the model's, and each needs a solve.
+fn combined_errors(at: &Evaluation, term: &Component, loadings: &SparseRows) -> Result<Vec<f64>> {
+    let mut all = Vec::new();
+    for level in 0..loadings.nrows() {
+        let mut functionals = DMatrix::zeros(at.model.ncols(), term.size);
+        for (own, loading) in loadings.row(level) {
+            let mut rows = functionals.rows_mut(term.start + own * term.size, term.size);
+            rows.tr_copy_from(&(&term.to_reported * loading * at.sigma()));
+        }
+        all.extend(functional_covariance(at, functionals)?.iter());
+    }
+    Ok(all)
+}
+
 /// For each term of random effects, the covariance of the errors in predicting those of one level
 /// after another.
 pub fn prediction_errors(at: &Evaluation) -> Result<Vec<Vec<f64>>> {
-    let model = at.model;
-    let terms = model
-        .components
-        .iter()
-        .filter(|c| !c.to_reported.is_empty());
+    let (model, errors) = (at.model, at.model.error_columns());
+    let terms = model.components.iter();
+    let terms = terms.filter(|term| !term.to_reported.is_empty() && !errors.contains(&term.start));
     let mut all: Vec<_> = terms
-        .map(|c| (c, vec![0.0; c.levels * c.size * c.size]))
+        .map(|term| (term, vec![0.0; term.levels * term.size * term.size]))
         .collect();
     at.factor.visit_inverse(&model.structure, |front, root| {
         let front = &model.structure.fronts[front];
         for (place, &column) in front.columns[..front.pivots].iter().enumerate() {
-            let owner = all
-                .iter_mut()
-                .find(|term| term.0.columns().contains(&column));
+            let owner = all.iter_mut().find(|own| own.0.columns().contains(&column));
             let Some((term, out)) = owner.filter(|own| (column - own.0.start) % own.0.size == 0)
             else {
                 continue;
             };
-            let mut scaling = DMatrix::zeros(term.size, term.size);
-            for j in 0..term.size {
-                let entries = at.parameters.column(model, column + j);
-                entries.for_each(|(i, value)| scaling[(i - column, j)] = value);
-            }
             let rows = DMatrix::from_fn(term.size, root.width(), |i, j| root.row(place + i)[j]);
-            let half = &term.to_reported * scaling * at.sigma() * rows;
+            let half = level_scaling(at, term) * rows;
             out[(column - term.start) * term.size..][..term.size * term.size]
                 .copy_from_slice((&half * half.transpose()).as_slice());
         }
     })?;
-    Ok(all.into_iter().map(|term| term.1).collect())
+    let finished = |(term, own): (&Component, Vec<f64>)| match term.loadings() {
+        Some(loadings) => combined_errors(at, term, loadings),
+        None => Ok(own),
+    };
+    all.into_iter().map(finished).collect()
 }
