@@ -31,6 +31,9 @@ does not matter. A curve's unpenalised part counts among them: in \code{y ~ g * 
 compares the groups' linear trends, and the test of \code{g:spl(x)} their curvature. For one test that
 the groups differ in any way, compare that fit with \code{y ~ spl(x)}.
 
+In \code{y ~ g + spl(x, by = g)} the row \code{g} asks whether the curves differ by a constant. It is
+tested beside one curve for all groups, unless their shapes plainly differ.
+
 The test of a curve is that of \code{\link[=spline_test]{spline_test()}}, but its draws are the same in every call, and a
 p-value too small to simulate is extrapolated. The variances of \code{by = g} are tested together.
 \code{\link[=spline_test]{spline_test()}} also tests \verb{( | )} terms.

@@ -12,6 +12,7 @@ use crate::mixture::read_spread;
 use crate::output::{filled, r_matrix, r_reals};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
+use mixspline_core::mixed::posterior::Sums;
 use mixspline_core::mixed::{
     coefficients, fit, leverages, simulate, Design, Layout, MixedFit, NoisyProcess, Parameters,
     Query, Residual, Rows, Whitening,
@@ -152,7 +153,7 @@ pub fn with_query<T>(
             terms: &read_included(asked)?,
             shared: shared.as_deref(),
             sums: asked.optional("sum_index", |asked, name| {
-                Ok(posterior::Sums {
+                Ok(Sums {
                     index: asked.integers(name)?,
                     weights: asked.reals("sum_weights")?,
                 })

@@ -169,11 +169,10 @@ impl Quantity {
             }
             (Self::Latent(k), Some((component, process))) => {
                 self.force(model, &mut state, value);
-                let mut phis = process
+                let phis = process
                     .autoregression
                     .phis(&state.0.shapes[component.shapes.clone()]);
-                phis.nth(k - component.shapes.start)
-                    .map_or(f64::NAN, |phi| phi.0)
+                phis[k - component.shapes.start].0
             }
             _ => value.exp() * likelihood.response.scaling.spread.powi(2),
         }
