@@ -9,6 +9,7 @@ rust_mixed_covariance <- function(problem) .Call(wrap__rust_mixed_covariance, pr
 rust_mixed_simulate <- function(problem, normals) .Call(wrap__rust_mixed_simulate, problem, normals)
 rust_mixed_effect_count <- function(problem) .Call(wrap__rust_mixed_effect_count, problem)
 rust_whiten <- function(series, rows, values) .Call(wrap__rust_whiten, series, rows, values)
+rust_whiten_grid <- function(grid, shares, values) .Call(wrap__rust_whiten_grid, grid, shares, values)
 rust_adjust_coefficients <- function(problem) .Call(wrap__rust_adjust_coefficients, problem)
 rust_profile_limits <- function(problem, cutoff) .Call(wrap__rust_profile_limits, problem, cutoff)
 rust_fixed_space <- function(problem) .Call(wrap__rust_fixed_space, problem)

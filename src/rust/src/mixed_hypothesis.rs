@@ -58,11 +58,16 @@ fn rust_adjust_coefficients(problem: Robj) -> Robj {
 fn rust_profile_limits(problem: Robj, cutoff: f64) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
-        with_estimates(&problem, &read_design(&problem)?, None, |likelihood, at| {
-            Ok(r_reals(
-                &profile_limits(likelihood, &at.parameters, cutoff)?.concat(),
-            ))
-        })
+        with_equations(
+            &problem,
+            &read_design(&problem)?,
+            (None, true),
+            |likelihood, at| {
+                Ok(r_reals(
+                    &profile_limits(likelihood, &at.parameters, cutoff)?.concat(),
+                ))
+            },
+        )
     })
 }
 

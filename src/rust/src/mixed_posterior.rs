@@ -10,8 +10,8 @@ use crate::output::{filled, r_matrix, r_reals, shaped};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
-    error_strata, fixed_adjustment, mixture, posterior, prediction_errors, term_correction, ErrorStrata, Evaluation, Layout,
-    Likelihood, Model, Query, Term,
+    error_strata, fixed_adjustment, mixture, posterior, prediction_errors, term_correction,
+    ErrorStrata, Evaluation, Layout, Likelihood, Model, Query, Term,
 };
 
 /// For rows that include the `terms` of `query`: the `members` and `weights` of the mixture, and
@@ -164,7 +164,7 @@ fn rust_term_correction(problem: Robj, query: Robj, own: &[i32]) -> Robj {
         let design = read_design(&problem)?;
         let own: Vec<bool> = own.iter().map(|&flag| flag != 0).collect();
         with_query(&design, &asked, |query, _| {
-            with_estimates(&problem, &design, None, |_, at| {
+            with_equations(&problem, &design, (None, true), |_, at| {
                 Ok(filled(query.rows.len, |out| term_correction(at, query, &own, out))?.0)
             })
         })
@@ -176,7 +176,7 @@ fn rust_term_correction(problem: Robj, query: Robj, own: &[i32]) -> Robj {
 fn rust_prediction_errors(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
-        with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
+        with_equations(&problem, &read_design(&problem)?, (None, true), |_, at| {
             let terms = prediction_errors(at)?;
             Ok(List::from_values(terms.iter().map(|term| r_reals(term))))
         })
