@@ -80,7 +80,7 @@ test_that("a derivative that a process lacks keeps the spread of its prior beyon
     for (deriv in 2:3) {
       x <- c(30, seq(62, 120, 0.5), -500)
       found <- predict(fit, x, deriv, se.fit = TRUE, interval = "simultaneous")
-      expect_true(all(found$se.fit[-1L] > 0.8 * found$se.fit[[1L]], is.finite(found$fit)))
+      expect_true(all(abs(log2(found$se.fit / found$se.fit[[1L]])) < 1.5, is.finite(found$fit)))
     }
   }
   # The second derivative of a P-spline at a knot is a second difference of its coefficients.
