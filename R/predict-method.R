@@ -2,17 +2,19 @@
 #'
 #' @details
 #' `se.fit` is the posterior standard error given the smoothing parameters. For [spl()] and
-#' [lspl()] with a knot at every x it includes the variance of the process between and beyond the
-#' knots. That process has only `order - 1` derivatives. For a higher one, such as the second of a
-#' cubic spline, standard errors and intervals are those of the same model with two knots for each
-#' effective degree of freedom, and at least 12: they describe the derivative at the resolution of
-#' the fit.
+#' [lspl()] with a knot at every x it includes the variance of the process between the knots. That
+#' process has only `order - 1` derivatives. For a higher one, such as the second of a cubic spline,
+#' standard errors and intervals are those of the same model with two knots for each effective
+#' degree of freedom, and at least 12: they describe the derivative at the resolution of the fit.
+#' Beyond its knots every curve varies as the process that its penalty describes.
 #'
-#' Intervals also allow for the uncertainty in estimated smoothing parameters and variances, so
-#' they are wider than `se.fit` implies, most of all where a curve was estimated as a straight line
-#' or as an interpolant. They use the mean squared error of the prediction under the posterior of
-#' those parameters, with a flat prior on each curve's degrees of freedom. A `lambda` or `df` that
-#' was given is taken as known, and so are the parameters of `residual`.
+#' Intervals also allow for the uncertainty in estimated smoothing parameters, variances and
+#' correlations, so they are mostly wider than `se.fit` implies, above all where a curve was
+#' estimated as a straight line or as an interpolant. They use the mean squared error of the
+#' prediction under the posterior of those parameters. A `lambda` or `df` that was given is taken as
+#' known. Random terms that `re.form` leaves out give Satterthwaite's degrees of freedom, so a mean
+#' over five subjects has about four. Fixed effects alone have the intervals of Kenward and Roger.
+#' Plots, [curve_difference()], [curve_area()] and [emmeans][mixspline-emmeans] all use these.
 #'
 #' A `"simultaneous"` band covers the mean at all the rows of `newdata` at once, with at least the
 #' probability `level`. It uses no random numbers. It is tight for rows along a curve, and errs on
@@ -51,7 +53,7 @@
 #' predict(fit, data.frame(times = c(15, 30)), interval = "confidence")
 #' predict(fit, data.frame(times = 25), deriv = 1, se.fit = TRUE)
 #' predict(fit, data.frame(times = 10:15), deriv = 1, interval = "simultaneous")
-#' @seealso [curve_difference()], [turning_points()]
+#' @seealso [curve_difference()], [curve_area()], [turning_points()]
 #' @export
 predict.mixspline <- function(object, newdata = NULL, deriv = 0,
                               se.fit = FALSE, # nolint: object_name_linter.

@@ -17,6 +17,10 @@ query_rows.default <- function(fit, newdata = NULL, deriv = 0L, wrt = NULL, re_f
   if (length(fit[["averaged_over"]]) > 0L && !is.null(newdata) && !evaluated) {
     return(averaged_rows(fit, newdata, deriv, wrt, re_form))
   }
+  plain_rows(fit, newdata, deriv, wrt, re_form, evaluated)
+}
+
+plain_rows <- function(fit, newdata, deriv, wrt, re_form, evaluated) {
   design <- fit$design
   if (!is.null(design$variance_group)) {
     # A residual variance does not keep the mean from having new levels.

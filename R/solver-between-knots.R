@@ -22,7 +22,10 @@ between_knots <- function(design, term, variances, rows, spread) {
   if (!is.null(rows$sums)) {
     return(summed_between_knots(design, term, variances, rows))
   }
-  parts <- lapply(rows$pieces, curve_part, term, curve, variances)
+  spread_of_parts(lapply(rows$pieces, curve_part, term, curve, variances), curve, process, spread)
+}
+
+spread_of_parts <- function(parts, curve, process, spread) {
   parts <- lapply(merged_parts(parts[lengths(parts) > 0L]), function(part) {
     ends <- process[["ends"]]
     if (!is.null(ends)) part$sd <- part$sd * (part$x < ends[[1L]] | part$x > ends[[2L]])

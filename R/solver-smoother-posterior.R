@@ -13,7 +13,7 @@ posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL
     return(resolved_posterior(fit, rows, spread, mixture))
   }
   query <- smoother_query(fit$design, rows)
-  if (length(query$parts) > 1L && spread != "none" || !is.null(rows$sums)) {
+  if (is_beyond_smoother(query, rows, spread)) {
     return(posterior(as_mixed_fit(fit), rows, spread, as_mixed_mixture(fit, mixture)))
   }
   problem <- fitted_smoother_problem(fit)
@@ -37,6 +37,11 @@ posterior.smoother_solver <- function(fit, rows, spread = "none", mixture = NULL
   }
   result$mean <- add_offset(result$mean, rows)
   result
+}
+
+# The smoother has the spread of one value of the curve in each row.
+is_beyond_smoother <- function(query, rows, spread) {
+  length(query$parts) > 1L && spread != "none" || !is.null(rows$sums)
 }
 
 # Sums a query's pieces into covariates, and one `x` and `scale` for each derivative of the curve.

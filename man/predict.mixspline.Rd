@@ -58,17 +58,19 @@ Predictions, derivatives and intervals
 }
 \details{
 \code{se.fit} is the posterior standard error given the smoothing parameters. For \code{\link[=spl]{spl()}} and
-\code{\link[=lspl]{lspl()}} with a knot at every x it includes the variance of the process between and beyond the
-knots. That process has only \code{order - 1} derivatives. For a higher one, such as the second of a
-cubic spline, standard errors and intervals are those of the same model with two knots for each
-effective degree of freedom, and at least 12: they describe the derivative at the resolution of
-the fit.
+\code{\link[=lspl]{lspl()}} with a knot at every x it includes the variance of the process between the knots. That
+process has only \code{order - 1} derivatives. For a higher one, such as the second of a cubic spline,
+standard errors and intervals are those of the same model with two knots for each effective
+degree of freedom, and at least 12: they describe the derivative at the resolution of the fit.
+Beyond its knots every curve varies as the process that its penalty describes.
 
-Intervals also allow for the uncertainty in estimated smoothing parameters and variances, so
-they are wider than \code{se.fit} implies, most of all where a curve was estimated as a straight line
-or as an interpolant. They use the mean squared error of the prediction under the posterior of
-those parameters, with a flat prior on each curve's degrees of freedom. A \code{lambda} or \code{df} that
-was given is taken as known, and so are the parameters of \code{residual}.
+Intervals also allow for the uncertainty in estimated smoothing parameters, variances and
+correlations, so they are mostly wider than \code{se.fit} implies, above all where a curve was
+estimated as a straight line or as an interpolant. They use the mean squared error of the
+prediction under the posterior of those parameters. A \code{lambda} or \code{df} that was given is taken as
+known. Random terms that \code{re.form} leaves out give Satterthwaite's degrees of freedom, so a mean
+over five subjects has about four. Fixed effects alone have the intervals of Kenward and Roger.
+Plots, \code{\link[=curve_difference]{curve_difference()}}, \code{\link[=curve_area]{curve_area()}} and \link[=mixspline-emmeans]{emmeans} all use these.
 
 A \code{"simultaneous"} band covers the mean at all the rows of \code{newdata} at once, with at least the
 probability \code{level}. It uses no random numbers. It is tight for rows along a curve, and errs on
@@ -90,5 +92,5 @@ predict(fit, data.frame(times = 25), deriv = 1, se.fit = TRUE)
 predict(fit, data.frame(times = 10:15), deriv = 1, interval = "simultaneous")
 }
 \seealso{
-\code{\link[=curve_difference]{curve_difference()}}, \code{\link[=turning_points]{turning_points()}}
+\code{\link[=curve_difference]{curve_difference()}}, \code{\link[=curve_area]{curve_area()}}, \code{\link[=turning_points]{turning_points()}}
 }
