@@ -6,6 +6,8 @@ template:
 reference:
   - title: Fitting
     contents: [mixspline, smoothing_spline, odespline, mixspline_many]
+  - title: Families
+    contents: [families]
   - title: Curve terms
     contents: [spl, pspl, tpspl, lspl, genspl, harmonics, linear_operator]
   - title: Residual structures

@@ -55,5 +55,37 @@ family_fit <- function(fit) {
   fit$linear.predictors <- fit$fitted.values
   fit$fitted.values <- inverse_link(fit, fit$fitted.values)
   fit$separated <- has_link(fit) && warns_of_separation(fit)
+  if (!has_link(fit)) check_scale_of_ties(fit)
   fit
+}
+
+# Student's t takes rows that lie exactly on one curve for the data, and all others for outliers.
+check_scale_of_ties <- function(fit) {
+  errors <- abs(family_residuals(fit, "pearson"))
+  if (fit$sigma < 1e-9 * stats::quantile(errors, 0.95,
+    type = 1L) && mean(errors < fit$sigma) > 0.5) {
+    warn(
+      "Most of ", code(fit$design$response), " lies exactly on one curve, so the scale of ",
+      "`student_t()` is zero and every other row is an outlier. For counts write `poisson()`.",
+      class = "ties"
+    )
+  }
+}
+
+# For `print()`. A curve takes such variation for detail, and its intervals are too narrow.
+overdispersion_note <- function(fit) {
+  if (has_dispersion(fit) || !is.null(c(fit$phi, family_rules(fit$design$family)$tail)) ||
+    is_binomial(fit$design$family) && all(fit$model[[1L]] %in% 0:1)) {
+    return(NULL)
+  }
+  df <- stats::df.residual(fit)
+  squares <- sum(family_residuals(fit, "deviance")^2)
+  ratio <- sum(family_residuals(fit, "pearson")^2) / df
+  if (df >= 5 && ratio > 1.25 && min(squares, ratio * df) > stats::qchisq(0.999, df)) {
+    other <- if (is_binomial(fit$design$family)) "quasibinomial()" else "negative_binomial()"
+    paste0(
+      "The data vary ", format(ratio, digits = 2L), " times as much as this family allows. ",
+      "Consider `family = ", other, "`.\n"
+    )
+  }
 }

@@ -30,7 +30,10 @@
 #' @section Scales:
 #' `fitted()`, plots and `geom_smooth()` are on the scale of the response. [predict.mixspline()],
 #' [curve_difference()] and [turning_points()] are on that of the link unless `type = "response"`.
-#' Intervals for the mean are made on the scale of the link, and so stay in range.
+#' Intervals for the mean are made on the scale of the link, and so stay in range. A prediction
+#' interval has the quantiles of the family, mixed over the uncertainty of the mean. For a
+#' proportion its trials are the `weights` of `predict()`, or those in `newdata`, or else the fit's
+#' median.
 #'
 #' @section Correlation:
 #' `residual = ar1()` is a latent process on the scale of the link, and the family's own noise is
@@ -41,7 +44,8 @@
 #' A group of all zeros, or a term that tells successes from failures without error, has no finite
 #' estimate. The fit stops where the chance of those rows is within about 1e-10 of certainty, and
 #' gives a warning of class `mixspline_warning_separation` that names the term. Predictions for the
-#' other rows are as they would be without those, but the log-likelihood is arbitrary.
+#' other rows are as they would be without those, but the log-likelihood is arbitrary. A curve could
+#' always follow two or three events with a spike at each; there a smooth maximum is preferred.
 #'
 #' @param theta The size of the negative binomial, or `NULL` to estimate it. `Inf` is Poisson.
 #' @param df The degrees of freedom, at least 1, or `NULL` to estimate them between 2 and `Inf`.

@@ -72,8 +72,22 @@ observation_weights <- function(fits, newdata, type, weights) {
   if (length(fits) > 1L) {
     abort("An average of fits with a `family` has no prediction interval. Use one of the fits.")
   }
-  own <- if (is.null(newdata)) fit$model[["(trials)"]] %||% fit$model[["(weights)"]]
-  check_weights(weights %||% (if (!is.null(own)) stats::napredict(fit$na.action, own)) %||% 1)
+  own <- fit$model[["(trials)"]] %||% fit$model[["(weights)"]]
+  if (is.null(weights) && !is.null(own)) {
+    weights <- if (is.null(newdata)) stats::napredict(fit$na.action, own) else new_trials(
+      fit, newdata, own
+    )
+  }
+  check_weights(weights %||% 1)
+}
+
+# Those that `newdata` gives as successes and failures, or else the median of the fit's `own`.
+new_trials <- function(fit, newdata, own) {
+  if (is_binomial(fit$design$family)) {
+    given <- if (is.list(newdata)) new_response(fit, newdata)
+    if (NCOL(given) == 2L) rowSums(given) else stats::quantile(own[own > 0], 0.5, type = 1L,
+      names = FALSE)
+  }
 }
 
 # The quantiles of the family, mixed over a normal `eta` that has the given limits at this `level`.

@@ -1,5 +1,8 @@
 # The residuals of `glm()`, and randomised quantile residuals (Dunn and Smyth 1996).
 
+# Not one that a user would choose, whose stream may have made the data.
+plotting_seed <- 718281828L
+
 # For the rows of the model frame.
 family_residuals <- function(fit, type) {
   y <- as.double(fit$model[[1L]])
@@ -15,7 +18,7 @@ family_residuals <- function(fit, type) {
     normalized = if (is_quasi(fit)) {
       family_residuals(fit, "deviance") / fit$sigma
     } else {
-      c(with_seed(1L, quantile_residuals(fit, y, at)))
+      c(with_seed(plotting_seed, quantile_residuals(fit, y, at)))
     }
   )
   # A mean that has rounded to the edge of its range leaves no residual, nor does a weight of zero.

@@ -4,7 +4,7 @@
 #   Rscript bench/scaling.R      SEED and SCALE vary the inputs, as in run.R.
 
 here <- dirname(sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE)))
-source(file.path(here, "workloads.R"))
+for (file in c("workloads.R", "workloads-families.R")) source(file.path(here, file))
 set.seed(as.integer(Sys.getenv("SEED", "1")))
 
 # Runs in a process that holds nothing but the data, so that no freed memory is there to reuse.
@@ -70,7 +70,16 @@ million <- cost("smooth_large", workloads$smooth_large, 1)
 points <- cost("smooth_large", workloads$smooth_large, 10) / million
 few <- cost("subjects", workloads$subjects, 1)
 subjects <- cost("subjects", workloads$subjects, 10) / few
+families <- lapply(c("counts_large", "counts_series", "binary_subjects"), function(name) {
+  small <- cost(name, workloads[[name]], 1)
+  ratio <- cost(name, workloads[[name]], 10) / small
+  c(
+    within_limit(paste(name, "at ten times the rows, time"), ratio[["seconds"]], 13),
+    within_limit(paste(name, "at ten times the rows, memory"), ratio[["bytes"]], 13)
+  )
+})
 met <- c(
+  unlist(families),
   within_limit("spl(), bytes a row beyond the data", million[["bytes"]] / million[["rows"]], 300),
   within_limit("ten times the points, time", points[["seconds"]], 13),
   within_limit("ten times the subjects, time", subjects[["seconds"]], 13),

@@ -62,7 +62,10 @@ dispersion, and otherwise repeat a row.
 
 \code{fitted()}, plots and \code{geom_smooth()} are on the scale of the response. \code{\link[=predict.mixspline]{predict.mixspline()}},
 \code{\link[=curve_difference]{curve_difference()}} and \code{\link[=turning_points]{turning_points()}} are on that of the link unless \code{type = "response"}.
-Intervals for the mean are made on the scale of the link, and so stay in range.
+Intervals for the mean are made on the scale of the link, and so stay in range. A prediction
+interval has the quantiles of the family, mixed over the uncertainty of the mean. For a
+proportion its trials are the \code{weights} of \code{predict()}, or those in \code{newdata}, or else the fit's
+median.
 }
 
 \section{Correlation}{
@@ -77,7 +80,8 @@ intervals and \code{simulate()} include it, and quantile residuals take one draw
 A group of all zeros, or a term that tells successes from failures without error, has no finite
 estimate. The fit stops where the chance of those rows is within about 1e-10 of certainty, and
 gives a warning of class \code{mixspline_warning_separation} that names the term. Predictions for the
-other rows are as they would be without those, but the log-likelihood is arbitrary.
+other rows are as they would be without those, but the log-likelihood is arbitrary. A curve could
+always follow two or three events with a spike at each; there a smooth maximum is preferred.
 }
 
 \examples{

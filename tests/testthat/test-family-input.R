@@ -78,3 +78,25 @@ test_that("other families, links and methods are refused with what to write", {
   expect_identical(fitted(fit(family = gaussian)), fitted(fit()))
   expect_identical(family(fit())$link, "identity")
 })
+
+test_that("a few events give a smooth curve, not a spike at each", {
+  for (events in list(c(20, 150), c(70, 120), c(5, 90, 133))) {
+    d <- data.frame(x = 1:200, y = as.integer(1:200 %in% events), id = gl(10, 1, 200))
+    for (formula in c(y ~ spl(x), y ~ spl(x) + (1 | id))) {
+      for (family in c(binomial, poisson)) {
+        expect_no_warning(fit <- mixspline(formula, d, family = family))
+        expect_lt(max(fitted(fit)), 0.3)
+      }
+    }
+  }
+})
+
+test_that("overdispersion is noted, and so is a scale of zero", {
+  spread <- mixspline(y ~ spl(x), family_data("negative_binomial"), family = poisson())
+  expect_output(print(spread), "negative_binomial")
+  expect_no_match(capture_output(print(update(spread, . ~ . + g, data = counts))), "Consider")
+  ties <- data.frame(x = 1:40, y = replace(numeric(40), 1:5 * 7, 1:5))
+  expect_warning(
+    mixspline(y ~ spl(x), ties, family = student_t()), class = "mixspline_warning_ties"
+  )
+})

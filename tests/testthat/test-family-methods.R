@@ -109,6 +109,8 @@ test_that("simulated responses have the family's moments, and the form that was 
     expect_lt(max(abs(c(mean(scores), sd(scores) - 1))), 0.02)
   }
   fit <- mixspline(cbind(incidence, size - incidence) ~ (1 | herd), lme4::cbpp, family = binomial)
+  limits <- predict(fit, interval = "prediction", type = "response")
+  expect_equal(predict(fit, lme4::cbpp, interval = "prediction", type = "response"), limits)
   expect_equal(rowSums(simulate(fit, seed = 1)$sim_1), lme4::cbpp$size)
   successes <- sapply(simulate(fit, 2000, seed = 1, conditional = FALSE), function(y) sum(y[, 1]))
   marginal <- mean(plogis(qnorm(ppoints(1000), coef(fit), sqrt(component(fit, "herd")))))

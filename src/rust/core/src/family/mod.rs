@@ -22,6 +22,7 @@ mod observations;
 mod poisson;
 mod search;
 mod shape;
+mod solver;
 mod stirling;
 mod student;
 
@@ -34,7 +35,8 @@ pub use negative_binomial::NegativeBinomial;
 pub use newton::{descend, Slopes};
 pub use observations::{Data, Observations, Working};
 pub use poisson::Poisson;
-pub use search::{estimate, Fitted, Maxima, Point, Solver};
+pub use search::{estimate, Fitted};
+pub use solver::{Maxima, Point, Solver};
 pub use student::Student;
 
 /// One observation. Its weight is a precision where there is a dispersion, and otherwise a count.

@@ -5,10 +5,10 @@
 //! quasi-likelihood. The solver's own global search then finds the maxima of the working model, and
 //! each that comes near the best is climbed with the exact gradient.
 
-use super::mode::{find_mode, Precision, Solved};
+use super::mode::{find_mode, Precision};
 use super::newton::descend;
 use super::shape::{AlongShape, Leverages};
-use super::{Curvature, Laplace, Observations, Scale, Shape, Working};
+use super::{Curvature, Laplace, Observations, Point, Scale, Shape, Solver, Working};
 use crate::error::Result;
 use crate::search::Dispersion;
 use std::rc::Rc;
@@ -20,64 +20,8 @@ const CALM: f64 = 0.1;
 /// A working model's maximum that gains this much deviance needs weights of its own.
 const ELSEWHERE: f64 = 2.0;
 
-/// Variances with their likelihood.
-#[derive(Clone)]
-pub struct Point<P> {
-    pub parameters: P,
-    pub laplace: Rc<Laplace>,
-    pub converged: bool,
-}
-
-/// Of a working model.
-pub struct Maxima<P> {
-    /// The best first, then any that the true likelihood might prefer.
-    pub found: Vec<P>,
-    /// The deviance that the best has gained on the start.
-    pub gain: f64,
-}
-
-/// A solver of Gaussian models, whose rows keep their layout as their weights change.
-pub trait Solver {
-    /// The variances, relative to the dispersion.
-    type Parameters: Clone;
-
-    fn solve(&self, working: &Rc<Working>, at: &Self::Parameters) -> Result<Solved>;
-
-    /// Roughly a maximum of the working model, with its effective degrees of freedom.
-    fn approach(
-        &self,
-        working: &Rc<Working>,
-        from: Option<&Self::Parameters>,
-    ) -> Result<(Self::Parameters, f64)>;
-
-    /// `None` if the model must be built again, which ends the search.
-    fn maxima(
-        &self,
-        working: &Rc<Working>,
-        from: &Self::Parameters,
-    ) -> Result<Option<Maxima<Self::Parameters>>>;
-
-    /// The nearest maximum of the Laplace likelihood for this `shape`, to a `tolerance` in deviance.
-    fn climb(
-        &self,
-        from: (&Self::Parameters, Rc<Working>),
-        shape: Shape,
-        tolerance: f64,
-    ) -> Result<Point<Self::Parameters>>;
-
-    /// The same point, exactly on any boundary that it has all but reached.
-    fn snap(&self, point: Point<Self::Parameters>) -> Result<Point<Self::Parameters>>;
-
-    /// Whether some smoothness is given as degrees of freedom, and so follows the weights.
-    fn is_tied(&self) -> bool;
-
-    /// The parameters with those degrees of freedom, and the greatest relative change.
-    fn tie(
-        &self,
-        working: &Rc<Working>,
-        from: &Self::Parameters,
-    ) -> Result<(Self::Parameters, f64)>;
-}
+/// About the deviance of three events among hundreds of rows, which a spike at each would remove.
+const FEW_EVENTS: f64 = 40.0;
 
 pub struct Fitted<P> {
     pub parameters: P,
@@ -319,6 +263,71 @@ impl<S: Solver> Search<'_, S> {
         }
         Ok(Some(starts))
     }
+
+    /// Whether the climb to `point` has only followed a likelihood that grows without limit. A
+    /// quasi-likelihood does as its dispersion collapses. Others do once a curve follows every row
+    /// to the edge of its range, since the fixed effects then have ever more room.
+    fn has_run_away(&self, point: &Point<S::Parameters>) -> bool {
+        let Observations { family, data, .. } = self.observations;
+        match family.scale() {
+            Scale::Pearson => !point.converged,
+            Scale::One => {
+                point.laplace.mode.here.deviance < 1.0
+                    && data.y.iter().any(|&y| family.edge(y) != 0.0)
+            }
+            Scale::Likelihood => false,
+        }
+    }
+
+    fn best(&self) -> Result<Option<Point<S::Parameters>>> {
+        let mut points = Vec::new();
+        for start in self.starts()?.into_iter().flatten() {
+            points.push(self.maximise(start)?);
+        }
+        if let Some(first) = points
+            .first()
+            .filter(|_| points.iter().all(|point| self.has_run_away(point)))
+        {
+            let (working, shape) = self.observations.start.clone();
+            let parameters = self.solver.smoothest(&working, &first.parameters)?;
+            let start = self.settled(parameters, working, shape)?;
+            points.push(self.maximise(start)?);
+        }
+        // A proper maximum comes first, unless it leaves so much unexplained that the other is real.
+        let is_proper = |point: &Point<_>| {
+            let is_modest = point.laplace.mode.here.deviance < FEW_EVENTS;
+            !self.has_run_away(point)
+                && (is_modest || self.observations.family.scale() != Scale::One)
+        };
+        let rank = |point: &Point<_>| (!is_proper(point), point.laplace.deviance);
+        Ok(points.into_iter().reduce(|best, point| {
+            match self.has_run_away(&best) || self.has_run_away(&point) {
+                true if rank(&point) < rank(&best) => point,
+                false if point.laplace.deviance < best.laplace.deviance => point,
+                _ => best,
+            }
+        }))
+    }
+
+    /// The start at these variances, with Pearson's dispersion if that is the family's.
+    fn settled(
+        &self,
+        parameters: S::Parameters,
+        working: Rc<Working>,
+        mut shape: Shape,
+    ) -> Result<Start<S::Parameters>> {
+        let solve = |working: &Rc<Working>| self.solver.solve(working, &parameters);
+        let mode = find_mode((self.observations, shape), working, Precision::Full, solve)?;
+        let working = self.expected(&mode.here, shape)?;
+        if self.observations.family.scale() == Scale::Pearson {
+            shape.dispersion = self.pearson(&working, mode.rank);
+        }
+        Ok(Start {
+            parameters,
+            working,
+            shape,
+        })
+    }
 }
 
 /// `None` if the solver has found that the model must be built again.
@@ -330,17 +339,7 @@ pub fn estimate<S: Solver>(
         observations,
         solver,
     };
-    let is_quasi = observations.family.scale() == Scale::Pearson;
-    let mut best: Option<Point<S::Parameters>> = None;
-    for start in search.starts()?.into_iter().flatten() {
-        let point = search.maximise(start)?;
-        // A quasi-likelihood grows without limit as its dispersion collapses.
-        let rank = |point: &Point<_>| (is_quasi && !point.converged, point.laplace.deviance);
-        if best.as_ref().is_none_or(|best| rank(&point) < rank(best)) {
-            best = Some(point);
-        }
-    }
-    let Some(best) = best else {
+    let Some(best) = search.best()? else {
         return Ok(None);
     };
     let Point {

@@ -269,6 +269,15 @@ impl Solver for FamilySolver<'_> {
         Ok(point(found.at, found.converged))
     }
 
+    fn smoothest(&self, working: &Rc<Working>, from: &Parameters) -> Result<Parameters> {
+        let likelihood = self.models.likelihood(working, Dispersion::Known(1.0))?;
+        let mut zero = likelihood.without_variances(|_| false);
+        for k in self.scales(|given| given != Smoothness::Estimated) {
+            zero.scales[k] = from.scales[k];
+        }
+        self.inside(&likelihood, &zero)
+    }
+
     fn snap(&self, from: Point<Parameters>) -> Result<Point<Parameters>> {
         let (solved, shape) = (&from.laplace.mode.solved, from.laplace.shape);
         let likelihood = self.laplace(shape, Rc::clone(solved))?;

@@ -253,6 +253,14 @@ impl Solver for Smoother<'_> {
         Ok(Point { converged, ..point })
     }
 
+    fn smoothest(&self, _: &Rc<Working>, &from: &f64) -> Result<f64> {
+        Ok(if self.is_estimated() {
+            f64::INFINITY
+        } else {
+            from
+        })
+    }
+
     fn snap(&self, point: Point<f64>) -> Result<Point<f64>> {
         let Laplace {
             mode,
