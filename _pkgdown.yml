@@ -15,6 +15,7 @@ reference:
   - title: Using a fit
     contents:
       - variance_components
+      - heritability
       - VarCorr.mixspline
       - mixspline-methods
       - mixspline-terms

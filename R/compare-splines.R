@@ -100,7 +100,9 @@ lacking_columns <- function(candidates) {
       column <- design$fixed[[wanted[[k]]]]
       pool[[keys[[i]][[wanted[[k]]]]]] <- list(
         values = values[[k]], inputs = product_inputs(design, column),
-        period = if (!is.null(column[["curve"]])) design$curves[[column$curve]]$term$operator$period
+        period = if (length(
+          column[["curve"]]
+        ) == 1L) design$curves[[column$curve]]$term$operator$period
       )
     }
   }
@@ -119,7 +121,7 @@ product_inputs <- function(design, product) {
 can_absorb <- function(column, design) {
   any(vapply(design$terms, function(term) {
     period <- if (!is.null(term[["curve"]])) design$curves[[term$curve]]$term$period
-    essential <- term[intersect(c("curve", "by", if (term$random) "group"), names(term))]
+    essential <- term[intersect(c("curve", "margins", "by", if (term$random) "group"), names(term))]
     !identical(term[["lambda"]], Inf) && all(column$inputs %in% product_inputs(design, term)) &&
       all(product_inputs(design, essential) %in% column$inputs) &&
       (is.null(period) || identical(period, column$period))

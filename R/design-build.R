@@ -30,6 +30,9 @@ variable_index <- function(builder, label, column = NULL, coding = NULL) {
 
 # Only random terms can take a level that the data lack; `closed` marks the other groupings.
 grouping_index <- function(builder, labels, closed = TRUE) {
+  if (!closed && length(labels) == 1L && labels %in% names(builder$relationships)) {
+    return(related_grouping(builder, labels))
+  }
   index <- register(builder, "groupings", paste(labels, collapse = ":"), {
     factors <- lapply(labels, function(label) as_groups(builder$frame[[label]], label))
     grouping <- list(labels = labels, values = lapply(factors, levels), closed = FALSE)
@@ -78,14 +81,16 @@ implied_terms <- function(side, shapes, intercept) {
       if (!(term[[1L]] %in% names(side$bars))) terms <- c(terms, list(term))
       next
     }
-    shape <- shapes[[term[[at]]]]
-    by <- side$curves[[term[[at]]]]$by
-    if (shape$has_constant && length(term) + length(by) > 1L) {
-      terms <- c(terms, list(unique(c(by, term[-at]))))
+    by <- unlist(lapply(side$curves[term[at]], `[[`, "by"), use.names = FALSE)
+    products <- list(term)
+    for (k in at) {
+      shape <- shapes[[term[[k]]]]
+      products <- unlist(recursive = FALSE, lapply(c(if (shape$has_constant) NA, shape$null_labels),
+        function(label) lapply(products, replace, k, label)
+      ))
     }
-    terms <- c(terms, lapply(shape$null_labels, function(label) {
-      unique(c(by, replace(term, at, label)))
-    }))
+    products <- lapply(products, function(product) unique(c(by, product[!is.na(product)])))
+    terms <- c(terms, products[lengths(products) > 0L])
   }
   if (length(terms) > 2L) {
     keys <- vapply(terms, function(term) paste(sort(term, method = "radix"), collapse = "\r"), "")
@@ -121,9 +126,12 @@ refuse_removed_effects <- function(parsed, shapes, terms, frame) {
   }
   if (!parsed$intercept) {
     spans_constant <- function(term) all(vapply(term, function(x) is_categorical(frame[[x]]), NA))
-    alone <- names(parsed$curves) %in% unlist(parsed$terms[lengths(parsed$terms) == 1L]) &
-      lengths(lapply(parsed$curves, `[[`, "by")) == 0L
-    needed <- any(alone & vapply(shapes, `[[`, NA, "has_constant"))
+    plain <- lengths(
+      lapply(parsed$curves, `[[`, "by")
+    ) == 0L & vapply(shapes, `[[`, NA, "has_constant")
+    needed <- any(
+      vapply(parsed$terms, function(term) all(term %in% names(parsed$curves)[plain]), NA)
+    )
     if (needed && !any(vapply(terms, spans_constant, NA))) {
       abort(
         "The formula removes the intercept, which is part of a curve. Keep it, or use `genspl()` ",
@@ -136,7 +144,7 @@ refuse_removed_effects <- function(parsed, shapes, terms, frame) {
 # `shapes` describes the unpenalised part of each of `all_curves(parsed)`.
 build_design <- function(parsed, frame, shapes) {
   shapes <- lapply(shapes, `[`, c("null_labels", "has_constant", "pinned_level", "max_deriv"))
-  if (length(shapes) > 1L) shapes <- with_distinct_labels(shapes)
+  if (length(shapes) > 1L) shapes <- with_distinct_labels(shapes, all_curves(parsed))
   plain <- vapply(unclass(frame)[-1L], function(column) is.numeric(column) && !is.array(column), NA)
   if (all(plain) && length(parsed$bars) == 0L && is.null(parsed$residual)) {
     # Without groups or matrices the data's values play no part.
@@ -146,21 +154,32 @@ build_design <- function(parsed, frame, shapes) {
   assemble_design(parsed, frame, shapes)
 }
 
-# Unpenalised functions that have no formula differ between curves, even of one variable.
-with_distinct_labels <- function(shapes) {
+# Unpenalised functions that have no formula differ between curves, even of one variable. A margin
+# has those of the first curve that is written as it is.
+with_distinct_labels <- function(shapes, curves) {
   seen <- character()
-  lapply(shapes, function(shape) {
-    unnamed <- startsWith(as.character(shape$null_labels), "unpenalised(")
-    seen <<- make.unique(c(seen, shape$null_labels[unnamed]))
-    if (any(unnamed)) shape$null_labels[unnamed] <- utils::tail(seen, sum(unnamed))
-    shape
-  })
+  texts <- vapply(curves, `[[`, "", "text")
+  for (i in seq_along(shapes)) {
+    labels <- shapes[[i]]$null_labels
+    unnamed <- startsWith(as.character(labels), "unpenalised(")
+    if (!any(unnamed)) next
+    first <- match(texts[[i]], texts)
+    alike <- first < i && length(shapes[[first]]$null_labels) == length(labels)
+    if (alike && is_margin(curves[[i]])) {
+      shapes[[i]]$null_labels <- shapes[[first]]$null_labels
+      next
+    }
+    seen <- make.unique(c(seen, labels[unnamed]))
+    shapes[[i]]$null_labels[unnamed] <- utils::tail(seen, sum(unnamed))
+  }
+  shapes
 }
 
 assemble_design <- function(parsed, frame, shapes) {
   builder <- new.env(hash = FALSE, parent = emptyenv())
   builder$frame <- unclass(frame)
   builder$expressions <- parsed$expressions
+  builder$relationships <- parsed[["relationships"]]
   builder$variables <- builder$groupings <- list()
   curves <- all_curves(parsed)
   names(shapes) <- names(curves)
@@ -173,9 +192,12 @@ assemble_design <- function(parsed, frame, shapes) {
   random <- list()
   for (term in parsed$terms) {
     index <- match(term, names(parsed$curves), 0L)
-    if (any(index > 0L)) {
-      own_term <- curve_term(builder, curves[[max(index)]], max(index), term[index == 0L])
-      random <- c(random, list(own_term))
+    others <- term[index == 0L]
+    index <- index[index > 0L]
+    if (length(index) == 1L) {
+      random <- c(random, list(curve_term(builder, curves[[index]], index, others)))
+    } else if (length(index) > 1L) {
+      random <- c(random, list(surface_term(builder, curves[index], index, others)))
     }
   }
   placed <- length(own)

@@ -81,10 +81,11 @@ term_columns <- function(builder, labels, contrasts, unpenalised, random = FALSE
     )
   }
   grouped <- !random & !vapply(choices, function(choice) is.null(choice$coding), NA)
-  # A product holds at most one unpenalised function; one that has no column must be that one.
+  # Unpenalised functions that have no column must come from their curves; otherwise one does.
   candidates <- which(labels %in% names(unpenalised))
-  special <- candidates[which.min(labels[candidates] %in% names(builder$frame))]
-  common <- if (length(special) > 0L) unpenalised[[labels[[special]]]]
+  special <- candidates[!(labels[candidates] %in% names(builder$frame))]
+  if (length(special) == 0L) special <- candidates[which.min(candidates)]
+  common <- Reduce(function(one, other) Map(c, one, other), unpenalised[labels[special]])
   if (any(grouped)) {
     common$group <- grouping_index(builder, labels[grouped])
     codes <- cell_codes(builder$groupings[[common$group]])

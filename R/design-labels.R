@@ -74,7 +74,7 @@ needed_labels <- function(design, included) {
   terms <- design$terms[included]
   products <- c(design$fixed, terms, unlist(lapply(terms, `[[`, "columns"), recursive = FALSE))
   gather <- function(items, name) unlist(lapply(items, `[[`, name))
-  curves <- design$curves[gather(products, "curve")]
+  curves <- design$curves[unlist(lapply(products, curves_of))]
   variables <- c(gather(products, "variables"), gather(terms, "by"), gather(curves, "variable"))
   unique(c(
     gather(design$variables[variables], "label"),

@@ -36,8 +36,8 @@ bar_terms <- function(builder, bar, shapes, indices) {
   if (any(lengths(lapply(bar$curves, `[[`, "by")) > 0L) ||
     any(unlist(bar$terms[lengths(bar$terms) > 1L]) %in% names(bar$curves))) {
     abort(
-      "A random curve cannot be multiplied by another variable. Put a factor after the bar ",
-      "instead, as in `(spl(x) | id:g)`."
+      "A random curve cannot be multiplied by a variable or a curve. Put a factor after the bar ",
+      "instead, as in `(spl(x) | id:g)`. For a surface in each level, write `g:pspl(x):pspl(z)`."
     )
   }
   effects <- implied_terms(bar, shapes, bar$intercept)
@@ -46,6 +46,7 @@ bar_terms <- function(builder, bar, shapes, indices) {
     columns <- columns_by_term(builder, terms, unpenalised_symbols(shapes, indices), random = TRUE)
     unlist(columns, recursive = FALSE)
   })
+  if (!is.null(bar[["diagonal"]])) sets <- lapply(unlist(sets, recursive = FALSE), list)
   terms <- list()
   for (labels in bar$groups) {
     group <- grouping_index(builder, labels, closed = FALSE)
@@ -53,7 +54,8 @@ bar_terms <- function(builder, bar, shapes, indices) {
     for (set in sets[lengths(sets) > 0L]) {
       names <- check_effect_count(vapply(set, `[[`, "", "name"), label)
       terms <- c(terms, list(list(
-        group = group, columns = set, random = TRUE, label = label, text = label,
+        group = group, columns = set, random = TRUE, label = label,
+        text = bar[["diagonal"]] %||% label,
         names = ifelse(names == "(Intercept)", label, paste0(label, ":", names))
       )))
     }
@@ -68,7 +70,7 @@ check_effect_count <- function(names, label, limit = 20L) {
   if (length(names) > limit) {
     abort(
       code(label), " has ", length(names), " correlated effects, but the limit is ", limit,
-      ". Use `||` for numbers, or put a factor after the bar, as in `(1 | id:g)`.",
+      ". Give each its own variance with `diag(0 + g | id)`, or one for all with `(1 | id:g)`.",
       class = "limit"
     )
   }
@@ -82,6 +84,27 @@ component_terms <- function(design) {
 
 is_curve_term <- function(term) !is.null(term[["curve"]])
 
+is_effects_term <- function(term) !is.null(term[["columns"]])
+
+# The curves that a random term or a fixed column reads.
+curves_of <- function(term) term[["curve"]] %||% term[["margins"]]
+
 has_given_smoothness <- function(term) {
-  !is.null(.subset2(term, "lambda")) || !is.null(.subset2(term, "df"))
+  !is.null(.subset2(term, "lambda")) || !is.null(.subset2(term, "df")) ||
+    !all(is.na(.subset2(term, "lambdas")))
+}
+
+# For each variance component its scale, or NA if it is not one.
+component_scales <- function(design) {
+  owners <- component_terms(design)
+  scales <- scale_terms(design)
+  plain <- tabulate(scales, length(design$terms)) == tabulate(owners, length(design$terms))
+  ifelse(plain[owners], match(owners, scales) + seq_along(owners) - match(owners, owners), NA)
+}
+
+# The term of each of the solver's scales. A surface has one for all its directions.
+scale_terms <- function(design) {
+  rep(seq_along(design$terms), vapply(design$terms, function(term) {
+    if (length(term$columns) > 1L) 0 else length(term$names) / max(length(term[["margins"]]), 1L)
+  }, 0))
 }

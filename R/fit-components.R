@@ -17,8 +17,13 @@
 #' curves that share a variance is the sum over their penalised parts. Residual variances by group
 #' come just before the last row, which repeats the first of them.
 #'
+#' A surface has a row for each direction, such as `pspl(x):pspl(z) along x`, whose `edf` is that
+#' direction's share of the penalised part. With a nugget, the rows `ar1` and `nugget` are the two
+#' parts of the residual variance.
+#'
 #' The attribute `"correlations"` is a data frame of the correlations between random effects and
-#' the `phi` of [ar1()], with columns `term`, `correlation` and `std.error`.
+#' each `phi` of [ar1()], in the order of its formula, with columns `term`, `correlation` and
+#' `std.error`.
 #' @examples
 #' variance_components(mixspline(circumference ~ spl(age) + (spl(age) | Tree), Orange))
 #' @export

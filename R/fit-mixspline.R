@@ -15,9 +15,31 @@
 #' | `y ~ spl(x, by = g)` | a curve and a variance per level, or a varying coefficient |
 #' | `y ~ spl(x) + (spl(x) \| id)` | random curves, whose unpenalised part is random too |
 #' | `(1 \| g)`, `(1 + x \| g)`, `(1 + x \|\| g)`, `(1 \| a/b)` | random effects, as in lme4 |
+#' | `diag(0 + site \| row)` | independent effects, with a variance for each column |
+#' | `y ~ pspl(x):pspl(z)` | a surface, with a variance for each direction |
+#' | `y ~ spl(x) * spl(z)` | both curves and that surface |
 #'
 #' Aliased fixed effects are dropped as [lm()] drops them. In every curve the penalised part is
 #' orthogonal to the unpenalised part, and `coef()`, `vcov()` and tests are in this form.
+#'
+#' @section Surfaces:
+#' A product of two or three curves of any kind is their tensor product. Its unpenalised part is
+#' the products of theirs: `x + z + x:z` by default. Each direction has its own penalty, summed
+#' over the coefficients of another margin that is a `pspl()`, and averaged over the range of any
+#' other. So the fit does not depend on the units of x and z.
+#'
+#' `g * pspl(x):pspl(z)` adds a surface for each level, and `by = g` in a margin gives each level
+#' its own variances. A margin may be given `knots` or `lambda`, but not `df`. Under GCV the ratio
+#' of the directions is still chosen by REML. `anova()` of `y ~ spl(x) + spl(z)` and
+#' `y ~ spl(x) * spl(z)` tests whether the two curves are enough.
+#'
+#' @section Relationships:
+#' `covariance = list(gen = K)` makes the effects of every `( | gen)` term, curves included,
+#' correlated between levels as `K` says. `precision` takes the inverse, which for a pedigree is
+#' sparse. Either is a matrix or a `Matrix`, whose row names are matched with the levels. Levels
+#' without data are predicted. A `covariance` may be singular, and have 10,000 levels.
+#'
+#' For independent effects beside related ones, name the group twice: `(1 | gen) + (1 | I(gen))`.
 #'
 #' @section Conventions:
 #' * `lambda` is the residual variance over the spline variance, in the units of x. Dates count in
@@ -47,6 +69,9 @@
 #' unit of restricted log-likelihood or the residuals show finer detail. If the data ask for over
 #' 100,000 knots, the fit is refused.
 #'
+#' The margins of a surface, of any kind, start from 10 to 20 knots, or 6 if there are three. Each
+#' doubles its own in the same way, up to its distinct values, or 20,000 coefficients in all.
+#'
 #' REML makes these choices whatever `lambda`, `df` or `method` is given, so that a reported
 #' `lambda` reproduces its fit. `print()` shows the number used.
 #'
@@ -65,6 +90,8 @@
 #' @param method How smoothing parameters are chosen: `"REML"` or `"GCV"`. Other variances are
 #'   always estimated by REML.
 #' @param family The distribution of the response, as for [glm()]; see [families].
+#' @param covariance,precision A named list with a relationship matrix, or its inverse, for some
+#'   random groups, as in `list(gen = K)`; see below.
 #' @param ... Must be empty.
 #' @return A fit of class `mixspline`: see [mixspline-methods], [predict.mixspline()],
 #'   [variance_components()] and [mixspline-terms].
@@ -79,7 +106,8 @@
 #' @export
 mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
                       na.action = getOption("na.action", "na.omit"), # nolint: object_name_linter.
-                      residual = NULL, method = "REML", family = gaussian(), ...) {
+                      residual = NULL, method = "REML", family = gaussian(), covariance = NULL,
+                      precision = NULL, ...) {
   check_dots_empty("mixspline()", ...)
   caller <- parent.frame()
   formula <- check_formula(if (!missing(formula)) formula, caller)
@@ -99,6 +127,9 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
       family <- evaluate(with_our_functions(substitute(family)), NULL, caller, "`family`")
     }
     parsed$family <- family <- check_family(family, caller)
+  }
+  if (!is.null(covariance) || !is.null(precision)) {
+    parsed$relationships <- check_relationships(covariance, precision, parsed)
   }
   env <- environment(formula)
   rows <- if (!missing(weights) || !missing(subset)) row_arguments(environment(), data, env, caller)

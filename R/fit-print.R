@@ -24,8 +24,12 @@ print_heading <- function(fit) {
   omitted <- stats::naprint(fit$na.action)
   cat(big_number(fit$nobs), "observations")
   if (nzchar(omitted)) cat(" (", omitted, ")", sep = "")
-  knots <- vapply(fit$design$curves, function(curve) {
-    paste(big_number(curve[["knots"]]), "knots in", curve$label)
+  curves <- fit$design$curves
+  counts <- vapply(curves, function(curve) big_number(curve[["knots"]]), "")
+  labels <- vapply(curves, `[[`, "", "label")
+  surfaces <- lapply(Filter(is_surface_term, fit$design$terms), `[[`, "margins")
+  knots <- vapply(c(setdiff(seq_along(curves), unlist(surfaces)), surfaces), function(own) {
+    paste(paste(counts[own], collapse = " by "), "knots in", paste(labels[own], collapse = ":"))
   }, "")
   cat(paste0("; ", unique(knots), recycle0 = TRUE), "\n", sep = "")
 }

@@ -110,7 +110,9 @@ fixed_product <- function(fit, piece) {
         value <- summed_contrast(design, columns[alike], weights[alike])
         value <- value[piece$groups[[first$group]]]
       }
-      if (is_curve_term(first)) value <- value * unpenalised[[first$curve]][, first$unpenalised]
+      for (k in seq_along(first[["curve"]])) {
+        value <- value * unpenalised[[first$curve[[k]]]][, first$unpenalised[[k]]]
+      }
       total <- total + Reduce(`*`, piece$variables[first$variables], value)
     }
     total
@@ -147,22 +149,26 @@ written_terms <- function(fit) {
   design <- fit$design
   side <- parse_side(fit$formula[[3L]])
   terms <- Filter(function(term) !(term[[1L]] %in% names(side$bars)), side$terms)
-  curves <- lapply(terms, function(term) side$curves[intersect(term, names(side$curves))][1L][[1L]])
+  curves <- lapply(terms, function(term) side$curves[intersect(term, names(side$curves))])
   curved <- lengths(curves) > 0L
   owner <- vapply(seq_along(design$fixed_terms), function(index) {
     labels <- design$fixed_terms[[index]]
     column <- design$fixed[match(index, design$assign)][[1L]]
-    variable <- curve_arguments(design)[column[["curve"]]]
-    implies <- function(term, curve) {
-      others <- c(setdiff(term, curve$text), curve$by)
+    variables <- curve_arguments(design)[column[["curve"]]]
+    implies <- function(term, own) {
+      field <- function(name) unlist(lapply(own, `[[`, name))
+      others <- c(setdiff(term, names(own)), field("by"))
       rest <- setdiff(labels, others)
+      plain <- intersect(rest, field("variable"))
       length(labels) > 0L && all(others %in% labels) &&
-        (length(rest) == 0L || length(rest) == 1L && identical(variable, curve$variable))
+        length(rest) == length(union(plain, intersect(variables, field("variable"))))
     }
     implying <- which(curved)[unlist(Map(implies, terms[curved], curves[curved]))]
     c(which(vapply(terms, setequal, NA, labels)), implying, NA)[[1L]]
   }, 0L)
-  list(labels = vapply(terms, paste, "", collapse = ":"), curved = curved, owner = owner)
+  texts <- vapply(side$curves, `[[`, "", "text")
+  labels <- lapply(terms, function(term) ifelse(term %in% names(texts), texts[term], term))
+  list(labels = vapply(labels, paste, "", collapse = ":"), curved = curved, owner = owner)
 }
 
 # Whether each fixed term is one that a curve brings with it, whether or not it is also written.

@@ -22,7 +22,7 @@ VarCorr.mixspline <- function(x, sigma = 1, ...) { # nolint: object_name_linter.
     components$variance[seq_along(labels)]
   )
   kept <- rep(TRUE, length(blocks))
-  effects <- which(!vapply(x$design$terms, is_curve_term, NA))
+  effects <- which(vapply(x$design$terms, is_effects_term, NA))
   for (k in seq_along(effects)) {
     term <- x$effects[[k]]
     rows <- which(component_terms(x$design) == effects[[k]])

@@ -117,16 +117,10 @@ parse_side <- function(side) {
   used <- parts$expressions[names(parts$expressions) %in% c(unlist(parts$terms), parts$offsets)]
   heads <- vapply(used, head_of, "")
   is_curve <- heads %in% curve_constructors
-  is_bar <- heads %in% c("|", "||")
+  is_bar <- heads %in% c("|", "||") | vapply(used, is_diagonal_bar, NA)
   parts$curves <- lapply(used[is_curve], parse_curve)
   parts$bars <- lapply(used[is_bar], parse_bar)
   for (term in parts$terms[lengths(parts$terms) > 1L]) {
-    if (sum(term %in% names(parts$curves)) > 1L) {
-      abort(
-        code(paste(term, collapse = ":")), " multiplies curves, which has no meaning here. ",
-        "Write `spl(x) + spl(z)` to add them, or `spl(x, by = z)` for a varying coefficient."
-      )
-    }
     if (any(term %in% names(parts$bars))) {
       abort(
         code(paste(term, collapse = ":")), " multiplies a random term. Add it instead, and put ",
@@ -134,6 +128,7 @@ parse_side <- function(side) {
       )
     }
   }
+  if (sum(is_curve) > 1L) parts <- with_margins(parts)
   expressions <- used[!is_curve & !is_bar]
   for (part in c(parts$curves, parts$bars)) {
     expressions[names(part$expressions)] <- part$expressions
@@ -143,8 +138,15 @@ parse_side <- function(side) {
   parts
 }
 
+is_diagonal_bar <- function(expr) {
+  head_of(expr) == "diag" && length(expr) == 2L && head_of(expr[[2L]]) %in% c("|", "||")
+}
+
 # `(effects | groups)`; `a / b` stands for the groups `a` and `a:b`.
 parse_bar <- function(expr) {
+  if (is_diagonal_bar(expr)) {
+    return(c(parse_bar(expr[[2L]]), diagonal = label_of(expr)))
+  }
   effects <- parse_side(expr[[2L]])
   groups <- parse_side(expr[[3L]])
   inner <- c(effects$bars, groups$bars, groups$curves, effects$offsets, groups$offsets)
@@ -210,7 +212,8 @@ all_curves <- function(parsed) {
 evaluate_curves <- function(side, data, env) {
   for (i in seq_along(side$curves)) {
     curve <- side$curves[[i]]
-    side$curves[[i]]$term <- evaluate(curve$call, data, env, code(curve$text))
+    term <- evaluate(curve$call, data, env, code(curve$text))
+    side$curves[[i]]$term <- if (is.null(curve[["surface"]])) term else margin_term(term, curve)
   }
   for (i in seq_along(side$bars)) side$bars[[i]] <- evaluate_curves(side$bars[[i]], data, env)
   side

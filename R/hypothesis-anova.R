@@ -26,6 +26,7 @@
 #' | The larger fit adds | Test |
 #' | --- | --- |
 #' | fixed effects | Kenward-Roger F test in the larger fit |
+#' | a surface, as `spl(x) * spl(z)` does | one test of its fixed terms and its variances |
 #' | one variance | [spline_test()] |
 #' | correlations or residual variances | restricted likelihood ratio, against chi-squared |
 #' | several variances, or `ar1()` at irregular times | the same, by parametric bootstrap |
@@ -117,7 +118,9 @@ term_tests <- function(fit) {
 common_curve_parts <- function(fit) {
   design <- fit$design
   curves <- design$terms[included_terms(design, NA)]
-  key <- function(term) paste(curve_key(design$curves[[term$curve]]), term[["by"]])
+  key <- function(term) {
+    paste(c(vapply(design$curves[curves_of(term)], curve_key, ""), term[["by"]]), collapse = " ")
+  }
   shared <- vapply(Filter(function(term) is.null(term$group), curves), key, "")
   separate <- vapply(design$terms, function(term) {
     !term$random && !is.null(term$group) && !has_given_smoothness(term) && !(key(term) %in% shared)
@@ -127,7 +130,8 @@ common_curve_parts <- function(fit) {
   }
   own <- common <- refit_problem(fit)
   common$terms[separate] <- lapply(common$terms[separate], function(term) {
-    utils::modifyList(term, list(group = NULL, variances = 1L))
+    lambdas <- term[["lambdas"]][seq_along(term[["margins"]])]
+    utils::modifyList(term, list(group = NULL, variances = 1L, lambdas = lambdas))
   })
   common <- solved_problem(common)
   variances <- sum(vapply(design$terms[separate], `[[`, 0, "variances"))

@@ -41,7 +41,7 @@ ratio_p_value <- function(ratio, nsim) {
     return(if (ratio$statistic == 0) 1 else tail(ratio$statistic))
   }
   nsim <- nsim %||% 5000L
-  scales <- ratio$scales[spread_rows(count, max_null_spectra)]
+  scales <- spread_rows(count, max_null_spectra)
   samples <- Map(ratio_sample, list(ratio), scales, nsim, seq_along(scales))
   sample <- 0
   for (i in seq_len(count) - 1L) {
@@ -52,7 +52,8 @@ ratio_p_value <- function(ratio, nsim) {
   mean(sample >= reached) * tail(ratio$statistic) / tail(reached)
 }
 
-# For a larger fit that gives groups their own departures from curves of the smaller one, or NULL.
+# For a larger fit that gives groups their own departures from curves of the smaller one, or that
+# adds a surface. Otherwise NULL.
 #
 # Without those departures, each added fixed term is tested after the ones before it. Under the null
 # hypothesis these tests are independent, and the likelihood ratio of the departures is independent
@@ -64,7 +65,7 @@ shared_curve_test <- function(fits, spaces, added, keys, nsim) {
   terms <- design$terms[unique(component_terms(design)[rows])]
   shared <- vapply(fits[[1L]]$design$curves, curve_key, "")
   departs <- function(term) {
-    !term$random && curve_key(design$curves[[term$curve]]) %in% shared
+    is_surface_term(term) || !term$random && curve_key(design$curves[[term$curve]]) %in% shared
   }
   others <- c(added$interior, grep(" for each level$", added$edge, value = TRUE, invert = TRUE))
   if (length(others) > 0L || !all(vapply(terms, departs, NA))) {
@@ -75,9 +76,11 @@ shared_curve_test <- function(fits, spaces, added, keys, nsim) {
   p <- c(added_term_tests(large, spaces, null), ratio_p_value(ratio, nsim))
   names(p)[[length(p)]] <- toString(vapply(terms, `[[`, "", "label"))
   parts <- paste(names(p), vapply(p, format.pval, "", digits = 3L), collapse = "; ")
+  title <- "Test that the groups share a curve"
+  if (any(vapply(terms, is_surface_term, NA))) title <- "Test of the added surface"
   list(
     columns = combined_tests(p),
-    method = c("Test that the groups share a curve", paste("P-values of its parts:", parts))
+    method = c(title, paste("P-values of its parts:", parts))
   )
 }
 

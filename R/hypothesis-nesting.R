@@ -30,6 +30,12 @@ curve_key <- function(curve) {
   paste(curve$label, deparse1(term, control = "digits17"))
 }
 
+# Tells relationships apart, whatever the order of their levels.
+relation_key <- function(relation) {
+  values <- relation$precision$values
+  if (!is.null(values)) format(c(length(values), sum(abs(values))), digits = 10L)
+}
+
 # Text keys for the parameters of a fit's covariance. `variances`, which can be zero, have the
 # `rows` of the components; `interior` ones have a null value inside their range; `edge` ones are
 # neither; and a `given` smoothness is a fixed part of the model.
@@ -41,17 +47,24 @@ variance_parameters <- function(fit) {
   for (index in seq_along(design$terms)) {
     term <- design$terms[[index]]
     rows <- which(component_terms(design) == index)
-    group <- sorted(if (!is.null(term$group)) design$groupings[[term$group]]$labels)
-    if (!is_curve_term(term)) {
+    grouping <- design$groupings[term$group][1L][[1L]]
+    group <- sorted(c(grouping$labels, relation_key(grouping[["relation"]])))
+    if (is_effects_term(term)) {
       effects <- paste(group, sort(vapply(term$columns, `[[`, "", "name")))
       add("variances", paste(group, vapply(term$columns, `[[`, "", "name")))
       add("rows", as.list(rows))
       add("interior", outer(effects, effects, paste)[upper.tri(diag(length(effects)))])
       next
     }
-    by <- if (!is.null(term$by)) design$variables[[term$by]]$label
-    key <- paste(curve_key(design$curves[[term$curve]]), group, by, term$random)
-    if (!has_given_smoothness(term)) {
+    by <- design$variables[term$by][1L][[1L]]$label
+    key <- paste(sorted(lapply(design$curves[curves_of(term)], curve_key)), group, by, term$random)
+    if (is_surface_term(term)) {
+      directions <- paste(key, sub(".* along ", "", term$names), length(rows))
+      sets <- split(rows[is.na(term$lambdas)], directions[is.na(term$lambdas)])
+      add("variances", names(sets))
+      add("rows", unname(sets))
+      add("given", paste(directions, term$lambdas)[is.finite(term$lambdas)])
+    } else if (!has_given_smoothness(term)) {
       add("variances", key)
       add("rows", list(rows))
       if (length(rows) > 1L) add("edge", paste(key, "for each level"))
@@ -60,7 +73,7 @@ variance_parameters <- function(fit) {
     }
   }
   errors <- residual_parameters(design$residual, active_frame(fit$model))
-  for (kind in names(errors)) add(kind, errors[[kind]])
+  Map(add, names(errors), errors)
   keys
 }
 

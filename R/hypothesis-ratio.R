@@ -7,7 +7,9 @@ hypothesis_terms <- function(fit, rows, zero) {
   owners <- component_terms(fit$design)
   terms <- Map(fit$design$terms, split(seq_along(owners), owners), f = function(term, own) {
     tested <- own %in% rows
-    if (is_curve_term(term)) {
+    if (is_surface_term(term)) {
+      term$lambdas[tested] <- if (zero) Inf else NA
+    } else if (is_curve_term(term)) {
       lambdas <- replace(fit$components$lambda[own], !has_given_smoothness(term), NA)
       term$lambdas <- replace(lambdas, tested, if (zero) Inf else NA)
     } else if (zero) {
@@ -15,7 +17,7 @@ hypothesis_terms <- function(fit, rows, zero) {
     }
     term
   })
-  Filter(function(term) is_curve_term(term) || length(term$columns) > 0L, terms)
+  Filter(function(term) !is_effects_term(term) || length(term$columns) > 0L, terms)
 }
 
 refit_problem <- function(fit) {
@@ -34,10 +36,9 @@ variance_ratio <- function(fit, rows) {
   small <- solved_problem(small)
   terms <- fit$design$terms[component_terms(fit$design)]
   loglik <- own_maximum(fit, large, terms[rows])
-  scaled <- lengths(lapply(terms, `[[`, "columns")) <= 1L
   list(
     statistic = ratio_statistic(small$loglik, loglik), large = large, small = small,
-    scales = replace(cumsum(scaled), !scaled, NA)[rows]
+    scales = component_scales(fit$design)[rows], rows = rows, design = fit$design
   )
 }
 
@@ -47,8 +48,18 @@ own_maximum <- function(fit, problem, tested) {
   if (maximised && !is_quasi(fit)) fit$loglik else maximum_loglik(fit, problem)
 }
 
-# Draws of the statistic for one scale.
-ratio_sample <- function(ratio, scale, nsim, seed) {
+# Draws of the statistic for the `i`th of its variances. One direction of a surface acts alone if
+# the others are rigid.
+ratio_sample <- function(ratio, i, nsim, seed) {
+  scale <- ratio$scales[[i]]
+  owners <- component_terms(ratio$design)
+  index <- owners[[ratio$rows[[i]]]]
+  count <- length(ratio$design$terms[[index]][["margins"]])
+  if (count > 0L) {
+    place <- ratio$rows[[i]] - match(index, owners)
+    ratio$large$terms[[index]]$lambdas[] <- replace(rep(Inf, count), place %% count + 1L, NA)
+    scale <- match(index, scale_terms(ratio$design)) + place %/% count
+  }
   call_mixed(rust_simulate_ratio, working_problem(ratio$large, attr(ratio$small, "result")), list(
     scale = scale, errors = ratio$small$parameters, nsim = nsim, seed = seed
   ))
@@ -65,7 +76,7 @@ variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
   method <- if (others) "approximation of Greven et al." else "exact null distribution"
   if (has_family(fit)) method <- "null distribution of the working model"
   simulated_test(ratio$statistic, method, function(seed) {
-    ratio_sample(ratio, ratio$scales, nsim %||% 10000L, seed)
+    ratio_sample(ratio, 1L, nsim %||% 10000L, seed)
   })
 }
 

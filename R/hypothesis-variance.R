@@ -67,7 +67,7 @@ tested_rows <- function(fit, term) {
     abort("The fit has no curve or random effect to test. `anova()` tests fixed terms.")
   }
   if (is.null(term)) {
-    curves <- vapply(terms, is_curve_term, NA)
+    curves <- !vapply(terms, is_effects_term, NA)
     rows <- which(curves | !any(curves))
     if (length(unique(component_terms(fit$design)[rows])) > 1L) {
       abort("The fit has several variances. Say which to test with `term`: ", code(names), ".")
@@ -82,7 +82,13 @@ tested_rows <- function(fit, term) {
   if (length(rows) == 0L) {
     abort(code(text), " is not a curve or random effect of the fit. Choose from ", code(names), ".")
   }
-  rows
+  with_tied_rows(rows, terms[[rows[[1L]]]], names)
+}
+
+# The directions of a surface with variances for each level can only go together.
+with_tied_rows <- function(rows, term, names) {
+  tied <- is_surface_term(term) && term$variances > length(term$margins)
+  if (tied) which(names %in% term$names) else rows
 }
 
 # Text is parsed, never evaluated.

@@ -1,7 +1,7 @@
 # Responses that share a design, on the mixed solver.
 
 mixed_parts <- function(parsed, frame, method) {
-  if (is_on_grid(parsed$residual)) {
+  if (is_on_grid(parsed$residual) || any(vapply(parsed$curves, is_margin, NA))) {
     return(list())
   }
   start <- mixed_start(parsed, frame, method)

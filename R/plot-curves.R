@@ -6,7 +6,7 @@ plot_intervals <- c("confidence", "prediction", "simultaneous", "none")
 curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", level = 0.95,
                         by = NULL, panels = NULL, at = NULL,
                         re.form = NULL, # nolint: object_name_linter.
-                        points = TRUE, xlim = NULL, log = NULL) {
+                        points = TRUE, xlim = NULL, log = NULL, kinds = "curves") {
   fit <- with_free_columns(fit)
   axes <- axis_variables(fit)
   known <- model_inputs(fit$design)
@@ -19,9 +19,10 @@ curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", l
     included = included_terms(fit$design, re.form), points = check_flag(points, "points"),
     xlim = check_limits(xlim), log = check_log(log), alone = length(axes) == 1L
   )
-  views <- list()
-  for (axis in chosen_axes(fit, terms, axes, known)) {
-    views[[axis]] <- mean_view(fit, axis, request)
+  chosen <- chosen_axes(fit, terms, axes, known)
+  views <- surface_views(fit, request, chosen, kinds)
+  for (axis in if ("curves" %in% kinds) chosen) {
+    views[[axis]] <- mean_view(fit, axis, with_slices(request, fit, axis))
     for (label in if (request$deriv == 0L) multipliers(fit$design, axis)) {
       views[[paste0(label, ":", axis)]] <- coefficient_view(fit, axis, label, request)
     }
@@ -53,6 +54,7 @@ chosen_axes <- function(fit, terms, axes, known) {
     return(axes[terms])
   }
   labels <- vapply(fit$design$curves, `[[`, "", "label")
+  terms <- with_margins_named(terms, fit$design, labels)
   numbers <- Filter(function(input) {
     NCOL(fit$model[[input]]) == 1L && !is_grouping_input(fit, input)
   }, known)
@@ -68,7 +70,7 @@ chosen_axes <- function(fit, terms, axes, known) {
 multipliers <- function(design, axis) {
   arguments <- curve_arguments(design)
   terms <- Filter(function(term) {
-    !is.null(term$by) && axis %in% label_inputs(design, arguments[[term$curve]])
+    !is.null(term$by) && axis %in% label_inputs(design, arguments[curves_of(term)])
   }, design$terms)
   labels <- vapply(design$variables[vapply(terms, `[[`, 0L, "by")], `[[`, "", "label")
   Filter(function(label) !(axis %in% label_inputs(design, label)), unique(labels))

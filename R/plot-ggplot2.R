@@ -57,14 +57,23 @@ ggplot_views <- function(views) {
     if (length(values) == 1L) values[[1L]]
   }
   differing <- Filter(function(name) is.null(shared(name)), c("ylab", "xlab"))
-  tables <- stacked_views(views, differing)
-  curve <- tables$curve
+  mapped <- vapply(views, is_map, NA)
+  titles <- lapply(views, function(view) if (length(views) > 1L) view_title(view, differing))
+  # Facets share the kinds of their axes.
+  kinds <- lapply(views, function(view) oldClass((view[["map"]] %||% view$curve)$x))
+  mixed <- max(length(unique(kinds)), length(unique(mapped))) > 1L
+  maps <- if (any(mapped)) map_layers(views[mapped], titles[mapped], mixed)
+  curves <- with_named_groups(views[!mapped])
+  tables <- if (length(curves) > 0L) stacked_views(curves, titles[!mapped], mixed)
+  facets <- unique(c(maps$facets, levels(tables$curve$facet)))
+  curve <- tables$curve %||% data.frame(x = numeric(), facet = character())
   groups <- setdiff(levels(curve$group), "")
   coloured <- length(groups) > 1L
-  counts <- vapply(views, function(view) NROW(view$points), 0L)
+  counts <- c(0L, vapply(curves, function(view) NROW(view$points), 0L))
   notes <- unlist(lapply(views, `[[`, "note"))
   ggplot2::ggplot(curve, mapping(x = "x")) +
-    view_layers(tables, coloured, point_style(min(max(counts), max_ggplot_points))) +
+    maps$layers +
+    view_layers(tables, coloured, point_style(min(max(counts), max_ggplot_points)), any(mapped)) +
     ggplot2::labs(
       x = shared("xlab"), y = shared("ylab"),
       caption = paste(collapse = "\n", c(unique(notes), if (max(counts) > max_ggplot_points) {
@@ -72,17 +81,46 @@ ggplot_views <- function(views) {
       }))
     ) +
     list(
-      if (coloured) {
-        ggplot2::scale_colour_manual(
-          name = unlist(lapply(views, `[[`, "legend"))[1L], aesthetics = c("colour", "fill"),
-          values = stats::setNames(curve_colours(length(groups)), groups), na.value = "grey25",
-          breaks = groups, guide = if (length(groups) > max_legend_entries) "none" else "legend"
-        )
-      },
+      if (coloured) group_scale(groups, legend_titles(views[!mapped]), any(mapped)),
       if (identical(shared("log"), "x")) ggplot2::scale_x_log10(),
-      if (length(views) == 1L) ggplot2::coord_cartesian(ylim = view_heights(first)),
-      view_facets(length(views), nlevels(curve$facet), as_axes = !is.null(shared("ylab")))
+      if (length(views) == 1L && !mapped) ggplot2::coord_cartesian(ylim = view_heights(first)),
+      view_facets(length(views), facets, as_axes = !is.null(shared("ylab")) && !any(mapped))
     )
+}
+
+view_title <- function(view, differing) {
+  labels <- paste(view[if (is_map(view)) c("ylab", "xlab") else differing], collapse = " vs. ")
+  paste(c(view[["key"]], labels), collapse = ": ")
+}
+
+group_scale <- function(groups, titles, beside_map) {
+  ggplot2::scale_colour_manual(
+    name = if (length(titles) == 1L) titles, aesthetics = c("colour", if (!beside_map) "fill"),
+    values = stats::setNames(curve_colours(length(groups)), groups), na.value = "grey25",
+    breaks = groups, guide = if (length(groups) > max_legend_entries) "none" else "legend"
+  )
+}
+
+legend_titles <- function(views) setdiff(unlist(lapply(views, `[[`, "legend")), "")
+
+# Views that are grouped by different variables share a legend, so each level says which.
+with_named_groups <- function(views) {
+  for (i in if (length(legend_titles(views)) > 1L) seq_along(views)) {
+    for (name in c("curve", "points", "subjects")) {
+      if (is.null(views[[i]][[name]][["group"]])) next
+      own <- levels(views[[i]][[name]]$group)
+      levels(views[[i]][[name]]$group) <- paste(views[[i]]$legend, "=", own)
+    }
+  }
+  views
+}
+
+facet_names <- function(table, title) {
+  facet <- table[["panel"]] %||% factor(rep("", nrow(table)))
+  levels(facet) <- vapply(levels(facet), function(panel) {
+    paste(c(title, panel[nzchar(panel)]), collapse = ", ")
+  }, "")
+  facet
 }
 
 # Aesthetics from the names of columns.
@@ -90,24 +128,30 @@ mapping <- function(...) do.call(ggplot2::aes, lapply(c(...), as.name))
 
 # Where facets differ only in their variable, their strips stand in for the labels of the axes.
 view_facets <- function(views, facets, as_axes) {
-  if (facets == 1L) {
+  if (length(facets) == 1L) {
     return(NULL)
   }
-  if (views == facets && as_axes) {
+  ordered <- do.call(ggplot2::vars, list(facet = bquote(factor(facet, .(facets)))))
+  if (views == length(facets) && as_axes) {
     return(list(
-      ggplot2::facet_wrap("facet", scales = "free", strip.position = "bottom"),
+      ggplot2::facet_wrap(ordered, scales = "free", strip.position = "bottom"),
       ggplot2::theme(strip.placement = "outside", strip.background = ggplot2::element_blank())
     ))
   }
-  ggplot2::facet_wrap("facet", scales = if (views > 1L) "free" else "fixed")
+  ggplot2::facet_wrap(ordered, scales = if (views > 1L) "free" else "fixed")
 }
 
-view_layers <- function(tables, coloured, style) {
+# Beside a map, which has the scale of fills, bands are grey.
+view_layers <- function(tables, coloured, style, beside_map) {
+  if (is.null(tables)) {
+    return(NULL)
+  }
   # A layer takes the colour of its group, or else the `plain` one.
   layer <- function(geom, data, columns, plain, ..., paint = "colour") {
     if (NROW(data) == 0L) {
       return(NULL)
     }
+    coloured <- coloured && !(beside_map && paint == "fill")
     painted <- function(value) stats::setNames(list(value), paint)
     aesthetics <- mapping(columns, if (coloured) unlist(painted("group")))
     do.call(geom, c(list(aesthetics, data, na.rm = TRUE, ...), if (!coloured) painted(plain)))
@@ -116,7 +160,9 @@ view_layers <- function(tables, coloured, style) {
   band <- function(data, alpha) {
     columns <- c(ymin = "lwr", ymax = "upr", group = "run")
     known <- data[!is.na(data$lwr), ]
-    layer(ggplot2::geom_ribbon, known, columns, colour, alpha = alpha, paint = "fill")
+    layer(ggplot2::geom_ribbon, known, columns, if (beside_map) "grey40" else colour,
+      alpha = alpha, paint = "fill"
+    )
   }
   line <- function(data, ...) {
     layer(ggplot2::geom_line, data, c(y = "fit", group = "run"), colour, linewidth = 0.8, ...)
@@ -151,19 +197,14 @@ curve_runs <- function(curve, part) {
 }
 
 # Each kind of table, stacked over the views, with every optional column and a `facet`, which is
-# named by the labels that are `differing`.
-stacked_views <- function(views, differing) {
-  mixed <- length(unique(lapply(views, function(view) oldClass(view$curve$x)))) > 1L
-  tables <- lapply(unname(views), function(view) {
-    title <- if (length(views) > 1L) paste(view[differing], collapse = " vs. ")
+# named by the `titles`. If their axes are `mixed`, times are in years.
+stacked_views <- function(views, titles, mixed) {
+  tables <- Map(unname(views), titles, f = function(view, title) {
     filled <- function(table, ...) {
       if (NROW(table) == 0L) {
         return(NULL)
       }
-      facet <- table[["panel"]] %||% factor(rep("", nrow(table)))
-      levels(facet) <- vapply(levels(facet), function(panel) {
-        paste(c(title, panel[nzchar(panel)]), collapse = ", ")
-      }, "")
+      facet <- facet_names(table, title)
       optional <- list(group = factor(""), ...)
       columns <- lapply(stats::setNames(nm = names(optional)), function(name) {
         table[[name]] %||% optional[[name]]

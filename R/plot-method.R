@@ -13,6 +13,9 @@
 #'   each. More than 12 in one panel have no bands or legend.
 #' * **Random effects** give a thin line for each subject, or for 500 of them, beside the
 #'   population's curve. Name the grouping in `by` or `panels` to give subjects their own bands.
+#' * **A surface** has a filled contour map with the data on it, blank far from those, and then
+#'   slices along each variable, at the 10th, 50th and 90th percentiles of the other. A third
+#'   variable gives the map panels.
 #' * **A varying coefficient** has a further plot, of the coefficient itself.
 #' * **A transformed variable**, as in `spl(log(x))`, is drawn against `x`, on a logarithmic axis
 #'   in that case. Derivatives are with respect to the variable on the axis.
@@ -28,9 +31,15 @@
 #' subjects or groups. Its band lies about what the model expects, which is below zero where the
 #' curves take up much of the noise.
 #'
+#' For a field trial, `"field"` maps the residuals and any trend, which is the part of the fit that
+#' follows the position or whole rows and columns, about its mean. `"variogram"` draws half the mean
+#' squared difference of the residuals, against their distance in both directions and in each. The
+#' field is the grid of `ar1(~ row + col)`, or else the variables of a surface or of two curves.
+#'
 #' @param x A fit.
 #' @param which `"curves"`, or `"residuals"` for all the checks, or some of `"fitted"` and `"x"`
-#'   (residuals against those), `"qq"` (normal quantiles) and `"acf"` (autocorrelation).
+#'   (residuals against those), `"qq"` (normal quantiles) and `"acf"` (autocorrelation). Also
+#'   `"surface"` for the maps alone, or those of the derivatives; `"field"`; and `"variogram"`.
 #' @param terms The variables to draw against: their names or positions, or curves such as
 #'   `"spl(x)"`. By default, all that have a curve.
 #' @param deriv The order of the derivative.
@@ -55,6 +64,7 @@
 #' | Element | Columns |
 #' | --- | --- |
 #' | `curve` | `x`, `fit`, `lwr`, `upr`, `extrapolated` |
+#' | `map` | `x`, `y`, `fit` |
 #' | `points` | `x`, `y` |
 #' | `subjects` | `x`, `fit`, `subject` |
 #' @examples
@@ -68,6 +78,9 @@
 #' plot(chicks, panels = TRUE)
 #'
 #' plot(mixspline(log(Ozone) ~ spl(Temp) + spl(Wind), airquality))
+#'
+#' hill <- data.frame(north = c(row(volcano)), east = c(col(volcano)), height = c(volcano))
+#' plot(mixspline(height ~ pspl(north, knots = 15):pspl(east, knots = 10), hill), points = FALSE)
 #' @export
 plot.mixspline <- function(x, which = "curves", terms = NULL, deriv = 0, interval = "confidence",
                            level = 0.95, by = NULL, panels = NULL, at = NULL,
@@ -95,12 +108,14 @@ lines.mixspline <- function(x, terms = 1, deriv = 0, interval = "none", level = 
 #' @export
 fit_views.default <- function(fit, which = "curves", terms = NULL, ...) {
   check_fit(fit, "x")
-  choices <- c("curves", "residuals", residual_checks)
+  choices <- c("curves", "surface", "residuals", residual_checks, field_checks)
   if (length(which) == 0L) which <- NA
   which <- vapply(which, check_choice, "", "which", choices)
-  views <- if ("curves" %in% which) curve_views(fit, terms, ...)
+  kinds <- c(intersect(which, c("curves", "surface")), if ("curves" %in% which) "maps")
+  views <- if (length(kinds) > 0L) curve_views(fit, terms, ..., kinds = kinds)
+  fields <- field_views(fit, intersect(which, field_checks))
   if ("residuals" %in% which || "curves" %in% which && length(views) == 0L) which <- residual_checks
-  c(views, residual_views(fit, intersect(which, residual_checks), terms))
+  c(views, fields, residual_views(fit, intersect(which, residual_checks), terms))
 }
 
 #' @export

@@ -6,7 +6,8 @@
 #   subjects  optional data frame of thin lines: `x`, `fit`, `subject`, `group`, `panel`
 #   xlab, ylab, and optionally `legend` (its title), `note` (above the plot), `log`,
 #   `reference` (the height of a horizontal line) and `spikes` (joins the points to zero)
-# `group` and `panel` are factors: a colour for each group, a plot for each panel.
+# `group` and `panel` are factors: a colour for each group, a plot for each panel. A view may
+# instead be a map: see R/plot-maps.R.
 
 # A list of views, with a plot for each of their panels. `main`, `xlab` and `ylab` may have an
 # entry for each view. In a layout of our own, a title or label that all plots share is written
@@ -20,7 +21,7 @@ draw_views <- function(views, ..., main = NULL, xlab = NULL, ylab = NULL) {
       main = entry(main, i), xlab = entry(xlab, i) %||% view$xlab,
       ylab = entry(ylab, i) %||% view$ylab
     )
-    view_panels(view)
+    if (is_map(view)) map_panels(view) else view_panels(view)
   }))
   own_layout <- needs_layout(length(panels))
   shared <- c(!is.null(main) && !each(main), rep(length(views) == 1L, 2L))
@@ -34,7 +35,7 @@ draw_views <- function(views, ..., main = NULL, xlab = NULL, ylab = NULL) {
     for (panel in panels) {
       around <- panel$labels[outer]
       panel$labels[outer] <- ""
-      draw_panel(panel, ...)
+      if (is_map(panel)) draw_map(panel, ...) else draw_panel(panel, ...)
       if (all(graphics::par("mfg")[1:2] == 1L)) draw_page_labels(around)
     }
   })
@@ -124,11 +125,11 @@ draw_data <- function(view, col, pch, cex) {
   if (NROW(view$subjects) > 0L) draw_subjects(view$subjects, col)
 }
 
-# One line above the plot and below any main title, shrunk to fit.
-draw_caption <- function(title, note) {
+# One line above the plot and below any main title, shrunk to fit a `share` of the width.
+draw_caption <- function(title, note, share = 1) {
   text <- paste(c(title, note), collapse = "; ")
   if (nzchar(text)) {
-    room <- graphics::par("pin")[[1L]] / graphics::strwidth(text, "inches")
+    room <- share * graphics::par("pin")[[1L]] / graphics::strwidth(text, "inches")
     size <- min(if (is.null(title)) 0.85 else 1, room) * graphics::par("cex")
     graphics::mtext(text, line = 0.1, adj = 0, cex = size, col = "grey25")
   }

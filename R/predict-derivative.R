@@ -120,6 +120,12 @@ inner_derivatives <- function(term, sources, fit, frame, wrt) {
   scale
 }
 
+# Whether some term or fixed column is a product of all these curves.
+is_one_product <- function(curves, design) {
+  holds <- function(product) all(curves %in% curves_of(product))
+  length(curves) < 2L || any(vapply(c(design$terms, design$fixed), holds, NA))
+}
+
 derivative_pieces <- function(fit, frame, piece, labels, deriv, wrt) {
   design <- fit$design
   wrt <- derivative_variable(fit, labels, wrt)
@@ -136,7 +142,7 @@ derivative_pieces <- function(fit, frame, piece, labels, deriv, wrt) {
   for (term in chain_rule(vapply(sources, function(v) v$label == wrt, NA), deriv)) {
     factors <- term$symbols[!is_curve[term$symbols]]
     moving_curves <- curves[term$symbols[is_curve[term$symbols]] - length(variables)]
-    if (anyDuplicated(factors) || length(unique(moving_curves)) > 1L) next
+    if (anyDuplicated(factors) || !is_one_product(unique(moving_curves), design)) next
     scale <- inner_derivatives(term, sources, fit, frame, wrt)
     pieces <- c(pieces, list(c(piece, list(
       moving_variables = variables[factors], moving_curves = moving_curves,

@@ -8,6 +8,10 @@
 #' `at`; by default emmeans takes the mean of each variable. Trends along dates are per day, and
 #' along date-times per second.
 #'
+#' A curve or surface that no factor multiplies, such as the trend of a field, is averaged over the
+#' values in the data, unless the call names one of its variables. So variety means are on the level
+#' of the trial, wherever its ridges lie.
+#'
 #' Intervals are those of [predict.mixspline()]: standard errors allow for the uncertainty in the
 #' smoothing parameters, and degrees of freedom follow the strata of the design, as in a split plot.
 #' In a model without curves both are those of Kenward and Roger.
@@ -108,6 +112,8 @@ emm_basis.mixspline <- function(object, trms, xlev, grid, # nolint: object_name_
   for (name in intersect(names(grid), names(object$model))) {
     if (is.numeric(grid[[name]])) grid[[name]] <- like_variable(grid[[name]], object$model[[name]])
   }
+  trend <- trend_inputs(object, grid, re.form)
+  if (length(trend) > 0L) object <- averaging_over(as_mixed_fit(object), trend)
   basis <- grid_basis(object, grid, re.form)
   known <- !is.na(basis$values)
   errors <- grid_errors(object, grid_rows(object, frame_rows(basis$rows, which(known)), re.form))
@@ -118,7 +124,7 @@ emm_basis.mixspline <- function(object, trms, xlev, grid, # nolint: object_name_
     V = errors$averaged,
     nbasis = if (all(known)) matrix(NA) else diag(length(known))[, !known, drop = FALSE],
     dffun = function(k, dfargs) dfargs$df(k), dfargs = list(df = combination_df(errors)),
-    misc = link_labels(object)
+    misc = c(link_labels(object), if (length(trend) > 0L) list(avgd.over = trend))
   )
 }
 

@@ -83,9 +83,8 @@ axis_period <- function(design, axis) {
     term_labels_read(design, products), function(labels) axis %in% label_inputs(design, labels), NA
   )
   periods <- unique(vapply(products[reads], function(product) {
-    index <- product[["curve"]]
-    plain <- !is.null(index) && curve_arguments(design)[[index]] == axis
-    (if (plain) design$curves[[index]]$term$period) %||% NA_real_
+    index <- Find(function(index) curve_arguments(design)[[index]] == axis, curves_of(product))
+    (if (!is.null(index)) design$curves[[index]]$term$period) %||% NA_real_
   }, 0))
   if (length(periods) == 1L && !is.na(periods)) periods
 }

@@ -23,7 +23,13 @@ mixed_query <- function(rows, spread) {
 tagged_problem <- function(problem) {
   if (!is.null(problem[["process"]] %||% problem[["gaps"]])) problem <- with_error_term(problem)
   for (i in seq_along(problem$terms)) {
-    problem$terms[[i]]$kind <- if (is_curve_term(problem$terms[[i]])) "curve" else "effects"
+    term <- problem$terms[[i]]
+    term$kind <- if (is_curve_term(term)) "curve" else "effects"
+    if (is_surface_term(term)) {
+      term$kind <- "surface"
+      term$measures <- lapply(problem$curves[term$margins], margin_measure)
+    }
+    problem$terms[[i]] <- term
   }
   for (i in seq_along(problem$curves)) {
     problem$curves[[i]]$spec <- tagged_spec(problem$curves[[i]]$spec)

@@ -53,7 +53,8 @@ best_with_nugget <- function(solution, parsed, frame, method) {
   }
   parsed$residual$latent <- FALSE
   without <- solve_mixed(parsed, frame, method)
-  if (without$loglik > solution$loglik - 1e-6) without else solution
+  slack <- if (solution$converged) 1e-6 else 1e-2
+  if (without$loglik > solution$loglik - slack) without else solution
 }
 
 # `result` with the variance of the process, and of any nugget, before those of the whole errors.

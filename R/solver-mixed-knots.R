@@ -22,6 +22,7 @@ curve_multiplicity <- function(parsed, frame) {
     sum(vapply(terms, function(term) cells(c(term, parsed$curves[[label]]$by)), 0))
   }, 0)
   effects <- sum(vapply(parsed$terms, cells, 0))
+  effects <- effects + 100 * sum(copies[vapply(parsed$curves, is_margin, NA)])
   for (bar in parsed$bars) {
     levels <- sum(vapply(bar$groups, count, 0))
     copies <- c(copies, rep(levels, length(bar$curves)))
@@ -66,12 +67,17 @@ starting_knots <- function(parsed, frame) {
   unknown <- rep(NA_real_, length(curves))
   knots <- list(count = unknown, limit = unknown, x = list(), specs = as.list(unknown))
   knots$build <- function(i, chosen) {
-    curve_spec(curves[[i]]$term, knots$x[[i]], curves[[i]]$variable, chosen)
+    build <- if (is_margin(curves[[i]])) margin_spec else curve_spec
+    build(curves[[i]]$term, knots$x[[i]], curves[[i]]$variable, chosen)
   }
   plans <- vector("list", length(curves))
   for (i in seq_along(curves)) {
     knots$x[[i]] <- numeric_column(frame, curves[[i]]$variable)
-    plan <- knot_plan(curves[[i]]$term, knots$x[[i]])
+    plan <- if (is_margin(curves[[i]])) {
+      margin_plan(curves, i, knots$x[[i]])
+    } else {
+      knot_plan(curves[[i]]$term, knots$x[[i]])
+    }
     if (is.null(plan[["values"]])) {
       knots$specs[[i]] <- knots$build(i, plan[["start"]])
       knots$count[[i]] <- plan[["start"]] %||% length(knots$specs[[i]]$knots)

@@ -35,8 +35,7 @@ posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
 
 # Adds the variation between knots to what the core has averaged over a mixture.
 with_averaged_process <- function(result, design, mixture, rows, spread) {
-  terms <- component_terms(design)
-  terms <- terms[lengths(lapply(design$terms, `[[`, "columns"))[terms] <= 1L]
+  terms <- scale_terms(design)
   scales <- matrix(unlist(lapply(mixture$members, `[[`, "scales")), ncol = length(result$sigmas))
   scales <- scales[seq_along(terms), , drop = FALSE]
   variances <- (scales * rep(result$sigmas, each = nrow(scales)))^2

@@ -16,11 +16,15 @@ fit_with_knots <- function(problem, knots) {
   }
   asked <- problem
   problem$method <- "REML"
-  problem$terms <- lapply(problem$terms, function(term) term[!(names(term) %in% c("lambda", "df"))])
+  problem$terms <- lapply(problem$terms, function(term) {
+    if (is_surface_term(term)) term$lambdas[term$lambdas < Inf] <- NA
+    term[!(names(term) %in% c("lambda", "df"))]
+  })
   best <- c(fit_rounds(problem, knots), list(count = knots$count))
   while (length(growing) > 0L) {
-    grown <- more_knots(best, growing[[1L]], problem, knots)
-    growing <- c(growing[-1L], if (!is.null(grown)) growing[[1L]])
+    more <- if (is_margin(problem$curves[[growing[[1L]]]])) more_margin_knots else more_knots
+    grown <- more(best, growing[[1L]], problem, knots)
+    growing <- c(growing[-1L], if (!is.null(grown)) with_other_margins(growing, problem, knots))
     best <- grown %||% best
   }
   if (asked$method != "REML" || any(vapply(asked$terms, has_given_smoothness, NA))) {

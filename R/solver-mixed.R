@@ -16,7 +16,7 @@ mixed_problem <- function(design, frame, method = "REML") {
   problem <- c(
     problem, design[c("curves", "fixed", "terms", "variance_group")],
     list(y = frame_response(design, frame), weights = .subset2(frame, "(weights)")),
-    method = method,
+    method = method, list(relations = design_relations(design)),
     if (isTRUE(design$residual$correlated)) error_structure(design, frame)
   )
   with_family(problem, design, frame)
@@ -77,7 +77,7 @@ mixed_estimates <- function(result, design, solver, parameters, nobs, ...) {
   }
   for (term in design$terms) {
     size <- length(term$columns)
-    free <- !has_given_smoothness(term)
+    free <- if (is_surface_term(term)) mean(is.na(term$lambdas)) else !has_given_smoothness(term)
     estimated <- estimated + if (size > 0L) size * (size + 1) / 2 else free * term$variances
   }
   result$coefficients <- named_coefficients(result$coefficients, design)
@@ -89,7 +89,7 @@ labelled_effects <- function(effects, design) {
   Map(function(term, estimates) {
     columns <- vapply(term$columns, `[[`, "", "name")
     c(estimates, term[c("label", "names", "group")], list(columns = columns))
-  }, Filter(function(term) is.null(term[["curve"]]), design$terms), effects)
+  }, Filter(is_effects_term, design$terms), effects)
 }
 
 mixed_components <- function(result, design, nobs) {
@@ -97,7 +97,7 @@ mixed_components <- function(result, design, nobs) {
   unpenalised <- numeric()
   for (term in design$terms) {
     # A curve of its own counts its unpenalised part too, as `df` does.
-    whole <- !term$random && (is.null(term$group) || term$variances > 1L)
+    whole <- is_curve_term(term) && !term$random && (is.null(term$group) || term$variances > 1L)
     own <- if (whole) dim(design$curves[[term$curve]]$spec$reported)[[1L]] else 0
     unpenalised <- c(unpenalised, rep(own, length(term$names)))
     names <- c(names, term$names)

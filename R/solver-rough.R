@@ -5,7 +5,7 @@ rough_curves <- function(design, rows) {
   unique(unlist(lapply(rows$pieces, function(piece) {
     index <- piece$moving_curves[1L]
     curve <- if (length(piece$moving_curves) > 0L) design$curves[[index]]
-    process <- inherits(curve$term, c("spl_term", "lspl_term")) &&
+    process <- inherits(curve$term, c("spl_term", "lspl_term")) && !is_margin(curve) &&
       (is.null(curve$term$knots) || curve$spec$complete)
     if (process && 2L * length(piece$moving_curves) > curve$max_deriv) index
   })))

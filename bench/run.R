@@ -1,5 +1,5 @@
 # Times the installed package beside its peers on the jobs in workloads.R and workloads-*.R,
-# and exits 1 if a lead or an error falls short. Peers that are not installed are skipped.
+# and exits 1 if a lead, a time or an error falls short. Peers that are not installed are skipped.
 #
 #   Rscript bench/run.R [job ...]      SEED and SCALE (a multiple of each size) vary the inputs.
 
@@ -32,7 +32,7 @@ race <- function(name, job) {
   ), sep = "")
   cat(sprintf("%s: skipped %s, not installed\n", name, setdiff(names(job$peers), peers)), sep = "")
   if (length(peers) == 0) {
-    return(TRUE)
+    return(is.null(job$seconds) || result["seconds", "mixspline"] <= job$seconds)
   }
   lead <- min(result["seconds", peers]) / result["seconds", "mixspline"]
   error <- result["rmse", "mixspline"] / min(result["rmse", peers])

@@ -47,6 +47,7 @@ takes the first-order form, which does not depend on how the correlation is para
 \code{anova(small, large)}, in either order, gives the test that is valid for the pair.\tabular{ll}{
    The larger fit adds \tab Test \cr
    fixed effects \tab Kenward-Roger F test in the larger fit \cr
+   a surface, as \code{spl(x) * spl(z)} does \tab one test of its fixed terms and its variances \cr
    one variance \tab \code{\link[=spline_test]{spline_test()}} \cr
    correlations or residual variances \tab restricted likelihood ratio, against chi-squared \cr
    several variances, or \code{ar1()} at irregular times \tab the same, by parametric bootstrap \cr

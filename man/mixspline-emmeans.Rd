@@ -12,6 +12,10 @@ Means are of the whole curves, penalised parts included. Choose where to compare
 \code{at}; by default emmeans takes the mean of each variable. Trends along dates are per day, and
 along date-times per second.
 
+A curve or surface that no factor multiplies, such as the trend of a field, is averaged over the
+values in the data, unless the call names one of its variables. So variety means are on the level
+of the trial, wherever its ridges lie.
+
 Intervals are those of \code{\link[=predict.mixspline]{predict.mixspline()}}: standard errors allow for the uncertainty in the
 smoothing parameters, and degrees of freedom follow the strata of the design, as in a split plot.
 In a model without curves both are those of Kenward and Roger.

@@ -13,6 +13,8 @@ mixspline(
   residual = NULL,
   method = "REML",
   family = gaussian(),
+  covariance = NULL,
+  precision = NULL,
   ...
 )
 }
@@ -35,6 +37,9 @@ always estimated by REML.}
 
 \item{family}{The distribution of the response, as for \code{\link[=glm]{glm()}}; see \link{families}.}
 
+\item{covariance, precision}{A named list with a relationship matrix, or its inverse, for some
+random groups, as in \code{list(gen = K)}; see below.}
+
 \item{...}{Must be empty.}
 }
 \value{
@@ -56,11 +61,37 @@ unpenalised part into the fixed effects, once, however often it is implied.\tabu
    \code{y ~ spl(x, by = g)} \tab a curve and a variance per level, or a varying coefficient \cr
    \verb{y ~ spl(x) + (spl(x) \| id)} \tab random curves, whose unpenalised part is random too \cr
    \verb{(1 \| g)}, \verb{(1 + x \| g)}, \verb{(1 + x \|\| g)}, \verb{(1 \| a/b)} \tab random effects, as in lme4 \cr
+   \verb{diag(0 + site \| row)} \tab independent effects, with a variance for each column \cr
+   \code{y ~ pspl(x):pspl(z)} \tab a surface, with a variance for each direction \cr
+   \code{y ~ spl(x) * spl(z)} \tab both curves and that surface \cr
 }
 
 
 Aliased fixed effects are dropped as \code{\link[=lm]{lm()}} drops them. In every curve the penalised part is
 orthogonal to the unpenalised part, and \code{coef()}, \code{vcov()} and tests are in this form.
+}
+
+\section{Surfaces}{
+
+A product of two or three curves of any kind is their tensor product. Its unpenalised part is
+the products of theirs: \code{x + z + x:z} by default. Each direction has its own penalty, summed
+over the coefficients of another margin that is a \code{pspl()}, and averaged over the range of any
+other. So the fit does not depend on the units of x and z.
+
+\code{g * pspl(x):pspl(z)} adds a surface for each level, and \code{by = g} in a margin gives each level
+its own variances. A margin may be given \code{knots} or \code{lambda}, but not \code{df}. Under GCV the ratio
+of the directions is still chosen by REML. \code{anova()} of \code{y ~ spl(x) + spl(z)} and
+\code{y ~ spl(x) * spl(z)} tests whether the two curves are enough.
+}
+
+\section{Relationships}{
+
+\code{covariance = list(gen = K)} makes the effects of every \verb{( | gen)} term, curves included,
+correlated between levels as \code{K} says. \code{precision} takes the inverse, which for a pedigree is
+sparse. Either is a matrix or a \code{Matrix}, whose row names are matched with the levels. Levels
+without data are predicted. A \code{covariance} may be singular, and have 10,000 levels.
+
+For independent effects beside related ones, name the group twice: \code{(1 | gen) + (1 | I(gen))}.
 }
 
 \section{Conventions}{
@@ -99,6 +130,9 @@ log-likelihood is within 0.05 of that spline's and the curve within a tenth of a
 \code{pspl()} and \code{tpspl()} start from Ruppert's rule, and double their knots while that gains half a
 unit of restricted log-likelihood or the residuals show finer detail. If the data ask for over
 100,000 knots, the fit is refused.
+
+The margins of a surface, of any kind, start from 10 to 20 knots, or 6 if there are three. Each
+doubles its own in the same way, up to its distinct values, or 20,000 coefficients in all.
 
 REML makes these choices whatever \code{lambda}, \code{df} or \code{method} is given, so that a reported
 \code{lambda} reproduces its fit. \code{print()} shows the number used.

@@ -38,7 +38,8 @@
 \item{x}{A fit.}
 
 \item{which}{\code{"curves"}, or \code{"residuals"} for all the checks, or some of \code{"fitted"} and \code{"x"}
-(residuals against those), \code{"qq"} (normal quantiles) and \code{"acf"} (autocorrelation).}
+(residuals against those), \code{"qq"} (normal quantiles) and \code{"acf"} (autocorrelation). Also
+\code{"surface"} for the maps alone, or those of the derivatives; \code{"field"}; and \code{"variogram"}.}
 
 \item{terms}{The variables to draw against: their names or positions, or curves such as
 \code{"spl(x)"}. By default, all that have a curve.}
@@ -74,6 +75,7 @@ Invisibly, a list with an element for each variable or check. Each has its label
 these data frames, with the factors \code{group} and \code{panel} where they apply:\tabular{ll}{
    Element \tab Columns \cr
    \code{curve} \tab \code{x}, \code{fit}, \code{lwr}, \code{upr}, \code{extrapolated} \cr
+   \code{map} \tab \code{x}, \code{y}, \code{fit} \cr
    \code{points} \tab \code{x}, \code{y} \cr
    \code{subjects} \tab \code{x}, \code{fit}, \code{subject} \cr
 }
@@ -92,6 +94,9 @@ the data, moved to those values.
 each. More than 12 in one panel have no bands or legend.
 \item \strong{Random effects} give a thin line for each subject, or for 500 of them, beside the
 population's curve. Name the grouping in \code{by} or \code{panels} to give subjects their own bands.
+\item \strong{A surface} has a filled contour map with the data on it, blank far from those, and then
+slices along each variable, at the 10th, 50th and 90th percentiles of the other. A third
+variable gives the map panels.
 \item \strong{A varying coefficient} has a further plot, of the coefficient itself.
 \item \strong{A transformed variable}, as in \code{spl(log(x))}, is drawn against \code{x}, on a logarithmic axis
 in that case. Derivatives are with respect to the variable on the axis.
@@ -107,6 +112,11 @@ normal values of one variance. The line through them is a running mean. Their au
 in the order of the \code{ar1()} times, or else of the first curve's variable, and within series,
 subjects or groups. Its band lies about what the model expects, which is below zero where the
 curves take up much of the noise.
+
+For a field trial, \code{"field"} maps the residuals and any trend, which is the part of the fit that
+follows the position or whole rows and columns, about its mean. \code{"variogram"} draws half the mean
+squared difference of the residuals, against their distance in both directions and in each. The
+field is the grid of \code{ar1(~ row + col)}, or else the variables of a surface or of two curves.
 }
 \examples{
 fit <- mixspline(accel ~ spl(times), MASS::mcycle)
@@ -119,4 +129,7 @@ chicks <- mixspline(weight ~ Diet * spl(Time) + (spl(Time) | Chick), ChickWeight
 plot(chicks, panels = TRUE)
 
 plot(mixspline(log(Ozone) ~ spl(Temp) + spl(Wind), airquality))
+
+hill <- data.frame(north = c(row(volcano)), east = c(col(volcano)), height = c(volcano))
+plot(mixspline(height ~ pspl(north, knots = 15):pspl(east, knots = 10), hill), points = FALSE)
 }

@@ -24,8 +24,13 @@ The \code{edf} of a single curve includes its unpenalised part, as the argument 
 curves that share a variance is the sum over their penalised parts. Residual variances by group
 come just before the last row, which repeats the first of them.
 
+A surface has a row for each direction, such as \verb{pspl(x):pspl(z) along x}, whose \code{edf} is that
+direction's share of the penalised part. With a nugget, the rows \code{ar1} and \code{nugget} are the two
+parts of the residual variance.
+
 The attribute \code{"correlations"} is a data frame of the correlations between random effects and
-the \code{phi} of \code{\link[=ar1]{ar1()}}, with columns \code{term}, \code{correlation} and \code{std.error}.
+each \code{phi} of \code{\link[=ar1]{ar1()}}, in the order of its formula, with columns \code{term}, \code{correlation} and
+\code{std.error}.
 }
 \description{
 The variance of each curve and random effect, and of the residuals.

@@ -39,7 +39,7 @@ test_that("formulas without a meaning say what to write", {
   refused <- function(formula, pattern) {
     expect_error(mixspline(formula, d), pattern, class = "mixspline_error", fixed = TRUE)
   }
-  refused(y ~ spl(x):spl(z), "spl(x, by = z)")
+  refused(y ~ spl(x):pspl(x), "different variables")
   refused(y ~ spl(x) - x, "removes `x`")
   refused(y ~ 0 + spl(x), "removes the intercept")
   refused(y ~ a * spl(x) - a, "removes `a`")

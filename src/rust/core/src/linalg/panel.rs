@@ -166,7 +166,7 @@ impl Panel {
         vectorised(
             #[inline(always)]
             || {
-                for i in 0..self.width {
+                for i in 0..self.leading.len() {
                     let (above, row) = self.data.split_at_mut(i * stride);
                     self.reflector.clear();
                     let column = (0..pivots.min(i)).map(|k| (k * stride, above[k * stride + i]));

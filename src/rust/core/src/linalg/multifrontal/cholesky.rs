@@ -9,14 +9,44 @@ use crate::error::Result;
 use crate::linalg::blocked::{complete_inverse, eliminate};
 use crate::linalg::panel::Panel;
 use crate::linalg::sparse::SparseRows;
-use crate::linalg::vector::add_multiple;
+use crate::linalg::vector::{add_multiple, dot};
 use crate::numeric::runtime::{self, check_interrupt, require_memory, FEWER_EFFECTS};
+use crate::numeric::simd::{vectorised, Element};
 use std::ops::Range;
 
 /// For each front that has heard from a child, the upper triangle of what it has been sent.
 struct Waiting<'a> {
     structure: &'a Structure,
     open: Vec<Option<Box<Panel>>>,
+    /// Whether a leaf with one pivot gets only that row, whose square is taken from its parent.
+    thin_leaves: bool,
+}
+
+/// Subtracts the square of a row of `R` from the upper triangle of the parent of its front.
+fn subtract_square(row: &[f64], places: &[usize], target: &mut Panel) {
+    for (i, (&weight, &place)) in row.iter().zip(places).enumerate() {
+        let out = target.row_mut(place);
+        row[i..]
+            .iter()
+            .zip(&places[i..])
+            .for_each(|(value, &j)| out[j] -= weight * value);
+    }
+}
+
+/// Writes the first row and column of a front's inverse, from its one `row` of `R`.
+fn invert_leaf(row: &[f64], places: &[usize], above: &Panel, inverse: &mut Panel) {
+    let (first, sums) = inverse.row_mut(0).split_at_mut(1);
+    let (scale, row) = (row[0].recip(), &row[1..]);
+    vectorised(
+        #[inline(always)]
+        || {
+            for (sum, &place) in sums.iter_mut().zip(places) {
+                *sum = -scale * f64::gather(row, places, above.row(place));
+            }
+        },
+    );
+    first[0] = scale * (scale - dot(row, sums));
+    (1..inverse.width()).for_each(|j| inverse.row_mut(j)[0] = inverse.row(0)[j]);
 }
 
 /// The place from which a separator is a run of consecutive columns in the parent.
@@ -29,8 +59,9 @@ fn last_run(front: &Front) -> usize {
 }
 
 impl<'a> Waiting<'a> {
-    fn new(structure: &'a Structure) -> Self {
+    fn new(structure: &'a Structure, thin_leaves: bool) -> Self {
         Self {
+            thin_leaves,
             structure,
             open: structure.fronts.iter().map(|_| None).collect(),
         }
@@ -43,7 +74,7 @@ impl<'a> Waiting<'a> {
         range: Range<usize>,
         mut work: impl FnMut(usize, &mut Panel) -> Result<bool>,
     ) -> Result<bool> {
-        let (fronts, mut spare) = (&self.structure.fronts, Vec::new());
+        let (fronts, mut spare) = (&self.structure.fronts, Vec::<Box<Panel>>::new());
         let begin = |spare: &mut Vec<Box<Panel>>, front: usize| {
             let mut panel = spare.pop().unwrap_or_default();
             panel.reset_square(fronts[front].columns.len());
@@ -53,14 +84,23 @@ impl<'a> Waiting<'a> {
             if index % 256 == 0 || front.columns.len() > 200 {
                 check_interrupt()?;
             }
-            let mut panel = self.open[index]
-                .take()
-                .unwrap_or_else(|| begin(&mut spare, index));
+            let is_thin = self.thin_leaves && front.is_thin() && self.open[index].is_none();
+            let mut panel = self.open[index].take().unwrap_or_else(|| {
+                let (mut panel, width) = (spare.pop().unwrap_or_default(), front.columns.len());
+                panel.reset(width);
+                panel.grow(if is_thin { 1 } else { width });
+                panel
+            });
             if !work(index, &mut panel)? {
                 return Ok(false);
             }
             if let Some(parent) = front.parent {
                 let target = self.open[parent].get_or_insert_with(|| begin(&mut spare, parent));
+                if is_thin {
+                    subtract_square(&panel.row(0)[1..], &front.in_parent, target);
+                    spare.push(panel);
+                    continue;
+                }
                 let run = last_run(front);
                 for (i, &place) in front.in_parent.iter().enumerate() {
                     let (row, out) = (
@@ -95,7 +135,7 @@ impl<'a> Waiting<'a> {
 /// Runs `step` on every front, the branches on several threads, each with a `start(fronts)` of its
 /// own. Returns those in the order of the fronts, or `None` if a step returned false.
 fn sweep<S: Send>(
-    structure: &Structure,
+    (structure, thin_leaves): (&Structure, bool),
     start: impl Fn(Range<usize>) -> S + Sync,
     step: impl Fn(&mut S, usize, &mut Panel) -> Result<bool> + Sync,
 ) -> Result<Option<Vec<S>>> {
@@ -106,10 +146,10 @@ fn sweep<S: Send>(
         Ok(finished.then_some(state))
     };
     let branches = runtime::map(structure.branches.clone(), |range| {
-        let mut waiting = Waiting::new(structure);
+        let mut waiting = Waiting::new(structure, thin_leaves);
         (run(&mut waiting, range), waiting)
     })?;
-    let (mut trunk, mut states) = (Waiting::new(structure), Vec::new());
+    let (mut trunk, mut states) = (Waiting::new(structure, thin_leaves), Vec::new());
     for (state, waiting) in branches {
         states.push(state);
         trunk.join(waiting);
@@ -126,7 +166,7 @@ pub fn assemble<S: FnMut(usize, &mut Panel) + Send>(
     supplier: impl Fn() -> S + Sync,
 ) -> Result<SparseRows> {
     let start = |_| (supplier(), SparseRows::new(structure.ncols()));
-    let parts = sweep(structure, start, |(supply, rows), index, panel| {
+    let parts = sweep((structure, false), start, |(supply, rows), index, panel| {
         supply(index, panel);
         let front = &structure.fronts[index];
         for i in 0..front.pivots {
@@ -165,14 +205,18 @@ impl Triangular {
         supplier: impl Fn() -> S + Sync,
     ) -> Result<Option<Self>> {
         let start = |fronts| (supplier(), Self::with_room(structure, fronts));
-        let parts = sweep(structure, start, |(supply, factor), index, panel| {
-            let pivots = structure.fronts[index].pivots;
-            supply(index, panel);
-            let positive = eliminate(panel, pivots)?;
-            (0..pivots).for_each(|i| panel.row_mut(i)[..i].fill(0.0));
-            factor.push_front(panel, pivots);
-            Ok(positive)
-        })?;
+        let parts = sweep(
+            (structure, true),
+            start,
+            |(supply, factor), index, panel| {
+                let pivots = structure.fronts[index].pivots;
+                supply(index, panel);
+                let positive = eliminate(panel, pivots)?;
+                (0..pivots).for_each(|i| panel.row_mut(i)[..i].fill(0.0));
+                factor.push_front(panel, pivots);
+                Ok(positive)
+            },
+        )?;
         Ok(parts
             .into_iter()
             .flatten()
@@ -197,17 +241,30 @@ impl Triangular {
         })
     }
 
-    /// The same with the branches on several threads, each with a `start()` of its own.
+    /// The same with the branches on several threads, each with a `start()` of its own. Unless a front
+    /// is wanted `whole`, only the rows and columns of its pivots may be read.
     pub fn fold_covariance<S: Send>(
         &self,
-        structure: &Structure,
+        (structure, whole): (&Structure, impl Fn(usize) -> bool + Sync),
         start: impl Fn() -> S + Sync,
         visit: impl Fn(&mut S, usize, &Panel) + Sync,
     ) -> Result<Vec<S>> {
+        let mut is_leaf = vec![true; structure.fronts.len()];
+        structure
+            .fronts
+            .iter()
+            .filter_map(|front| front.parent)
+            .for_each(|parent| is_leaf[parent] = false);
         let run = |range: Range<usize>, later: &[_]| {
             let mut state = start();
             let kept = structure.descend_within(range, later, |index, above, inverse| {
-                self.invert_front(structure, index, above, inverse)?;
+                let front = &structure.fronts[index];
+                if is_leaf[index] && front.is_thin() && !whole(index) {
+                    inverse.reshape_square(front.columns.len());
+                    invert_leaf(self.front(index), &front.in_parent, above, inverse);
+                } else {
+                    self.invert_front(structure, index, above, inverse)?;
+                }
                 visit(&mut state, index, inverse);
                 Ok(())
             })?;

@@ -7,6 +7,7 @@ mod cholesky;
 mod front;
 mod gram;
 mod inverse;
+mod merging;
 mod ordering;
 mod root;
 mod structure;

@@ -1,5 +1,6 @@
 //! The symbolic phase: an order for the columns, and the tree of dense fronts that it implies.
 
+use super::merging::merged;
 use super::ordering::{minimum_degree, Cliques, Nodes};
 use crate::error::{Error, Result};
 use crate::linalg::sparse::SparseRows;
@@ -22,6 +23,13 @@ pub struct Front {
     pub in_parent: Vec<usize>,
 }
 
+impl Front {
+    /// Whether it has one pivot, and a separator that is not worth copying.
+    pub(super) fn is_thin(&self) -> bool {
+        self.pivots == 1 && (8..=200).contains(&self.in_parent.len())
+    }
+}
+
 pub struct Structure {
     /// Children come before their parents.
     pub fronts: Vec<Front>,
@@ -41,19 +49,30 @@ pub fn too_large() -> Error {
 }
 
 /// A front in the making, in places of nodes: pivots `first..end`.
-struct Supernode {
-    first: usize,
-    end: usize,
-    separator: VecDeque<usize>,
-    pivot_columns: usize,
-    separator_columns: usize,
+pub(super) struct Supernode {
+    pub first: usize,
+    pub end: usize,
+    pub separator: VecDeque<usize>,
+    pub pivot_columns: usize,
+    pub separator_columns: usize,
     zeros: usize,
 }
 
 impl Supernode {
     /// Multiplications, with as many for each entry that is moved as would take that long.
-    fn work(&self) -> f64 {
-        let (pivots, rest) = (self.pivot_columns as f64, self.separator_columns as f64);
+    pub fn work(&self) -> f64 {
+        self.work_with(0)
+    }
+
+    /// The same with `more` pivots. No front may be wider than the limit.
+    pub fn work_with(&self, more: usize) -> f64 {
+        if self.pivot_columns + more + self.separator_columns > MAX_WIDTH && more > 0 {
+            return f64::INFINITY;
+        }
+        let (pivots, rest) = (
+            (self.pivot_columns + more) as f64,
+            self.separator_columns as f64,
+        );
         pivots * (pivots * pivots / 3.0 + pivots * rest + rest * rest)
             + 40.0 * (pivots + rest).powi(2)
     }
@@ -200,6 +219,7 @@ impl Structure {
                 })?
             }
         };
+        let (order, supernodes) = merged(order, supernodes);
         let columns_at =
             |place: usize| starts[order[place]]..starts[order[place]] + sizes[order[place]];
 

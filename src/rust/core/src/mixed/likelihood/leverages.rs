@@ -58,23 +58,25 @@ impl Evaluation<'_> {
             starts: Vec::new(),
             image: Vec::new(),
         };
-        let parts =
-            self.factor
-                .fold_covariance(&model.structure, start, |own, front, inverse| {
-                    let columns = model.structure.fronts[front].columns.iter().enumerate();
-                    columns.for_each(|(at, &column)| own.place[column] = at);
-                    for &raw_front in model.raw_fronts[front]
-                        .iter()
-                        .filter(|&&raw| !layout.ranges[raw].is_empty())
-                    {
-                        let covariance = own.carried(
-                            &layout.structure.fronts[raw_front].columns,
-                            loadings,
-                            inverse,
-                        );
-                        own.covariances.push((raw_front, covariance));
-                    }
-                })?;
+        let parts = self.factor.fold_covariance(
+            (&model.structure, |_| true),
+            start,
+            |own, front, inverse| {
+                let columns = model.structure.fronts[front].columns.iter().enumerate();
+                columns.for_each(|(at, &column)| own.place[column] = at);
+                for &raw_front in model.raw_fronts[front]
+                    .iter()
+                    .filter(|&&raw| !layout.ranges[raw].is_empty())
+                {
+                    let covariance = own.carried(
+                        &layout.structure.fronts[raw_front].columns,
+                        loadings,
+                        inverse,
+                    );
+                    own.covariances.push((raw_front, covariance));
+                }
+            },
+        )?;
         let mut covariances = vec![None; layout.ranges.len()];
         for (raw_front, covariance) in parts.iter().flat_map(|part| &part.covariances) {
             covariances[*raw_front] = Some(covariance);

@@ -5,6 +5,7 @@ use crate::linalg::panel::Panel;
 use crate::linalg::vector::dot;
 use crate::mixed::model::prior::Slope;
 use crate::mixed::model::Model;
+use std::ops::Range;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -51,14 +52,21 @@ impl<'a> ShapeTraces<'a> {
         }
     }
 
+    fn rows_of(&self, front: usize) -> Range<usize> {
+        let before = |front| {
+            self.rows
+                .partition_point(|entry| (entry.0 as usize) < front)
+        };
+        before(front)..before(front + 1)
+    }
+
+    pub fn reads(&self, front: usize) -> bool {
+        !self.rows_of(front).is_empty()
+    }
+
     /// `form` multiplies two rows, given by their places in the front, through the inverse.
     fn add(&mut self, front: usize, mut form: impl FnMut(&[(usize, f64)], &[(usize, f64)]) -> f64) {
-        let start = self
-            .rows
-            .partition_point(|entry| (entry.0 as usize) < front);
-        let own = self.rows[start..]
-            .iter()
-            .take_while(|entry| entry.0 as usize == front);
+        let own = self.rows[self.rows_of(front)].iter();
         if own.clone().next().is_some() {
             let columns = self.model.structure.fronts[front]
                 .columns

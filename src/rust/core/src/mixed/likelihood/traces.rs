@@ -167,10 +167,11 @@ impl Evaluation<'_> {
             shapes.add_covariance(index, covariance);
         };
         let mut traces = Traces::zero(parameters);
-        for (part, _, own) in self
-            .factor
-            .fold_covariance(&model.structure, start, visit)?
-        {
+        for (part, _, own) in self.factor.fold_covariance(
+            (&model.structure, |front| shapes.reads(front)),
+            start,
+            visit,
+        )? {
             add_multiple(&mut traces.edf, 1.0, &part.edf);
             add_multiple(&mut shapes.sums, 1.0, &own.sums);
             let sums = traces.unstructured.iter_mut().zip(part.unstructured);

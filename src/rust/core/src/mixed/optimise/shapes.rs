@@ -23,6 +23,15 @@ const FADED: f64 = 1e-4;
 /// With this information on each correlation, there is no other maximum.
 const DETERMINED: f64 = 100.0;
 
+/// The correlations in each direction, and the scale over its balance. The last two are for grids.
+const OTHER_PROCESSES: [([f64; 2], f64); 5] = [
+    ([0.95, 0.95], 0.3),
+    ([-0.6, -0.6], 0.5),
+    ([0.3, 0.3], 3.0),
+    ([0.6, -0.8], 0.5),
+    ([-0.8, 0.6], 0.5),
+];
+
 pub enum ShapeAxis {
     Held,
     Correlation { bounds: (f64, f64) },
@@ -95,15 +104,26 @@ pub fn other_correlations(likelihood: &Likelihood, best: &Evaluation) -> Result<
     if (last - component.shapes.len()..last).all(|i| derivatives.information[(i, i)] > DETERMINED) {
         return Ok(Vec::new());
     }
-    let start = |(rho, size): (f64, f64)| {
-        let mut start = best.parameters.clone();
-        start.shapes[component.shapes.clone()]
-            .copy_from_slice(&process.autoregression.parameters_for(rho));
+    let ar = &process.autoregression;
+    let start = |&(rhos, size): &([f64; 2], f64)| {
+        let (mut start, each) = (
+            best.parameters.clone(),
+            rhos.map(|rho| ar.parameters_for(rho)),
+        );
+        for (i, shape) in start.shapes[component.shapes.clone()]
+            .iter_mut()
+            .enumerate()
+        {
+            *shape = each[i % ar.direction_count()][i];
+        }
         if let Variance::Scales(own) = &component.variance {
             own.clone()
                 .for_each(|k| start.scales[k] = size * fresh.scales[k]);
         }
         start
     };
-    Ok([(0.95, 0.3), (-0.6, 0.5), (0.3, 3.0)].map(start).into())
+    Ok(OTHER_PROCESSES[..1 + 2 * ar.direction_count()]
+        .iter()
+        .map(start)
+        .collect())
 }
