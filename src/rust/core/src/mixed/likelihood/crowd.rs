@@ -12,6 +12,7 @@ use crate::numeric::random::{seeded, sign};
 use crate::numeric::runtime::{require_memory, FEWER_EFFECTS};
 use nalgebra::DMatrix;
 
+#[derive(Clone)]
 pub struct CrowdedScale {
     pub index: usize,
     /// About the root of its information, by which the probe evens out the levels.

@@ -20,6 +20,7 @@ use crate::numeric::runtime::check_interrupt;
 use nalgebra::{DMatrix, DVector};
 use std::rc::Rc;
 
+#[derive(Clone)]
 pub struct Derivatives {
     pub traces: Traces,
     /// For the factors' coordinates this is zero, and `slopes` stands in.

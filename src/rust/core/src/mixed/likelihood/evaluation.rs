@@ -61,6 +61,21 @@ impl Evaluation<'_> {
         self.response.scaling.spread * self.variance().sqrt()
     }
 
+    /// Sets to zero a scale that is too small to matter, and keeps the factor.
+    pub fn drop_negligible(&mut self, index: usize) {
+        self.parameters.scales[index] = 0.0;
+        if let Some(derivatives) = self.derivatives.get_mut().map(Rc::make_mut) {
+            let traces = &mut derivatives.traces;
+            traces.total_edf -= std::mem::take(&mut traces.edf[index]);
+            derivatives.gradient[index] = 0.0;
+            derivatives.crowd.retain(|scale| scale.index != index);
+            if let Ok(place) = derivatives.joint.binary_search(&index) {
+                derivatives.information.fill_row(place, 0.0);
+                derivatives.information.fill_column(place, 0.0);
+            }
+        }
+    }
+
     /// `(u, beta, -1)` for the scaled response.
     pub fn solve(&self) -> Vec<f64> {
         self.solution

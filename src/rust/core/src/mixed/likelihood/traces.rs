@@ -16,6 +16,7 @@ use nalgebra::DMatrix;
 /// The relative rounding error that a trace may have.
 const ACCURATE: f64 = 1e-8;
 
+#[derive(Clone)]
 pub struct Traces {
     /// The effective degrees of freedom of each scale's columns, and of the whole model.
     pub edf: Vec<f64>,

@@ -6,6 +6,9 @@ use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
 
+/// Degrees of freedom that change no result in its tenth digit.
+const NEGLIGIBLE: f64 = 2e-10;
+
 /// Puts parameters exactly on their boundary wherever that loses no likelihood.
 pub fn snap<'a>(
     likelihood: &Likelihood<'a>,
@@ -32,6 +35,12 @@ pub fn snap<'a>(
         let falling = small
             .clone()
             .filter(|&&index| derivatives.gradient[index] >= 0.0);
+        if falling
+            .clone()
+            .all(|&index| derivatives.traces.edf[index] < NEGLIGIBLE)
+        {
+            falling.clone().for_each(|&index| at.drop_negligible(index));
+        }
         attempt(&mut at, &|parameters| {
             falling
                 .clone()
