@@ -128,8 +128,9 @@ pub fn best_positive(objective: &dyn Objective) -> Result<f64> {
 pub struct Outline {
     /// Roughly the local minima, best first.
     pub dips: Vec<Dip>,
-    /// A much smaller lambda that costs far less than fitting noise would.
-    pub shoulder: Option<f64>,
+    /// A much smaller lambda that costs far less than fitting noise would, with the deviance
+    /// that it might reach.
+    pub shoulder: Option<Dip>,
 }
 
 pub fn outline(objective: &dyn Objective, lambda: f64) -> Result<Outline> {
@@ -140,7 +141,10 @@ pub fn outline(objective: &dyn Objective, lambda: f64) -> Result<Outline> {
         dips.iter_mut().for_each(|dip| dip.value -= present);
         Ok(Outline {
             dips,
-            shoulder: search.scan.shoulder().map(f64::exp),
+            shoulder: search.scan.shoulder().map(|(position, value)| Dip {
+                lambda: position.exp(),
+                value: value - present,
+            }),
         })
     })
 }

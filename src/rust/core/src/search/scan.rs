@@ -143,7 +143,8 @@ impl Scan {
 
     /// The position of a fit with at least twice the degrees of freedom of the best one, each
     /// of which adds little to the deviance. One that is spent on noise adds between two and three.
-    pub fn shoulder(&self) -> Option<f64> {
+    /// With it comes its value, less what so many cheap ones add.
+    pub fn shoulder(&self) -> Option<(f64, f64)> {
         const CHEAP: f64 = 1.3;
         const FEWEST: f64 = 6.0;
         let edf = |a: &Sample, b: &Sample| (a.falling - b.falling) / (b.position - a.position);
@@ -159,7 +160,9 @@ impl Scan {
             let cost = three[1].value() - value(&best) - CHEAP * added;
             (added > own.max(FEWEST) && cost < 0.0).then_some((cost, three[1].position))
         });
-        costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+        costs
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(cost, position)| (position, value(&best) + cost))
     }
 
     pub fn lowest(&self, among: impl Iterator<Item = usize>) -> Option<Sample> {

@@ -396,8 +396,8 @@ impl Scout for Round<'_> {
             }
             // The other terms stand still for a pilot. When they move, a shoulder can be a peak.
             let is_new = !crowded && starts.len() == before;
-            if let Some(lambda) = shoulder.filter(|_| is_new) {
-                let scale = scale_of(lambda, own);
+            if let Some(dip) = shoulder.filter(|dip| is_new && at.deviance + dip.value < best) {
+                let scale = scale_of(dip.lambda, own);
                 (roughest[index], together.scales[index]) = (roughest[index].max(scale), scale);
                 starts.push(present.with_scale(index, scale));
                 shoulders += 1;

@@ -1,5 +1,6 @@
 //! The parameters at which the likelihood is greatest, or that GCV or a given `df` asks for.
 
+mod alternation;
 mod boundary;
 mod chart;
 mod crowd;
@@ -17,6 +18,7 @@ use super::model::parameters::Parameters;
 use crate::error::{Error, Result};
 use crate::linalg::dense::widened;
 use crate::search::Dispersion;
+use alternation::Alternation;
 use boundary::snap;
 use chart::Free;
 use newton::{ascend, Optimum};
@@ -152,7 +154,6 @@ fn optimise<'a>(
         other => matches!(other, Smoothness::Df(_)),
     });
 
-    // Scales that another rule ties down alternate with the rest until they settle.
     let mut parameters = likelihood.start();
     if let Some(start) = scout.start() {
         let mut scales = parameters.scales;
@@ -182,57 +183,16 @@ fn optimise<'a>(
                 .collect(),
         };
     }
-    let fresh = parameters.clone();
-    let alone = tied.len() == 1 && free.is_empty() && !fresh.has_others();
-    let mut optimum: Option<Optimum> = None;
-    let mut failures = 0;
-    // GCV looks along the whole of each line whenever local steps have settled, and at first unless
-    // an earlier round has.
-    let mut local_sweeps = usize::from(method == Method::Gcv && scout.start().is_some());
-    // A scout knows the likelihood only, and must not move what GCV has chosen.
-    let scout = if method == Method::Gcv && !tied.is_empty() {
-        &()
-    } else {
-        scout
-    };
-    for _ in 0..if method == Method::Gcv { 200 } else { 50 } {
-        let mut change: f64 = 0.0;
-        for &k in &tied {
-            let line = Line {
-                likelihood,
-                parameters: &parameters,
-                index: k,
-            };
-            let scale = match scales[k].smoothness {
-                Smoothness::Df(df) => line.scale_for_df(df)?,
-                _ if local_sweeps > 0 => line.step_for_gcv()?,
-                _ => line.scale_for_gcv()?,
-            };
-            let old = std::mem::replace(&mut parameters.scales[k], scale);
-            change = change.max((scale - old).abs() / scale.max(old).max(f64::MIN_POSITIVE));
-        }
-        let mut start = fresh.clone();
-        tied.iter()
-            .for_each(|&k| start.scales[k] = parameters.scales[k]);
-        let found = maximise(likelihood, start, &free, scout, zero)?;
-        let settled = local_sweeps == 0 && change < if method == Method::Gcv { 1e-4 } else { 1e-7 };
-        let goes_on = method == Method::Gcv && change > 1e-5 && local_sweeps < 25;
-        local_sweeps = if goes_on { local_sweeps + 1 } else { 0 };
-        if tied.is_empty() || alone || scout.has_stopped() || (settled && optimum.is_some()) {
-            return Ok(found);
-        }
-        parameters = found.at.parameters.clone();
-        // Rounds cannot settle on a search that keeps failing, and each takes its longest.
-        failures += usize::from(!found.converged);
-        if failures == 3 {
-            break;
-        }
-        optimum = Some(found);
+    if tied.is_empty() {
+        return maximise(likelihood, parameters, &free, scout, zero);
     }
-    Ok(Optimum {
-        at: likelihood.evaluate(parameters)?,
-        converged: false,
-    })
+    Alternation {
+        likelihood,
+        tied: &tied,
+        free: &free,
+        by_gcv: method == Method::Gcv,
+    }
+    .settle(parameters, scout, zero)
 }
 
 /// The global maximum over some `scales`, and all other parameters.

@@ -110,10 +110,13 @@ impl<'a> Restarts<'a, '_> {
         starts.extend(other_correlations(self.likelihood, &self.best.at)?);
         for _ in 0..5 {
             let rivalries = rivalries(&self.best.at)?;
-            starts.extend(self.other_peaks(&rivalries)?);
             starts.extend(self.widened_factors()?);
             starts.extend(self.exchanges(&rivalries)?);
             starts.extend(self.handovers(&rivalries)?);
+            if self.scout.has_stopped() {
+                break;
+            }
+            starts.extend(self.other_peaks(&rivalries)?);
             let mut improved = false;
             for start in starts.drain(..).take_while(|_| !self.scout.has_stopped()) {
                 improved |= self.attempt(start)?;
@@ -258,7 +261,7 @@ impl<'a> Restarts<'a, '_> {
                 && (0..errors)
                     .any(|other| self.scout.covers(other) && rivalries[other].shares[index] > 0.9);
             let contested = own.taken() > CONTESTED && (is_small || own.is_dispensable());
-            if own.edf < 1e-3 || !(hides_curve || contested) {
+            if own.edf < 1e-3 || !(hides_curve || contested) || self.scout.has_stopped() {
                 continue;
             }
             let rival =
@@ -287,7 +290,7 @@ impl<'a> Restarts<'a, '_> {
                 }
             }
             if start.scales != best.scales || start.factors != best.factors {
-                starts.extend(self.without(start, &free, hides_curve)?);
+                starts.extend(self.without(start, &free, hides_curve || is_small)?);
             }
         }
         if rivalries.iter().any(|own| own.shares[errors] > CONTESTED) {
@@ -318,7 +321,7 @@ impl<'a> Restarts<'a, '_> {
                 best.derivatives()?.traces.edf[index],
             );
             let is_rough = scale.unpenalised.is_some() && edf > ROUGH * scale.levels as f64;
-            if scale.crowded || !is_rough || own.taken() < CONTESTED {
+            if scale.crowded || !is_rough || self.scout.has_stopped() || own.taken() < CONTESTED {
                 continue;
             }
             let mut free = self.free.clone();
