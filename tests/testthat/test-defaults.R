@@ -196,3 +196,20 @@ test_that("random curves with far fewer rows than knots equal dense algebra", {
     ignore_attr = TRUE, tolerance = 1e-6
   )
 })
+
+test_that("a random curve does not hide the detail that another curve would take", {
+  fit <- mixspline(cach ~ spl(estperf) + perf + (spl(perf) | chmin), MASS::cpus)
+  nested <- mixspline(cach ~ spl(estperf) + perf + (perf | chmin), MASS::cpus)
+  expect_gt(logLik(fit), logLik(nested) - 0.05)
+})
+
+test_that("a given df holds beside variances that REML estimates", {
+  fit <- mixspline(cach ~ spl(perf, df = 15) + spl(estperf) + (spl(perf) | chmin), MASS::cpus)
+  components <- variance_components(fit)
+  expect_equal(components$edf[[1]], 15, tolerance = 1e-6)
+  given <- mixspline(
+    cach ~ spl(perf, lambda = components$lambda[[1]]) + spl(estperf) + (spl(perf) | chmin),
+    MASS::cpus
+  )
+  expect_lt(abs(logLik(fit) - logLik(given)), 0.05)
+})

@@ -89,11 +89,15 @@ impl Nodes {
         self.levels.push(level.map_or(SHARED, |level| level as u32));
     }
 
-    pub fn push_blocks(&mut self, levels: usize, size: usize) {
-        if levels > self.most_blocks.len() {
-            self.most_blocks = self.sizes.len()..self.sizes.len() + levels;
+    /// One for each level that has columns.
+    pub fn push_blocks(&mut self, sizes: impl Iterator<Item = usize>) {
+        let first = self.sizes.len();
+        for (level, size) in sizes.enumerate().filter(|block| block.1 > 0) {
+            self.push(Some(level), size);
         }
-        (0..levels).for_each(|level| self.push(Some(level), size));
+        if self.sizes.len() - first > self.most_blocks.len() {
+            self.most_blocks = first..self.sizes.len();
+        }
     }
 
     pub fn push_bands(&mut self, levels: usize, size: usize, width: usize) {

@@ -284,7 +284,7 @@ impl<'a> Design<'a> {
             match () {
                 _ if block.whole => nodes.push(None, block.span()),
                 _ if block.is_banded() => nodes.push_bands(block.levels, block.size, block.width),
-                _ => nodes.push_blocks(block.levels, block.size),
+                _ => nodes.push_blocks(std::iter::repeat_n(block.size, block.levels)),
             }
         }
         nodes.separable = self.is_separable();

@@ -31,8 +31,9 @@ pub struct Component {
     /// The first raw column of level zero, and a level's raw coefficients by its columns.
     pub raw_start: usize,
     pub map: SparseRows,
-    /// If not empty, each level's own map in place of that one.
-    pub confined: Vec<DMatrix<f64>>,
+    /// If not empty, each level's own map in place of that one, with the count of columns up to
+    /// its last. Then `size` is only the largest.
+    pub confined: Vec<(DMatrix<f64>, usize)>,
     /// Its prior, and the places of that prior's parameters among the shapes.
     pub law: Arc<dyn Law>,
     pub shapes: Range<usize>,
@@ -61,7 +62,15 @@ pub struct Scale {
 
 impl Component {
     pub fn columns(&self) -> Range<usize> {
-        self.start..self.start + self.levels * self.size
+        self.start..self.first_of(self.levels)
+    }
+
+    /// The first column of a level.
+    fn first_of(&self, level: usize) -> usize {
+        let before = level
+            .checked_sub(1)
+            .and_then(|last| self.confined.get(last));
+        self.start + before.map_or(level * self.size, |own| own.1)
     }
 
     /// Each level of the raw columns as a combination of its own levels, unless they are the same.
@@ -78,9 +87,9 @@ impl Component {
     pub fn add_map(&self, entries: &mut Vec<(usize, usize, f64)>) {
         let firsts = self.raw_columns().step_by(self.map.nrows()).enumerate();
         for (level, first) in firsts {
-            if let Some(own) = self.confined.get(level) {
+            if let Some((own, _)) = self.confined.get(level) {
                 for (raw, row) in (first..).zip(own.row_iter()) {
-                    let columns = (self.start + level * self.size..).zip(&row);
+                    let columns = (self.first_of(level)..).zip(&row);
                     entries.extend(columns.map(|(j, &value)| (raw, j, value)));
                 }
                 continue;
@@ -168,12 +177,17 @@ fn confined_component(design: &Design, term: &Term, block: &Block) -> Result<Opt
         }
         _ => None,
     };
-    Ok(maps.map(|confined| {
-        let size = confined.iter().map(DMatrix::ncols).fold(1, usize::max);
+    Ok(maps.map(|maps| {
+        let (size, mut count) = (maps.iter().map(DMatrix::ncols).fold(1, usize::max), 0);
+        let with_end = |map: DMatrix<f64>| {
+            count += map.ncols();
+            (map, count)
+        };
         let shape = SparseRows::from_entries(block.size, size, Vec::new());
         Component {
-            confined,
-            ..Component::of_levels(block, (shape, select(size, 0..size)), true, None)
+            confined: maps.into_iter().map(with_end).collect(),
+            law: Arc::new(Levels::independent(count)),
+            ..Component::of_levels(block, (shape, SparseRows::new(0)), true, None)
         }
     }))
 }
@@ -255,13 +269,8 @@ fn component(
             let smoothness = match relation {
                 Some(Relation::Gaps) => {
                     let count = design.spec.free_levels(term);
-                    let law = Levels {
-                        count,
-                        penalty: select(1, [0]),
-                        dense: true,
-                        relationship: None,
-                    };
-                    (component.levels, component.law) = (count, Arc::new(law));
+                    (component.levels, component.law) =
+                        (count, Arc::new(Levels::independent(count)));
                     vec![Smoothness::Lambda(0.0)]
                 }
                 Some(Relation::Process(process)) => {
@@ -297,7 +306,7 @@ pub fn components(
             count => Variance::Scales(scales.len()..scales.len() + count),
         };
         factors += usize::from(smoothness.is_empty());
-        let mut first = start;
+        let mut first = 0;
         for (index, &own) in smoothness.iter().enumerate() {
             let levels = match spec.relation_in(term) {
                 Some(Relation::Process(process)) => process.sizes[index],
@@ -305,7 +314,7 @@ pub fn components(
             };
             scales.push(Scale {
                 component: components.len(),
-                columns: first..first + levels * component.size,
+                columns: component.first_of(first)..component.first_of(first + levels),
                 levels,
                 smoothness: own,
                 crowded: smoothness.len() > CROWD && component.shapes.is_empty(),
@@ -315,7 +324,7 @@ pub fn components(
                     Term::Effects { .. } => None,
                 },
             });
-            first += levels * component.size;
+            first += levels;
         }
         start = component.columns().end;
         components.push(component);

@@ -11,7 +11,7 @@ use crate::numeric::runtime::{self, require_memory, FEWER_EFFECTS};
 use crate::spline::basis::design;
 use nalgebra::DMatrix;
 
-/// Levels that need more than this share of the columns keep all of them.
+/// Levels that together need more than this share of their columns keep all of them.
 const WORTHWHILE: f64 = 0.7;
 const LEVELS_OF_TASK: usize = 100;
 
@@ -31,14 +31,12 @@ pub fn confined_maps(spec: &Spec, term: &CurveTerm) -> Result<Option<Vec<DMatrix
         x.sort_by(f64::total_cmp);
         x.dedup();
     }
-    let most = levels.iter().map(Vec::len).max().unwrap_or(0);
-    if most as f64 > WORTHWHILE * curve.map.ncols() as f64 {
+    let size = curve.map.ncols();
+    let count: usize = levels.iter().map(|x| x.len().min(size)).sum();
+    if count as f64 > WORTHWHILE * (size * levels.len()) as f64 {
         return Ok(None);
     }
-    require_memory(
-        &[(levels.len() * most, 8 * curve.map.nrows())],
-        FEWER_EFFECTS,
-    )?;
+    require_memory(&[(count, 8 * curve.map.nrows())], FEWER_EFFECTS)?;
     let (effects, basis) = (curve.independent_effects()?, curve.basis.as_ref());
     let by_raw = effects.transpose();
     // Pivoting grades the columns, which keeps their cross-products well conditioned.
@@ -47,6 +45,9 @@ pub fn confined_maps(spec: &Spec, term: &CurveTerm) -> Result<Option<Vec<DMatrix
         for (i, mut column) in seen.column_iter_mut().enumerate() {
             rows.row(i)
                 .for_each(|(raw, value)| column.axpy(value, &by_raw.column(raw), 1.0));
+        }
+        if seen.is_empty() {
+            return DMatrix::zeros(effects.nrows(), 0);
         }
         &effects * seen.col_piv_qr().q()
     };

@@ -185,7 +185,10 @@ impl<'a> Model<'a> {
                 _ if component.relationship.is_some() => {
                     (0..levels).for_each(|_| nodes.push(None, size))
                 }
-                _ if component.dense => nodes.push_blocks(levels, size),
+                _ if !component.confined.is_empty() => {
+                    nodes.push_blocks(component.confined.iter().map(|own| own.0.ncols()))
+                }
+                _ if component.dense => nodes.push_blocks(std::iter::repeat_n(size, levels)),
                 _ => nodes.push_bands(levels, size, component.band),
             }
         }

@@ -104,7 +104,12 @@ impl<'a> Alternation<'a, '_> {
                 return Ok(found);
             }
             if found.at.deviance > near.at.deviance - BETTER {
-                let at = snap(likelihood, near.at, self.free)?;
+                let mut at = snap(likelihood, near.at, self.free)?;
+                if at.parameters != parameters {
+                    parameters = at.parameters;
+                    self.sweep(&mut parameters, true)?;
+                    at = likelihood.evaluate(parameters)?;
+                }
                 return Ok(Optimum {
                     at,
                     converged: agrees && near.converged,

@@ -17,6 +17,18 @@ pub struct Levels {
     pub relationship: Option<Arc<Relationship>>,
 }
 
+impl Levels {
+    /// So many effects of unit variance.
+    pub fn independent(count: usize) -> Self {
+        Self {
+            count,
+            penalty: select(1, [0]),
+            dense: true,
+            relationship: None,
+        }
+    }
+}
+
 impl Law for Levels {
     fn pattern(&self, first: usize, cliques: &mut Cliques) {
         let (penalty, size) = (&self.penalty, self.penalty.ncols());
