@@ -8,7 +8,8 @@
 #'   of `summary()`; `"ran_pars"` for the variances and correlations of [variance_components()];
 #'   `"ran_vals"` for the effects of `ranef()`, with their standard errors of prediction. With
 #'   several, a column `effect` tells them apart.
-#' @param conf.int Whether to add limits: those of `confint()`, and normal ones for random effects.
+#' @param conf.int Whether to add limits: those of `confint()`, and for random effects normal
+#'   ones, which take the variances as known.
 #' @param conf.level The coverage of intervals.
 #' @param data The data of the fit, with or without the rows that it left out. By default, the
 #'   model frame.

@@ -7,7 +7,7 @@ curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", l
                         by = NULL, panels = NULL, at = NULL,
                         re.form = NULL, # nolint: object_name_linter.
                         points = TRUE, xlim = NULL, log = NULL, kinds = "curves") {
-  fit <- with_free_columns(fit)
+  fit <- keeping_mixtures(with_free_columns(fit))
   axes <- axis_variables(fit)
   known <- model_inputs(fit$design)
   if (!is.logical(panels)) panels <- check_names(panels, "panels", known)
@@ -197,26 +197,6 @@ predicted_curves <- function(scene, rows, cell, deriv, wrt, interval, level) {
 # What the data do not determine is a gap in the picture.
 quiet_prediction <- function(...) {
   suppressWarnings(stats::predict(...), classes = "mixspline_warning_inestimable")
-}
-
-# A derivative depends only on the variables that change the curve's shape.
-held_note <- function(scene, deriv) {
-  held <- scene$held
-  if (deriv > 0L && !has_link(scene$fit)) {
-    held <- held[names(held) %in% moderators(scene$fit$design, scene$axis)]
-  }
-  averaged <- names(held) %in% scene$averaged
-  values <- vapply(held[!averaged], function(value) value_text(value[1L]), "")
-  listed <- function(start, text) {
-    if (length(text) > 0L) {
-      paste0(start, paste(utils::head(text, 4L), collapse = ", "), if (length(text) > 4L) ", ...")
-    }
-  }
-  parts <- c(
-    listed("At ", paste(names(values), "=", values, recycle0 = TRUE)),
-    listed(if (all(averaged)) "Averaged over " else "averaged over ", names(held)[averaged])
-  )
-  if (length(parts) > 0L) paste(parts, collapse = "; ")
 }
 
 # The data, moved to where they would be at the held values: partial residuals plus the curve.

@@ -11,8 +11,8 @@
 #'   [ode_endpoints()].
 #' @param from,to The limits. By default, the least and greatest x of all the data.
 #' @param by The variables that get a curve for each level, which may be the grouping of a random
-#'   term. By default, the factors that change the curve's shape, or if there are none, those that
-#'   [plot.mixspline()] gives a curve each. `character()` averages over them all.
+#'   term. By default, the factors that change the curve's shape, or if there are none, all fixed
+#'   factors. `character()` averages over them all.
 #' @param level The coverage of the intervals.
 #' @param wrt The variable of the integral, if the model has curves in several.
 #' @param at A list of values at which to hold other variables.
@@ -20,7 +20,8 @@
 #' @param type Under a [family][families], the scale: that of the `"link"` or the `"response"`.
 #' @param ... Must be empty.
 #' @return A data frame with a row for each curve: its levels, or with a `reference` the `contrast`;
-#'   the `estimate`; its `std.error` given the smoothing parameters; `lower` and `upper`.
+#'   the `estimate`; its `std.error` given the smoothing parameters; `lower` and `upper`. It
+#'   prints with a line that says what was held or averaged over.
 #' @examples
 #' fit <- mixspline(weight ~ Diet * spl(Time) + (Time | Chick), ChickWeight)
 #' curve_area(fit, 0, 21)
@@ -39,11 +40,7 @@ curve_area <- function(fit, from = NULL, to = NULL, by = NULL, level = 0.95, wrt
   if (axis %in% names(at)) {
     abort("`at` cannot hold ", code(axis), ". Give its limits as `from` and `to`.")
   }
-  if (is.null(by)) {
-    alone <- length(default_groups(fit, axis, FALSE)) == 0L
-    by <- setdiff(default_groups(fit, axis, alone), names(at))
-  }
-  scene <- curve_scene(fit, axis, by, at, 0L)
+  scene <- curve_scene(fit, axis, by %||% area_groups(fit, axis, at, reference), at, 0L)
   sides <- list(seq_len(nrow(scene$cells)))
   table <- scene$cells[scene$groups]
   if (!is.null(reference)) {
@@ -57,7 +54,29 @@ curve_area <- function(fit, from = NULL, to = NULL, by = NULL, level = 0.95, wrt
   }
   values <- integrals(scene, sides, area_rule(scene, from, to), level)
   names(table) <- make.unique(c(names(values), names(table)))[-seq_along(values)]
-  list2DF(c(table, values))
+  structure(
+    list2DF(c(table, values)), note = held_note(scene, 0L), class = c("mixspline_area", "data.frame")
+  )
+}
+
+#' @export
+print.mixspline_area <- function(x, ...) {
+  NextMethod()
+  writeLines(as.character(attr(x, "note")))
+  invisible(x)
+}
+
+# The factors that change the curve's shape or else, since any could be the treatment, all of them.
+# A `reference` shows which it is.
+area_groups <- function(fit, axis, at, reference) {
+  inputs <- setdiff(label_inputs(fit$design, population_labels(fit$design)), c(axis, names(at)))
+  factors <- Filter(function(input) is_grouping_input(fit, input), inputs)
+  shaping <- intersect(default_groups(fit, axis, FALSE), factors)
+  if (is.null(reference)) {
+    return(if (length(shaping) > 0L) shaping else factors)
+  }
+  seen <- lapply(Map(as_groups, active_frame(fit$model)[factors], factors), levels)
+  union(shaping, utils::head(having_reference(reference, seen[union(shaping, factors)]), 1L))
 }
 
 # The first of the scene's factors that has the level `reference`.

@@ -3,9 +3,23 @@
 #
 # A source is a fit with its query, its weight and its mixture of variance parameters.
 
-new_source <- function(fit, rows, weight = 1, mixture = smoothing_mixture(fit, rows[["terms"]])) {
+new_source <- function(fit, rows, weight = 1, mixture = query_mixture(fit, rows)) {
   list(fit = fit, rows = rows, weight = weight, mixture = mixture)
 }
+
+# The same fit, for a caller that makes many queries and should find each mixture once.
+keeping_mixtures <- function(fit) replace(fit, "mixtures", list(new.env(parent = emptyenv())))
+
+query_mixture <- function(fit, rows, observed = FALSE) {
+  kept <- fit[["mixtures"]] %||% new.env(parent = emptyenv())
+  key <- toString(c(observed, rows[["terms"]]))
+  if (is.null(kept[[key]])) kept[[key]] <- list(smoothing_mixture(fit, rows[["terms"]], observed))
+  kept[[key]][[1L]]
+}
+
+# Where an estimated correlation has run to one, the variance of the errors is wherever the search
+# stopped, and so is a standard error given the estimates.
+has_limiting_correlation <- function(fit) any(abs(as.double(fit$phi$estimate)) > 0.999, na.rm = TRUE)
 
 # The `mean` and spread of the sources together, the `averaged` spread that intervals use, and each
 # source's residual variances `sigma2`. `inflation` and `slopes` are as `posterior()` gives them.
@@ -40,6 +54,7 @@ source_posterior <- function(source, spread) {
     averaged <- result$covariance
   }
   result$averaged <- if (is.null(result$inflation)) averaged else averaged + result$inflation
+  if (spread != "none" && has_limiting_correlation(source$fit)) result[[spread]] <- averaged
   result$dispersion <- variance_dispersion(result, source$mixture$weights)
   result$sigma2 <- list(if (!is.null(source$mixture$weights)) result$sigma2)
   result

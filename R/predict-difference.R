@@ -52,7 +52,7 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
   axis <- axes[[which.max(shaped)]]
   groups <- union(between$name, setdiff(default_groups(fit, axis, FALSE), names(at)))
   scene <- curve_scene(fit, axis, groups, at[names(at) != between$name], deriv)
-  pairs <- compared_cells(scene, between)
+  pairs <- compared_cells(scene, between, if (is.null(at[[axis]])) 100L else length(at[[axis]]))
   pieces <- shared_grids(scene, pairs, at[[axis]])
   frames <- lapply(pairs[c("first", "second")], function(cells) {
     rows_along(scene, frame_rows(scene$cells, cells), pieces)
@@ -139,11 +139,12 @@ read_between <- function(between, seen) {
   list(name = if (is.character(between)) intersect(between, names(seen)))
 }
 
-max_differences <- 2000L
+max_differences <- 200000L
 
 # The `first` and `second` cell and the `label` of each difference, and the factors that they are
-# taken `within`. A factor in which the compared one is nested changes along with it.
-compared_cells <- function(scene, between) {
+# taken `within`. A factor in which the compared one is nested changes along with it. Each
+# difference has about so many `points`.
+compared_cells <- function(scene, between, points = 100L) {
   cells <- scene$cells
   count <- function(names) max(combinations(cells[names]))
   within <- Filter(function(name) count(c(name, between$name)) > count(between$name), scene$groups)
@@ -159,10 +160,10 @@ compared_cells <- function(scene, between) {
   if (total == 0) {
     abort("These levels of ", code(between$name), " never occur with the same ", code(within), ".")
   }
-  if (total > max_differences) {
+  if (total * points > max_differences) {
     abort(
-      code(between$name), " has ", total, " pairs of curves, but the limit is ", max_differences,
-      ". Name some levels in `between`, or a `reference`.",
+      code(between$name), " has ", total, " pairs of curves, but the limit is ",
+      max_differences %/% points, ". Name some levels in `between`, a `reference`, or a few x in `at`.",
       class = "limit"
     )
   }

@@ -14,11 +14,14 @@
 #'
 #' Intervals are those of [predict.mixspline()]: standard errors allow for the uncertainty in the
 #' smoothing parameters, and degrees of freedom follow the strata of the design, as in a split plot.
-#' In a model without curves both are those of Kenward and Roger.
+#' For fixed effects in a model without curves, both are those of Kenward and Roger.
 #'
 #' The `( | )` terms are left out unless `re.form` names them. So
 #' `emmeans(fit, ~ gen, re.form = ~ (1 | gen))` gives the predicted means of a random factor, and
-#' `pairs()` their differences, with standard errors of prediction.
+#' `pairs()` their differences, with standard errors of prediction. These allow for the estimated
+#' variance of that factor, so they are greater for levels that are far apart, even in a balanced
+#' trial. `predict(se.fit = TRUE)` and `ranef(condVar = TRUE)` give the classical ones, which take
+#' the variance as known.
 #'
 #' `nuisance`, `joint_tests()` and back-transformation work as usual. `rbind()` joins results from
 #' one reference grid, so give all the values that are wanted in one `at`. `vcov.` is refused,

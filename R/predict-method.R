@@ -6,7 +6,9 @@
 #' process has only `order - 1` derivatives. For a higher one, such as the second of a cubic spline,
 #' standard errors and intervals are those of the same model with two knots for each effective
 #' degree of freedom, and at least 12: they describe the derivative at the resolution of the fit.
-#' Beyond its knots every curve varies as the process that its penalty describes.
+#' Beyond its knots every curve varies as the process that its penalty describes. If the estimate of
+#' `phi` has run to one, which leaves the level of the curve unknown, `se.fit` is averaged over the
+#' parameters as intervals are.
 #'
 #' Intervals also allow for the uncertainty in estimated smoothing parameters, variances and
 #' correlations, so they are mostly wider than `se.fit` implies, above all where a curve was
@@ -101,7 +103,8 @@ predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level
   }
   queries <- common_rows(fits, lapply(fits, query_rows, newdata, deriv, wrt, re_form))
   mixtures <- Map(fits, queries, f = function(fit, rows) {
-    if (interval != "none") smoothing_mixture(fit, rows[["terms"]], interval == "prediction")
+    averages <- interval != "none" || se_fit && has_limiting_correlation(fit)
+    if (averages) query_mixture(fit, rows, interval == "prediction")
   })
   sources <- Map(new_source, fits, queries, shares, mixtures)
   result <- checked_posterior(sources, if (se_fit || interval != "none") "variance" else "none")

@@ -161,3 +161,24 @@ rows_along <- function(scene, cells, pieces) {
   rows[[scene$axis]] <- like_variable(x, scene$frame[[scene$axis]])
   as_frame(rows, .set_row_names(length(x)))
 }
+
+# What is held and averaged over, in words.
+# A derivative depends only on the variables that change the curve's shape.
+held_note <- function(scene, deriv) {
+  held <- scene$held
+  if (deriv > 0L && !has_link(scene$fit)) {
+    held <- held[names(held) %in% moderators(scene$fit$design, scene$axis)]
+  }
+  averaged <- names(held) %in% scene$averaged
+  values <- vapply(held[!averaged], function(value) value_text(value[1L]), "")
+  listed <- function(start, text) {
+    if (length(text) > 0L) {
+      paste0(start, paste(utils::head(text, 4L), collapse = ", "), if (length(text) > 4L) ", ...")
+    }
+  }
+  parts <- c(
+    listed("At ", paste(names(values), "=", values, recycle0 = TRUE)),
+    listed(if (all(averaged)) "Averaged over " else "averaged over ", names(held)[averaged])
+  )
+  if (length(parts) > 0L) paste(parts, collapse = "; ")
+}

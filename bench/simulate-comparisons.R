@@ -5,7 +5,8 @@
 
 library(mixspline)
 
-# Groups of `n` rows, whose x are shifted by `shift` each. `change` is added to the last one's curve.
+# Groups of `n` rows, whose x are shifted by `shift` each. `change` is added to the last one's
+# curve.
 groups <- function(curve, n = 40, count = 2, shift = 0, change = function(x) 0) {
   d <- data.frame(g = gl(count, n), x = runif(count * n))
   d$x <- d$x + shift * (as.integer(d$g) - 1)

@@ -63,6 +63,10 @@ test_that("areas take dates, transformed variables and subjects, and check their
   logged <- mixspline(y ~ spl(log(x + 1)), d)
   expected <- integrate(function(x) predict(logged, data.frame(x)), 0, 7)$value
   expect_equal(curve_area(logged)$estimate, expected, tolerance = 1e-6)
+  additive <- mixspline(y ~ block + trt + spl(x), d)
+  expect_identical(nrow(curve_area(additive)), 15L)
+  expect_identical(nrow(curve_area(additive, reference = "control")), 2L)
+  expect_output(print(curve_area(additive, by = "trt")), "Averaged over block")
   refused <- function(call, text) expect_error(call, text, class = "mixspline_error")
   refused(curve_area(fit, 1:2), "one value")
   refused(curve_area(fit, "a"), "from")
@@ -83,6 +87,15 @@ test_that("each level is compared with a reference, in a band for those differen
   one <- curve_difference(fit, list(trt = "b"), reference = "a")
   expect_identical(levels(one$contrast), "b - a")
   expect_error(curve_difference(fit, reference = "c"), "control", class = "mixspline_error")
+})
+
+test_that("a hundred varieties are compared in all pairs at a given x", {
+  d <- withr::with_seed(1L, data.frame(gen = gl(100L, 3L), x = runif(300L), y = rnorm(300L)))
+  fit <- mixspline(y ~ gen + spl(x), d)
+  found <- curve_difference(fit, "gen", interval = "confidence", at = list(x = 0.5))
+  expect_equal(found$estimate[1:99], -unname(coef(fit)[2:100]))
+  expect_identical(nrow(found), 4950L)
+  expect_error(curve_difference(fit, "gen"), "reference", class = "mixspline_error_limit")
 })
 
 test_that("plots and differences average over blocks, as emmeans does", {

@@ -32,6 +32,13 @@ test_that("a correlation is averaged jointly with the curve that could stand in 
   }
 })
 
+test_that("a correlation that has run to one leaves a standard error that the interval bears out", {
+  fit <- mixspline(y ~ spl(t), data.frame(y = log(c(lynx)), t = 1:114), residual = ar1())
+  expect_gt(fit$phi$estimate, 0.999)
+  band <- predict(fit, 50, interval = "confidence")
+  expect_equal(width(band), 4 * unname(predict(fit, 50, se.fit = TRUE)$se.fit), tolerance = 0.03)
+})
+
 test_that("six rows do not prove a variance of zero, whichever level comes first", {
   d <- withr::with_seed(10L, {
     transform(data.frame(g = gl(4L, 6L), x = runif(24L)), y = sin(2 * pi * x) + rnorm(24L, 0, 0.5))

@@ -8,6 +8,7 @@ use super::compress::Placed;
 use super::layout::Layout;
 use super::rows::Rows;
 use crate::error::Result;
+use crate::linalg::dense::pivoted_root;
 use crate::linalg::panel::Panel;
 use crate::numeric::simd::{vectorised, Element};
 use std::ops::Range;
@@ -15,10 +16,12 @@ use std::ops::Range;
 /// The pieces whose sums are `a` and `b`, and where to write `a' S b` for each row.
 pub type Form<'a> = ((Range<usize>, Range<usize>), &'a mut [f64]);
 
-/// `S = P'P - N'N` on the columns of one front.
+/// `S = E + P'P - N'N` on the columns of one front.
 pub struct CovarianceRoot {
     positive: Panel,
     negative: Panel,
+    /// The lower triangle of `E`, by rows, if anything came as entries. Its root is taken once.
+    entries: Vec<f64>,
 }
 
 impl CovarianceRoot {
@@ -26,6 +29,7 @@ impl CovarianceRoot {
         let zero = |width: usize| Self {
             positive: Panel::new(width),
             negative: Panel::new(width),
+            entries: Vec::new(),
         };
         layout
             .structure
@@ -49,6 +53,16 @@ impl CovarianceRoot {
             .for_each(|(out, value)| *out = scale * value);
     }
 
+    /// Adds `weight` times a symmetric matrix.
+    pub fn add_entries(&mut self, weight: f64, entry: impl Fn(usize, usize) -> f64) {
+        let width = self.positive.width();
+        self.entries.resize(width * (width + 1) / 2, 0.0);
+        for i in 0..width {
+            let row = self.entries[i * (i + 1) / 2..][..=i].iter_mut().enumerate();
+            row.for_each(|(j, sum)| *sum += weight * entry(i, j));
+        }
+    }
+
     /// Keeps the rows from growing with the number of additions.
     pub fn narrow(&mut self) {
         for part in [&mut self.positive, &mut self.negative] {
@@ -61,7 +75,14 @@ impl CovarianceRoot {
     /// Eight rows at a time: their sign, and their entries by the `rank` of each of `columns`.
     fn strips(&self, columns: &[usize], rank: &[usize]) -> Vec<(f64, Vec<[f64; 8]>)> {
         let mut strips = Vec::new();
-        for (sign, part) in [(1.0, &self.positive), (-1.0, &self.negative)] {
+        let entry = |i: usize, j: usize| self.entries[i.max(j) * (i.max(j) + 1) / 2 + i.min(j)];
+        let size = if self.entries.is_empty() {
+            0
+        } else {
+            columns.len()
+        };
+        let (root, _) = pivoted_root(size, entry, 1e-14);
+        for (sign, part) in [(1.0, &root), (1.0, &self.positive), (-1.0, &self.negative)] {
             for first in (0..part.nrows()).step_by(8) {
                 let mut strip = vec![[0.0; 8]; columns.len()];
                 for (lane, row) in (first..part.nrows()).take(8).enumerate() {

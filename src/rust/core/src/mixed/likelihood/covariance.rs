@@ -2,7 +2,6 @@
 
 use super::evaluation::Evaluation;
 use crate::error::Result;
-use crate::linalg::dense::pivoted_root;
 use crate::linalg::panel::Panel;
 use crate::linalg::sparse::SparseRows;
 use crate::mixed::design::forms::CovarianceRoot;
@@ -98,11 +97,7 @@ impl Evaluation<'_> {
                     let entry = |i: usize, j: usize| {
                         f64::gather(loadings.values(j), loadings.columns(j), half.row(i))
                     };
-                    let (root, _) = pivoted_root(half.nrows(), entry, 1e-14);
-                    (0..root.nrows()).for_each(|row| {
-                        roots[raw_front].add(weight, root.row(row).iter().copied())
-                    });
-                    roots[raw_front].narrow();
+                    roots[raw_front].add_entries(weight, entry);
                 }
             })
     }
