@@ -13,11 +13,14 @@
 #' tested beside one curve for all groups, unless their shapes plainly differ.
 #'
 #' The test of a curve is that of [spline_test()], but its draws are the same in every call, and a
-#' p-value too small to simulate is extrapolated. The variances of `by = g` are tested together.
+#' p-value too small to simulate is extrapolated. It too leaves out the terms that contain it, so
+#' `spl(x)` is tested without `g:spl(x)`. The variances of `by = g` are tested together.
 #' [spline_test()] also tests `( | )` terms.
 #'
 #' The adjustment uses the expected information of every estimated variance parameter, those
-#' estimated as zero included. A `lambda` or `df` that was given counts as known. For [ar1()] it
+#' estimated as zero included. A `lambda` or `df` that was given counts as known. So do the
+#' variances of curves in a test that they would leave with almost no degrees of freedom, as can
+#' happen where groups have different x. For [ar1()] it
 #' takes the first-order form, which does not depend on how the correlation is parametrised.
 #'
 #' @section Two fits:
@@ -71,11 +74,12 @@ anova.mixspline <- function(object, ..., nsim = NULL) {
   if (length(fits) > 2L) {
     abort("`anova()` tests one fit or a pair. Test them two at a time, or use `compare_fits()`.")
   }
+  nsim <- check_nsim(nsim)
   if (length(fits) == 2L) {
     return(pair_test(fits, nsim))
   }
   table <- term_tests(object)
-  curves <- curve_tests(object, check_nsim(nsim))
+  curves <- curve_tests(object, nsim)
   if (is.null(curves)) {
     return(table)
   }
@@ -118,9 +122,7 @@ term_tests <- function(fit) {
 common_curve_parts <- function(fit) {
   design <- fit$design
   curves <- design$terms[included_terms(design, NA)]
-  key <- function(term) {
-    paste(c(vapply(design$curves[curves_of(term)], curve_key, ""), term[["by"]]), collapse = " ")
-  }
+  key <- function(term) shape_key(term, design)
   shared <- vapply(Filter(function(term) is.null(term$group), curves), key, "")
   separate <- vapply(design$terms, function(term) {
     !term$random && !is.null(term$group) && !has_given_smoothness(term) && !(key(term) %in% shared)

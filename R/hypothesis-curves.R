@@ -1,15 +1,17 @@
 # The tests of curves that `anova()` and `summary()` show, and the test that groups share a curve.
 
-# A row for each curve outside `( | )` terms, or NULL if there is none.
+# A row for each estimated curve outside `( | )` terms, or NULL if there is none. Each is tested
+# without the curves by group that contain it, which would take its place.
 curve_tests <- function(fit, nsim = NULL) {
   terms <- fit$design$terms
-  tested <- which(included_terms(fit$design, NA))
+  tested <- which(included_terms(fit$design, NA) & !vapply(terms, has_given_smoothness, NA))
   if (length(tested) == 0L) {
     return(NULL)
   }
   values <- vapply(tested, function(index) {
     rows <- which(component_terms(fit$design) == index)
-    ratio <- variance_ratio(fit, rows)
+    containing <- vapply(terms[tested], contains_curve, NA, terms[[index]], fit$design)
+    ratio <- variance_ratio(fit, rows, tested[containing])
     c(sum(fit$components$edf[rows]), ratio$statistic, ratio_p_value(ratio, nsim))
   }, numeric(3L))
   anova_table(
@@ -17,6 +19,21 @@ curve_tests <- function(fit, nsim = NULL) {
     make.unique(vapply(terms[tested], `[[`, "", "label")),
     "Restricted likelihood ratio tests that a curve's variance is zero"
   )
+}
+
+# What a term's curve is, apart from the groups that have a copy of it.
+shape_key <- function(term, design) {
+  paste(c(vapply(design$curves[curves_of(term)], curve_key, ""), term[["by"]]), collapse = " ")
+}
+
+group_labels <- function(term, design) {
+  if (!is.null(term$group)) design$groupings[[term$group]]$labels
+}
+
+contains_curve <- function(outer, inner, design) {
+  labels <- lapply(list(outer, inner), group_labels, design)
+  all(labels[[2L]] %in% labels[[1L]]) &&
+    diff(lengths(labels)) < 0L && shape_key(outer, design) == shape_key(inner, design)
 }
 
 print_curve_tests <- function(table, digits, ...) {
@@ -74,10 +91,20 @@ shared_curve_test <- function(fits, spaces, added, keys, nsim) {
   ratio <- variance_ratio(large, rows)
   null <- solved_working_problem(ratio$small)
   p <- c(added_term_tests(large, spaces, null), ratio_p_value(ratio, nsim))
+  by <- unlist(lapply(terms, function(term) {
+    c(group_labels(term, design), if (!is.null(term$by)) design$variables[[term$by]]$label)
+  }))
+  fixed <- design$fixed_terms[match(utils::head(names(p), -1L), design$term_labels)]
+  surface <- any(vapply(terms, is_surface_term, NA))
+  if (!surface && !all(vapply(fixed, function(labels) any(labels %in% by), NA))) {
+    return(NULL)
+  }
+  levels_differ <- any(vapply(fixed, function(labels) all(labels %in% by), NA))
+  claim <- if (levels_differ) "groups share a curve" else "groups' curves are parallel"
   names(p)[[length(p)]] <- toString(vapply(terms, `[[`, "", "label"))
   parts <- paste(names(p), vapply(p, format.pval, "", digits = 3L), collapse = "; ")
-  title <- "Test that the groups share a curve"
-  if (any(vapply(terms, is_surface_term, NA))) title <- "Test of the added surface"
+  title <- paste("Test that the", claim)
+  if (surface) title <- "Test of the added surface"
   list(
     columns = combined_tests(p),
     method = c(title, paste("P-values of its parts:", parts))

@@ -19,7 +19,31 @@ kenward_roger <- function(fit, problem = NULL) {
     )
   }
   found[c("kept", "noiseless")] <- list(kept, fit$loglik == Inf)
-  c(found[names(found) != "adjustment"], found$adjustment)
+  parts <- c(found[names(found) != "adjustment"], found$adjustment)
+  steady <- with_known_curves(problem)
+  if (!identical(steady$terms, problem$terms)) {
+    delayedAssign("known", kenward_roger(fit, steady))
+    parts$with_known_curves <- function() known
+  }
+  parts
+}
+
+# The expansion fails for a curve whose variance is near zero beside its error, if the hypothesis
+# reaches beyond some group's data. That shows as fewer degrees of freedom than this, and than half
+# of those with the curves' variances taken as known. Then they are so taken.
+fewest_sound_df <- 6
+
+has_collapsed <- function(df, steady) !(df >= pmin(fewest_sound_df, steady / 2)) & !is.na(steady)
+
+# Any `lambda` marks a variance as known; its value comes from the problem's parameters.
+with_known_curves <- function(problem) {
+  problem$terms <- lapply(problem$terms, function(term) {
+    if (!is_curve_term(term) || term$random || has_given_smoothness(term)) {
+      return(term)
+    }
+    utils::modifyList(term, list(lambda = 1, lambdas = NULL))
+  })
+  problem
 }
 
 # The `std.error` and `df` of each coefficient that is not aliased.
@@ -29,12 +53,27 @@ adjusted_errors <- function(parts) {
   variance <- if (length(rows) > 0L) form(parts$covariance)
   uncertainty <- Reduce(`+`, lapply(parts$slopes, function(slope) (form(slope) / variance)^2))
   uncertainty <- uncertainty %||% numeric(length(variance))
-  list(std.error = sqrt(form(parts$adjusted)), df = 2 / uncertainty)
+  errors <- list(std.error = sqrt(form(parts$adjusted)), df = 2 / uncertainty)
+  if (is.null(parts$with_known_curves) || isTRUE(all(errors$df >= fewest_sound_df))) {
+    return(errors)
+  }
+  steady <- adjusted_errors(parts$with_known_curves())
+  Map(ifelse, list(has_collapsed(errors$df, steady$df)), steady, errors) |>
+    stats::setNames(names(errors))
 }
 
 # Tests that the combinations in `rows`, of the well-conditioned coefficients, are zero, in the
 # model in which those in `given` are.
 wald_test <- function(parts, rows, given = NULL) {
+  test <- adjusted_test(parts, rows, given)
+  if (is.null(parts$with_known_curves) || !isTRUE(test[[2L]] < fewest_sound_df)) {
+    return(test)
+  }
+  steady <- adjusted_test(parts$with_known_curves(), rows, given)
+  if (has_collapsed(test[[2L]], steady[[2L]])) steady else test
+}
+
+adjusted_test <- function(parts, rows, given) {
   count <- nrow(rows)
   if (count == 0L || parts$noiseless) {
     return(c(count, NA, NA, NA))

@@ -1,7 +1,6 @@
 # `anova(small, large)`: finds how two fits are nested, and applies the test for that.
 
 pair_test <- function(fits, nsim) {
-  nsim <- check_nsim(nsim)
   check_same_data(fits)
   spaces <- lapply(fits, function(fit) fixed_space(unpenalised_fit(fit)))
   keys <- lapply(fits, variance_parameters)
@@ -19,7 +18,10 @@ pair_test <- function(fits, nsim) {
     if (is_same_space(spaces[[1L]], spaces[[2L]])) {
       "neither is a special case of the other. "
     } else {
-      "different fixed effects must be nested, and have the same curves and random terms. "
+      paste(
+        "different fixed effects must be nested, and have the same curves and random terms, unless",
+        "all that is added is by the groups of a curve. "
+      )
     },
     "Use `compare_fits()` to weigh them.",
     if (length(c(keys[[1L]]$edge, keys[[2L]]$edge)) > 0L) {

@@ -29,13 +29,17 @@ solved_working_problem <- function(solved) working_problem(solved, attr(solved, 
 
 # The `statistic` for the variances in `rows` of the fit's components, the problems that are `large`
 # and `small` with and without them, of which the second is solved, and the `scales` of those rows.
-variance_ratio <- function(fit, rows) {
+# The curve terms `without` are in neither.
+variance_ratio <- function(fit, rows, without = integer()) {
   large <- small <- refit_problem(fit)
+  absent <- which(component_terms(fit$design) %in% without)
   large$terms <- hypothesis_terms(fit, rows, zero = FALSE)
-  small$terms <- hypothesis_terms(fit, rows, zero = TRUE)
+  large$terms[without] <- hypothesis_terms(fit, absent, zero = TRUE)[without]
+  small$terms <- hypothesis_terms(fit, c(rows, absent), zero = TRUE)
   small <- solved_problem(small)
   terms <- fit$design$terms[component_terms(fit$design)]
-  loglik <- own_maximum(fit, large, terms[rows])
+  whole <- length(absent) == 0L
+  loglik <- if (whole) own_maximum(fit, large, terms[rows]) else solved_problem(large)$loglik
   list(
     statistic = ratio_statistic(small$loglik, loglik), large = large, small = small,
     scales = component_scales(fit$design)[rows], rows = rows, design = fit$design

@@ -55,7 +55,8 @@ curve_area <- function(fit, from = NULL, to = NULL, by = NULL, level = 0.95, wrt
   values <- integrals(scene, sides, area_rule(scene, from, to), level)
   names(table) <- make.unique(c(names(values), names(table)))[-seq_along(values)]
   structure(
-    list2DF(c(table, values)), note = held_note(scene, 0L), class = c("mixspline_area", "data.frame")
+    list2DF(c(table, values)),
+    note = held_note(scene, 0L), class = c("mixspline_area", "data.frame")
   )
 }
 
@@ -92,7 +93,11 @@ area_limit <- function(value, name, scene) {
   if (!is.atomic(value) || length(value) != 1L || is.na(value)) {
     abort(code(name), " must be one value of ", code(scene$axis), ".")
   }
-  check_variable(like_fitted(value, scene$frame[[scene$axis]], scene$axis), name)
+  column <- scene$frame[[scene$axis]]
+  if (inherits(column, c("Date", "POSIXct")) && !inherits(value, class(column)[[1L]])) {
+    abort(code(name), " must be a ", code(class(column)[[1L]]), ", like ", code(scene$axis), ".")
+  }
+  check_variable(like_fitted(value, column, scene$axis), name)
 }
 
 # The `x` and `weights` of Gauss's rule on panels that are even and also follow the data, and the
@@ -148,10 +153,20 @@ integrals <- function(scene, sides, rule, level) {
   })
   values <- do.call(rbind, batches)
   values[is.na(values) | is.na(values[, "fit"])] <- NA
+  if (length(sides) == 1L && isTRUE(scene$fit[["on_response_scale"]]) && sum(rule$weights) != 0) {
+    values[, c("lwr", "upr")] <- transformed_limits(scene$fit, values, sum(rule$weights))
+  }
   warn_undetermined(values[, "fit"], "areas")
   lapply(c(estimate = "fit", std.error = "error", lower = "lwr", upper = "upr"), function(name) {
     unname(values[, name])
   })
+}
+
+# The limits of the curve's average over this `span` are taken on the scale of the link.
+transformed_limits <- function(fit, values, span) {
+  eta <- stats::make.link(fit$design$family$link)$linkfun(values[, "fit"] / span)
+  moves <- (values[, c("lwr", "upr")] - values[, "fit"]) / span / link_of(fit)$slope(eta)
+  span * inverse_link(fit, eta + moves)
 }
 
 variances_only <- function(result) {

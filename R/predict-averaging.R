@@ -1,7 +1,7 @@
 # Means that average over some variables, such as the blocks of a trial or the places of its plots.
 #
-# A fit's `averaged_over` is a list of data frames. The mean at new data is averaged, with equal
-# weights, over the rows of each. No term reads variables of two of them, so their changes add up.
+# A fit's `averaged_over` is a list of data frames. The mean at new data is averaged over the rows
+# of each, with its "weights". No term reads variables of two of them, so their changes add up.
 
 max_averaged_pieces <- 500L
 
@@ -31,9 +31,25 @@ averaging_over <- function(fit, inputs) {
   nested <- Filter(function(pair) count(pair) == max(vapply(pair, count, 0)), pairs)
   together <- lapply(term_inputs(fit, NULL), intersect, inputs)
   fit$averaged_over <- lapply(linked_sets(c(as.list(inputs), together, nested)), function(set) {
-    frame_rows(frame[set], which(!duplicated(combinations(frame[set]))))
+    cells <- frame_rows(frame[set], which(!duplicated(combinations(frame[set]))))
+    factors <- Filter(function(name) is_grouping_input(fit, name), set)
+    structure(cells, weights = nested_weights(cells, factors))
   })
   fit
+}
+
+# Equal for each level of the coarsest of the `factors`, then for each of the next within that, and
+# so on to the `cells`, as emmeans has them.
+nested_weights <- function(cells, factors) {
+  codes <- function(names) combinations(cells[names])
+  factors <- factors[order(vapply(factors, function(name) max(codes(name)), 0))]
+  outer <- weights <- rep(1, nrow(cells))
+  for (names in c(Reduce(c, factors, accumulate = TRUE), list(names(cells)))) {
+    inner <- codes(names)
+    weights <- weights / tabulate(outer[!duplicated(inner)])[outer]
+    outer <- inner
+  }
+  weights
 }
 
 # The query for `newdata`, averaged. Variables that only shift the mean do so by one amount for all
@@ -71,7 +87,7 @@ averaged_copies <- function(sets, newdata, rows, query) {
   copies <- lapply(sets, function(set) {
     lapply(seq_len(nrow(set))[-1L], function(i) query(with_values(newdata, frame_rows(set, i))))
   })
-  weights <- rep(1 / counts, counts - 1L)
+  weights <- unlist(lapply(sets, function(set) attr(set, "weights")[-1L]))
   combined_rows(c(list(rows), do.call(c, copies)), c(1 - sum(weights), weights))
 }
 
@@ -84,7 +100,8 @@ with_shifts <- function(sets, first, rows, query) {
     source <- replace(rep(1L, sum(counts)), owner == i, seq_len(counts[[i]]))
     frame[names(sets[[i]])] <- frame_rows(sets[[i]], source)
   }
-  shift <- combined_rows(list(query(frame)), list(1 / counts[owner] - !duplicated(owner)))
+  weights <- unlist(lapply(sets, attr, "weights")) - !duplicated(owner)
+  shift <- combined_rows(list(query(frame)), list(weights))
   rows$shared <- shift[c("nrows", "pieces")]
   if (!is.null(rows[["offset"]])) rows$offset <- rows$offset + sum(shift$offset)
   rows

@@ -163,7 +163,8 @@ compared_cells <- function(scene, between, points = 100L) {
   if (total * points > max_differences) {
     abort(
       code(between$name), " has ", total, " pairs of curves, but the limit is ",
-      max_differences %/% points, ". Name some levels in `between`, a `reference`, or a few x in `at`.",
+      max_differences %/% points,
+      ". Name some levels in `between`, a `reference`, or a few x in `at`.",
       class = "limit"
     )
   }

@@ -111,6 +111,10 @@ emm_basis.mixspline <- function(object, trms, xlev, grid, # nolint: object_name_
   if (!is.null(vcov.)) {
     abort("`vcov.` is not available: the means of a fit depend on more effects than `coef()` has.")
   }
+  methods <- intersect(...names(), c("mode", "lmer.df"))
+  if (length(methods) > 0L) {
+    abort(code(methods), " is for other packages' fits. To set the degrees of freedom, give `df`.")
+  }
   # emmeans averages dates as numbers.
   for (name in intersect(names(grid), names(object$model))) {
     if (is.numeric(grid[[name]])) grid[[name]] <- like_variable(grid[[name]], object$model[[name]])

@@ -26,13 +26,15 @@ square <- function(x) 2 * x^2
 sine <- function(x) sin(2 * pi * x)
 
 level_test <- function(...) {
-  c(g = anova(mixspline(y ~ g + spl(x, by = g), groups(...)))["g", "Pr(>F)"] <= 0.05)
+  d <- groups(...)
+  formulas <- c(by = y ~ g + spl(x, by = g), crossed = y ~ g * spl(x))
+  vapply(formulas, function(formula) anova(mixspline(formula, d))["g", "Pr(>F)"] <= 0.05, NA)
 }
 
 shared_test <- function(d, small = y ~ spl(x), ...) {
   large <- mixspline(update(small, . ~ . + g * spl(x)), d, ...)
   separate <- anova(large)
-  p <- c(separate[c("g", "g:x"), "Pr(>F)"], attr(separate, "curves")["g:spl(x)", "Pr(>RLRT)"])
+  p <- c(separate[rownames(separate) != "x", "Pr(>F)"], attr(separate, "curves")[2, "Pr(>RLRT)"])
   joint <- anova(mixspline(small, d, ...), large)
   c(joint = joint[2, ncol(joint)] <= 0.05, Bonferroni = 3 * min(p) <= 0.05)
 }

@@ -68,6 +68,7 @@ test_that("areas take dates, transformed variables and subjects, and check their
   expect_identical(nrow(curve_area(additive, reference = "control")), 2L)
   expect_output(print(curve_area(additive, by = "trt")), "Averaged over block")
   refused <- function(call, text) expect_error(call, text, class = "mixspline_error")
+  refused(curve_area(dated, 0, 7), "Date")
   refused(curve_area(fit, 1:2), "one value")
   refused(curve_area(fit, "a"), "from")
   refused(curve_area(fit, 0, Inf), "to")
@@ -132,6 +133,36 @@ test_that("the test of a factor leaves free the slope that its curves share", {
   expect_gt(test(y ~ g + spl(x, by = g), "g")[[4L]], 0.05)
 })
 
+test_that("a curve without variance leaves the tests their degrees of freedom", {
+  d <- withr::with_seed(2L, {
+    x <- c(runif(40L, 0, 0.7), runif(40L, 0.3, 1))
+    data.frame(g = gl(2L, 40L), x = x, y = sin(6 * x) + rnorm(80L, sd = 0.3))
+  })
+  fit <- mixspline(y ~ g * spl(x), d)
+  expect_identical(fit$components$variance[[2L]], 0)
+  without <- mixspline(y ~ g * x + spl(x), d)
+  expect_equal(anova(fit)$`F value`, anova(without)$`F value`, tolerance = 0.1)
+  expect_true(all(anova(fit)$DenDF > 60, summary(fit)$coefficients[, "df"] > 6))
+  expect_lt(summary(fit)$curves["spl(x)", 3L], 1e-6)
+  expect_null(summary(mixspline(y ~ spl(x, df = 5), d))$curves)
+})
+
+test_that("nested blocks are averaged within their sites, as emmeans does", {
+  d <- transform(trial(), site = ifelse(block == 1, "north", "south"))
+  fit <- mixspline(y ~ site / block + trt * spl(x), d)
+  means <- suppressMessages(emmeans::emmeans(fit, ~trt, at = list(x = 3)))
+  areas <- curve_area(fit, 3, 3.0001)[c("estimate", "lower", "upper")]
+  expect_equal(1e4 * unname(as.matrix(areas)), emmeans_limits(means), tolerance = 1e-4)
+})
+
+test_that("the area under a mean of counts has limits that are transformed, as a mean's are", {
+  d <- withr::with_seed(1L, data.frame(x = 1:40, n = rpois(40L, 0.5)))
+  fit <- mixspline(n ~ spl(x), d, family = poisson)
+  area <- curve_area(fit, 5, 5.001, type = "response")[c("estimate", "lower", "upper")]
+  point <- predict(fit, 5, interval = "confidence", type = "response")
+  expect_equal(1e3 * unname(unlist(area)), c(point), tolerance = 1e-3)
+})
+
 test_that("anova() and summary() test each curve as spline_test() does, without random numbers", {
   fit <- mixspline(circumference ~ Tree * spl(age), Orange)
   withr::local_seed(1L)
@@ -139,9 +170,10 @@ test_that("anova() and summary() test each curve as spline_test() does, without 
   curves <- attr(anova(fit), "curves")
   expect_identical(.Random.seed, seed)
   expect_identical(summary(fit)$curves, curves)
-  for (term in c("spl(age)", "Tree:spl(age)")) {
-    expected <- spline_test(fit, term, nsim = 1e5)
-    expect_equal(curves[term, "RLRT"], unname(expected$statistic))
+  fits <- list(`spl(age)` = update(fit, . ~ Tree * age + spl(age)), `Tree:spl(age)` = fit)
+  for (term in names(fits)) {
+    expected <- spline_test(fits[[term]], term, nsim = 1e5)
+    expect_equal(curves[term, "RLRT"], unname(expected$statistic), tolerance = 1e-6)
     expect_lt(abs(curves[term, 3L] - expected$p.value), 0.002)
   }
   expect_output(print(anova(fit)), "Tree:spl(age)", fixed = TRUE)
@@ -170,6 +202,8 @@ test_that("the test that groups share a curve combines independent parts", {
   expect_equal(table[2L, ncol(table)], mean(draws >= table$Statistic[[2L]]), tolerance = 0.05)
   parallel <- anova(mixspline(y ~ trt + spl(x), d), large)
   expect_equal(parallel$Statistic[[2L]], statistic(rbind(parts[-1L]))[[1L]], tolerance = 1e-4)
+  expect_match(attr(parallel, "heading")[[1L]], "parallel")
+  expect_error(anova(small, update(large, . ~ . + block)), "groups", class = "mixspline_error")
   apart <- mixspline(y ~ trt + spl(x, by = trt), d)
   expect_error(anova(small, apart), "g * spl(x)", fixed = TRUE, class = "mixspline_error")
 })
