@@ -35,11 +35,14 @@ In \code{y ~ g + spl(x, by = g)} the row \code{g} asks whether the curves differ
 tested beside one curve for all groups, unless their shapes plainly differ.
 
 The test of a curve is that of \code{\link[=spline_test]{spline_test()}}, but its draws are the same in every call, and a
-p-value too small to simulate is extrapolated. The variances of \code{by = g} are tested together.
+p-value too small to simulate is extrapolated. It too leaves out the terms that contain it, so
+\code{spl(x)} is tested without \code{g:spl(x)}. The variances of \code{by = g} are tested together.
 \code{\link[=spline_test]{spline_test()}} also tests \verb{( | )} terms.
 
 The adjustment uses the expected information of every estimated variance parameter, those
-estimated as zero included. A \code{lambda} or \code{df} that was given counts as known. For \code{\link[=ar1]{ar1()}} it
+estimated as zero included. A \code{lambda} or \code{df} that was given counts as known. So do the
+variances of curves in a test that they would leave with almost no degrees of freedom, as can
+happen where groups have different x. For \code{\link[=ar1]{ar1()}} it
 takes the first-order form, which does not depend on how the correlation is parametrised.
 }
 \section{Two fits}{

@@ -24,8 +24,8 @@ curve_area(
 \item{from, to}{The limits. By default, the least and greatest x of all the data.}
 
 \item{by}{The variables that get a curve for each level, which may be the grouping of a random
-term. By default, the factors that change the curve's shape, or if there are none, those that
-\code{\link[=plot.mixspline]{plot.mixspline()}} gives a curve each. \code{character()} averages over them all.}
+term. By default, the factors that change the curve's shape, or if there are none, all fixed
+factors. \code{character()} averages over them all.}
 
 \item{level}{The coverage of the intervals.}
 
@@ -41,7 +41,8 @@ term. By default, the factors that change the curve's shape, or if there are non
 }
 \value{
 A data frame with a row for each curve: its levels, or with a \code{reference} the \code{contrast};
-the \code{estimate}; its \code{std.error} given the smoothing parameters; \code{lower} and \code{upper}.
+the \code{estimate}; its \code{std.error} given the smoothing parameters; \code{lower} and \code{upper}. It
+prints with a line that says what was held or averaged over.
 }
 \description{
 The integral of the whole mean between two values of x, for each group, or its difference from

@@ -18,11 +18,14 @@ of the trial, wherever its ridges lie.
 
 Intervals are those of \code{\link[=predict.mixspline]{predict.mixspline()}}: standard errors allow for the uncertainty in the
 smoothing parameters, and degrees of freedom follow the strata of the design, as in a split plot.
-In a model without curves both are those of Kenward and Roger.
+For fixed effects in a model without curves, both are those of Kenward and Roger.
 
 The \verb{( | )} terms are left out unless \code{re.form} names them. So
 \code{emmeans(fit, ~ gen, re.form = ~ (1 | gen))} gives the predicted means of a random factor, and
-\code{pairs()} their differences, with standard errors of prediction.
+\code{pairs()} their differences, with standard errors of prediction. These allow for the estimated
+variance of that factor, so they are greater for levels that are far apart, even in a balanced
+trial. \code{predict(se.fit = TRUE)} and \code{ranef(condVar = TRUE)} give the classical ones, which take
+the variance as known.
 
 \code{nuisance}, \code{joint_tests()} and back-transformation work as usual. \code{rbind()} joins results from
 one reference grid, so give all the values that are wanted in one \code{at}. \code{vcov.} is refused,

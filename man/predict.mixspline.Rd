@@ -62,7 +62,9 @@ Predictions, derivatives and intervals
 process has only \code{order - 1} derivatives. For a higher one, such as the second of a cubic spline,
 standard errors and intervals are those of the same model with two knots for each effective
 degree of freedom, and at least 12: they describe the derivative at the resolution of the fit.
-Beyond its knots every curve varies as the process that its penalty describes.
+Beyond its knots every curve varies as the process that its penalty describes. If the estimate of
+\code{phi} has run to one, which leaves the level of the curve unknown, \code{se.fit} is averaged over the
+parameters as intervals are.
 
 Intervals also allow for the uncertainty in estimated smoothing parameters, variances and
 correlations, so they are mostly wider than \code{se.fit} implies, above all where a curve was

@@ -28,7 +28,8 @@ of \code{summary()}; \code{"ran_pars"} for the variances and correlations of \co
 \code{"ran_vals"} for the effects of \code{ranef()}, with their standard errors of prediction. With
 several, a column \code{effect} tells them apart.}
 
-\item{conf.int}{Whether to add limits: those of \code{confint()}, and normal ones for random effects.}
+\item{conf.int}{Whether to add limits: those of \code{confint()}, and for random effects normal
+ones, which take the variances as known.}
 
 \item{conf.level}{The coverage of intervals.}
 
