@@ -58,7 +58,7 @@ terms_of <- function(fit, products, intercept) {
   formula <- stats::as.formula(call("~", fit$formula[[2L]], side), environment(fit$formula))
   terms <- stats::terms(formula, keep.order = TRUE)
   computed <- Map(function(label, written) expressions[[label]] %||% written, labels, variables)
-  structure(terms, predvars = as.call(c(quote(list), fit$formula[[2L]], unname(computed))))
+  structure(terms, predvars = as.call(c(quote(list), expressions[[1L]], unname(computed))))
 }
 
 #' @rdname mixspline-terms

@@ -71,6 +71,7 @@ cases <- list(
   level_shifted = function() level_test(square, shift = 0.5),
   level_sine = function() level_test(sine, shift = 0.3),
   level_four = function() level_test(square, 15, 4, shift = 0.2),
+  level_apart = function() level_test(square, shift = 1),
   shared = function() shared_test(groups(square)),
   shared_shifted = function() shared_test(groups(sine, 20, 3, shift = 0.2)),
   shared_subjects = function() shared_test(subjects(), y ~ spl(x) + (1 | id)),

@@ -70,8 +70,8 @@ test_that("areas take dates, transformed variables and subjects, and check their
   refused <- function(call, text) expect_error(call, text, class = "mixspline_error")
   refused(curve_area(dated, 0, 7), "Date")
   refused(curve_area(fit, 1:2), "one value")
-  refused(curve_area(fit, "a"), "from")
-  refused(curve_area(fit, 0, Inf), "to")
+  refused(curve_area(fit, "a"), "`from`")
+  refused(curve_area(fit, 0, Inf), "`to`")
   refused(curve_area(fit, reference = "c"), "control")
   refused(curve_area(logged, reference = "a"), "groups")
   refused(curve_area(mixspline(mpg ~ spl(wt) + spl(hp), mtcars)), "wrt")
@@ -130,7 +130,8 @@ test_that("the test of a factor leaves free the slope that its curves share", {
   test <- function(formula, term) unlist(anova(mixspline(formula, d))[term, ])
   expect_equal(test(y ~ g + spl(x, by = g, lambda = Inf), "g"), test(y ~ g * x, "g"))
   expect_equal(test(y ~ g + g:h, "g"), test(y ~ g * h, "g"))
-  expect_gt(test(y ~ g + spl(x, by = g), "g")[[4L]], 0.05)
+  found <- test(y ~ g + spl(x, by = g), "g")
+  expect_true(found[["DenDF"]] > 20 && found[[4L]] > 0.05)
 })
 
 test_that("a curve without variance leaves the tests their degrees of freedom", {

@@ -9,7 +9,7 @@ test_that("means and contrasts of a linear model are those of lm()", {
   d <- transform(mtcars, gear = as.character(gear), manual = am == 1)
   formulas <- c(
     mpg ~ factor(cyl) * wt + manual, log(mpg) ~ factor(cyl) + poly(wt, 2) + log(hp),
-    mpg ~ factor(cyl) * gear, mpg ~ factor(cyl) + offset(wt)
+    mpg ~ factor(cyl) * gear, mpg ~ factor(cyl) + offset(wt), scale(mpg) ~ factor(cyl) + wt
   )
   for (formula in formulas) {
     results <- lapply(c("mixspline", "lm"), function(fitter) {

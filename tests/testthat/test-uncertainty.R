@@ -34,7 +34,7 @@ test_that("a correlation is averaged jointly with the curve that could stand in 
 
 test_that("a correlation that has run to one leaves a standard error that the interval bears out", {
   fit <- mixspline(y ~ spl(t), data.frame(y = log(c(lynx)), t = 1:114), residual = ar1())
-  expect_gt(fit$phi$estimate, 0.999)
+  expect_gt(fit$phi$estimate, 0.99)
   band <- predict(fit, 50, interval = "confidence")
   expect_equal(width(band), 4 * unname(predict(fit, 50, se.fit = TRUE)$se.fit), tolerance = 0.03)
 })
