@@ -9,7 +9,7 @@ test_that("means and contrasts of a linear model are those of lm()", {
   d <- transform(mtcars, gear = as.character(gear), manual = am == 1)
   formulas <- c(
     mpg ~ factor(cyl) * wt + manual, log(mpg) ~ factor(cyl) + poly(wt, 2) + log(hp),
-    mpg ~ factor(cyl) * gear, mpg ~ factor(cyl) + offset(wt), scale(mpg) ~ factor(cyl) + wt
+    mpg ~ factor(cyl) * gear, mpg ~ factor(cyl) + offset(wt)
   )
   for (formula in formulas) {
     results <- lapply(c("mixspline", "lm"), function(fitter) {
@@ -21,6 +21,15 @@ test_that("means and contrasts of a linear model are those of lm()", {
     })
     expect_equal(results[[1L]], results[[2L]], tolerance = 1e-6)
   }
+})
+
+test_that("a scaled response is transformed back", {
+  # Some versions of emmeans warn of their own code here, for lm() too.
+  means <- suppressWarnings(
+    emmeans::emmeans(mixspline(scale(mpg) ~ factor(cyl), mtcars), ~cyl, type = "response")
+  )
+  expected <- tapply(mtcars$mpg, mtcars$cyl, mean)
+  expect_equal(suppressWarnings(figures(means))[, 1L], as.vector(expected))
 })
 
 test_that("Kenward-Roger standard errors and degrees of freedom are those of lme4 and pbkrtest", {
