@@ -10,7 +10,7 @@ library(mixspline)
 groups <- function(curve, n = 40, count = 2, shift = 0, change = function(x) 0) {
   d <- data.frame(g = gl(count, n), x = runif(count * n))
   d$x <- d$x + shift * (as.integer(d$g) - 1)
-  transform(d, y = curve(x) + (g == count) * change(x) + rnorm(count * n, sd = 0.3))
+  cbind(d, y = curve(d$x) + (d$g == count) * change(d$x) + rnorm(count * n, sd = 0.3))
 }
 
 # Twelve subjects in three groups at eight times, with lines of their own and errors of AR(1).
@@ -19,7 +19,7 @@ subjects <- function(slopes = 0, phi = 0, change = function(x) 0) {
   d$g <- factor(as.integer(d$id) %% 3)
   errors <- replicate(12, drop(rnorm(8) %*% chol(phi^abs(outer(1:8, 1:8, "-")))))
   own <- rnorm(12, sd = 0.3)[d$id] + rnorm(12, sd = slopes)[d$id] * d$x
-  transform(d, y = sin(4 * x) + (g == 0) * change(x) + own + 0.3 * c(errors))
+  cbind(d, y = sin(4 * d$x) + (d$g == 0) * change(d$x) + own + 0.3 * c(errors))
 }
 
 square <- function(x) 2 * x^2
