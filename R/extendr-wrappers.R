@@ -11,7 +11,7 @@ rust_mixed_effect_count <- function(problem) .Call(wrap__rust_mixed_effect_count
 rust_whiten <- function(series, rows, values) .Call(wrap__rust_whiten, series, rows, values)
 rust_whiten_grid <- function(grid, shares, values) .Call(wrap__rust_whiten_grid, grid, shares, values)
 rust_adjust_coefficients <- function(problem) .Call(wrap__rust_adjust_coefficients, problem)
-rust_profile_limits <- function(problem, cutoff) .Call(wrap__rust_profile_limits, problem, cutoff)
+rust_profile_limits <- function(problem, observed, tail, cutoff) .Call(wrap__rust_profile_limits, problem, observed, tail, cutoff)
 rust_fixed_space <- function(problem) .Call(wrap__rust_fixed_space, problem)
 rust_simulate_ratio <- function(problem, test) .Call(wrap__rust_simulate_ratio, problem, test)
 rust_pure_error <- function(replicates) .Call(wrap__rust_pure_error, replicates)

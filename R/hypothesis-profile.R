@@ -5,7 +5,9 @@ variance_limits <- function(fit, level) {
     abort("The fixed effects fit the data exactly, so the likelihood has no profile.")
   }
   problem <- fitted_mixed_problem(with_same_coefficients(fit))
-  found <- call_mixed(rust_profile_limits, problem, stats::qchisq(level, 1))
+  observed <- if (has_family(fit) && !is_quasi(fit)) likelihood_problem(list(), fit)
+  cutoff <- stats::qchisq(level, 1)
+  found <- call_mixed(rust_profile_limits, problem, observed, fit[["tail"]] %||% 0, cutoff)
   found <- matrix(replace(found, is.na(found), NA), ncol = 2L, byrow = TRUE)
   paired <- correlations(fit)$term
   last <- nrow(found) - length(paired)

@@ -1,5 +1,6 @@
 //! The entry points of the hypothesis tests.
 
+use crate::family::with_observations;
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
 use crate::mixed_input::{read_design, read_method, read_parameters, with_equations, PROBLEM};
@@ -9,7 +10,7 @@ use mixspline_core::error::Result;
 use mixspline_core::mixed::coefficients::{coefficient_functionals, require_functionals};
 use mixspline_core::mixed::{
     conditioned_estimates, kenward_roger, profile_limits, simulate_ratio, spectrum, Bootstrap,
-    Design, KenwardRoger, Likelihood, Model, Replicates, KNOWN_DISPERSION,
+    Design, KenwardRoger, Likelihood, Model, Observed, Replicates, KNOWN_DISPERSION,
 };
 use mixspline_core::numeric::random::Replication;
 use mixspline_core::search::Dispersion;
@@ -54,8 +55,9 @@ fn rust_adjust_coefficients(problem: Robj) -> Robj {
 }
 
 /// The lower and upper limit of each variance and correlation, where the deviance rises by `cutoff`.
+/// A working model may come with the `observed` problem that it stands for, and its `tail`.
 #[extendr]
-fn rust_profile_limits(problem: Robj, cutoff: f64) -> Robj {
+fn rust_profile_limits(problem: Robj, observed: Robj, tail: f64, cutoff: f64) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
         with_equations(
@@ -63,9 +65,16 @@ fn rust_profile_limits(problem: Robj, cutoff: f64) -> Robj {
             &read_design(&problem)?,
             (None, true),
             |likelihood, at| {
-                Ok(r_reals(
-                    &profile_limits(likelihood, &at.parameters, cutoff)?.concat(),
-                ))
+                let find = |observed: Option<Observed>| {
+                    profile_limits(likelihood, &at.parameters, observed, cutoff)
+                };
+                let limits = match observed.is_null() {
+                    true => find(None)?,
+                    false => with_observations(&Fields::new(&observed, &PROBLEM)?, |own| {
+                        find(Some((own.family, own.data, tail)))
+                    })?,
+                };
+                Ok(r_reals(&limits.concat()))
             },
         )
     })

@@ -38,7 +38,7 @@ pub use design::spec::{
 };
 pub use hypothesis::bootstrap::{Bootstrap, Replicates};
 pub use hypothesis::kenward_roger::{conditioned_estimates, kenward_roger, KenwardRoger};
-pub use hypothesis::profile::profile_limits;
+pub use hypothesis::profile::{profile_limits, Observed};
 pub use hypothesis::ratio::{simulate_ratio, KNOWN_DISPERSION};
 pub use hypothesis::ratio_spectrum::spectrum;
 pub use hypothesis::strata::{error_strata, fixed_adjustment, Adjustment, ErrorStrata};

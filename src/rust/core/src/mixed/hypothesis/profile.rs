@@ -7,8 +7,10 @@
 
 use super::quantity::{quantities, Quantity, State};
 use crate::error::{Error, Result};
+use crate::family::{Data, Family, Observations, Shape};
 use crate::linalg::dense::{lower_triangle, widened};
 use crate::mixed::design::spec::Smoothness;
+use crate::mixed::likelihood::reweighting::{Reweighting, WorkingModels};
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::prior::Role;
@@ -19,6 +21,7 @@ use crate::numeric::runtime::{self, check_interrupt, report_progress};
 use crate::search::Dispersion;
 use nalgebra::{DMatrix, DVector};
 use std::cell::RefCell;
+use std::rc::Rc;
 
 /// How far from the estimate, in a logarithm or in Fisher's z, a limit is taken to be infinite.
 const FARTHEST_VARIANCE: f64 = 25.0;
@@ -110,33 +113,61 @@ impl Space<'_> {
     }
 }
 
-/// At this residual variance, and infinite where the equations are singular.
-fn deviance(likelihood: &Likelihood, (parameters, variance): State) -> Result<f64> {
-    check_interrupt()?;
-    let at = match likelihood.evaluate(parameters) {
-        Err(Error::Numerical(_)) => return Ok(f64::INFINITY),
-        other => other?,
-    };
+/// The family that a working model stands for, and its `tail`, which is held.
+pub type Observed<'a> = (&'a dyn Family, Data<'a>, f64);
+type Deviance<'a> = &'a dyn Fn(State) -> Result<f64>;
+
+fn gaussian_deviance(likelihood: &Likelihood, (parameters, variance): State) -> Result<f64> {
+    let at = likelihood.evaluate(parameters)?;
     let ratio = at.variance() / variance;
-    let deviance = at.deviance + at.contrasts * (ratio - 1.0 - ratio.ln());
-    Ok(if deviance.is_nan() {
-        f64::INFINITY
-    } else {
-        deviance
+    Ok(at.deviance + at.contrasts * (ratio - 1.0 - ratio.ln()))
+}
+
+/// Gives `body` the deviance of the Laplace likelihood, for the states of a working model's.
+fn with_laplace<T>(
+    (working, estimates): (&Likelihood, &Parameters),
+    (family, data, tail): Observed,
+    body: impl FnOnce(Deviance) -> Result<T>,
+) -> Result<T> {
+    let observations = Observations::new(family, data)?;
+    let (at, mut eta) = (
+        working.evaluate(estimates.clone())?,
+        vec![0.0; data.y.len()],
+    );
+    at.write_fitted(&at.effects(), &mut eta)?;
+    let (models, eta) = (
+        Rc::new(WorkingModels::new(working.model)),
+        RefCell::new(eta),
+    );
+    body(&|(parameters, variance)| {
+        let dispersion = variance * working.response.scaling.spread.powi(2);
+        let shape = Shape { dispersion, tail };
+        let from = observations.observed(eta.borrow().clone(), shape)?;
+        let at =
+            Reweighting::likelihood(&models, (&observations, shape), from)?.evaluate(parameters)?;
+        if let Some(laplace) = at.laplace.filter(|laplace| laplace.mode.converged) {
+            eta.replace(laplace.mode.here.eta.clone());
+        }
+        Ok(at.deviance)
     })
 }
 
 /// The two values at which the profile has risen by `cutoff`.
 fn limits(
-    likelihood: &Likelihood,
+    (likelihood, deviance): (&Likelihood, Deviance),
     space: &Space,
     quantity: Quantity,
     cutoff: f64,
 ) -> Result<[f64; 2]> {
+    // Infinite where the equations are singular.
+    let deviance = |state: State| match check_interrupt().and_then(|()| deviance(state)) {
+        Err(Error::Numerical(_)) => Ok(f64::INFINITY),
+        other => other.map(|value| value.min(f64::INFINITY)),
+    };
     let (model, mut best) = (likelihood.model, Descent::from(space.start()));
     let start = quantity.value(model, &space.state(&best.point));
-    let least = best.minimise(&|point| deviance(likelihood, space.state(point)))?;
-    let least = least.min(deviance(likelihood, space.estimates.clone())?);
+    let least = best.minimise(&|point| deviance(space.state(point)))?;
+    let least = least.min(deviance(space.estimates.clone())?);
     let farthest = match quantity {
         Quantity::Correlation(..) => [-FARTHEST_CORRELATION, FARTHEST_CORRELATION],
         Quantity::Serial(k) => space.bounds[k].into(),
@@ -165,7 +196,7 @@ fn limits(
             let rise = descent.minimise(&|point| {
                 let mut state = space.state(point);
                 quantity.force(model, &mut state, value);
-                deviance(likelihood, state)
+                deviance(state)
             })? - least;
             let excess = rise.clamp(0.0, 1e6).sqrt() - cutoff.sqrt();
             known.push((value, excess, descent));
@@ -195,6 +226,7 @@ fn limits(
 pub fn profile_limits(
     likelihood: &Likelihood,
     estimates: &Parameters,
+    observed: Option<Observed>,
     cutoff: f64,
 ) -> Result<Vec<[f64; 2]>> {
     let model = likelihood.model;
@@ -242,7 +274,12 @@ pub fn profile_limits(
                 bounds: model.design.spec.residual.bounds(),
                 is_profiled,
             };
-            limits(&likelihood, &space, quantity, cutoff)
+            let find =
+                |deviance: Deviance| limits((&likelihood, deviance), &space, quantity, cutoff);
+            match observed {
+                Some(observed) => with_laplace((&likelihood, &estimates.0), observed, find),
+                None => find(&|state| gaussian_deviance(&likelihood, state)),
+            }
         },
     )?;
     results.into_iter().collect()
