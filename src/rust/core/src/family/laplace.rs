@@ -25,6 +25,11 @@ pub struct Laplace {
 }
 
 impl Laplace {
+    /// The sum of the squared leverages.
+    pub fn crowding(&self) -> f64 {
+        self.leverages.iter().map(|h| h * h).sum()
+    }
+
     /// `leverages` are those of the working model that was solved last.
     pub fn new(
         (observations, shape): (&Observations, Shape),

@@ -105,6 +105,11 @@ pub trait Family: Sync {
 
     fn curvature(&self) -> Curvature;
 
+    /// What the Laplace deviance lacks, on average, for each squared leverage.
+    fn shortfall(&self, _: Shape) -> f64 {
+        0.0
+    }
+
     fn scale(&self) -> Scale {
         Scale::One
     }

@@ -1,6 +1,6 @@
 //! Overdispersed counts with the log link: `var y = mu + mu^2 / theta`.
 
-use super::poisson::shrunk_counts;
+use super::poisson::{shrunk_counts, LARGE};
 use super::stirling::{remainder, saturated_count};
 use super::{Curvature, Data, Datum, Family, Row, Shape, TailRange};
 
@@ -19,11 +19,15 @@ impl Family for NegativeBinomial {
             true => change.ln_1p(),
             false => ((1.0 + tail * y) / inflation).ln(),
         };
-        let surprise = if y > 0.0 { y * (y.ln() - eta) } else { 0.0 };
+        let surprise = match (y - mean) / (mean * (1.0 + tail * y)) {
+            _ if y == 0.0 => 0.0,
+            change if y > LARGE && change > -0.5 => y * change.ln_1p(),
+            _ => y * (y.ln() - eta - ratio),
+        };
         let information = weight * mean / inflation;
         let observed = information * (1.0 + tail * y) / inflation;
         Row {
-            deviance: 2.0 * weight * (surprise - (y + tail.recip()) * ratio),
+            deviance: 2.0 * weight * (surprise - ratio / tail),
             score: weight * (y - mean) / inflation,
             weight: observed,
             slope: observed * (1.0 - tail * mean) / inflation,

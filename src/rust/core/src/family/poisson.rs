@@ -3,6 +3,9 @@
 use super::stirling::saturated_count;
 use super::{Curvature, Data, Datum, Family, Row, Scale, Shape};
 
+/// The deviance of a count above this needs a slower form, which keeps its digits.
+pub(super) const LARGE: f64 = 1e4;
+
 pub struct Poisson {
     pub quasi: bool,
 }
@@ -22,9 +25,14 @@ pub(super) fn shrunk_counts(data: &Data) -> (Vec<f64>, f64) {
 impl Family for Poisson {
     fn row(&self, Datum { y, weight }: Datum, eta: f64, _: Shape) -> Row {
         let mean = eta.exp();
-        let surprise = if y > 0.0 { y * (y.ln() - eta) } else { 0.0 };
+        let gap = if y > 0.0 { y.ln() - eta } else { 0.0 };
+        let excess = if y > LARGE {
+            -y * (-gap).exp_m1()
+        } else {
+            y - mean
+        };
         Row {
-            deviance: 2.0 * weight * (surprise - (y - mean)),
+            deviance: 2.0 * weight * (y * gap - excess),
             score: weight * (y - mean),
             weight: weight * mean,
             slope: weight * mean,

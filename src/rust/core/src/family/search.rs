@@ -50,6 +50,10 @@ impl<S: Solver> Search<'_, S> {
         (working.squares_about(&working.eta) / freedom).max(self.observations.least_dispersion())
     }
 
+    fn deviance(&self, laplace: &Laplace, crowding: f64) -> f64 {
+        laplace.deviance + crowding * self.observations.family.shortfall(laplace.shape)
+    }
+
     fn expected(&self, working: &Rc<Working>, shape: Shape) -> Result<Rc<Working>> {
         match self.observations.family.curvature() {
             Curvature::Canonical => Ok(Rc::clone(working)),
@@ -85,6 +89,7 @@ impl<S: Solver> Search<'_, S> {
                     penalty: mode.penalty,
                     rank: mode.rank,
                     leverages: Leverages::Even(edf),
+                    crowding: edf * edf / observations.count(),
                     shifts: &[],
                 };
                 let ((_, x), _) = descend(
@@ -155,8 +160,12 @@ impl<S: Solver> Search<'_, S> {
     }
 
     /// The maximum over the shape too. The variances are at their best for each, so its gradient
-    /// may take them as held.
-    fn with_best_shape(&self, point: Point<S::Parameters>) -> Result<Point<S::Parameters>> {
+    /// may take them as held. So is the `crowding`, whose own gradient would be too dear.
+    fn with_best_shape(
+        &self,
+        point: Point<S::Parameters>,
+        crowding: f64,
+    ) -> Result<Point<S::Parameters>> {
         let (observations, shape) = (self.observations, point.laplace.shape);
         let x = observations.coordinates(shape);
         if x.is_empty() {
@@ -165,7 +174,7 @@ impl<S: Solver> Search<'_, S> {
         let (mut point, converged) = descend(
             (x, point),
             (&observations.bounds(), 10.0 * self.observations.tolerance()),
-            |point| (point.laplace.deviance, point.laplace.noise),
+            |point| (self.deviance(&point.laplace, crowding), point.laplace.noise),
             |x, point| self.climb_from(point, observations.shape_at(x, shape)),
             |x, point| {
                 let Laplace {
@@ -178,6 +187,7 @@ impl<S: Solver> Search<'_, S> {
                     penalty: mode.penalty,
                     rank: mode.rank,
                     leverages: Leverages::Each(leverages),
+                    crowding,
                     shifts: &self.shifts(point)?,
                 };
                 along.slopes(x)
@@ -187,7 +197,7 @@ impl<S: Solver> Search<'_, S> {
         Ok(point)
     }
 
-    /// A given `df` and Pearson's dispersion alternate with the rest until they settle.
+    /// A given `df`, the crowding and Pearson's dispersion alternate with the rest until they settle.
     fn maximise(&self, start: Start<S::Parameters>) -> Result<Point<S::Parameters>> {
         let is_quasi = self.observations.family.scale() == Scale::Pearson;
         let mut point = self.solver.climb(
@@ -197,21 +207,30 @@ impl<S: Solver> Search<'_, S> {
         )?;
         let mut last = None;
         for _ in 0..MOST_TURNS {
-            point = self.with_best_shape(point)?;
+            let crowding = point.laplace.crowding();
+            point = self.with_best_shape(point, crowding)?;
             let (mut shape, mut change) = (point.laplace.shape, 0.0_f64);
+            let drift = (point.laplace.crowding() - crowding).abs();
+            if self.observations.family.curvature() == Curvature::Expected
+                && drift > 2e-3 * (1.0 + crowding)
+            {
+                change = drift;
+            }
             if self.solver.is_tied() {
                 let working = self.expected(&point.laplace.mode.here, shape)?;
                 let (parameters, moved) = self.solver.tie(&working, &point.parameters)?;
                 if moved > 1e-7 {
-                    (point.parameters, change) = (parameters, moved);
+                    (point.parameters, change) = (parameters, change.max(moved));
                 }
             }
             if is_quasi {
                 let working = self.expected(&point.laplace.mode.here, shape)?;
-                let dispersion = self.pearson(&working, point.laplace.leverages.iter().sum());
+                let edf = point.laplace.leverages.iter().sum();
+                let dispersion = self.pearson(&working, edf);
                 let (here, step) = (shape.dispersion.ln(), (dispersion / shape.dispersion).ln());
                 // Where the model can follow every row, the dispersion only falls.
-                if dispersion < 1e-2 * start.shape.dispersion {
+                let can_follow = edf > 0.95 * self.observations.count() || self.has_edges();
+                if can_follow && dispersion < 1e-2 * start.shape.dispersion {
                     break;
                 }
                 let secant = last
@@ -264,17 +283,18 @@ impl<S: Solver> Search<'_, S> {
         Ok(Some(starts))
     }
 
+    fn has_edges(&self) -> bool {
+        let Observations { family, data, .. } = self.observations;
+        data.y.iter().any(|&y| family.edge(y) != 0.0)
+    }
+
     /// Whether the climb to `point` has only followed a likelihood that grows without limit. A
     /// quasi-likelihood does as its dispersion collapses. Others do once a curve follows every row
     /// to the edge of its range, since the fixed effects then have ever more room.
     fn has_run_away(&self, point: &Point<S::Parameters>) -> bool {
-        let Observations { family, data, .. } = self.observations;
-        match family.scale() {
+        match self.observations.family.scale() {
             Scale::Pearson => !point.converged,
-            Scale::One => {
-                point.laplace.mode.here.deviance < 1.0
-                    && data.y.iter().any(|&y| family.edge(y) != 0.0)
-            }
+            Scale::One => point.laplace.mode.here.deviance < 1.0 && self.has_edges(),
             Scale::Likelihood => false,
         }
     }
@@ -283,6 +303,14 @@ impl<S: Solver> Search<'_, S> {
         let mut points = Vec::new();
         for start in self.starts()?.into_iter().flatten() {
             points.push(self.maximise(start)?);
+        }
+        if self.observations.has_shape() && !points.is_empty() {
+            let (working, shape) = self.observations.start.clone();
+            if let Some(split) = self.solver.even_split(&working)? {
+                let turned = self.take_turns(Some(split.clone()), (Rc::clone(&working), shape))?;
+                points.push(self.maximise(turned)?);
+                points.push(self.maximise(self.settled(split, working, shape)?)?);
+            }
         }
         if let Some(first) = points
             .first()
@@ -299,17 +327,18 @@ impl<S: Solver> Search<'_, S> {
             !self.has_run_away(point)
                 && (is_modest || self.observations.family.scale() != Scale::One)
         };
-        let rank = |point: &Point<_>| (!is_proper(point), point.laplace.deviance);
+        let deviance = |point: &Point<_>| self.deviance(&point.laplace, point.laplace.crowding());
+        let rank = |point: &Point<_>| (!is_proper(point), deviance(point));
         Ok(points.into_iter().reduce(|best, point| {
             match self.has_run_away(&best) || self.has_run_away(&point) {
                 true if rank(&point) < rank(&best) => point,
-                false if point.laplace.deviance < best.laplace.deviance => point,
+                false if deviance(&point) < deviance(&best) => point,
                 _ => best,
             }
         }))
     }
 
-    /// The start at these variances, with Pearson's dispersion if that is the family's.
+    /// The start at these variances, with Pearson's dispersion if the family has any.
     fn settled(
         &self,
         parameters: S::Parameters,
@@ -319,7 +348,7 @@ impl<S: Solver> Search<'_, S> {
         let solve = |working: &Rc<Working>| self.solver.solve(working, &parameters);
         let mode = find_mode((self.observations, shape), working, Precision::Full, solve)?;
         let working = self.expected(&mode.here, shape)?;
-        if self.observations.family.scale() == Scale::Pearson {
+        if self.observations.family.scale() != Scale::One {
             shape.dispersion = self.pearson(&working, mode.rank);
         }
         Ok(Start {
@@ -352,7 +381,7 @@ pub fn estimate<S: Solver>(
         parameters,
         shape,
         log_likelihood: -0.5
-            * (laplace.deviance
+            * (search.deviance(&laplace, laplace.crowding())
                 - laplace.surplus
                 - observations.tethered(&here.eta) / shape.dispersion),
         converged: converged && laplace.mode.converged,

@@ -89,6 +89,8 @@ pub struct AlongShape<'a> {
     pub penalty: f64,
     pub rank: f64,
     pub leverages: Leverages<'a>,
+    /// The multiple of the family's `shortfall` to add.
+    pub crowding: f64,
     /// `v`, or empty for zeros.
     pub shifts: &'a [f64],
 }
@@ -123,7 +125,10 @@ impl AlongShape<'_> {
             sum
         })?;
         let share = (count / step as f64).ceil() / count;
-        Ok(sum / share + self.penalty / shape.dispersion - self.rank * shape.dispersion.ln())
+        Ok(sum / share
+            + self.crowding * rows.family.shortfall(shape)
+            + self.penalty / shape.dispersion
+            - self.rank * shape.dispersion.ln())
     }
 
     /// From the quadratic through points near `x` that are within the bounds.

@@ -53,6 +53,12 @@ pub trait Solver {
     fn smoothest(&self, working: &Rc<Working>, from: &Self::Parameters)
         -> Result<Self::Parameters>;
 
+    /// Where a latent process competes with the family's own noise: parameters that give each about
+    /// half, and the curves nothing. A search that has given it all to one cannot return.
+    fn even_split(&self, _: &Rc<Working>) -> Result<Option<Self::Parameters>> {
+        Ok(None)
+    }
+
     /// The same point, exactly on any boundary that it has all but reached.
     fn snap(&self, point: Point<Self::Parameters>) -> Result<Point<Self::Parameters>>;
 

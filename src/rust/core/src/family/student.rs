@@ -75,6 +75,23 @@ impl Family for Student {
         Curvature::Expected
     }
 
+    /// Exact for a row that the model follows wholly, and right to first order in the tail for any
+    /// leverage. Without it many small groups would pass for heavy tails.
+    fn shortfall(&self, shape: Shape) -> f64 {
+        let (datum, dispersion) = (
+            Datum {
+                y: 0.0,
+                weight: 1.0,
+            },
+            TAU.recip(),
+        );
+        let shape = Shape {
+            dispersion,
+            ..shape
+        };
+        -self.saturated(datum, shape) - self.row(datum, 0.0, shape).information.ln()
+    }
+
     fn scale(&self) -> Scale {
         Scale::Likelihood
     }

@@ -8,7 +8,7 @@ use super::{estimate, Method, Scout};
 use crate::error::Result;
 use crate::family::{Maxima, Observations, Point, Shape, Solved, Solver, Working};
 use crate::linalg::dense::widened;
-use crate::mixed::design::spec::Smoothness;
+use crate::mixed::design::spec::{Smoothness, Term};
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::reweighting::{Reweighting, WorkingModels};
 use crate::mixed::likelihood::Likelihood;
@@ -276,6 +276,24 @@ impl Solver for FamilySolver<'_> {
             zero.scales[k] = from.scales[k];
         }
         self.inside(&likelihood, &zero)
+    }
+
+    fn even_split(&self, working: &Rc<Working>) -> Result<Option<Parameters>> {
+        let model = self.models.model;
+        if model.process().is_none() {
+            return Ok(None);
+        }
+        let likelihood = self.models.likelihood(working, Dispersion::Profiled)?;
+        let mut split = likelihood.start();
+        for k in self.free().scales {
+            if !matches!(
+                model.design.spec.terms[model.scales[k].component],
+                Term::Effects { .. }
+            ) {
+                split.scales[k] = 0.0;
+            }
+        }
+        self.inside(&likelihood, &split).map(Some)
     }
 
     fn snap(&self, from: Point<Parameters>) -> Result<Point<Parameters>> {
