@@ -15,8 +15,28 @@ family_model <- function(parsed, method) {
       "an effect for each row, as in `diag(0 + g | row)`."
     )
   }
-  if (!is.null(parsed$residual)) parsed$residual[c("latent", "nugget")] <- list(TRUE, NULL)
+  if (!is.null(parsed$residual)) {
+    check_has_process(parsed$family$family)
+    parsed$residual[c("latent", "nugget")] <- list(TRUE, NULL)
+  }
   parsed
+}
+
+# These cannot tell their own noise from a process that has a value for each row.
+check_has_process <- function(name) {
+  if (name == "student_t") {
+    abort(
+      "`student_t()` cannot tell its outliers from a latent `ar1()`. Drop `residual` and let a ",
+      "curve in time take the correlation, or drop `family` and write `ar1(nugget = TRUE)`."
+    )
+  }
+  if (startsWith(name, "quasi")) {
+    abort(
+      "A latent `ar1()` gives the extra variation itself, so it needs a true family. Write ",
+      "`family = ", sub("quasi", "", name), "()`",
+      if (name == "quasipoisson") ", `negative_binomial()` or `Gamma(\"log\")`", "."
+    )
+  }
 }
 
 # Gives a problem the response of the `frame`, under the family of the `design` if it has one.
@@ -74,18 +94,23 @@ check_scale_of_ties <- function(fit) {
 
 # For `print()`. A curve takes such variation for detail, and its intervals are too narrow.
 overdispersion_note <- function(fit) {
-  if (has_dispersion(fit) || !is.null(c(fit$phi, family_rules(fit$design$family)$tail)) ||
-    is_binomial(fit$design$family) && all(fit$model[[1L]] %in% 0:1)) {
+  if (!can_be_overdispersed(fit)) {
     return(NULL)
   }
   df <- stats::df.residual(fit)
-  squares <- sum(family_residuals(fit, "deviance")^2)
-  ratio <- sum(family_residuals(fit, "pearson")^2) / df
-  if (df >= 5 && ratio > 1.25 && min(squares, ratio * df) > stats::qchisq(0.999, df)) {
-    other <- if (is_binomial(fit$design$family)) "quasibinomial()" else "negative_binomial()"
-    paste0(
-      "The data vary ", format(ratio, digits = 2L), " times as much as this family allows. ",
-      "Consider `family = ", other, "`.\n"
-    )
+  squares <- c(sum(family_residuals(fit, "pearson")^2), sum(family_residuals(fit, "deviance")^2))
+  curves <- which(component_terms(fit$design) %in% which(included_terms(fit$design, NA)))
+  sign <- if (sum(fit$components$edf[curves]) > max(20, nobs(fit) / 4)) {
+    "The curves are so rough that they may be following more noise than this family allows."
+  } else if (df >= 5 && squares[[1L]] > 1.25 * df && min(squares) > stats::qchisq(0.999, df)) {
+    ratio <- format(squares[[1L]] / df, digits = 2L)
+    paste("The data vary", ratio, "times as much as this family allows.")
   }
+  other <- if (is_binomial(fit$design$family)) "quasibinomial()" else "negative_binomial()"
+  paste0(sign, " Consider `family = ", other, "`.\n", recycle0 = TRUE)
+}
+
+can_be_overdispersed <- function(fit) {
+  !has_dispersion(fit) && is.null(c(fit$phi, family_rules(fit$design$family)$tail)) &&
+    !(is_binomial(fit$design$family) && all(fit$model[[1L]] %in% 0:1))
 }

@@ -23,6 +23,10 @@
 #' about twice its mean or more. The quasi families have no likelihood, and their `sigma` is
 #' Pearson's.
 #'
+#' Expected weights overstate the likelihood of `student_t()` by a known amount, which depends on
+#' `df`, for each squared leverage. That is taken off, with the leverages held as `df` is estimated,
+#' so that many small groups do not pass for heavy tails.
+#'
 #' Standard errors, leverages and degrees of freedom have the expected weights and, where there is a
 #' dispersion, Pearson's estimate of it, as in `glm()`. `weights` are precisions where there is a
 #' dispersion, and otherwise repeat a row.
@@ -38,7 +42,8 @@
 #' @section Correlation:
 #' `residual = ar1()` is a latent process on the scale of the link, and the family's own noise is
 #' its nugget. As with Gaussian errors, fitted values and predictions leave it out. Prediction
-#' intervals and `simulate()` include it, and quantile residuals take one draw of it.
+#' intervals and `simulate()` include it, and quantile residuals take one draw of it. The quasi
+#' families and `student_t()` cannot tell such a process from their own noise, and refuse it.
 #'
 #' @section Separation:
 #' A group of all zeros, or a term that tells successes from failures without error, has no finite

@@ -104,7 +104,38 @@ observation_limits <- function(fit, eta, level, weights) {
     own <- rep_len(weights, nrow(eta))[rows]
     limits[rows, ] <- vapply(tails, mixed_quantile, sd, fit, eta[rows, 1L], sd, own)
   }
+  if (has_link(fit)) limits[limits > 1e12 * max(fit$fitted.values)] <- Inf
   limits
+}
+
+# Linearised limits of a difference of probabilities, or of its integral over a `width`, cut to what
+# is possible.
+possible_differences <- function(values, fit, width = 1) {
+  if (isTRUE(fit[["on_response_scale"]]) && is_binomial(fit$design$family)) {
+    ends <- c("lower", "upper")
+    values[ends] <- lapply(values[ends], function(end) pmin(pmax(end, -abs(width)), abs(width)))
+  }
+  values
+}
+
+# Linearised limits of the area under a positive mean, taken on the scale of its logarithm.
+positive_areas <- function(values, fit) {
+  if (isTRUE(fit[["on_response_scale"]])) {
+    area <- values$estimate
+    for (end in c("lower", "upper")) {
+      values[[end]] <- ifelse(area == 0, 0, area * exp(values[[end]] / area - 1))
+    }
+  }
+  values
+}
+
+# The band of a separated level is the whole range, and would hide the others.
+without_endless_band <- function(values, fit) {
+  if (isTRUE(fit[["separated"]]) && "lwr" %in% colnames(values)) {
+    endless <- values[, "lwr"] >= 0 & values[, "lwr"] <= 1e-15 * values[, "upr"]
+    values[which(endless), c("lwr", "upr")] <- NA
+  }
+  values
 }
 
 # By bisection, on a grid of `eta` whose steps are shorter than the noise of one observation.

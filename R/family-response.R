@@ -63,7 +63,7 @@ successes <- function(labels, name) {
     warn(
       code(name), " has ", length(seen), " levels: ", code(seen), ". The first is failure and all ",
       "others are success. To say which is meant, write a condition such as `", name, " == ",
-      encodeString(seen[[2L]], quote = "\""), "`.",
+      encodeString(seen[[length(seen)]], quote = "\""), "`.",
       class = "cell"
     )
   }

@@ -34,7 +34,7 @@ warn_of_separation <- function(fit, frame, outward, share) {
   }
   warn(
     if (length(terms) > 0L) code(terms) else "The offset", " separates ", sum(outward != 0),
-    " rows",
+    if (sum(outward != 0) == 1L) " row" else " rows",
     if (length(levels) > 0L) paste0(", at ", code(levels), ","), " in which ",
     code(fit$design$response),
     if (all(outward <= 0)) " is always zero" else " is predicted without error",

@@ -56,7 +56,7 @@ as_given_response <- function(draw, fit, rows) {
     )
   }
   if (is.null(given)) {
-    return(draw)
+    return(if (is.logical(fit$model[[1L]]) && is_binomial(fit$design$family)) draw > 0 else draw)
   }
   levels <- levels(as_groups(given, fit$design$response))[1:2]
   factor(levels[draw + 1], levels)

@@ -108,7 +108,7 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
                       na.action = getOption("na.action", "na.omit"), # nolint: object_name_linter.
                       residual = NULL, method = "REML", family = gaussian(), covariance = NULL,
                       precision = NULL, ...) {
-  check_dots_empty("mixspline()", ...)
+  check_no_other_arguments(...)
   caller <- parent.frame()
   formula <- check_formula(if (!missing(formula)) formula, caller)
   method <- check_choice(method, "method", c("REML", "GCV"))
@@ -143,6 +143,13 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
   environment(formula) <- trimmed_environment(formula_and(formula, rows), env, names(data))
   fit <- fit_model(periods_as_numbers(parsed, model$frame), model, method, formula, match.call())
   with_arguments(fit, environment(), rows, data)
+}
+
+check_no_other_arguments <- function(...) {
+  if ("offset" %in% ...names()) {
+    abort("An `offset` goes in the formula, as in `y ~ spl(x) + offset(log(exposure))`.")
+  }
+  check_dots_empty("mixspline()", ...)
 }
 
 fit_model <- function(parsed, model, method, formula, call) {

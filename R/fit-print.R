@@ -35,8 +35,14 @@ print_heading <- function(fit) {
 }
 
 print_variances <- function(fit, digits) {
-  cat("\nVariance components:\n")
-  print(variance_components(fit), digits = digits)
+  table <- variance_components(fit)
+  if (!has_dispersion(fit)) {
+    table <- structure(table[-nrow(table), ], correlations = attr(table, "correlations"))
+  }
+  if (nrow(table) > 0L) {
+    cat("\nVariance components:\n")
+    print(table, digits = digits)
+  }
 }
 
 print_footing <- function(fit, digits) {

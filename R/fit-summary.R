@@ -7,7 +7,8 @@
 #' `confint(fit, "variances")` has a row for each variance and correlation of
 #' [variance_components()]. Its limits are where the restricted likelihood, maximised over all else,
 #' has fallen by half the quantile of chi-squared. They may be zero, or a correlation of one, and
-#' they are `NA` for a smoothness that was given.
+#' they are `NA` for a smoothness that was given. Under a [family][families], `theta` and `df` are
+#' held at their estimates.
 #'
 #' @param object,x A fit, or its summary.
 #' @param parm The names or numbers of coefficients, all by default; or `"variances"`.

@@ -10,6 +10,10 @@
 #'   several, a column `effect` tells them apart.
 #' @param conf.int Whether to add limits: those of `confint()`, and for random effects normal
 #'   ones, which take the variances as known.
+#' @param exponentiate Whether to show the fixed effects and their limits as odds or rate ratios.
+#'   The standard errors stay on the scale of the link, as for `glm()`.
+#' @param type.predict,type,type.residuals Under a [family][families], the `type` of `predict()`, by
+#'   either name, and that of `residuals()`.
 #' @param conf.level The coverage of intervals.
 #' @param data The data of the fit, with or without the rows that it left out. By default, the
 #'   model frame.
@@ -36,15 +40,16 @@
 #' @exportS3Method generics::tidy
 tidy.mixspline <- function(x, effects = "fixed", # nolint: object_name_linter.
                            conf.int = FALSE, conf.level = 0.95, # nolint: object_name_linter.
-                           ...) {
+                           exponentiate = FALSE, ...) {
   check_dots_empty("tidy()", ...)
+  shown <- if (check_flag(exponentiate, "exponentiate")) exponentiated else identity
   kinds <- c("fixed", "ran_pars", "ran_vals")
   effects <- vapply(if (length(effects) > 0L) effects else NA, check_choice, "", "effects", kinds)
   level <- if (check_flag(conf.int, "conf.int")) check_level(conf.level)
   for_each_response(x, "response", function(fit) {
     tables <- lapply(stats::setNames(nm = unique(effects)), function(kind) {
       switch(kind,
-        fixed = tidy_coefficients(fit, level),
+        fixed = shown(tidy_coefficients(fit, level)),
         ran_pars = tidy_variances(fit, level),
         ran_vals = tidy_effects(fit, level)
       )
@@ -68,6 +73,11 @@ tidy_coefficients <- function(fit, level) {
     names(columns)[columns %in% colnames(values)], if (!is.null(level)) c("conf.low", "conf.high")
   )
   data.frame(term = as.character(rownames(values)), values, row.names = NULL)
+}
+
+exponentiated <- function(table) {
+  columns <- intersect(c("estimate", "conf.low", "conf.high"), names(table))
+  replace(table, columns, exp(table[columns]))
 }
 
 tidy_variances <- function(fit, level) {
@@ -135,7 +145,9 @@ glance.mixspline <- function(x, ...) { # nolint: object_name_linter.
 augment.mixspline <- function(x, data = NULL, newdata = NULL, # nolint: object_name_linter.
                               se_fit = FALSE, interval = "none",
                               conf.level = 0.95, # nolint: object_name_linter.
-                              ...) {
+                              type.predict = "link", # nolint: object_name_linter.
+                              type.residuals = NULL, # nolint: object_name_linter.
+                              ..., type = type.predict) {
   check_flag(se_fit, "se_fit")
   if (is.environment(data) || is.environment(newdata)) {
     abort("`data` and `newdata` must be data frames or lists.")
@@ -145,11 +157,11 @@ augment.mixspline <- function(x, data = NULL, newdata = NULL, # nolint: object_n
   for_each_response(x, ".response", function(fit) {
     omitted <- fit$na.action
     fit$na.action <- NULL
-    added <- predicted_columns(
-      predict(fit, newdata, se.fit = se_fit, interval = interval, level = conf.level, ...)
-    )
+    added <- predicted_columns(predict(
+      fit, newdata, se.fit = se_fit, interval = interval, level = conf.level, type = type, ...
+    ))
     options <- list(...)
-    added$.resid <- augmented_residuals(fit, newdata, added$.fitted, options)
+    added$.resid <- augmented_residuals(fit, newdata, added$.fitted, options, type.residuals)
     if (!is.null(newdata)) {
       return(with_columns(newdata, added))
     }
@@ -167,9 +179,10 @@ augment.mixspline <- function(x, data = NULL, newdata = NULL, # nolint: object_n
 }
 
 # NULL where the predictions, with these `options`, have none.
-augmented_residuals <- function(fit, newdata, fitted, options) {
+augmented_residuals <- function(fit, newdata, fitted, options, type) {
   if (has_family(fit)) {
-    return(if (is.null(newdata) && all(names(options) == "type")) unname(residuals(fit)))
+    wanted <- is.null(newdata) && length(options) == 0L
+    return(if (wanted) unname(residuals(fit, type = type %||% "deviance")))
   }
   y <- if (is.null(newdata)) fit$model[[1L]] else new_response(fit, newdata)
   if (!is.null(y) && all(options$deriv == 0)) as.double(y) - fitted

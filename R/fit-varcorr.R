@@ -56,6 +56,7 @@ as.data.frame.mixspline_varcorr <- function(x, row.names = NULL, # nolint: objec
   last <- list(
     grp = "Residual", var1 = NA_character_, var2 = NA_character_, vcov = sigma^2, sdcor = sigma
   )
+  if (!attr(x, "useSc")) last <- lapply(last, `[`, 0L)
   columns <- lapply(stats::setNames(nm = names(last)), function(name) {
     c(unlist(lapply(parts, `[[`, name), use.names = FALSE), last[[name]])
   })

@@ -94,6 +94,9 @@ without_missing <- function(frame, checked, na_action) {
 }
 
 check_weights <- function(weights) {
+  if (is.function(weights) || inherits(weights, "family")) {
+    abort("`weights` must be numeric. A family needs its name, as in `family = poisson()`.")
+  }
   weights <- check_variable(weights, "weights")
   if (!is.null(dim(weights)) && NCOL(weights) != 1L) {
     abort("`weights` must be a vector.")

@@ -6,8 +6,13 @@ plot_intervals <- c("confidence", "prediction", "simultaneous", "none")
 curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", level = 0.95,
                         by = NULL, panels = NULL, at = NULL,
                         re.form = NULL, # nolint: object_name_linter.
-                        points = TRUE, xlim = NULL, log = NULL, kinds = "curves") {
+                        points = TRUE, xlim = NULL, log = NULL, type = "response",
+                        kinds = "curves") {
   fit <- keeping_mixtures(with_free_columns(fit))
+  if (has_link(fit) && check_choice(type, "type", c("response", "link")) == "link") {
+    fit$drawn_on_link <- TRUE
+    points <- FALSE
+  }
   axes <- axis_variables(fit)
   known <- model_inputs(fit$design)
   if (!is.logical(panels)) panels <- check_names(panels, "panels", known)
@@ -78,7 +83,6 @@ multipliers <- function(design, axis) {
 
 mean_view <- function(fit, axis, request) {
   scene <- new_scene(fit, axis, request)
-  response <- fit$design$response
   deriv <- request$deriv
   view <- scene_view(scene, request, deriv, axis)
   if (!has_line(view$curve)) {
@@ -93,11 +97,16 @@ mean_view <- function(fit, axis, request) {
       "random."
     )
   }
-  view$ylab <- derivative_label(response, deriv)
+  view$ylab <- derivative_label(drawn_response(fit), deriv)
   view$reference <- if (deriv > 0L) 0
   view$points <- if (deriv == 0L && request$points) scene_points(scene)
   view$subjects <- if (length(scene$subject) > 0L) subject_curves(scene, request)
   view
+}
+
+drawn_response <- function(fit) {
+  label <- fit$design$response
+  if (isTRUE(fit[["drawn_on_link"]])) paste0(fit$design$family$link, "(", label, ")") else label
 }
 
 has_line <- function(curve) {
@@ -185,12 +194,14 @@ predicted_curves <- function(scene, rows, cell, deriv, wrt, interval, level) {
     return(c(x, list(fit = numeric(length(cell)))))
   }
   batches <- if (interval == "simultaneous") split(seq_along(cell), cell) else list(seq_along(cell))
+  type <- scene[["type"]] %||% if (isTRUE(scene$fit[["drawn_on_link"]])) "link" else "response"
   values <- do.call(rbind, lapply(batches, function(batch) {
     cbind(fit = quiet_prediction(scene$fit, frame_rows(rows, batch),
       deriv = deriv, wrt = if (deriv > 0L) wrt, interval = interval, level = level,
-      re.form = scene$re_form, type = scene[["type"]] %||% "response"
+      re.form = scene$re_form, type = type
     ))
   }))
+  values <- without_endless_band(values, scene$fit)
   c(x, lapply(stats::setNames(nm = colnames(values)), function(name) unname(values[, name])))
 }
 

@@ -54,6 +54,7 @@
 #' @param re.form `NA` leaves out the subjects' lines.
 #' @param points Whether to draw the data.
 #' @param xlim,log As for [plot.default()]. The curves are computed over `xlim`.
+#' @param type Under a [family][families], `"link"` draws on that scale, without the data.
 #' @param ... Graphical parameters. `col`, `lwd` and `lty` are for the curves and `pch` and `cex`
 #'   for the points; all but `cex` may have a value for each group. `main`, `xlab` and `ylab` may
 #'   have one for each plot. `legend` is `FALSE` or a position such as `"topleft"`. The rest go to
@@ -85,9 +86,9 @@
 plot.mixspline <- function(x, which = "curves", terms = NULL, deriv = 0, interval = "confidence",
                            level = 0.95, by = NULL, panels = NULL, at = NULL,
                            re.form = NULL, # nolint: object_name_linter.
-                           points = TRUE, xlim = NULL, log = NULL, ...) {
+                           points = TRUE, xlim = NULL, log = NULL, type = "response", ...) {
   views <- fit_views(
-    x, which, terms, deriv, interval, level, by, panels, at, re.form, points, xlim, log
+    x, which, terms, deriv, interval, level, by, panels, at, re.form, points, xlim, log, type
   )
   draw_views(views, xlim = xlim, ...)
 }

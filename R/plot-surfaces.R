@@ -87,7 +87,7 @@ surface_view <- function(fit, axes, third, request, wrt) {
     ),
     xlab = axes[[1L]], ylab = axes[[2L]], note = held_note(scene, 0L), contours = TRUE,
     key = paste0(
-      derivative_label(fit$design$response, request$deriv), if (nzchar(wrt)) paste(" in", wrt)
+      derivative_label(drawn_response(fit), request$deriv), if (nzchar(wrt)) paste(" in", wrt)
     )
   )
 }

@@ -65,6 +65,7 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
     estimate = result$mean, std.error = sqrt(result$variance),
     lower = unname(band[, "lwr"]), upper = unname(band[, "upr"])
   )
+  if (deriv == 0L) values <- possible_differences(values, fit)
   place <- match(seq_along(sides$first$names), sides$first$complete)
   contrast <- rep(factor(pairs$label, unique(pairs$label)), lengths(pieces))
   table <- c(

@@ -30,7 +30,7 @@ sample_rows <- function(law, curve, between = 0) {
   d <- data.frame(x = runif(200), z = rnorm(200), id = gl(20, 10), g = gl(2, 100))
   d$eta <- curves[[curve]](d$x) + between * rnorm(20)[d$id]
   d$eta <- d$eta - if (law == "binary") mean(d$eta) else log(mean(exp(d$eta)))
-  transform(d, y = laws[[law]]$draw(eta))
+  cbind(d, y = laws[[law]]$draw(d$eta))
 }
 
 fit <- function(formula, law, d) mixspline(formula, d, family = laws[[law]]$family)

@@ -55,9 +55,9 @@ workloads <- c(workloads, list(
       d$truth <- plogis(wave(d$x) + rnorm(n)[d$id])
       transform(d, y = rbinom(20 * n, 1, truth))
     },
-    ours = function(d) fitted(
-      mixspline(y ~ pspl(x, knots = 30) + (1 | id), d, family = binomial())
-    ),
+    ours = function(d) {
+      fitted(mixspline(y ~ pspl(x, knots = 30) + (1 | id), d, family = binomial()))
+    },
     peers = list(
       LMMsolver = function(d) lmmsolver(y ~ 1, ~ spl1D(x, nseg = 29), d, binomial(), random = ~id),
       glmmTMB = function(d) {

@@ -53,6 +53,10 @@ takes the expected ones, and \code{gaussian(link = "log")} a small positive one 
 about twice its mean or more. The quasi families have no likelihood, and their \code{sigma} is
 Pearson's.
 
+Expected weights overstate the likelihood of \code{student_t()} by a known amount, which depends on
+\code{df}, for each squared leverage. That is taken off, with the leverages held as \code{df} is estimated,
+so that many small groups do not pass for heavy tails.
+
 Standard errors, leverages and degrees of freedom have the expected weights and, where there is a
 dispersion, Pearson's estimate of it, as in \code{glm()}. \code{weights} are precisions where there is a
 dispersion, and otherwise repeat a row.
@@ -72,7 +76,8 @@ median.
 
 \code{residual = ar1()} is a latent process on the scale of the link, and the family's own noise is
 its nugget. As with Gaussian errors, fitted values and predictions leave it out. Prediction
-intervals and \code{simulate()} include it, and quantile residuals take one draw of it.
+intervals and \code{simulate()} include it, and quantile residuals take one draw of it. The quasi
+families and \code{student_t()} cannot tell such a process from their own noise, and refuse it.
 }
 
 \section{Separation}{

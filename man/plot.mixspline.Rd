@@ -19,6 +19,7 @@
   points = TRUE,
   xlim = NULL,
   log = NULL,
+  type = "response",
   ...
 )
 
@@ -64,6 +65,8 @@ the variables that make panels while the others make colours.}
 \item{points}{Whether to draw the data.}
 
 \item{xlim, log}{As for \code{\link[=plot.default]{plot.default()}}. The curves are computed over \code{xlim}.}
+
+\item{type}{Under a \link[=families]{family}, \code{"link"} draws on that scale, without the data.}
 
 \item{...}{Graphical parameters. \code{col}, \code{lwd} and \code{lty} are for the curves and \code{pch} and \code{cex}
 for the points; all but \code{cex} may have a value for each group. \code{main}, \code{xlab} and \code{ylab} may

@@ -38,7 +38,8 @@ those of \code{\link[=anova.mixspline]{anova.mixspline()}}; \code{vcov()} is not
 \code{confint(fit, "variances")} has a row for each variance and correlation of
 \code{\link[=variance_components]{variance_components()}}. Its limits are where the restricted likelihood, maximised over all else,
 has fallen by half the quantile of chi-squared. They may be zero, or a correlation of one, and
-they are \code{NA} for a smoothness that was given.
+they are \code{NA} for a smoothness that was given. Under a \link[=families]{family}, \code{theta} and \code{df} are
+held at their estimates.
 }
 \examples{
 fit <- mixspline(circumference ~ spl(age) + (age | Tree), Orange)

@@ -6,7 +6,14 @@
 \alias{augment.mixspline}
 \title{Tidy summaries of a fit}
 \usage{
-tidy.mixspline(x, effects = "fixed", conf.int = FALSE, conf.level = 0.95, ...)
+tidy.mixspline(
+  x,
+  effects = "fixed",
+  conf.int = FALSE,
+  conf.level = 0.95,
+  exponentiate = FALSE,
+  ...
+)
 
 glance.mixspline(x, ...)
 
@@ -17,7 +24,10 @@ augment.mixspline(
   se_fit = FALSE,
   interval = "none",
   conf.level = 0.95,
-  ...
+  type.predict = "link",
+  type.residuals = NULL,
+  ...,
+  type = type.predict
 )
 }
 \arguments{
@@ -33,6 +43,9 @@ ones, which take the variances as known.}
 
 \item{conf.level}{The coverage of intervals.}
 
+\item{exponentiate}{Whether to show the fixed effects and their limits as odds or rate ratios.
+The standard errors stay on the scale of the link, as for \code{glm()}.}
+
 \item{...}{For \code{augment()}, more arguments of \code{\link[=predict.mixspline]{predict.mixspline()}}, such as \code{deriv} and
 \code{re.form}. Otherwise not used.}
 
@@ -44,6 +57,9 @@ model frame.}
 \item{se_fit}{Whether to add standard errors.}
 
 \item{interval}{As for \code{\link[=predict.mixspline]{predict.mixspline()}}.}
+
+\item{type.predict, type, type.residuals}{Under a \link[=families]{family}, the \code{type} of \code{predict()}, by
+either name, and that of \code{residuals()}.}
 }
 \value{
 A data frame. For a matrix response, those of its columns are stacked, and named in a

@@ -95,6 +95,8 @@ test_that("overdispersion is noted, and so is a scale of zero", {
   spread <- mixspline(y ~ spl(x), family_data("negative_binomial"), family = poisson())
   expect_output(print(spread), "negative_binomial")
   expect_no_match(capture_output(print(update(spread, . ~ . + g, data = counts))), "Consider")
+  large <- data.frame(x = 1:150, y = withr::with_seed(1, rnbinom(150, 3, mu = 1000)))
+  expect_output(print(mixspline(y ~ spl(x), large, family = poisson())), "so rough")
   ties <- data.frame(x = 1:40, y = replace(numeric(40), 1:5 * 7, 1:5))
   expect_warning(
     mixspline(y ~ spl(x), ties, family = student_t()), class = "mixspline_warning_ties"

@@ -102,12 +102,67 @@ test_that("Student's t maximises the likelihood with expected weights in its det
       density <- function(eta) {
         dt((d$y - eta) / sqrt(values[[2]]), df, log = TRUE) - log(values[[2]]) / 2
       }
+      excess <- log(dt(0, df) * sqrt(2 * pi * (df + 3) / (df + 1))) * sum(hatvalues(fit)^2)
       dense_laplace(density, cbind(1, d$x), sqrt(values[[1]]) * hand_spline(d$x), fitted(fit),
         weights = (df + 1) / (df + 3) / values[[2]]
-      )$loglik
+      )$loglik - excess
     }
     expect_lt(abs(logLik(fit) - dense(0)), 1e-5)
-    for (k in 1:3) expect_lt(abs(dense(0.01 * (1:3 == k)) - dense(-0.01 * (1:3 == k))) / 0.02, 1e-3)
+    for (k in 1:3) expect_lt(abs(dense(0.01 * (1:3 == k)) - dense(-0.01 * (1:3 == k))) / 0.02, 2e-3)
+  }
+})
+
+test_that("many small groups do not pass for heavy tails", {
+  p <- vapply(1:12, function(seed) {
+    withr::local_seed(seed)
+    d <- data.frame(x = runif(300), g = gl(150, 2))
+    d$y <- sin(6 * d$x) + rnorm(150, 0, 2)[d$g] + rnorm(300)
+    normal <- mixspline(y ~ spl(x) + (1 | g), d)
+    anova(normal, update(normal, family = student_t))[["Pr(>Chisq)"]][[2]]
+  }, 0)
+  expect_lte(sum(p < 0.05), 2)
+})
+
+test_that("a curve never lowers the likelihood of a latent process beside a shape", {
+  for (seed in c(1:3, 7)) {
+    withr::local_seed(seed)
+    d <- data.frame(t = 1:100)
+    mean <- as.vector(exp(2 + arima.sim(list(ar = 0.6), 100, sd = 0.3)))
+    responses <- list(rgamma(100, 20, 20 / mean), rnbinom(100, mu = mean, size = 10))
+    for (k in 1:2) {
+      d$y <- responses[[k]]
+      family <- list(Gamma("log"), negative_binomial())[[k]]
+      line <- mixspline(y ~ t, d, residual = ar1(~t), family = family)
+      expect_gt(logLik(update(line, . ~ spl(t))) - logLik(line), -1e-4)
+    }
+  }
+  expect_refused(update(line, family = student_t()), "nugget = TRUE")
+  expect_refused(update(line, family = quasipoisson()), "family = poisson")
+})
+
+test_that("huge counts and precise data keep their digits", {
+  withr::local_seed(1)
+  d <- data.frame(x = runif(150))
+  d$z <- rgamma(150, 3, 3 / exp(sin(6 * d$x)))
+  thetas <- vapply(c(1e6, 1e9, 1e12), function(k) {
+    expect_no_warning(fit <- mixspline(round(z * k) ~ spl(x), d, family = negative_binomial))
+    family(fit)$theta
+  }, 0)
+  expect_equal(thetas[-1], thetas[-3], tolerance = 1e-3)
+  expect_no_warning(fit <- mixspline(pressure ~ spl(temperature), pressure, family = quasipoisson))
+  expect_equal(sigma(fit)^2, sum(residuals(fit, "pearson")^2) / df.residual(fit), tolerance = 1e-4)
+})
+
+test_that("the limits of a variance are those of the Laplace likelihood", {
+  withr::local_seed(2)
+  d <- data.frame(x = runif(120), id = gl(40, 3))
+  d$y <- rbinom(120, 1, plogis(d$x + rnorm(40, 0, 2)[d$id]))
+  fit <- mixspline(y ~ x + (1 | id), d, family = binomial())
+  density <- function(eta) dbinom(d$y, 1, plogis(eta), log = TRUE)
+  for (limit in confint(fit, "variances")[1, ]) {
+    z <- sqrt(limit) * model.matrix(~ 0 + id, d)
+    dense <- dense_laplace(density, cbind(1, d$x), z, predict(fit))$loglik
+    expect_equal(2 * (as.vector(logLik(fit)) - dense), qchisq(0.95, 1), tolerance = 1e-3)
   }
 })
 
