@@ -118,17 +118,6 @@ possible_differences <- function(values, fit, width = 1) {
   values
 }
 
-# Linearised limits of the area under a positive mean, taken on the scale of its logarithm.
-positive_areas <- function(values, fit) {
-  if (isTRUE(fit[["on_response_scale"]])) {
-    area <- values$estimate
-    for (end in c("lower", "upper")) {
-      values[[end]] <- ifelse(area == 0, 0, area * exp(values[[end]] / area - 1))
-    }
-  }
-  values
-}
-
 # The band of a separated level is the whole range, and would hide the others.
 without_endless_band <- function(values, fit) {
   if (isTRUE(fit[["separated"]]) && "lwr" %in% colnames(values)) {

@@ -9,10 +9,7 @@ curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", l
                         points = TRUE, xlim = NULL, log = NULL, type = "response",
                         kinds = "curves") {
   fit <- keeping_mixtures(with_free_columns(fit))
-  if (has_link(fit) && check_choice(type, "type", c("response", "link")) == "link") {
-    fit$drawn_on_link <- TRUE
-    points <- FALSE
-  }
+  fit$drawn_on_link <- asks_for_link(fit, type)
   axes <- axis_variables(fit)
   known <- model_inputs(fit$design)
   if (!is.logical(panels)) panels <- check_names(panels, "panels", known)
@@ -99,9 +96,14 @@ mean_view <- function(fit, axis, request) {
   }
   view$ylab <- derivative_label(drawn_response(fit), deriv)
   view$reference <- if (deriv > 0L) 0
-  view$points <- if (deriv == 0L && request$points) scene_points(scene)
+  on_link <- isTRUE(fit[["drawn_on_link"]])
+  view$points <- if (deriv == 0L && request$points && !on_link) scene_points(scene)
   view$subjects <- if (length(scene$subject) > 0L) subject_curves(scene, request)
   view
+}
+
+asks_for_link <- function(fit, type) {
+  has_link(fit) && check_choice(type, "type", c("response", "link")) == "link"
 }
 
 drawn_response <- function(fit) {

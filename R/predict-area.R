@@ -54,7 +54,6 @@ curve_area <- function(fit, from = NULL, to = NULL, by = NULL, level = 0.95, wrt
   }
   rule <- area_rule(scene, from, to)
   values <- integrals(scene, sides, rule, level)
-  if (is.null(reference)) values <- positive_areas(values, fit)
   values <- possible_differences(values, fit, sum(rule$weights))
   names(table) <- make.unique(c(names(values), names(table)))[-seq_along(values)]
   structure(
