@@ -10,7 +10,8 @@
 #'
 #' A curve or surface that no factor multiplies, such as the trend of a field, is averaged over the
 #' values in the data, unless the call names one of its variables. So variety means are on the level
-#' of the trial, wherever its ridges lie.
+#' of the trial, wherever its ridges lie. Sites that each have a trend over a grid of plots are
+#' averaged over their own.
 #'
 #' Intervals are those of [predict.mixspline()]: standard errors allow for the uncertainty in the
 #' smoothing parameters, and degrees of freedom follow the strata of the design, as in a split plot.
@@ -119,11 +120,14 @@ emm_basis.mixspline <- function(object, trms, xlev, grid, # nolint: object_name_
   for (name in intersect(names(grid), names(object$model))) {
     if (is.numeric(grid[[name]])) grid[[name]] <- like_variable(grid[[name]], object$model[[name]])
   }
-  trend <- trend_inputs(object, grid, re.form)
-  if (length(trend) > 0L) object <- averaging_over(as_mixed_fit(object), trend)
+  trend <- grid_trend(object, grid, re.form)
+  if (length(trend$inputs) > 0L) object <- averaging_over(as_mixed_fit(object), trend$inputs)
   basis <- grid_basis(object, grid, re.form)
+  if (length(trend$sites) > 0L) basis <- with_site_trends(basis, object, grid, trend, re.form)
   known <- !is.na(basis$values)
-  errors <- grid_errors(object, grid_rows(object, frame_rows(basis$rows, which(known)), re.form))
+  query <- basis$query %||% grid_rows(object, frame_rows(basis$rows, which(known)), re.form)
+  errors <- grid_errors(object, query)
+  averaged <- c(trend$inputs, trend$positions)
   for (name in c("averaged", "inflation")) errors[[name]] <- from_first(errors[[name]])
   errors$slopes <- lapply(errors$slopes, from_first)
   list(
@@ -131,7 +135,7 @@ emm_basis.mixspline <- function(object, trms, xlev, grid, # nolint: object_name_
     V = errors$averaged,
     nbasis = if (all(known)) matrix(NA) else diag(length(known))[, !known, drop = FALSE],
     dffun = function(k, dfargs) dfargs$df(k), dfargs = list(df = combination_df(errors)),
-    misc = c(link_labels(object), if (length(trend) > 0L) list(avgd.over = trend))
+    misc = c(link_labels(object), if (length(averaged) > 0L) list(avgd.over = averaged))
   )
 }
 
@@ -220,6 +224,6 @@ has_seen_levels <- function(fit, grid) {
 grid_errors.default <- function(fit, rows) {
   sources <- list(new_source(fit, rows))
   result <- pooled_posterior(sources, "covariance")
-  result$averaged <- matrix(result$averaged, rows$nrows)
+  result$averaged <- matrix(result$averaged, length(result$mean))
   c(result, list(most = most_df(sources)))
 }

@@ -25,6 +25,11 @@ test_that("a kinship of any rank matches dense algebra, and predicts lines witho
       expect_gt(fit$loglik, dense_maximum(function(p) dense(exp(p))$loglik, c(0, 0)) - 1e-6)
       effects <- drop(component(fit, "gen") * kinship[, d$gen] %*% at$projection %*% d$y)
       expect_equal(ranef(fit)$gen[names(effects), 1], unname(effects), tolerance = 1e-6)
+      loadings <- component(fit, "gen") * kinship[rownames(ranef(fit)$gen), d$gen]
+      errors <- component(fit, "gen") * diag(kinship)[rownames(loadings)] -
+        rowSums(loadings %*% at$projection * loadings)
+      found <- attr(ranef(fit, condVar = TRUE)$gen, "postVar")
+      expect_equal(c(found), unname(errors), tolerance = 1e-6)
       expect_equal(predict(fit, data.frame(gen = "L30", x = 0)), coef(fit)[[1]] + effects[["L30"]],
         ignore_attr = TRUE, tolerance = 1e-6
       )

@@ -180,3 +180,29 @@ test_that("variety means average over the trend of the field", {
     )
   }
 })
+
+test_that("each site's trend is averaged over its own plots", {
+  d <- subset(simulated_field(rows = 12, cols = 8, sites = 2), site == "A" | row < 10)
+  d$y <- d$y + 9 * exp(-(d$row - 6)^2 / 6 - (d$col - 4)^2 / 9)
+  fit <- mixspline(y ~ gen + pspl(row, knots = 8, by = site):pspl(col, knots = 6), d)
+  means <- summary(emmeans::emmeans(fit, ~ gen | site))
+  for (site in c("A", "B")) {
+    plots <- transform(d[d$site == site, ], gen = "g03")
+    own <- means[means$site == site & means$gen == "g03", ]
+    expect_equal(own$emmean, mean(predict(fit, plots)))
+    covariance <- posterior(fit, query_rows(fit, plots), "covariance")$covariance
+    expect_equal(own$SE, sqrt(mean(covariance)), tolerance = 0.05)
+  }
+})
+
+test_that("the variance of a direction has a profile interval", {
+  d <- scattered_surface()
+  fit <- mixspline(y ~ pspl(x, knots = 6):pspl(z, knots = 5), d)
+  limits <- confint(fit, "variances")
+  margins <- list(pspline_margin(d$x, 6), pspline_margin(d$z, 5))
+  loglik <- function(v) {
+    dense_mixed(d$y, model.matrix(fit), surface_covariance(margins, v), diag(v[[3]], 160))$loglik
+  }
+  profile <- dense_maximum(function(p) loglik(c(limits[1, 2], exp(p - 2))), c(0, 0))
+  expect_equal(2 * (fit$loglik - profile), qchisq(0.95, 1), tolerance = 0.01)
+})
