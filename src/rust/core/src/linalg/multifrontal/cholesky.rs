@@ -11,7 +11,7 @@ use crate::linalg::panel::Panel;
 use crate::linalg::sparse::SparseRows;
 use crate::linalg::vector::{add_multiple, dot};
 use crate::numeric::runtime::{self, check_interrupt, require_memory, FEWER_EFFECTS};
-use crate::numeric::simd::{vectorised, Element};
+use crate::numeric::simd::vectorised;
 use std::ops::Range;
 
 /// For each front that has heard from a child, the upper triangle of what it has been sent.
@@ -37,11 +37,19 @@ fn subtract_square(row: &[f64], places: &[usize], target: &mut Panel) {
 fn invert_leaf(row: &[f64], places: &[usize], above: &Panel, inverse: &mut Panel) {
     let (first, sums) = inverse.row_mut(0).split_at_mut(1);
     let (scale, row) = (row[0].recip(), &row[1..]);
+    // Four sums at a time hide each other's latency.
     vectorised(
         #[inline(always)]
         || {
-            for (sum, &place) in sums.iter_mut().zip(places) {
-                *sum = -scale * f64::gather(row, places, above.row(place));
+            for (sums, own) in sums.chunks_mut(4).zip(places.chunks(4)) {
+                let known = [0, 1, 2, 3].map(|k| above.row(own[k.min(own.len() - 1)]));
+                let mut totals = [0.0; 4];
+                for (weight, &j) in row.iter().zip(places) {
+                    (0..4).for_each(|k| totals[k] += weight * known[k][j]);
+                }
+                sums.iter_mut()
+                    .zip(totals)
+                    .for_each(|(sum, total)| *sum = -scale * total);
             }
         },
     );
