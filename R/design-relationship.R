@@ -7,8 +7,8 @@ max_dense_levels <- 10000L
 
 # What is left of a correlation matrix below this is taken as zero.
 negligible_pivot <- 1e-7
-# An eigenvalue of that matrix down to this can come of rounding its entries.
-rounded_eigenvalue <- -1e-3
+# A negative eigenvalue of that matrix up to this size can come of rounding, however it was done.
+rounded_eigenvalue <- 1e-3
 
 # For each group that is named, the `levels` of its matrix, and its `relation` for Rust.
 check_relationships <- function(covariance, precision, parsed) {
@@ -110,7 +110,7 @@ inverted_covariance <- function(covariance, name) {
   correlation <- unname(covariance) / tcrossprod(sd)
   root <- pivoted_root(correlation)
   if (root$left > 10 * negligible_pivot) {
-    root <- pivoted_root(without_negative_part(correlation, name))
+    root <- pivoted_root(without_rounding(correlation, rounding_noise(covariance), name))
   }
   free <- root$free
   precision <- chol2inv(root$own) / tcrossprod(sd[free])
@@ -136,16 +136,24 @@ pivoted_root <- function(correlation) {
   )
 }
 
-without_negative_part <- function(correlation, name) {
+# The most that rounding to three or four decimals can move the eigenvalues of the correlations.
+rounding_noise <- function(covariance) {
+  digits <- Find(function(digits) max(abs(covariance - round(covariance, digits))) < 1e-12, 2:4)
+  noise <- sqrt(nrow(covariance)) * 0.1^digits[digits > 2L] / stats::median(diag(covariance))
+  max(rounded_eigenvalue, pmin(noise, 0.05))
+}
+
+# Rounding scatters the eigenvalues that were zero to both sides.
+without_rounding <- function(correlation, noise, name) {
   parts <- eigen(correlation, symmetric = TRUE)
-  if (min(parts$values) < rounded_eigenvalue) {
+  if (min(parts$values) < -noise) {
     abort(
       name, " is indefinite, so it is not a covariance: as a correlation matrix it has the ",
       "eigenvalue ", format(min(parts$values), digits = 3L), ". Check it, or compute it with more ",
       "digits."
     )
   }
-  crossprod(t(parts$vectors) * sqrt(pmax(parts$values, 0)))
+  crossprod(t(parts$vectors) * sqrt(parts$values * (parts$values > -1.5 * min(parts$values, 0))))
 }
 
 # The grouping of the random terms of `label`, which has every level of its relationship.

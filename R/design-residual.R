@@ -76,10 +76,11 @@ ar1_directions <- function(side) {
   # `~ day + 1` is one time.
   if (any(vapply(parts, is.numeric, NA))) parts <- list(side)
   names(parts) <- vapply(parts, label_of, "")
-  if (head_of(side) == ":" || is_sum(parts[[1L]]) && length(parts) > 1L || anyDuplicated(parts)) {
+  is_crossed <- head_of(side) %in% c(":", "*") && all(vapply(as.list(side)[-1L], is.language, NA))
+  if (any(is_crossed, is_sum(parts[[1L]]) & length(parts) > 1L, duplicated(parts))) {
     abort(
       "`ar1()` takes one time or two different directions, as in `ar1(~ row + col)`, but it has ",
-      code(label_of(side)), "."
+      code(label_of(side)), ". A time that is computed goes inside `I()`."
     )
   }
   parts

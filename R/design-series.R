@@ -74,7 +74,7 @@ factor_occasions <- function(column, label) {
   if (alphabetical && is.unsorted(numbers) && !grepl("[-.]$", stems[[1L]], useBytes = TRUE)) {
     abort(
       "The levels of ", code(label), " are in alphabetical order (", code(names), "), not in ",
-      "order of time. Give `factor()` its `levels`, or use numbers."
+      "order of time or place. Give `factor()` its `levels`, or use numbers."
     )
   }
   as.double(unclass(column))

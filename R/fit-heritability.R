@@ -6,7 +6,7 @@
 #' related varieties.
 #'
 #' The most is the number of levels with data, less what the fixed effects take: one for the mean.
-#' For a singular `covariance` it is no more than the rank of that.
+#' A singular `covariance` lowers it by the differences between levels that it rules out.
 #'
 #' @param fit A fit.
 #' @param term A random term, named as in [variance_components()] or as the formula has it. Several
@@ -27,8 +27,12 @@ heritability <- function(fit, term = NULL) {
     abort("The fit has no random effect. Make the varieties random, as in `(1 | gen)`.")
   }
   rows <- if (is.null(term)) effects else tested_rows(fit, term)
-  if (!all(rows %in% effects) || is.null(term) && length(rows) > 1L) {
-    abort("`term` must name a random effect: ", code(fit$components$term[effects]), ".")
+  texts <- unique(vapply(design$terms[owners[effects]], `[[`, "", "text"))
+  is_one <- length(effects) == 1L || length(texts) == 1L && startsWith(texts[[1L]], "diag(")
+  if (!all(rows %in% effects) || is.null(term) && !is_one) {
+    abort(
+      "`term` must name a random effect: ", code(union(texts, fit$components$term[effects])), "."
+    )
   }
   problem <- fitted_mixed_problem(fit)
   fixed <- qr.Q(fixed_space(fit)$qr)
@@ -36,8 +40,8 @@ heritability <- function(fit, term = NULL) {
     own <- design$terms[[owners[[row]]]]
     column <- own$columns[[row - match(owners[[row]], owners) + 1L]]
     values <- rep_len(fixed_product(fit, problem)(list(column), 1), problem$nrows)
-    free <- design$groupings[[own$group]]$relation$precision$nrows
-    min(rank_beside(fixed, values, problem$groups[[own$group]]), free)
+    loadings <- design$groupings[[own$group]]$relation$loadings
+    rank_beside(fixed, values, problem$groups[[own$group]], loadings)
   }, 0))
   if (most == 0) {
     abort(
@@ -48,10 +52,16 @@ heritability <- function(fit, term = NULL) {
 }
 
 # How many dimensions a column of `values` for each of the `levels` adds to orthonormal columns.
-rank_beside <- function(orthonormal, values, levels) {
-  sizes <- drop(rowsum(values^2, levels))
-  cosines <- rowsum(
-    orthonormal * values, levels
-  )[sizes > 0, , drop = FALSE] / sqrt(sizes[sizes > 0])
-  sum(sizes > 0) - if (length(cosines) > 0L) sum(svd(cosines, 0L, 0L)$d > 1 - 1e-8) else 0
+# With `loadings`, only those combinations of the levels count.
+rank_beside <- function(orthonormal, values, levels, loadings) {
+  sizes <- rowsum(values^2, levels)[, 1L]
+  seen <- sizes > 0
+  cosines <- rowsum(orthonormal * values, levels)[seen, , drop = FALSE] / sqrt(sizes[seen])
+  if (!is.null(loadings)) {
+    dense <- matrix(0, loadings$nrows, loadings$ncols)
+    dense[cbind(loadings$rows, loadings$columns)] <- loadings$values
+    span <- qr(dense[sort(unique(levels))[seen], , drop = FALSE] * sqrt(sizes[seen]))
+    cosines <- qr.qty(span, cosines)[seq_len(span$rank), , drop = FALSE]
+  }
+  nrow(cosines) - if (length(cosines) > 0L) sum(svd(cosines, 0L, 0L)$d > 1 - 1e-8) else 0
 }

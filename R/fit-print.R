@@ -21,6 +21,8 @@ print_heading <- function(fit) {
   cat("Mixed-model spline fit by ", fit$method, "\n", sep = "")
   cat("Formula: ", deparse1(fit$formula), "\n", sep = "")
   if (has_family(fit)) cat("Family: ", family_text(fitted_family(fit)), "\n", sep = "")
+  related <- vapply(design_relations(fit$design), `[[`, "", "label")
+  if (length(related) > 0L) cat("Related levels: ", toString(related), "\n", sep = "")
   omitted <- stats::naprint(fit$na.action)
   cat(big_number(fit$nobs), "observations")
   if (nzchar(omitted)) cat(" (", omitted, ")", sep = "")

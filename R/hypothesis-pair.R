@@ -27,6 +27,9 @@ pair_test <- function(fits, nsim) {
     if (length(c(keys[[1L]]$edge, keys[[2L]]$edge)) > 0L) {
       " To test whether groups share a curve, compare `y ~ spl(x)` with `y ~ g * spl(x)`."
     },
+    if (any(vapply(c(fits[[1L]]$design$terms, fits[[2L]]$design$terms), is_surface_term, NA))) {
+      " To test whether two curves are enough, compare `spl(x) + spl(z)` with `spl(x) * spl(z)`."
+    },
     class = "comparison"
   )
 }
@@ -84,9 +87,19 @@ random_test <- function(fits, added, keys, nsim, shift) {
         method = "Restricted likelihood ratio test (chi-squared null distribution)"
       ))
     }
-    test <- bootstrap_test(statistic, problems[[1L]], problems[[2L]], nsim, shift)
+    test <- plain_nugget_test(statistic, added) %||%
+      bootstrap_test(statistic, problems[[1L]], problems[[2L]], nsim, shift)
   }
   list(columns = list(RLRT = test$statistic, `Pr(>Chisq)` = test$p.value), method = test$method)
+}
+
+# A nugget that is beyond what a bootstrap would reach needs none. Otherwise NULL.
+plain_nugget_test <- function(statistic, added) {
+  p <- stats::pchisq(statistic, 1, lower.tail = FALSE) / 2
+  if (identical(unname(unlist(added)), "nugget") && p < 1e-4) {
+    method <- "Restricted likelihood ratio test (half of a chi-squared tail)"
+    list(statistic = statistic, p.value = p, method = method)
+  }
 }
 
 # The test of lack of fit, if the larger fit is just a mean for each set of replicates.
@@ -109,6 +122,9 @@ pair_table <- function(fits, test) {
   columns <- list(npar = each("parameter_count"), edf = each("edf"))
   if (!is.null(test$columns$RLRT) && !is_quasi(fits[[1L]])) columns$logLik <- each("loglik")
   columns <- c(columns, lapply(test$columns, function(value) c(NA, value)))
-  models <- paste0(names(fits), ": ", vapply(fits, function(fit) deparse1(fit$formula), ""))
+  models <- paste0(names(fits), ": ", vapply(fits, function(fit) {
+    residual <- if (is.call(fit$call$residual)) deparse1(fit$call$residual)
+    toString(c(deparse1(fit$formula), residual))
+  }, ""))
   anova_table(columns, names(fits), c(test$method, models))
 }

@@ -56,6 +56,17 @@ field_trend <- function(fit, layout) {
   unname(quiet_prediction(fit, moved, re.form = whole_groups(groups, NULL), type = "response"))
 }
 
+# The part of the `residuals` of these `rows` that is not the nugget: `e - nugget V^-1 e`.
+predicted_process <- function(fit, rows, residuals) {
+  if (!is_latent(fit$design$residual) || has_family(fit)) {
+    return(0)
+  }
+  sd <- residual_sd(fit)[rows]
+  whiten <- whitening(fit, rows)
+  nugget <- sd^2 - process_variance(fit, frame_rows(fit$model, rows))
+  residuals - nugget * whiten(whiten(residuals) * sd) / sd
+}
+
 field_maps <- function(fit, layout) {
   panel <- shown_keys(layout$frame, layout$sites, layout$sites)$panel
   site <- combinations(layout$frame[layout$sites])
@@ -70,9 +81,12 @@ field_maps <- function(fit, layout) {
       ...
     )
   }
-  trend <- field_trend(fit, layout)
+  rows <- active_rows(fit$model) %||% seq_len(nrow(fit$model))
+  residuals <- unname(fit_residuals(fit, "response")[rows])
+  process <- predicted_process(fit, rows, residuals)
+  trend <- field_trend(fit, layout) + process
   trend <- trend - stats::ave(trend, site, FUN = function(own) mean(own, na.rm = TRUE))
-  residuals <- unname(fit_residuals(fit, "response")[active_rows(fit$model) %||% TRUE])
+  residuals <- residuals - process
   varies <- any(abs(trend) > 1e-8 * max(abs(residuals)), na.rm = TRUE)
   c(
     if (varies) list(trend = view(trend, "Trend", centred = TRUE)),
@@ -119,8 +133,10 @@ model_variogram <- function(fit, k, distances) {
   phi <- rep(fit$phi$estimate[own], each = length(distances))
   steps[phi < 0] <- round(steps[phi < 0])
   correlation <- rowSums(phi^steps) / max(length(own), 1L)
-  process <- fit$components$variance[startsWith(fit$components$term, "ar1")]
-  fit$sigma^2 - c(process, fit$sigma^2)[[1L]] * correlation
+  part <- function(name) fit$components$variance[startsWith(fit$components$term, name)]
+  share <- 1
+  if (is_latent(fit$design$residual)) share <- mean(part("ar1") / (part("ar1") + part("nugget")))
+  fit$sigma^2 * (1 - share * correlation)
 }
 
 variogram_views <- function(fit, layout) {
@@ -140,12 +156,17 @@ variogram_views <- function(fit, layout) {
   for (k in which(lags > 0)) {
     own <- table[table[[3L - k]] == 0, ]
     distances <- steps[[k]] * seq_len(lags[[k]])
+    # Under a family the process is on another scale than the residuals, so the line joins the
+    # points.
+    modelled <- !has_family(fit)
+    curve <- data.frame(x = own[[k]], fit = own$fit)
+    if (modelled) curve <- data.frame(x = distances, fit = model_variogram(fit, k, distances))
+    pooled <- if (!is.null(fit$design$variance_group)) ", pooled on the first level's scale"
     views[[paste0("variogram:", layout$axes[[k]])]] <- list(
-      curve = data.frame(x = distances, fit = model_variogram(fit, k, distances)),
-      points = data.frame(
-        x = c(0, own[[k]]), y = c(0, own$fit)
-      ), xlab = labels[[k]], ylab = "Semivariance",
-      reference = 0, note = "The line is the model's"
+      curve = curve, points = data.frame(x = c(0, own[[k]]), y = c(0, own$fit)), xlab = labels[[k]],
+      ylab = "Semivariance", reference = 0, note = if (modelled) paste0(
+        "The line is the model's", pooled
+      )
     )
   }
   views

@@ -72,10 +72,12 @@ draw_map <- function(view, ..., pch = 16L, cex = NULL, legend = TRUE, col = NULL
   points <- thinned_map_points(view$points)
   if (NROW(points) > 0L) {
     style <- point_style(nrow(points))
+    # A light rim keeps a point visible on the darkest colour.
+    size <- cex %||% (0.8 * style$size)
     graphics::points(
-      points$x, points$y, col = faded("black", style$alpha), pch = pch,
-      cex = cex %||% 0.6 * style$size
+      points$x, points$y, col = faded("white", style$alpha), pch = pch, cex = 1.5 * size
     )
+    graphics::points(points$x, points$y, col = faded("black", style$alpha), pch = pch, cex = size)
   }
   graphics::box()
   draw_caption(paste(c(view$key, view$title), collapse = ", "), view$note, share = 0.5)
@@ -87,17 +89,13 @@ thinned_map_points <- function(points) points[spread_rows(NROW(points), 3000L), 
 
 # A strip of the colours above the right of the plot.
 draw_key <- function(scale) {
-  edges <- graphics::grconvertX(seq(0.58, 0.97, length.out = length(scale$breaks)), "npc")
-  line <- graphics::par("cxy")[[2L]] * graphics::par("cex")
-  heights <- graphics::par("usr")[[4L]] + c(0.2, 0.6) * line
-  graphics::rect(
-    utils::head(edges, -1L), heights[[1L]], edges[-1L], heights[[2L]], col = scale$colours,
-    border = NA, xpd = NA
+  edges <- graphics::grconvertX(seq(0.64, 0.89, length.out = length(scale$breaks)), "npc")
+  heights <- graphics::par("usr")[[4L]] + c(0.3, 1.2) * graphics::strheight("0")
+  graphics::rect(utils::head(edges, -1L), heights[[1L]], edges[-1L], heights[[2L]],
+    col = scale$colours, border = NA, xpd = NA
   )
-  shown <- unique(c(1L, (length(edges) + 1L) %/% 2L, length(edges)))
-  graphics::text(
-    edges[shown], heights[[2L]], format(scale$breaks[shown], trim = TRUE), adj = c(0.5, -0.3),
-    cex = 0.75, col = "grey25", xpd = NA
+  graphics::text(range(edges), mean(heights), format(range(scale$breaks), trim = TRUE),
+    pos = c(2L, 4L), offset = 0.2, cex = 0.75, col = "grey25", xpd = NA
   )
 }
 

@@ -32,7 +32,8 @@
 #' curves take up much of the noise.
 #'
 #' For a field trial, `"field"` maps the residuals and any trend, which is the part of the fit that
-#' follows the position or whole rows and columns, about its mean. `"variogram"` draws half the mean
+#' follows the position or whole rows and columns, about its mean. With a nugget it includes the
+#' predicted process, and the residuals are what that leaves. `"variogram"` draws half the mean
 #' squared difference of the residuals, against their distance in both directions and in each. The
 #' field is the grid of `ar1(~ row + col)`, or else the variables of a surface or of two curves.
 #'

@@ -81,6 +81,13 @@ convergence_warning <- function(fit) UseMethod("convergence_warning", fit$solver
 
 #' @export
 convergence_warning.default <- function(fit) {
+  limiting <- fit$phi$term[which(abs(c(fit$phi$estimate, 0)) > 0.999)]
+  if (length(limiting) > 0L) {
+    return(paste0(
+      "The search did not converge: ", code(limiting), " tends to 1, where the variance of the ",
+      "errors has no finite estimate. Drop any nugget, share `phi`, or fit the trend as a curve."
+    ))
+  }
   paste(
     "The search for the variance parameters did not converge, so the fit may not be the best.",
     "A model with fewer random terms may help."

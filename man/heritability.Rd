@@ -23,7 +23,7 @@ related varieties.
 }
 \details{
 The most is the number of levels with data, less what the fixed effects take: one for the mean.
-For a singular \code{covariance} it is no more than the rank of that.
+A singular \code{covariance} lowers it by the differences between levels that it rules out.
 }
 \examples{
 fit <- mixspline(Y ~ N + (1 | V) + (1 | B / V), MASS::oats)

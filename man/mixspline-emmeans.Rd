@@ -14,7 +14,8 @@ along date-times per second.
 
 A curve or surface that no factor multiplies, such as the trend of a field, is averaged over the
 values in the data, unless the call names one of its variables. So variety means are on the level
-of the trial, wherever its ridges lie.
+of the trial, wherever its ridges lie. Sites that each have a trend over a grid of plots are
+averaged over their own.
 
 Intervals are those of \code{\link[=predict.mixspline]{predict.mixspline()}}: standard errors allow for the uncertainty in the
 smoothing parameters, and degrees of freedom follow the strata of the design, as in a split plot.

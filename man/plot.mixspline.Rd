@@ -117,7 +117,8 @@ subjects or groups. Its band lies about what the model expects, which is below z
 curves take up much of the noise.
 
 For a field trial, \code{"field"} maps the residuals and any trend, which is the part of the fit that
-follows the position or whole rows and columns, about its mean. \code{"variogram"} draws half the mean
+follows the position or whole rows and columns, about its mean. With a nugget it includes the
+predicted process, and the residuals are what that leaves. \code{"variogram"} draws half the mean
 squared difference of the residuals, against their distance in both directions and in each. The
 field is the grid of \code{ar1(~ row + col)}, or else the variables of a surface or of two curves.
 }

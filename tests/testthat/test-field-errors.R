@@ -71,6 +71,8 @@ test_that("a nugget on a grid matches dense algebra", {
   root <- with(eigen(cov2cor(covariance)), vectors %*% (t(vectors) / sqrt(values)))
   expected <- drop(root %*% (residuals(fit) / sqrt(diag(covariance))))
   expect_equal(unname(residuals(fit, "normalized")), expected, tolerance = 1e-5)
+  noise <- variances[["nugget"]] / d$w * solve(covariance, residuals(fit))
+  expect_equal(fit_views(fit, "field")$residuals$map$fit, unname(noise), tolerance = 1e-4)
   withr::local_seed(1)
   expect_lt(max(abs(cov(t(simulate(fit, 4000))) - covariance)), 0.12 * sigma(fit)^2)
 })
@@ -85,6 +87,9 @@ test_that("a nugget at irregular times is nlme's, and rows may share a time", {
   expect_equal(as.numeric(logLik(fit)), as.numeric(logLik(peer)), tolerance = 1e-8)
   expect_equal(sigma(fit), sigma(peer), tolerance = 1e-4)
   expect_equal(vcov(fit), vcov(peer), tolerance = 1e-3)
+  without <- update(fit, residual = ar1(~ time | id))
+  ratio <- 2 * (fit$loglik - without$loglik)
+  expect_equal(log(anova(without, fit)[2, "Pr(>Chisq)"]), pnorm(-sqrt(ratio), log.p = TRUE))
 
   d$time <- round(d$time)
   fit <- mixspline(y ~ time, d, residual = ar1(~ time | id, nugget = TRUE))
@@ -131,6 +136,7 @@ test_that("what is not a grid is refused", {
     expect_error(mixspline(y ~ 1, data, residual = residual), message, class = "mixspline_error")
   }
   refused(ar1(~ row + col), "two at row = ")
+  refused(ar1(~ row * col, nugget = TRUE), "two different directions")
   refused(ar1(~ row + col + site), "two different directions")
   refused(ar1(~ row + col | site, phi = ~gen), "changes within a series")
   refused(ar1(~ row + col | site), "two values of `col`", d[d$col == 1, ])

@@ -133,3 +133,19 @@ test_that("heritability is that of means when balanced, and Oakey's otherwise", 
     heritability(mixspline(y ~ spl(row) + (1 | gen), d), "spl(row)"), class = "mixspline_error"
   )
 })
+
+test_that("heritability counts the rank of a kinship, however it was rounded", {
+  d <- transform(simulated_field(), clone = (as.integer(gen) + 1) %/% 2)
+  clones <- kronecker(diag(7), matrix(1, 2, 2))
+  dimnames(clones) <- rep(list(levels(d$gen)), 2)
+  related <- mixspline(y ~ (1 | gen), d, covariance = list(gen = clones))
+  expect_equal(heritability(related), heritability(mixspline(y ~ (1 | clone), d)), tolerance = 1e-6)
+  expect_output(print(related), "Related levels: gen")
+
+  lines <- related_lines(8)
+  found <- sapply(c(15, 5, 3), function(digits) {
+    kinship <- list(gen = round(lines$kinship, digits))
+    heritability(mixspline(y ~ (1 | gen), lines$data, covariance = kinship))
+  })
+  expect_equal(found[2:3], found[c(1, 1)], tolerance = 1e-3)
+})
