@@ -132,13 +132,17 @@ pub fn read_surface(term: &Robj, curves: &[(Curve, usize)]) -> Result<SurfaceTer
     let term = Fields::new(term, &SURFACE)?;
     let (own, lambdas) = (indices(&term, "margins")?, term.reals("lambdas")?);
     let measures = term.lists("measures", |measure| Fields::new(measure, &MEASURE))?;
-    let vanishes = lambdas.iter().all(|&lambda| lambda == f64::INFINITY);
-    let margin = |(k, measure)| {
+    let is_rigid = |k: usize| {
         let mut given = lambdas[k..].iter().step_by(own.len());
+        given.all(|&lambda| lambda == f64::INFINITY)
+    };
+    let is_empty = |k: usize| is_rigid(k) && curves[own[k]].0.null.is_empty();
+    let vanishes = (0..own.len()).all(is_rigid) || (0..own.len()).any(is_empty);
+    let margin = |(k, measure)| {
         Ok(Margin {
             curve: &curves[own[k]].0,
             measure: read_measure(measure)?,
-            rigid: !vanishes && given.all(|&lambda| lambda == f64::INFINITY),
+            rigid: !vanishes && is_rigid(k),
         })
     };
     let margins: Vec<Margin> = measures
@@ -153,7 +157,8 @@ pub fn read_surface(term: &Robj, curves: &[(Curve, usize)]) -> Result<SurfaceTer
         by: term.optional("by", index)?,
         lambdas: lambdas
             .iter()
-            .map(|&lambda| (lambda >= 0.0).then_some(lambda))
+            .map(|&lambda| if vanishes { f64::INFINITY } else { lambda })
+            .map(|lambda| (lambda >= 0.0).then_some(lambda))
             .collect(),
     })
 }

@@ -204,15 +204,17 @@ impl Structure {
         } else if let Some(found) = filled() {
             found
         } else {
-            let degrees = minimum_degree(sizes.len(), &nodes)?;
-            // Minimum degree is blind to the sizes of nodes, and can miss a plain order by far.
+            let degrees = minimum_degree(sizes.len(), &nodes);
+            // Minimum degree is blind to the sizes of nodes, and can miss a plain order by far. It
+            // also lists every pair of neighbours, which a plain order has no need of.
             let plain = [layout.bands_first(), layout.levels_first()];
             if plain.iter().all(Option::is_none) {
-                eliminate(degrees, f64::INFINITY)?
+                eliminate(degrees?, f64::INFINITY)?
             } else {
-                eliminate(degrees.clone(), CHEAP_WORK).or_else(|_| {
+                let cheap = degrees.clone().and_then(|own| eliminate(own, CHEAP_WORK));
+                cheap.or_else(|_| {
                     let mut best = Err(too_large());
-                    for order in plain.into_iter().flatten().chain([degrees]) {
+                    for order in plain.into_iter().flatten().chain(degrees) {
                         best = eliminate(order, work(&best)).or(best);
                     }
                     best

@@ -28,7 +28,7 @@ pub mod working;
 use super::design::columns::Scaling;
 use super::design::spec::Smoothness;
 use super::model::parameters::Parameters;
-use super::model::prior::Prior;
+use super::model::prior::{Prior, Role, ShapeParameter};
 use super::model::Model;
 use crate::error::{Error, Result};
 use crate::linalg::vector::dot;
@@ -145,12 +145,20 @@ impl<'a> Likelihood<'a> {
             _ => balance,
         });
         let factors = model.unstructured_components().zip(&self.balance.factors);
+        let scales: Vec<f64> = scales.collect();
+        // Where a given lambda sets the scale of a surface, its other directions are in balance.
+        let shape = |shape: &ShapeParameter| match shape.role {
+            Role::Weight { given: None, .. } if scales[shape.scale] > 0.0 => {
+                2.0 * (scales[shape.scale] / self.balance.scales[shape.scale]).ln()
+            }
+            _ => shape.start,
+        };
         Parameters {
-            scales: scales.collect(),
+            shapes: model.shapes.iter().map(shape).collect(),
+            scales,
             factors: factors
                 .map(|(c, &unit)| DMatrix::identity(c.size, c.size) * unit)
                 .collect(),
-            shapes: model.shapes.iter().map(|shape| shape.start).collect(),
             residual: model.design.spec.residual.start(),
         }
     }

@@ -12,6 +12,16 @@ use crate::mixed::design::spec::Smoothness;
 use crate::spline::surface::Surface;
 use std::sync::Arc;
 
+/// Any heavier penalty gives the same fit, and might overflow.
+const HEAVIEST: f64 = 1e100;
+
+fn weight(lambda: f64, unit: f64) -> f64 {
+    match lambda.is_finite() {
+        true => (lambda * unit).min(HEAVIEST),
+        false => lambda,
+    }
+}
+
 pub struct SurfaceLaw {
     pub surface: Arc<Surface>,
     pub levels: usize,
@@ -28,7 +38,7 @@ impl SurfaceLaw {
     fn anchor(&self, set: &[Option<f64>]) -> Option<f64> {
         let given = set.iter().zip(&self.surface.units);
         let least = given
-            .filter_map(|(lambda, unit)| Some((*lambda)? * unit))
+            .filter_map(|(lambda, &unit)| Some(weight((*lambda)?, unit)))
             .reduce(f64::min);
         least.filter(|least| least.is_finite() || set.iter().all(Option::is_some))
     }
@@ -50,7 +60,7 @@ impl Law for SurfaceLaw {
             for (&given, &unit) in set.iter().zip(&self.surface.units) {
                 let ratio = given
                     .zip(self.anchor(set))
-                    .map(|(lambda, anchor)| lambda * unit / anchor);
+                    .map(|(lambda, anchor)| weight(lambda, unit) / anchor);
                 // An infinite lambda has no columns left to weigh.
                 let start = ratio.filter(|ratio| ratio.is_finite()).map_or(0.0, f64::ln);
                 shapes.push(ShapeParameter {
