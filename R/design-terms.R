@@ -17,6 +17,7 @@ curve_term <- function(builder, curve, index, others, random = FALSE) {
     text = paste(c(setdiff(others, curve$by), curve$text), collapse = ":")
   )
   term$names <- term$label
+  term$adaptive <- curve$term[["adaptive"]]
   if (length(multiplier) > 0L) {
     term$by <- variable_index(builder, multiplier)
   }

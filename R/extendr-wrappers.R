@@ -3,6 +3,7 @@
 rust_first_infinite <- function(values) .Call(wrap__rust_first_infinite, values)
 rust_configure <- function(threads, show_progress) .Call(wrap__rust_configure, threads, show_progress)
 rust_resume_jump <- function() .Call(wrap__rust_resume_jump)
+rust_local_scales <- function(adaptation, shapes, x) .Call(wrap__rust_local_scales, adaptation, shapes, x)
 rust_mixed_fit <- function(problem) .Call(wrap__rust_mixed_fit, problem)
 rust_mixed_leverage <- function(problem) .Call(wrap__rust_mixed_leverage, problem)
 rust_mixed_covariance <- function(problem) .Call(wrap__rust_mixed_covariance, problem)

@@ -31,6 +31,7 @@
 #' | fixed effects | Kenward-Roger F test in the larger fit |
 #' | a surface, as `spl(x) * spl(z)` does | one test of its fixed terms and its variances |
 #' | one variance | [spline_test()] |
+#' | `adaptive = TRUE` in one curve | restricted likelihood ratio, against half a chi-squared |
 #' | correlations or residual variances | restricted likelihood ratio, against chi-squared |
 #' | several variances, or `ar1()` at irregular times | the same, by parametric bootstrap |
 #' | a curve for each group, as `g * spl(x)` does to `spl(x)` | one test of all that differs |

@@ -26,7 +26,7 @@ is_same_space <- function(one, other) is_within(one, other) && is_within(other, 
 # What a curve is, whatever its smoothness and however many default knots it grew.
 curve_key <- function(curve) {
   term <- unclass(curve$term)
-  term <- Filter(Negate(is.null), term[setdiff(names(term), c("lambda", "df"))])
+  term <- Filter(Negate(is.null), term[setdiff(names(term), c("lambda", "df", "adaptive"))])
   paste(curve$label, deparse1(term, control = "digits17"))
 }
 
@@ -71,6 +71,7 @@ variance_parameters <- function(fit) {
     } else if (!identical(term[["lambda"]], Inf)) {
       add("given", paste(key, term[["df"]], term[["lambda"]]))
     }
+    add("edge", paste(key, "adaptive")[is_adaptive(term)])
   }
   errors <- residual_parameters(design$residual, active_frame(fit$model))
   Map(add, names(errors), errors)

@@ -87,16 +87,17 @@ random_test <- function(fits, added, keys, nsim, shift) {
         method = "Restricted likelihood ratio test (chi-squared null distribution)"
       ))
     }
-    test <- plain_nugget_test(statistic, added) %||%
+    test <- boundary_test(statistic, added) %||%
       bootstrap_test(statistic, problems[[1L]], problems[[2L]], nsim, shift)
   }
   list(columns = list(RLRT = test$statistic, `Pr(>Chisq)` = test$p.value), method = test$method)
 }
 
-# A nugget that is beyond what a bootstrap would reach needs none. Otherwise NULL.
-plain_nugget_test <- function(statistic, added) {
-  p <- stats::pchisq(statistic, 1, lower.tail = FALSE) / 2
-  if (identical(unname(unlist(added)), "nugget") && p < 1e-4) {
+# For one adaptive curve, or a nugget that is beyond what a bootstrap would reach. Otherwise NULL.
+boundary_test <- function(statistic, added) {
+  p <- if (statistic > 0) stats::pchisq(statistic, 1, lower.tail = FALSE) / 2 else 1
+  key <- unlist(added)
+  if (length(key) == 1L && (key == "nugget" && p < 1e-4 || endsWith(key, " adaptive"))) {
     method <- "Restricted likelihood ratio test (half of a chi-squared tail)"
     list(statistic = statistic, p.value = p, method = method)
   }

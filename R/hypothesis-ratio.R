@@ -12,6 +12,8 @@ hypothesis_terms <- function(fit, rows, zero) {
     } else if (is_curve_term(term)) {
       lambdas <- replace(fit$components$lambda[own], !has_given_smoothness(term), NA)
       term$lambdas <- replace(lambdas, tested, if (zero) Inf else NA)
+      # The null distributions are those of a constant smoothness.
+      if (any(tested)) term$adaptive <- NULL
     } else if (zero) {
       term$columns <- term$columns[!tested]
     }
@@ -48,7 +50,8 @@ variance_ratio <- function(fit, rows, without = integer()) {
 
 # The greatest likelihood of the fit's own `problem`, in which the `tested` terms are estimated.
 own_maximum <- function(fit, problem, tested) {
-  maximised <- fit$method == "REML" && !any(vapply(tested, has_given_smoothness, NA))
+  differs <- function(term) has_given_smoothness(term) || is_adaptive(term)
+  maximised <- fit$method == "REML" && !any(vapply(tested, differs, NA))
   if (maximised && !is_quasi(fit)) fit$loglik else maximum_loglik(fit, problem)
 }
 

@@ -113,8 +113,10 @@ curve_part <- function(piece, term, curve, variances) {
   }
   level <- if (is.null(term$group)) rep(1L, piece$nrows) else as.vector(piece$groups[[term$group]])
   multiplier <- if (!is.null(term$by) && length(moving) == 0L) piece$variables[[term$by]] else 1
+  x <- piece$variables[[curve$variable]]
+  multiplier <- multiplier * local_scales(term, curve, x)
   list(
-    x = piece$variables[[curve$variable]], deriv = length(piece$moving_curves), level = level,
+    x = x, deriv = length(piece$moving_curves), level = level,
     sd = (piece$scale %||% 1) * multiplier * sqrt(variances)[pmin(level, length(variances))]
   )
 }

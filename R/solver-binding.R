@@ -28,6 +28,8 @@ tagged_problem <- function(problem) {
     if (is_surface_term(term)) {
       term$kind <- "surface"
       term$measures <- lapply(problem$curves[term$margins], margin_measure)
+    } else if (is_adaptive(term)) {
+      term$adaptive <- problem$curves[[term$curve]]$spec$adaptation
     }
     problem$terms[[i]] <- term
   }

@@ -98,7 +98,8 @@ with_stand_ins <- function(knots, plans, parsed, frame) {
     every <- length(plan$values)
     # Other curves that are still open are taken to get as many knots.
     cost <- function(count) {
-      curve_cost(i, ifelse(lengths(plans) > 0L, pmin(knots$count, count), knots$count), layout)
+      counts <- ifelse(lengths(plans) > 0L, pmin(knots$count, count), knots$count)
+      curve_cost(i, counts, layout) * if (is_adaptive(curves[[i]]$term)) wave_count else 1
     }
     is_cheap <- function(count) cost(count) * length(curves) <= cheap_evaluation
     kind <- if (every <= 150L && 2L * every <= nrow(frame)) "designed" else "scattered"

@@ -25,12 +25,13 @@ posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
   if (spread == "none") {
     return(result)
   }
-  process <- process_spread(fit$design, fit$components$variance, rows, spread)
+  design <- adapted_design(fit)
+  process <- process_spread(design, fit$components$variance, rows, spread)
   result[[spread]] <- result[[spread]] + process
   if (is.null(mixture$weights)) {
     return(result)
   }
-  with_averaged_process(result, fit$design, mixture, rows, spread)
+  with_averaged_process(result, design, mixture, rows, spread)
 }
 
 # Adds the variation between knots to what the core has averaged over a mixture.

@@ -79,6 +79,7 @@ mixed_estimates <- function(result, design, solver, parameters, nobs, ...) {
     size <- length(term$columns)
     free <- if (is_surface_term(term)) mean(is.na(term$lambdas)) else !has_given_smoothness(term)
     estimated <- estimated + if (size > 0L) size * (size + 1) / 2 else free * term$variances
+    estimated <- estimated + is_adaptive(term)
   }
   result$coefficients <- named_coefficients(result$coefficients, design)
   components <- mixed_components(result, design, nobs)

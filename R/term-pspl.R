@@ -10,6 +10,7 @@
 #' unpenalised.
 #'
 #' @inheritParams spl
+#' @inheritSection spl A smoothness that varies
 #' @param degree The degree of the B-splines, from 0 to 15.
 #' @param diff The order of the differences, from 0 to 16.
 #' @param knots A count of equally spaced knots, both ends included, or positions that cover the
@@ -24,12 +25,14 @@
 #' mixspline(dist ~ pspl(speed, degree = 2, diff = 1, knots = 8), cars)
 #' @export
 pspl <- function(x, degree = 3, diff = 2, knots = NULL, lambda = NULL, df = NULL, by = NULL,
-                 period = NULL, ...) {
+                 period = NULL, adaptive = FALSE, ...) {
   check_dots_empty("pspl()", ...)
-  new_term(
+  term <- new_term(
     "pspl", knots, lambda, df, period,
     degree = check_degree(degree), diff = check_difference_order(diff, "diff")
   )
+  if (!missing(adaptive)) term$adaptive <- check_adaptive(adaptive, lambda)
+  term
 }
 
 #' @export
@@ -49,12 +52,13 @@ curve_spec.pspl_term <- function(term, x, label, chosen = NULL) {
   } else {
     knots <- close_period(knots, period)
   }
-  polynomial_spec(
+  spec <- polynomial_spec(
     list(kind = "bspline", knots = knots, degree = given$degree),
     list(kind = if (is.null(period)) "difference" else "cyclic", order = given$diff),
     if (is.null(period)) list() else list(list(kind = "periodic")),
     "coefficients", x, label, range
   )
+  with_adaptation(spec, term, x)
 }
 
 #' @export

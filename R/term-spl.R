@@ -7,6 +7,16 @@
 #' curve continues as such a polynomial: a straight line for the default cubic spline. A periodic
 #' curve repeats instead, and only its constant is unpenalised.
 #'
+#' @section A smoothness that varies:
+#' With `adaptive = TRUE` the curve can follow a peak or a bend and stay smooth elsewhere. The
+#' logarithm of `lambda` is then a random curve of `x`, whose variance is one more parameter of the
+#' likelihood. Where that is estimated as zero, the fit is the plain one.
+#'
+#' The `lambda` that is given or reported is the geometric mean, and `plot(fit, "smoothness")` draws
+#' the rest. All levels of a term share that pattern, which REML finds even if `df` or GCV sets the
+#' mean. Intervals allow for its uncertainty. [anova()] of the plain and the adaptive fit tests
+#' whether the smoothness varies; tests that the curve is needed at all take it as constant.
+#'
 #' @param x The variable: numbers, dates (counted in days) or date-times (counted in seconds).
 #' @param order The order of the penalised derivative, from 1 to 8.
 #' @param knots By default, every distinct `x`. A count places that many at quantiles of the
@@ -19,19 +29,24 @@
 #'   a varying coefficient.
 #' @param period The period of a periodic curve, in the units of `x` or as a [difftime]. A count
 #'   of knots then spans `min(x)` to `min(x) + period`. Positions span at most one period.
+#' @param adaptive Whether the smoothness varies along `x`.
 #' @param ... Not used. An unknown argument is an error.
 #' @return A description of the term, for [mixspline()].
 #' @family curve terms
 #' @examples
 #' mixspline(dist ~ spl(speed), cars)
 #'
+#' plot(mixspline(accel ~ spl(times, adaptive = TRUE), MASS::mcycle), c("curves", "smoothness"))
+#'
 #' weather <- data.frame(month = c(cycle(nottem)), temperature = c(nottem))
 #' plot(mixspline(temperature ~ spl(month, period = 12), weather))
 #' @export
 spl <- function(x, order = 2, knots = NULL, lambda = NULL, df = NULL, by = NULL, period = NULL,
-                ...) {
+                adaptive = FALSE, ...) {
   check_dots_empty("spl()", ...)
-  new_term("spl", knots, lambda, df, period, order = check_count(order, "order", max = 8L))
+  term <- new_term("spl", knots, lambda, df, period, order = check_count(order, "order", max = 8L))
+  if (!missing(adaptive)) term$adaptive <- check_adaptive(adaptive, lambda)
+  term
 }
 
 #' @export
@@ -53,17 +68,18 @@ curve_spec.spl_term <- function(term, x, label, chosen = NULL) {
   stands_in <- !is.null(chosen)
   whole <- is.null(period) && (complete || stands_in)
   if (whole && has_tight_cluster(knots, term$order)) {
-    return(curve_spec(lspl(operator = linear_operator(double(term$order))), values, label, chosen))
+    spec <- curve_spec(lspl(operator = linear_operator(double(term$order))), values, label, chosen)
+    return(with_adaptation(spec, term, x))
   }
   spec <- polynomial_spec(
     list(kind = "bspline", knots = knots, degree = 2L * term$order - 1L),
-    list(kind = "derivative", order = term$order),
+    list(kind = if (is_adaptive(term)) "local derivative" else "derivative", order = term$order),
     list(list(kind = if (is.null(period)) "natural" else "periodic")),
     if (stands_in) "distinct" else "knots", values, label, rust_range(x)
   )
   spec$complete <- complete
   spec$process <- if (whole) list(order = term$order)
-  spec
+  with_adaptation(spec, term, x)
 }
 
 # B-splines carry a slope through a cluster of knots only in the differences of their coefficients,
@@ -87,7 +103,7 @@ knot_plan.spl_term <- function(term, x) {
 curve_process.spl_term <- function(term, x, label) {
   # `$` on an object looks for a method first, which small fits feel.
   term <- unclass(term)
-  if (is.null(term$knots) && is.null(term$period)) {
+  if (is.null(term$knots) && is.null(term$period) && !is_adaptive(term)) {
     check_distinct(x, term$order, label)
     list(
       process = list(order = term$order), null_labels = power_labels(label, term$order - 1L),

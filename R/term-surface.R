@@ -30,10 +30,14 @@ with_margins <- function(parts) {
 margin_term <- function(term, curve) {
   if (!is.null(term[["df"]]) || identical(term[["lambda"]], 0)) {
     abort(
-      code(
-        curve$text
-      ), " is a margin of a surface, which cannot take `df` or `lambda = 0`. Give a ",
-      "positive `lambda`, or leave it to be estimated."
+      code(curve$text), " is a margin of a surface, which cannot take `df` or `lambda = 0`. ",
+      "Give a positive `lambda`, or leave it to be estimated."
+    )
+  }
+  if (is_adaptive(term)) {
+    abort(
+      code(curve$text), " is a margin of a surface, whose smoothness cannot vary. Add the ",
+      "adaptive curve to a plain surface, as in `pspl(x, adaptive = TRUE) + pspl(x):pspl(z)`."
     )
   }
   term$margin <- TRUE
@@ -61,10 +65,8 @@ margin_spec <- function(term, x, label, count = NULL) {
   spec <- curve_spec(term, x, label)
   if (!is.null(spec[["offset"]])) {
     abort(
-      "The margin in ", code(
-        label
-      ), " has a constraint with a value other than zero, which has no ",
-      "meaning in a product. Subtract that value from the response, and constrain it to zero."
+      "The margin in ", code(label), " has a constraint with a value other than zero, which has ",
+      "no meaning in a product. Subtract that value from the response, and constrain it to zero."
     )
   }
   spec$process <- NULL

@@ -52,6 +52,7 @@ takes the first-order form, which does not depend on how the correlation is para
    fixed effects \tab Kenward-Roger F test in the larger fit \cr
    a surface, as \code{spl(x) * spl(z)} does \tab one test of its fixed terms and its variances \cr
    one variance \tab \code{\link[=spline_test]{spline_test()}} \cr
+   \code{adaptive = TRUE} in one curve \tab restricted likelihood ratio, against half a chi-squared \cr
    correlations or residual variances \tab restricted likelihood ratio, against chi-squared \cr
    several variances, or \code{ar1()} at irregular times \tab the same, by parametric bootstrap \cr
    a curve for each group, as \code{g * spl(x)} does to \code{spl(x)} \tab one test of all that differs \cr

@@ -13,6 +13,7 @@ pspl(
   df = NULL,
   by = NULL,
   period = NULL,
+  adaptive = FALSE,
   ...
 )
 }
@@ -39,6 +40,8 @@ a varying coefficient.}
 \item{period}{The period of a periodic curve, in the units of \code{x} or as a \link{difftime}. A count
 of knots then spans \code{min(x)} to \code{min(x) + period}. Positions span at most one period.}
 
+\item{adaptive}{Whether the smoothness varies along \code{x}.}
+
 \item{...}{Not used. An unknown argument is an error.}
 }
 \value{
@@ -55,6 +58,18 @@ curve continues as such a polynomial: a straight line by default. If \code{diff}
 in their index. A periodic curve repeats, its differences wrap, and only its constant is
 unpenalised.
 }
+\section{A smoothness that varies}{
+
+With \code{adaptive = TRUE} the curve can follow a peak or a bend and stay smooth elsewhere. The
+logarithm of \code{lambda} is then a random curve of \code{x}, whose variance is one more parameter of the
+likelihood. Where that is estimated as zero, the fit is the plain one.
+
+The \code{lambda} that is given or reported is the geometric mean, and \code{plot(fit, "smoothness")} draws
+the rest. All levels of a term share that pattern, which REML finds even if \code{df} or GCV sets the
+mean. Intervals allow for its uncertainty. \code{\link[=anova]{anova()}} of the plain and the adaptive fit tests
+whether the smoothness varies; tests that the curve is needed at all take it as constant.
+}
+
 \examples{
 mixspline(dist ~ pspl(speed), cars)
 mixspline(dist ~ pspl(speed, degree = 2, diff = 1, knots = 8), cars)

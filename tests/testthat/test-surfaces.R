@@ -206,3 +206,17 @@ test_that("the variance of a direction has a profile interval", {
   profile <- dense_maximum(function(p) loglik(c(limits[1, 2], exp(p - 2))), c(0, 0))
   expect_equal(2 * (fit$loglik - profile), qchisq(0.95, 1), tolerance = 0.01)
 })
+
+test_that("a very large lambda in one margin tends to the infinite one", {
+  d <- expand.grid(x = 1:10, z = 1:9)
+  set.seed(1)
+  d$y <- sin(d$x / 2) * cos(d$z / 1.5) + rnorm(90, sd = 0.2)
+  d$v <- d$x / 1e6
+  given <- function(lambda) mixspline(y ~ pspl(x, knots = 6, lambda = lambda):pspl(z, knots = 6), d)
+  for (lambda in c(1e16, 1e308)) expect_same_loglik(given(lambda), given(Inf))
+  given <- function(lambda) mixspline(y ~ spl(v, knots = 6, lambda = lambda):spl(z, knots = 6), d)
+  expect_same_loglik(given(1), given(Inf))
+
+  nothing <- mixspline(y ~ pspl(x, knots = 6, diff = 0, lambda = Inf):pspl(z, knots = 6), d)
+  expect_equal(unname(fitted(nothing)), rep(mean(d$y), 90))
+})

@@ -5,6 +5,7 @@ use extendr_api::prelude::*;
 mod family;
 mod fields;
 mod host;
+mod mixed_adaptation;
 mod mixed_fit;
 mod mixed_hypothesis;
 mod mixed_input;
@@ -35,6 +36,7 @@ extendr_module! {
     mod mixspline;
     fn rust_first_infinite;
     use host;
+    use mixed_adaptation;
     use mixed_fit;
     use mixed_hypothesis;
     use mixed_knots;

@@ -2,6 +2,7 @@
 
 use crate::family::read_dispersion;
 use crate::fields::{kind_of, unknown, Fields, Shape};
+use crate::mixed_adaptation::read_adaptation;
 use crate::mixed_relations::{read_autoregression, read_relation, read_surface};
 use crate::spline_curve::read_curve;
 use extendr_api::scalar::Rbool;
@@ -12,6 +13,7 @@ use mixspline_core::mixed::{
     Parameters, Piece, Residual, Smoothness, Spec, Strata, Symbol, Term,
 };
 use mixspline_core::spline::curve::Curve;
+use std::sync::Arc;
 
 pub const PROBLEM: Shape = Shape::new(
     "mixed model",
@@ -72,6 +74,7 @@ const CURVE_TERM: Shape = Shape::new(
         "lambdas",
         "variances",
         "random",
+        "adaptive",
     ],
 )
 .keeping(&["text", "names"]);
@@ -196,6 +199,11 @@ fn read_curve_term(term: &Fields) -> Result<CurveTerm> {
         by: term.optional("by", index)?,
         smoothness: each.unwrap_or(vec![smoothness; term.count("variances")?]),
         random: term.flag("random")?,
+        adaptation: term
+            .optional("adaptive", Fields::element)?
+            .map(read_adaptation)
+            .transpose()?
+            .map(Arc::new),
     })
 }
 

@@ -138,7 +138,7 @@ pub fn read_surface(term: &Robj, curves: &[(Curve, usize)]) -> Result<SurfaceTer
     };
     let is_empty = |k: usize| is_rigid(k) && curves[own[k]].0.null.is_empty();
     let vanishes = (0..own.len()).all(is_rigid) || (0..own.len()).any(is_empty);
-    let margin = |(k, measure)| {
+    let margin = |(k, measure): (usize, _)| {
         Ok(Margin {
             curve: &curves[own[k]].0,
             measure: read_measure(measure)?,

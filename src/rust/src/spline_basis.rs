@@ -41,6 +41,7 @@ pub fn read_penalty(penalty: &Robj) -> Result<Penalty> {
         "difference" => order().map(Penalty::Difference),
         "cyclic" => order().map(Penalty::CyclicDifference),
         "derivative" => order().map(Penalty::Derivative),
+        "local derivative" => order().map(Penalty::LocalDerivative),
         "ridge" => Fields::new(penalty, &BARE).and(Ok(Penalty::Ridge)),
         "matrix" => Fields::new(penalty, &MATRIX)?
             .matrix("matrix")

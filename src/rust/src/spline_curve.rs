@@ -33,6 +33,7 @@ const SPEC: Shape = Shape::new(
     "null_labels",
     "max_deriv",
     "process",
+    "adaptation",
 ]);
 const B_SPLINES: Shape = Shape::new("basis", &["kind", "degree", "padding", "taylor"]);
 const BRIDGE: Shape = Shape::new("basis", &["kind", "operator"]);

@@ -28,6 +28,7 @@ mod hypothesis;
 
 mod many;
 
+pub use design::adaptation::Adaptation;
 pub use design::columns::Design;
 pub use design::layout::Layout;
 pub use design::relation::{Process, Relation, Relationship};

@@ -4,6 +4,7 @@ use super::{Cliques, Nodes, Structure, Triangular};
 use crate::error::Result;
 use crate::linalg::panel::Panel;
 use crate::linalg::sparse::SparseRows;
+use crate::linalg::vector::dot;
 
 /// Less than this share of a diagonal entry is what rounding leaves of a singular matrix.
 const SINGULAR: f64 = 1e-12;
@@ -108,6 +109,26 @@ impl SquareRoot {
     pub fn cliques(&self) -> impl Iterator<Item = impl Iterator<Item = usize> + '_> {
         let fronts = self.structure.fronts.iter();
         fronts.map(|front| front.columns.iter().copied().filter(|&j| j < self.size()))
+    }
+
+    /// `p' (R'R)^-1 p` for each of the `rows` that it was made of.
+    pub fn leverages(&self, rows: &SparseRows) -> Result<Vec<f64>> {
+        let (structure, mut image) = (&self.structure, Vec::new());
+        let mut taken = vec![Vec::new(); structure.fronts.len()];
+        for row in 0..rows.nrows() {
+            structure
+                .front_for(rows.columns(row))
+                .inspect(|&front| taken[front].push(row));
+        }
+        let mut leverages = vec![0.0; rows.nrows()];
+        self.factor.visit_inverse(structure, |front, root| {
+            for &row in &taken[front] {
+                let placed = |(j, value)| (structure.place_in(front, j), value);
+                root.combine_rows(rows.row(row).map(placed), &mut image);
+                leverages[row] = dot(&image, &image);
+            }
+        })?;
+        Ok(leverages)
     }
 
     /// Multiplies each of some vectors, laid end to end, by `R^-1` or its transpose.

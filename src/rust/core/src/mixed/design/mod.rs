@@ -1,5 +1,6 @@
 //! The rows of the model in raw columns, and their compression. Only this stage depends on n.
 
+pub mod adaptation;
 pub mod chunk;
 pub mod columns;
 pub mod compress;

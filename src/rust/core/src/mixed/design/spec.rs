@@ -1,5 +1,6 @@
 //! A mixed model as the formula describes it. Indices count from zero, except in `Frame::groups`.
 
+use super::adaptation::Adaptation;
 use super::relation::Relation;
 use super::residual::Residual;
 use crate::search::Dispersion;
@@ -56,6 +57,8 @@ pub struct CurveTerm {
     pub smoothness: Vec<Smoothness>,
     /// Whether the unpenalised part is random. Otherwise the fixed effects must hold it.
     pub random: bool,
+    /// How its smoothness may vary along x, in the same way for all levels.
+    pub adaptation: Option<Arc<Adaptation>>,
 }
 
 /// The penalised part of a product of curves, whose unpenalised part the fixed effects must hold.

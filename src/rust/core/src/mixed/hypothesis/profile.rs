@@ -59,11 +59,15 @@ fn scale_unit(likelihood: &Likelihood, estimates: &Parameters, k: usize) -> Resu
 fn shape_bounds(model: &Model, index: usize) -> (f64, f64) {
     match model.shapes[index].role {
         Role::Correlation { bounds } => bounds,
-        Role::Weight { .. } => (-60.0, 60.0),
+        _ => (-60.0, 60.0),
     }
 }
 
 impl Space<'_> {
+    fn shapes(&self) -> impl Iterator<Item = usize> + '_ {
+        (0..self.model.shapes.len()).filter(|&index| self.model.shapes[index].is_estimated())
+    }
+
     /// The estimates, moved off any boundary, at which differences would see no slope.
     fn start(&self) -> DVector<f64> {
         let at = &self.estimates.0;
@@ -78,7 +82,10 @@ impl Space<'_> {
             );
             point.extend(lower_triangle(factor.nrows()).map(|entry| (wider[entry] / unit).asinh()));
         }
-        point.extend(at.shapes.iter().map(|x| x.clamp(-12.0, 12.0)));
+        point.extend(
+            self.shapes()
+                .map(|index| at.shapes[index].clamp(-12.0, 12.0)),
+        );
         point.extend(at.residual.iter().map(|x| x.clamp(-4.0, 8.0)));
         point.extend(self.is_profiled.then_some(0.0));
         point.into()
@@ -100,11 +107,9 @@ impl Space<'_> {
                 factor[entry] = unit * x.sinh() / growth.sqrt();
             }
         }
-        for ((index, shape), x) in at.shapes.iter_mut().enumerate().zip(&mut values) {
+        for (index, x) in self.shapes().zip(&mut values) {
             let (low, high) = shape_bounds(self.model, index);
-            if self.model.shapes[index].is_estimated() {
-                *shape = x.clamp(low, high);
-            }
+            at.shapes[index] = x.clamp(low, high);
         }
         for ((own, bounds), x) in at.residual.iter_mut().zip(&self.bounds).zip(values) {
             *own = x.clamp(bounds.0, bounds.1);

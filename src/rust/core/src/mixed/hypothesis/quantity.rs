@@ -93,7 +93,7 @@ impl Quantity {
                 Role::Weight { unit, .. } => {
                     unit * at.scales[model.shapes[k].scale].powi(2) / at.shapes[k].exp()
                 }
-                Role::Correlation { .. } => f64::NAN,
+                _ => f64::NAN,
             },
             Self::Variance(c, i) => reported(model, c, at).row(i).norm_squared(),
             Self::Residual(level) => {

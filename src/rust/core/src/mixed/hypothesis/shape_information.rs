@@ -32,7 +32,7 @@ pub fn shape_directions(at: &Evaluation, traces: &Traces) -> Vec<Direction> {
         let shape = &at.model.shapes[index];
         let edf = match shape.role {
             Role::Weight { .. } => -traces.shapes[index],
-            Role::Correlation { .. } => traces.edf[shape.scale],
+            _ => traces.edf[shape.scale],
         };
         shape.is_estimated() && edf > FADED
     };

@@ -24,6 +24,7 @@ pub fn unresolved_detail(
         levels,
         level_count,
         by,
+        local: None,
     };
     let weights = weights.map_or(vec![1.0; x.len()], <[f64]>::to_vec);
     let scores = residuals

@@ -117,6 +117,7 @@ impl<'a> Round<'a> {
                         curve: own,
                         group,
                         by,
+                        adaptation,
                         ..
                     }),
                     Variance::Scales(scales),
@@ -126,6 +127,10 @@ impl<'a> Round<'a> {
                     levels: group.map(|group| self.spec.frame.groups[group]),
                     level_count: component.levels,
                     by: by.map(|by| self.spec.frame.variables[by]),
+                    local: adaptation.as_ref().and_then(|adaptation| {
+                        let x = self.spec.frame.variables[self.spec.curves[*own].1];
+                        adaptation.scales(&at.parameters.shapes[component.shapes.clone()], x)
+                    }),
                 }),
                 _ => None,
             },
@@ -196,6 +201,7 @@ impl<'a> Round<'a> {
         for (place, (curve, _)) in self.curves.iter().enumerate() {
             let estimated = |term: &OpenTerm| {
                 model.scales[term.scales.start].smoothness == Smoothness::Estimated
+                    && term.local.is_none()
             };
             let terms = self.terms(at, curve).into_iter().filter(estimated);
             tasks.extend(

@@ -34,6 +34,8 @@ pub struct OpenTerm<'a> {
     pub levels: Option<&'a [i32]>,
     pub level_count: usize,
     pub by: Option<&'a [f64]>,
+    /// What multiplies its scale at each row, if that varies.
+    pub local: Option<Vec<f64>>,
 }
 
 impl OpenTerm<'_> {
@@ -84,6 +86,7 @@ impl OpenTerm<'_> {
 
     fn size(&self, scales: &[f64], row: usize) -> f64 {
         self.multiplier(row)
+            * self.local.as_ref().map_or(1.0, |local| local[row])
             * scales[self.scales.start + self.level(row).min(self.scales.len() - 1)]
     }
 

@@ -23,6 +23,7 @@ pub mod response;
 pub mod reweighting;
 mod shapes;
 pub mod traces;
+pub mod waves;
 pub mod working;
 
 use super::design::columns::Scaling;

@@ -1,10 +1,11 @@
 //! The random terms as columns of the model, with their priors and variance parameters.
 
 use super::confined::confined_maps;
-use super::prior::{Law, Levels, ShapeParameter, SurfaceLaw};
+use super::prior::{Adaptive, Law, Levels, ShapeParameter, SurfaceLaw};
 use crate::error::{Error, Result};
 use crate::linalg::sparse::SparseRows;
 use crate::linalg::sparse_algebra::select;
+use crate::mixed::design::adaptation::Adaptation;
 use crate::mixed::design::columns::{Block, Design, SMALL_BLOCK};
 use crate::mixed::design::relation::{Relation, Relationship};
 use crate::mixed::design::spec::{CurveTerm, Smoothness, SurfaceTerm, Symbol, Term};
@@ -119,10 +120,17 @@ impl Component {
         (map, penalty): (SparseRows, SparseRows),
         dense: bool,
         relationship: Option<Arc<Relationship>>,
+        adaptation: Option<Arc<Adaptation>>,
     ) -> Self {
         let levels = relationship
             .as_ref()
             .map_or(block.levels, |own| own.root.size());
+        let law = Levels {
+            count: levels,
+            penalty,
+            dense: dense || block.whole,
+            relationship: relationship.clone(),
+        };
         Self {
             start: 0,
             levels,
@@ -137,15 +145,16 @@ impl Component {
             band: if dense {
                 0
             } else {
-                penalty.columns(penalty.nrows() / 2).len()
+                law.penalty.columns(law.penalty.nrows() / 2).len()
             },
             whole: block.whole,
-            law: Arc::new(Levels {
-                count: levels,
-                penalty,
-                dense: dense || block.whole,
-                relationship: relationship.clone(),
-            }),
+            law: match adaptation {
+                Some(adaptation) => Arc::new(Adaptive {
+                    levels: law,
+                    adaptation,
+                }),
+                None => Arc::new(law),
+            },
             relationship,
         }
     }
@@ -166,13 +175,23 @@ fn curve_component(
         curve.map.clone()
     };
     let dense = term.random || map.ncols() <= SMALL_BLOCK;
-    Component::of_levels(block, (map, curve.root.clone()), dense, relationship)
+    Component::of_levels(
+        block,
+        (map, curve.root.clone()),
+        dense,
+        relationship,
+        term.adaptation.clone(),
+    )
 }
 
 /// A random curve with independent levels, if those need far fewer columns than it has.
 fn confined_component(design: &Design, term: &Term, block: &Block) -> Result<Option<Component>> {
     let maps = match term {
-        Term::Curve(own) if own.random && design.spec.relation_in(term).is_none() => {
+        Term::Curve(own)
+            if own.random
+                && own.adaptation.is_none()
+                && design.spec.relation_in(term).is_none() =>
+        {
             confined_maps(&design.spec, own)?
         }
         _ => None,
@@ -187,7 +206,7 @@ fn confined_component(design: &Design, term: &Term, block: &Block) -> Result<Opt
         Component {
             confined: maps.into_iter().map(with_end).collect(),
             law: Arc::new(Levels::independent(count)),
-            ..Component::of_levels(block, (shape, SparseRows::new(0)), true, None)
+            ..Component::of_levels(block, (shape, SparseRows::new(0)), true, None, None)
         }
     }))
 }
@@ -206,7 +225,7 @@ fn surface_component(block: &Block, term: &SurfaceTerm) -> (Component, Vec<Smoot
         law: Arc::new(law),
         dense: false,
         band: term.surface.map.ncols(),
-        ..Component::of_levels(block, parts, true, None)
+        ..Component::of_levels(block, parts, true, None, None)
     };
     (component, smoothness)
 }
@@ -236,7 +255,7 @@ fn effects_component(
     );
     Ok(Component {
         to_reported: to_reported.ok_or(Error::input("A random term repeats a column."))?,
-        ..Component::of_levels(block, parts, true, relationship)
+        ..Component::of_levels(block, parts, true, relationship, None)
     })
 }
 

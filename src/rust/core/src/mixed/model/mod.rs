@@ -23,9 +23,10 @@ use crate::linalg::sparse_algebra::sandwich;
 use crate::mixed::design::rows::Rows;
 use crate::numeric::runtime::{require_memory, FEWER_EFFECTS};
 use nalgebra::DMatrix;
-use parameters::Multiplier;
+use parameters::{Multiplier, Parameters};
 use prior::{Prior, Role, ShapeParameter};
 use room::require_room;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Compression is all by reflections up to this many multiplications, and can be up to the next.
@@ -294,6 +295,20 @@ impl<'a> Model<'a> {
         own.unpenalised.is_some() || !self.components[own.component].shapes.is_empty()
     }
 
+    /// Each adaptive curve, and the places of its waves among the shapes. Their spread follows them.
+    pub fn waves(&self) -> impl Iterator<Item = (&Component, Range<usize>)> {
+        self.components.iter().filter_map(|component| {
+            let (own, first) = (component.shapes.clone(), component.shapes.start);
+            let count = own.filter(|&i| self.shapes[i].role == Role::Wave).count();
+            (count > 0).then_some((component, first..first + count))
+        })
+    }
+
+    /// Whether the smoothness of any curve varies.
+    pub fn is_adapted(&self, at: &Parameters) -> bool {
+        self.waves().any(|(_, places)| at.shapes[places.end] > 0.0)
+    }
+
     /// The latent process among the errors, if any.
     pub fn process(&self) -> Option<(&Component, &Process)> {
         let spec = &self.design.spec;
@@ -304,7 +319,7 @@ impl<'a> Model<'a> {
     }
 
     /// The columns of the terms that are a part of the errors.
-    pub fn error_columns(&self) -> std::ops::Range<usize> {
+    pub fn error_columns(&self) -> Range<usize> {
         let spec = &self.design.spec;
         let first = spec.terms.iter().position(|term| spec.is_error(term));
         first.map_or(self.first_fixed(), |index| self.components[index].start)..self.first_fixed()

@@ -6,13 +6,16 @@
 
 use super::shapes::{normalise, shape_axis, ShapeAxis};
 use crate::linalg::dense::{lower_triangle, Eigen};
+use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::balance::TOP;
 use crate::mixed::likelihood::derivatives::Derivatives;
 use crate::mixed::likelihood::Likelihood;
+use crate::mixed::model::components::Component;
 use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::Model;
 use crate::search::Dispersion;
 use nalgebra::{DMatrix, DVector};
+use std::ops::Range;
 
 /// `x` stays this far from zero, where gradients still have digits. Exact zeros come afterwards.
 const FLOOR: f64 = 1e-5;
@@ -35,6 +38,18 @@ impl Free {
             held_component: None,
             holds_correlation: false,
         }
+    }
+
+    /// Those of [`Model::waves`] that may move. Where GCV or `df` sets the scale, they would undo it.
+    pub fn waves<'a>(
+        &'a self,
+        model: &'a Model,
+    ) -> impl Iterator<Item = (&'a Component, Range<usize>)> {
+        model.waves().filter(|(_, places)| {
+            let scale = model.shapes[places.start].scale;
+            self.scales.contains(&scale)
+                || matches!(model.scales[scale].smoothness, Smoothness::Lambda(_))
+        })
     }
 }
 
@@ -262,6 +277,10 @@ impl<'a> Chart<'a> {
                 ShapeAxis::Correlation { bounds } => {
                     jacobian[(first, i)] = 1.0;
                     chart.push(Coordinate::Shape(index), origin, bounds);
+                }
+                ShapeAxis::Wave(bend) => {
+                    (jacobian[(first, i)], chart.hessian[(i, i)]) = (1.0, bend);
+                    chart.push(Coordinate::Shape(index), origin, (f64::MIN, f64::MAX));
                 }
                 ShapeAxis::Weight(axis) => {
                     (jacobian[(first, i)], chart.hessian[(i, i)]) = (-axis.slope, axis.bend);

@@ -51,7 +51,8 @@ impl Summit {
                 Role::Correlation { .. } => {
                     at.parameters.shapes[i].tanh() * traces.edf[shape.scale].min(2.0)
                 }
-                _ => -traces.shapes[i],
+                Role::Weight { .. } => -traces.shapes[i],
+                Role::Wave | Role::Held => at.parameters.shapes[i],
             });
         Ok(Self {
             parameters: at.parameters.clone(),

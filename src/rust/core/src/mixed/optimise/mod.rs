@@ -1,5 +1,6 @@
 //! The parameters at which the likelihood is greatest, or that GCV or a given `df` asks for.
 
+mod adaptation;
 mod alternation;
 mod boundary;
 mod chart;
@@ -18,6 +19,7 @@ use super::model::parameters::Parameters;
 use crate::error::{Error, Result};
 use crate::linalg::dense::widened;
 use crate::search::Dispersion;
+use adaptation::adapt;
 use alternation::Alternation;
 use boundary::snap;
 use chart::Free;
@@ -176,7 +178,7 @@ fn optimise<'a>(
                 .iter()
                 .zip(&parameters.shapes)
                 .zip(&likelihood.model.shapes))
-            .map(|((&own, &given), shape)| if shape.is_estimated() { own } else { given })
+            .map(|((&own, &given), shape)| if shape.is_given() { given } else { own })
             .collect(),
             residual: residual
                 .map(|(own, bounds)| own.clamp(bounds.0, bounds.1))
@@ -185,6 +187,12 @@ fn optimise<'a>(
     }
     if tied.is_empty() {
         return maximise(likelihood, parameters, &free, scout, zero);
+    }
+    let mut waves = likelihood.model.waves();
+    if waves.any(|(_, places)| tied.contains(&likelihood.model.shapes[places.start].scale)) {
+        let all = [&free[..], &tied].concat();
+        let by_reml = maximise(likelihood, parameters.clone(), &all, &(), zero)?;
+        parameters.shapes = by_reml.at.parameters.shapes;
     }
     Alternation {
         likelihood,
@@ -218,6 +226,7 @@ fn maximise<'a>(
     };
     match *scales {
         [] if !start.has_others() => search.best.converged = true,
+        _ if likelihood.model.is_adapted(&start) => (),
         _ if scout.is_settled() => {
             search.best = ascend(likelihood, search.best.at, free, &within(scout.tolerance()))?
         }
@@ -244,12 +253,11 @@ fn maximise<'a>(
             }
         }
     }
-    let Optimum { at, converged } = search.best;
-    let at = if scout.has_stopped() {
-        at
-    } else {
-        snap(likelihood, at, scales)?
-    };
+    if scout.has_stopped() {
+        return Ok(search.best);
+    }
+    let Optimum { at, converged } = adapt(likelihood, search.best, free, scout.tolerance())?;
+    let at = snap(likelihood, at, scales)?;
     Ok(Optimum { at, converged })
 }
 

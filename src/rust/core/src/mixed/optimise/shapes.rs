@@ -9,6 +9,7 @@ use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::balance::TOP;
 use crate::mixed::likelihood::derivatives::Derivatives;
 use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::waves::prior_curvature;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::components::Variance;
 use crate::mixed::model::parameters::Parameters;
@@ -34,8 +35,12 @@ const OTHER_PROCESSES: [([f64; 2], f64); 5] = [
 
 pub enum ShapeAxis {
     Held,
-    Correlation { bounds: (f64, f64) },
+    Correlation {
+        bounds: (f64, f64),
+    },
     Weight(ScaleAxis),
+    /// With the curvature of its prior.
+    Wave(f64),
 }
 
 /// `place` is that of the shape parameter `index` in the gradient.
@@ -48,6 +53,12 @@ pub fn shape_axis(
     let (model, traces) = (likelihood.model, &derivatives.traces);
     let (shape, own) = (&model.shapes[index], model.shapes[index].scale);
     let scale = &model.scales[own];
+    if let Some((_, places)) = free.waves(model).find(|waves| waves.1.contains(&index)) {
+        return match at.shapes[places.end] {
+            spread if spread > 0.0 => ShapeAxis::Wave(prior_curvature(spread)),
+            _ => ShapeAxis::Held,
+        };
+    }
     if !shape.is_estimated() || free.held_component == Some(scale.component) {
         return ShapeAxis::Held;
     }

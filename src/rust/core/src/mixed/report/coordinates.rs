@@ -61,7 +61,7 @@ pub fn coordinates(likelihood: &Likelihood, at: &Parameters, included: &[bool]) 
             match shape.role {
                 _ if !shape.is_estimated() || at.scales[shape.scale] == 0.0 => (),
                 Role::Weight { .. } => all.push(Coordinate::Direction(index)),
-                Role::Correlation { .. } => all.push(Coordinate::Shape(at.residual.len() + index)),
+                _ => all.push(Coordinate::Shape(at.residual.len() + index)),
             }
         }
     }

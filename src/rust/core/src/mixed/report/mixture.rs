@@ -10,7 +10,9 @@
 
 use super::coordinates::{coordinates, raise_level, Coordinate};
 use crate::error::Result;
+use crate::linalg::vector::add_multiple;
 use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::waves::{prior_curvature, Waves};
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::components::Variance;
 use crate::mixed::model::parameters::Parameters;
@@ -20,6 +22,9 @@ use std::cell::RefCell;
 const MAX_SWEEPS: usize = 8;
 /// The centre has settled once no coordinate would move farther than this.
 const SETTLED: f64 = 0.3;
+
+/// The information on a direction of the waves, over the prior's, from which it is averaged over.
+const INFORMED: f64 = 0.2;
 
 pub type Members = Vec<(f64, Parameters)>;
 
@@ -142,6 +147,35 @@ fn with_rest(mut members: Members, centre: &Parameters) -> Members {
     members
 }
 
+/// Members on each side of the `centre`, along each direction of the waves that the data determine.
+/// Their posterior is taken to be normal, with Gauss's rule of three points.
+fn wave_members(estimates: &Evaluation, included: &[bool], centre: &Parameters) -> Result<Members> {
+    let (model, mut members) = (estimates.model, Members::new());
+    for (_, places) in model.waves() {
+        let (spread, own) = (centre.shapes[places.end], model.shapes[places.start].scale);
+        if spread == 0.0 || !included[model.scales[own].component] {
+            continue;
+        }
+        let (waves, prior) = (
+            Waves::new(estimates, places.clone())?,
+            prior_curvature(spread),
+        );
+        let all = waves.directions.column_iter().zip(&waves.information);
+        for (direction, information) in all.filter(|one| *one.1 > INFORMED * prior) {
+            for side in [-1.0, 1.0] {
+                let (mut member, step) = (centre.clone(), (6.0 / (information + prior)).sqrt());
+                add_multiple(
+                    &mut member.shapes[places.clone()],
+                    side * step,
+                    direction.as_slice(),
+                );
+                members.push((1.0 / 6.0, member));
+            }
+        }
+    }
+    Ok(members)
+}
+
 /// Variances are relative to the residual one, which differs between members. This keeps those of
 /// the components that are not `included` at their estimates.
 fn hold_others(
@@ -199,6 +233,7 @@ pub fn mixture(
     }
     rest.retain(|coordinate| uncertain.is_empty() || !is_curve(coordinate));
     members.extend(additive(likelihood, &rest, &centre)?);
+    members.extend(wave_members(estimates, included, &centre)?);
     members.retain(|member| member.1 != centre);
     if members.is_empty() && centre == estimates.parameters {
         return Ok(members);

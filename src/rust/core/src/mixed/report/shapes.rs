@@ -17,7 +17,7 @@ fn first_shape(at: &Evaluation, derivatives: &Derivatives) -> usize {
     derivatives.gradient.len() - at.parameters.residual.len() - at.parameters.shapes.len()
 }
 
-/// Whether a shape parameter is given, or acts on effects that have no variance.
+/// Whether a shape parameter is given or random, or acts on effects that have no variance.
 pub fn is_idle(at: &Evaluation, derivatives: &Derivatives, index: usize) -> bool {
     let shape = &at.model.shapes[index];
     let (levels, place) = (
@@ -30,6 +30,7 @@ pub fn is_idle(at: &Evaluation, derivatives: &Derivatives, index: usize) -> bool
             given.is_some() || -derivatives.traces.shapes[index] < VANISHED * levels
         }
         Role::Correlation { .. } => derivatives.information[(place, place)] < VANISHED * VANISHED,
+        Role::Wave | Role::Held => true,
     }
 }
 

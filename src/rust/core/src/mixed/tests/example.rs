@@ -100,6 +100,7 @@ impl Example {
                 by: None,
                 smoothness: vec![Smoothness::Estimated],
                 random: group.is_some(),
+                adaptation: None,
             })
         };
         let columns = [vec![], vec![Symbol::Variable(0)]][..1 + usize::from(self.has(1))].to_vec();

@@ -117,7 +117,7 @@ impl PolynomialSpline<'_> {
     fn padding(&self) -> Padding {
         let on_curve = matches!(
             self.penalty,
-            Penalty::Derivative(_) | Penalty::CyclicDifference(_)
+            Penalty::Derivative(_) | Penalty::LocalDerivative(_) | Penalty::CyclicDifference(_)
         ) && !self
             .constraints
             .iter()

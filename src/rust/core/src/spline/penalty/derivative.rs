@@ -32,7 +32,8 @@ fn gauss_legendre(count: usize) -> Vec<(f64, f64)> {
     (0..count).map(node).collect()
 }
 
-pub fn root(splines: &BSplines, order: usize) -> Result<SparseRows> {
+/// With `by_interval` the rows are the quadrature's own, so that each belongs to one interval.
+pub fn root(splines: &BSplines, order: usize, by_interval: bool) -> Result<SparseRows> {
     let degree = splines.degree;
     if order > degree {
         return Err(Error::input(format!(
@@ -41,16 +42,21 @@ pub fn root(splines: &BSplines, order: usize) -> Result<SparseRows> {
     }
     let mut values = vec![0.0; degree - order + 1];
     let rule = gauss_legendre(values.len());
-    let mut gram = SparseTriangle::new(splines.size() - order);
+    let mut gram = SparseRows::new(splines.size() - order);
     for (interval, ends) in splines.scaled_knots().windows(2).enumerate() {
         let gap = ends[1] - ends[0];
         for (node, weight) in &rule {
             splines.piece(interval, (ends[0], gap * node), 0, &mut values);
             let weight = (gap * weight).sqrt();
-            gram.add((interval..).zip(values.iter().map(|value| value * weight)));
+            gram.push_row((interval..).zip(values.iter().map(|value| value * weight)));
         }
     }
     let units = splines.factor.powf(order as f64 - 0.5);
-    let gram = scale(&gram.to_sparse(), units);
-    Ok(product(&gram, &splines.derivative_map(order)))
+    if !by_interval {
+        gram = SparseTriangle::of(&gram)?.to_sparse();
+    }
+    Ok(product(
+        &scale(&gram, units),
+        &splines.derivative_map(order),
+    ))
 }

@@ -20,6 +20,8 @@ pub enum Penalty {
     CyclicDifference(usize),
     /// The integral over the range of the squared derivative of this order.
     Derivative(usize),
+    /// The same, with rows of its own for each interval, which can then be weighted.
+    LocalDerivative(usize),
     /// The sum of squared coefficients, apart from those of a power basis's polynomial.
     Ridge,
     Matrix(DMatrix<f64>),
@@ -84,7 +86,8 @@ impl Penalty {
         let (root, polynomials) = match *self {
             Self::Difference(order) => return factor_differences(basis, order),
             Self::Matrix(ref matrix) => return matrix::factor(basis, matrix),
-            Self::Derivative(order) => (derivative::root(splines, order)?, order),
+            Self::Derivative(order) => (derivative::root(splines, order, false)?, order),
+            Self::LocalDerivative(order) => (derivative::root(splines, order, true)?, order),
             Self::CyclicDifference(order) => {
                 let period = splines.intervals().count();
                 let root = differences(order, period, period, splines.size());

@@ -27,6 +27,40 @@ impl Levels {
             relationship: None,
         }
     }
+
+    pub(super) fn factorise(penalty: &SparseRows) -> Result<SquareRoot> {
+        SquareRoot::of_rows(penalty)?
+            .ok_or_else(|| Error::Numerical("A penalty is singular on its penalised part.".into()))
+    }
+
+    /// With this `penalty` in place of its own, and that penalty's factor.
+    pub(super) fn root_with(&self, penalty: &SparseRows, own: SquareRoot) -> Result<Root> {
+        let (size, determinant) = (own.size(), self.count as f64 * own.log_determinant);
+        let Some(relationship) = self.relationship.clone() else {
+            let rows = kronecker(&select(self.count, 0..self.count), penalty);
+            let solver = move |effects: &mut [f64], transposed| own.solve(effects, transposed);
+            return Ok(Root::new(rows, determinant, Vec::new(), Box::new(solver)));
+        };
+        let rows = kronecker(&relationship.root.rows(), penalty);
+        let products = kronecker(&relationship.precision, &sandwich(penalty, None)?);
+        let determinant = determinant + size as f64 * relationship.root.log_determinant;
+        let solver = move |effects: &mut [f64], transposed| {
+            own.solve(effects, transposed);
+            for within in 0..size {
+                let mut across: Vec<f64> =
+                    effects[within..].iter().step_by(size).copied().collect();
+                relationship.root.solve(&mut across, transposed);
+                let places = effects[within..].iter_mut().step_by(size);
+                places
+                    .zip(across)
+                    .for_each(|(effect, value)| *effect = value);
+            }
+        };
+        Ok(Root {
+            products: Ok(products).into(),
+            ..Root::new(rows, determinant, Vec::new(), Box::new(solver))
+        })
+    }
 }
 
 impl Law for Levels {
@@ -50,33 +84,6 @@ impl Law for Levels {
     }
 
     fn root(&self, _: &[f64]) -> Result<Root> {
-        let own = SquareRoot::of_rows(&self.penalty)?.ok_or_else(|| {
-            Error::Numerical("A penalty is singular on its penalised part.".into())
-        })?;
-        let (size, determinant) = (own.size(), self.count as f64 * own.log_determinant);
-        let Some(relationship) = self.relationship.clone() else {
-            let rows = kronecker(&select(self.count, 0..self.count), &self.penalty);
-            let solver = move |effects: &mut [f64], transposed| own.solve(effects, transposed);
-            return Ok(Root::new(rows, determinant, Vec::new(), Box::new(solver)));
-        };
-        let rows = kronecker(&relationship.root.rows(), &self.penalty);
-        let products = kronecker(&relationship.precision, &sandwich(&self.penalty, None)?);
-        let determinant = determinant + size as f64 * relationship.root.log_determinant;
-        let solver = move |effects: &mut [f64], transposed| {
-            own.solve(effects, transposed);
-            for within in 0..size {
-                let mut across: Vec<f64> =
-                    effects[within..].iter().step_by(size).copied().collect();
-                relationship.root.solve(&mut across, transposed);
-                let places = effects[within..].iter_mut().step_by(size);
-                places
-                    .zip(across)
-                    .for_each(|(effect, value)| *effect = value);
-            }
-        };
-        Ok(Root {
-            products: Ok(products).into(),
-            ..Root::new(rows, determinant, Vec::new(), Box::new(solver))
-        })
+        self.root_with(&self.penalty, Self::factorise(&self.penalty)?)
     }
 }

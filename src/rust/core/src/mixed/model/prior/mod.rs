@@ -1,13 +1,15 @@
 //! The prior of the random effects, `var(D u) = sigma^2 I`, with the precision `S = D'D`.
 //!
 //! Each component has a [`Law`], which gives its part of `D`. That may depend on *shape* parameters:
-//! the correlations of a process, or the weights of a surface's penalties. A new kind of prior is
-//! one more implementation.
+//! the correlations of a process, the weights of a surface's penalties, or the waves of an adaptive
+//! curve. A new kind of prior is one more implementation.
 
+mod adaptive;
 mod levels;
 mod process;
 mod surface;
 
+pub use adaptive::Adaptive;
 pub use levels::Levels;
 pub use surface::SurfaceLaw;
 
@@ -25,6 +27,10 @@ pub enum Role {
     /// The log weight `w` of one of several penalties, whose `lambda` is `exp(w) / (unit scale^2)`.
     /// One that is `given` is not estimated.
     Weight { unit: f64, given: Option<f64> },
+    /// A random coefficient in the log of a smoothness that varies.
+    Wave,
+    /// What only the search for the spread of those changes.
+    Held,
 }
 
 #[derive(Clone)]
@@ -36,8 +42,13 @@ pub struct ShapeParameter {
 }
 
 impl ShapeParameter {
+    pub fn is_given(&self) -> bool {
+        matches!(self.role, Role::Weight { given: Some(_), .. })
+    }
+
+    /// Whether it is a parameter of the likelihood that tests and intervals allow for.
     pub fn is_estimated(&self) -> bool {
-        !matches!(self.role, Role::Weight { given: Some(_), .. })
+        !self.is_given() && !matches!(self.role, Role::Wave | Role::Held)
     }
 }
 
