@@ -151,9 +151,18 @@ impl Nodes {
     }
 }
 
-/// Approximate minimum degree on all nodes but the last two.
+/// Approximate minimum degree on all nodes but the last two. Any one clique may come last without
+/// more fill, which spares listing the pairs of a very large one.
 pub(super) fn minimum_degree(count: usize, cliques: &Cliques) -> Result<Vec<usize>> {
-    let free = count - 2;
+    const VERY_LARGE: usize = 2000;
+    let (free, mut late) = (count - 2, vec![false; count]);
+    let largest = cliques.iter().max_by_key(|clique| clique.len());
+    for &node in largest
+        .filter(|clique| clique.len() > VERY_LARGE)
+        .unwrap_or_default()
+    {
+        late[node] = true;
+    }
     let memberships = (0..cliques.ends.len())
         .flat_map(|clique| cliques.get(clique).iter().map(move |&node| (node, clique)));
     let cliques_of = Cliques::grouped(count, memberships);
@@ -163,9 +172,9 @@ pub(super) fn minimum_degree(count: usize, cliques: &Cliques) -> Result<Vec<usiz
         // The ordering takes the pattern of A + A', so one triangle is enough.
         seen[node] = node;
         neighbours.push(node);
-        for &clique in cliques_of.get(node) {
+        for &clique in cliques_of.get(node).iter().filter(|_| !late[node]) {
             for &other in cliques.get(clique) {
-                if other > node && other < free && seen[other] != node {
+                if other > node && other < free && !late[other] && seen[other] != node {
                     seen[other] = node;
                     neighbours.push(other);
                 }
@@ -185,6 +194,7 @@ pub(super) fn minimum_degree(count: usize, cliques: &Cliques) -> Result<Vec<usiz
     require_memory(&[(neighbours.len(), 32), (count, 120)], FEWER_EFFECTS)?;
     let (mut order, _, _) = amd::order(free, &starts, &neighbours, &amd::Control::default())
         .map_err(|_| too_large())?;
+    order.sort_by_key(|&node| late[node]);
     order.extend(free..count);
     Ok(order)
 }
