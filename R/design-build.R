@@ -6,6 +6,7 @@
 # fixed      one product for each column of X; `coefficients`, `assign` and `term_labels` name them
 # terms      the random terms, in the form that the mixed solver reads
 # continued  whether curves vary beyond their end knots, which in earlier fits they did not
+# shaped     TRUE if the plain fit lacked the shape of a curve, so that the solver must impose it
 
 # A label as it appears in the names of terms and coefficients.
 shown <- function(label, design) {

@@ -164,7 +164,9 @@ fit_model <- function(parsed, model, method, formula, call) {
   if (has_columns(.subset2(model$frame, 1L))) {
     return(fit_many(model, method, formula, call,
       fit_one = function(model) fit_model(parsed, model, method, formula, call),
-      fit_shared = function(model) if (is.null(family)) shared_parts(parsed, model, method)
+      fit_shared = function(model) {
+        if (is.null(family) && !has_shapes(all_curves(parsed))) shared_parts(parsed, model, method)
+      }
     ))
   }
   design <- smoother_design(parsed, active)

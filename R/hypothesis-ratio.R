@@ -67,7 +67,8 @@ ratio_sample <- function(ratio, i, nsim, seed) {
     ratio$large$terms[[index]]$lambdas[] <- replace(rep(Inf, count), place %% count + 1L, NA)
     scale <- match(index, scale_terms(ratio$design)) + place %/% count
   }
-  call_mixed(rust_simulate_ratio, working_problem(ratio$large, attr(ratio$small, "result")), list(
+  problem <- unshaped(working_problem(ratio$large, attr(ratio$small, "result")))
+  call_mixed(rust_simulate_ratio, problem, list(
     scale = scale, errors = ratio$small$parameters, nsim = nsim, seed = seed
   ))
 }
@@ -108,11 +109,11 @@ bootstrap_test <- function(statistic, small, large, nsim, shift = 0) {
     if (!is.null(small[["family"]])) {
       return(pmax(family_ratios(small, large, nsim %||% 999L) - shift, 0))
     }
-    test <- list(kind = "ratio", large = tagged_problem(large), seed = seed)
+    test <- list(kind = "ratio", large = tagged_problem(unshaped(large)), seed = seed)
     pmax(bootstrap_sample(small, test, nsim) - shift, 0)
   })
 }
 
 bootstrap_sample <- function(problem, test, nsim) {
-  call_mixed(rust_bootstrap, problem, c(test, list(nsim = nsim %||% 999L)))
+  call_mixed(rust_bootstrap, unshaped(problem), c(test, list(nsim = nsim %||% 999L)))
 }

@@ -105,7 +105,11 @@ combination_form <- function(weights, at) {
 
 # The matrix of `fit`, `lwr` and `upr`.
 with_limits <- function(result, sources, interval, level) {
-  width <- critical_value(sources, result, interval, level) * sqrt(result$averaged)
+  critical <- critical_value(sources, result, interval, level)
+  width <- critical * sqrt(result$averaged)
+  if (any_shapes(sources) && length(width) > 0L) {
+    width <- width * shape_shares(sources, level, band_stretch(critical, sources, result, level))
+  }
   cbind(fit = result$mean, lwr = result$mean - width, upr = result$mean + width)
 }
 

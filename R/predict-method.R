@@ -110,8 +110,14 @@ predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level
   result <- checked_posterior(sources, if (se_fit || interval != "none") "variance" else "none")
   omitted <- if (is.null(newdata)) fits[[1L]]$na.action
   in_place <- function(values) stats::napredict(omitted, in_rows(values, queries[[1L]]))
-  if (interval == "prediction") result <- with_noise(result, sources, newdata, weights)
-  fit <- if (interval == "none") result$mean else with_limits(result, sources, interval, level)
+  noisy <- if (interval == "prediction") with_noise(result, sources, newdata, weights)
+  fit <- if (interval == "none") {
+    result$mean
+  } else if (any_shapes(sources) && length(result$mean) > 0L) {
+    shaped_limits(result, noisy, sources, interval, level, deriv)
+  } else {
+    with_limits(noisy %||% result, sources, interval, level)
+  }
   if (!se_fit) {
     return(in_place(fit))
   }

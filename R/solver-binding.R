@@ -21,6 +21,10 @@ mixed_query <- function(rows, spread) {
 }
 
 tagged_problem <- function(problem) {
+  if (!is.null(problem[["shaped"]])) {
+    problem$inequalities <- problem_inequalities(problem)
+    problem$shaped <- NULL
+  }
   if (!is.null(problem[["process"]] %||% problem[["gaps"]])) problem <- with_error_term(problem)
   for (i in seq_along(problem$terms)) {
     term <- problem$terms[[i]]

@@ -19,6 +19,7 @@ mixed_problem <- function(design, frame, method = "REML") {
     method = method, list(relations = design_relations(design)),
     if (isTRUE(design$residual$correlated)) error_structure(design, frame)
   )
+  problem$shaped <- design[["shaped"]]
   with_family(problem, design, frame)
 }
 
@@ -48,8 +49,10 @@ with_curves <- function(design, curves) {
 
 solve_mixed <- function(parsed, frame, method) {
   start <- mixed_start(parsed, frame, method)
-  solved <- fit_with_knots(start$problem, start$knots)
+  fit <- if (has_shapes(start$design$curves)) fit_with_shapes else fit_with_knots
+  solved <- fit(start$problem, start$knots)
   design <- with_curves(start$design, solved$curves)
+  design$shaped <- solved[["shaped"]]
   solution <- mixed_solution(solved$result, design, start$problem, frame)
   if (is_latent(design$residual) && isTRUE(design$residual[["nugget"]])) {
     solution <- best_with_nugget(solution, parsed, frame, method)

@@ -25,14 +25,14 @@
 #' mixspline(dist ~ pspl(speed, degree = 2, diff = 1, knots = 8), cars)
 #' @export
 pspl <- function(x, degree = 3, diff = 2, knots = NULL, lambda = NULL, df = NULL, by = NULL,
-                 period = NULL, adaptive = FALSE, ...) {
+                 period = NULL, adaptive = FALSE, shape = NULL, ...) {
   check_dots_empty("pspl()", ...)
   term <- new_term(
     "pspl", knots, lambda, df, period,
     degree = check_degree(degree), diff = check_difference_order(diff, "diff")
   )
   if (!missing(adaptive)) term$adaptive <- check_adaptive(adaptive, lambda)
-  term
+  with_shape(term, shape, min(term$degree, term$diff - 1L))
 }
 
 #' @export

@@ -30,6 +30,8 @@
 #' @param period The period of a periodic curve, in the units of `x` or as a [difftime]. A count
 #'   of knots then spans `min(x)` to `min(x) + period`. Positions span at most one period.
 #' @param adaptive Whether the smoothness varies along `x`.
+#' @param shape `"increasing"`, `"decreasing"`, `"convex"` or `"concave"`, or one of each kind, as
+#'   in `c("increasing", "concave")`. It holds at every `x`, beyond the data too; see [shapes].
 #' @param ... Not used. An unknown argument is an error.
 #' @return A description of the term, for [mixspline()].
 #' @family curve terms
@@ -42,11 +44,11 @@
 #' plot(mixspline(temperature ~ spl(month, period = 12), weather))
 #' @export
 spl <- function(x, order = 2, knots = NULL, lambda = NULL, df = NULL, by = NULL, period = NULL,
-                adaptive = FALSE, ...) {
+                adaptive = FALSE, shape = NULL, ...) {
   check_dots_empty("spl()", ...)
   term <- new_term("spl", knots, lambda, df, period, order = check_count(order, "order", max = 8L))
   if (!missing(adaptive)) term$adaptive <- check_adaptive(adaptive, lambda)
-  term
+  with_shape(term, shape, term$order - 1L)
 }
 
 #' @export
@@ -103,7 +105,7 @@ knot_plan.spl_term <- function(term, x) {
 curve_process.spl_term <- function(term, x, label) {
   # `$` on an object looks for a method first, which small fits feel.
   term <- unclass(term)
-  if (is.null(term$knots) && is.null(term$period) && !is_adaptive(term)) {
+  if (is.null(term$knots) && is.null(term$period) && !is_adaptive(term) && is.null(term$shape)) {
     check_distinct(x, term$order, label)
     list(
       process = list(order = term$order), null_labels = power_labels(label, term$order - 1L),

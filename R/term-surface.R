@@ -40,6 +40,13 @@ margin_term <- function(term, curve) {
       "adaptive curve to a plain surface, as in `pspl(x, adaptive = TRUE) + pspl(x):pspl(z)`."
     )
   }
+  if (!is.null(term[["shape"]])) {
+    abort(
+      code(curve$text), " is a margin of a surface, which cannot take a `shape`. Add the curves ",
+      "instead, or write the other variable as a factor, as in `g * ", curve$text, "`.",
+      class = "shape"
+    )
+  }
   term$margin <- TRUE
   term
 }

@@ -13,6 +13,7 @@ mod mixed_knots;
 mod mixed_many;
 mod mixed_posterior;
 mod mixed_relations;
+mod mixed_shapes;
 mod mixture;
 mod ode_curves;
 mod ode_fit;
@@ -42,6 +43,7 @@ extendr_module! {
     use mixed_knots;
     use mixed_many;
     use mixed_posterior;
+    use mixed_shapes;
     use mixture;
     use ode_fit;
     use ode_curves;

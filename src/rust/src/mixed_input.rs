@@ -4,6 +4,7 @@ use crate::family::read_dispersion;
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::mixed_adaptation::read_adaptation;
 use crate::mixed_relations::{read_autoregression, read_relation, read_surface};
+use crate::mixed_shapes::read_inequality;
 use crate::spline_curve::read_curve;
 use extendr_api::scalar::Rbool;
 use extendr_api::{AsTypedSlice, Robj};
@@ -35,6 +36,7 @@ pub const PROBLEM: Shape = Shape::new(
         "across",
         "sets",
         "relations",
+        "inequalities",
         "parameters",
         "orthogonal",
         "estimates",
@@ -230,6 +232,9 @@ pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
     let relations = problem.optional("relations", |fields, name| {
         fields.lists(name, read_relation)
     });
+    let inequalities = problem.optional("inequalities", |fields, name| {
+        fields.lists(name, read_inequality)
+    });
     Ok(Design::new(Spec {
         frame,
         levels: levels.iter().map(|&count| count as usize).collect(),
@@ -237,6 +242,7 @@ pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
         terms: problem.lists("terms", |term| read_term(term, &curves))?,
         curves,
         relations: relations?.unwrap_or_default(),
+        inequalities: inequalities?.unwrap_or_default(),
         weights: problem.optional("weights", Fields::reals)?,
         residual: Residual::new(autoregression.transpose()?, strata),
         dispersion: read_dispersion(problem)?,

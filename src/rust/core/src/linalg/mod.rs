@@ -2,6 +2,7 @@
 
 mod blocked;
 pub mod dense;
+pub mod least_distance;
 pub mod multifrontal;
 pub mod nonnegative;
 pub mod panel;

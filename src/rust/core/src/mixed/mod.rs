@@ -30,6 +30,7 @@ mod many;
 
 pub use design::adaptation::Adaptation;
 pub use design::columns::Design;
+pub use design::inequality::Inequality;
 pub use design::layout::Layout;
 pub use design::relation::{Process, Relation, Relationship};
 pub use design::residual::{Autoregression, Residual, Strata, Whitening};
@@ -56,6 +57,7 @@ pub use report::family::fit_family_round;
 pub use report::fit::{fit, fit_round, MixedFit};
 pub use report::mixture::mixture;
 pub use report::posterior::{self, Query};
+pub use report::shaped::{interval_shares, obeys};
 pub use report::simulate::simulate;
 pub use report::terms::{prediction_errors, term_correction};
 

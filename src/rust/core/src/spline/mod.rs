@@ -4,4 +4,5 @@ pub mod basis;
 pub mod curve;
 pub mod knots;
 pub mod penalty;
+pub mod positivity;
 pub mod surface;

@@ -5,6 +5,7 @@ pub mod chunk;
 pub mod columns;
 pub mod compress;
 pub mod forms;
+pub mod inequality;
 pub mod layout;
 mod products;
 pub mod relation;

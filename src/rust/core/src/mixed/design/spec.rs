@@ -1,6 +1,7 @@
 //! A mixed model as the formula describes it. Indices count from zero, except in `Frame::groups`.
 
 use super::adaptation::Adaptation;
+use super::inequality::Inequality;
 use super::relation::Relation;
 use super::residual::Residual;
 use crate::search::Dispersion;
@@ -91,6 +92,8 @@ pub struct Spec<'a> {
     pub terms: Vec<Term>,
     /// The groups whose levels are not independent in the random terms.
     pub relations: Vec<(usize, Relation)>,
+    /// The shapes that the mean must have.
+    pub inequalities: Vec<Inequality>,
     /// Positive precisions.
     pub weights: Option<&'a [f64]>,
     pub residual: Residual<'a>,

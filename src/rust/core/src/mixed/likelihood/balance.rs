@@ -6,6 +6,8 @@ use crate::numeric::sort::extremes;
 
 /// A scale this many times its balance leaves the penalty below rounding error.
 pub const TOP: f64 = 1e9;
+/// Under a shape the penalty must keep some digits, since only it tells some conditions apart.
+const SHAPED_TOP: f64 = 1e5;
 
 #[derive(Clone)]
 pub struct Balance {
@@ -13,6 +15,8 @@ pub struct Balance {
     pub scales: Vec<f64>,
     /// For each factor, the size at which a typical level is half shrunk.
     pub factors: Vec<f64>,
+    /// How many times its balance a scale can be.
+    pub top: f64,
 }
 
 impl Balance {
@@ -43,6 +47,7 @@ impl Balance {
             (data.len() as f64 / data.iter().sum::<f64>().max(1e-300)).sqrt()
         };
         Self {
+            top: if model.conditions.is_some() { SHAPED_TOP } else { TOP },
             scales: model.scales.iter().map(scale).collect(),
             factors: model.unstructured_components().map(factor).collect(),
         }

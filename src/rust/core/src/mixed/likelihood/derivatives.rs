@@ -77,6 +77,7 @@ impl Evaluation<'_> {
         if stiff || !self.parameters.factors.is_empty() {
             scores = self.cross(&effects)?;
             scores.iter_mut().for_each(|score| *score = -*score);
+            self.add_pull(&mut scores);
         }
         for (explained, scale) in explained.iter_mut().zip(&model.scales).filter(|_| stiff) {
             *explained = dot(

@@ -2,6 +2,7 @@
 
 use super::data::Whitened;
 use super::derivatives::Derivatives;
+use super::face::Face;
 use super::response::Response;
 use crate::error::Result;
 use crate::family::Laplace;
@@ -34,6 +35,8 @@ pub struct Evaluation<'a> {
     pub deviance: f64,
     /// Under a family, the likelihood whose `deviance` this has. All else is the working model's.
     pub laplace: Option<Rc<Laplace>>,
+    /// If a shape binds. The effects and `rss` are then the best that it allows.
+    pub face: Option<Rc<Face>>,
     pub(super) solution: OnceCell<Vec<f64>>,
     pub(super) derivatives: OnceCell<Rc<Derivatives>>,
 }

@@ -16,6 +16,7 @@ pub mod data;
 pub mod derivatives;
 mod diagonal_blocks;
 pub mod evaluation;
+pub mod face;
 mod factor;
 mod leverages;
 mod linked;
@@ -33,7 +34,7 @@ use super::model::prior::{Prior, Role, ShapeParameter};
 use super::model::Model;
 use crate::error::{Error, Result};
 use crate::linalg::vector::dot;
-use balance::{Balance, TOP};
+use balance::Balance;
 use data::Whitened;
 use evaluation::Evaluation;
 use factor::Factored;
@@ -141,7 +142,7 @@ impl<'a> Likelihood<'a> {
         let scales = model.scales.iter().zip(&self.balance.scales);
         let scales = scales.map(|(scale, &balance)| match scale.smoothness {
             _ if scale.columns.is_empty() => 0.0,
-            Smoothness::Lambda(0.0) => TOP * balance,
+            Smoothness::Lambda(0.0) => self.balance.top * balance,
             Smoothness::Lambda(lambda) => 1.0 / lambda.sqrt(),
             _ => balance,
         });
@@ -244,7 +245,7 @@ impl<'a> Likelihood<'a> {
             determinant - prior.log_determinant + data.log_determinant - self.flat_determinant;
         // Beside a growing variance the sum of squares falls for real, far below rounding error.
         let rss = rss.max(1e-30 * self.response.rounding);
-        Ok(Evaluation {
+        Evaluation {
             model,
             response: Rc::clone(&self.response),
             contrasts: self.contrasts,
@@ -257,8 +258,10 @@ impl<'a> Likelihood<'a> {
             squaring_error,
             derivatives: OnceCell::new(),
             laplace: None,
+            face: None,
             log_determinant,
             rss,
-        })
+        }
+        .shaped()
     }
 }

@@ -183,6 +183,7 @@ impl Evaluation<'_> {
         scores
             .iter_mut()
             .for_each(|score| *score *= self.response.scaling.spread);
+        self.keep_to_face(&mut scores);
         let fitted = self
             .parameters
             .times(self.model, self.regress(scores.clone()), false);

@@ -3,6 +3,7 @@
 //! The columns of the model are the components', then the fixed effects, then the response.
 
 pub mod components;
+pub mod conditions;
 mod confined;
 pub mod fixed;
 pub mod parameters;
@@ -22,6 +23,7 @@ use crate::linalg::sparse::SparseRows;
 use crate::linalg::sparse_algebra::sandwich;
 use crate::mixed::design::rows::Rows;
 use crate::numeric::runtime::{require_memory, FEWER_EFFECTS};
+use conditions::Conditions;
 use nalgebra::DMatrix;
 use parameters::{Multiplier, Parameters};
 use prior::{Prior, Role, ShapeParameter};
@@ -70,6 +72,8 @@ pub struct Model<'a> {
     /// The response in those, and whether they have the design's own whitening.
     pub response: (&'a [f64], Scaling),
     pub reference_is_whitened: bool,
+    /// If the mean must have a shape.
+    pub conditions: Option<Conditions>,
 }
 
 /// The columns of the model that each raw front reaches, with the response.
@@ -172,6 +176,8 @@ impl<'a> Model<'a> {
         };
         let fixed = Fixed::new(design, &products)?;
 
+        // A shape reaches beyond the rows of a level.
+        let confined = confined && !spec.inequalities.iter().any(|own| own.random);
         let (components, scales, shapes) = components(design, confined)?;
         let random = components.last().map_or(0, |last| last.columns().end);
         let ncols = random + fixed.rank() + 1;
@@ -252,7 +258,7 @@ impl<'a> Model<'a> {
                 .parent
                 .inspect(|&parent| light[parent] &= light[index]);
         }
-        Ok(Self {
+        let mut model = Self {
             design,
             layout,
             fixed,
@@ -272,7 +278,12 @@ impl<'a> Model<'a> {
             compressed,
             response,
             reference_is_whitened: usable,
-        })
+            conditions: None,
+        };
+        if !spec.inequalities.is_empty() {
+            model.conditions = Some(Conditions::new(&model, &spec.inequalities)?);
+        }
+        Ok(model)
     }
 
     /// The entry in `scales` of a column, if any.

@@ -1,7 +1,6 @@
 //! Zero variances, singular covariances and interpolation, which an ascent only approaches.
 
 use crate::error::Result;
-use crate::mixed::likelihood::balance::TOP;
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
@@ -58,7 +57,7 @@ pub fn snap<'a>(
             let sizes = free
                 .iter()
                 .map(|&k| at.parameters.scales[k] / likelihood.balance.scales[k]);
-            let growth = (TOP / sizes.fold(1.0, f64::max)).min(1e2);
+            let growth = (likelihood.balance.top / sizes.fold(1.0, f64::max)).min(1e2);
             attempt(&mut at, &|parameters| {
                 free.iter().for_each(|&k| parameters.scales[k] *= growth);
                 parameters

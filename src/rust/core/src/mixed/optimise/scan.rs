@@ -3,7 +3,6 @@
 
 use crate::error::{Error, Result};
 use crate::mixed::design::spec::Term;
-use crate::mixed::likelihood::balance::TOP;
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
@@ -35,7 +34,7 @@ impl<'a> Line<'a, '_> {
     }
 
     fn roughest(&self) -> f64 {
-        self.balance() + position_of(TOP)
+        self.balance() + position_of(self.likelihood.balance.top)
     }
 
     fn sample(&self, at: &Evaluation) -> Sample {

@@ -4,7 +4,6 @@
 
 use crate::error::Result;
 use crate::mixed::design::spec::Smoothness;
-use crate::mixed::likelihood::balance::TOP;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::components::Variance;
 use crate::mixed::model::parameters::Parameters;
@@ -172,7 +171,7 @@ impl Coordinate {
     ) -> Result<Posterior> {
         let (model, estimate) = (likelihood.model, self.value(likelihood, from));
         let variance = |balance: f64, prior| {
-            let top = 2.0 * (TOP * balance).ln();
+            let top = 2.0 * (likelihood.balance.top * balance).ln();
             (2.0 * balance.ln() - 4.0, (f64::NEG_INFINITY, top), prior)
         };
         let (inside, range, prior) = match self {

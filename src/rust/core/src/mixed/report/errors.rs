@@ -1,5 +1,6 @@
 //! What needs the covariance of the errors as a whole, where a latent process is a part of it.
 
+use super::shaped::keep_leverages_to_face;
 use crate::error::{Error, Result};
 use crate::linalg::multifrontal::SquareRoot;
 use crate::linalg::sparse::SparseRows;
@@ -17,6 +18,12 @@ const MARGIN: f64 = 5.0;
 
 /// The diagonal of the hat matrix of the mean, which leaves any process out.
 pub fn leverages(at: &Evaluation) -> Result<Vec<f64>> {
+    let mut leverages = plain_leverages(at)?;
+    keep_leverages_to_face(at, &mut leverages)?;
+    Ok(leverages)
+}
+
+fn plain_leverages(at: &Evaluation) -> Result<Vec<f64>> {
     if at.model.process().is_none() {
         return at.leverages();
     }

@@ -1,6 +1,7 @@
 //! From a design and a response to estimates, in the user's units.
 
 use super::coefficients::coefficients;
+use super::shaped::keep_edf_to_face;
 use super::shapes::{direction_fits, process_correlations};
 use super::uncertainty::{Estimate, Uncertainty};
 use crate::error::{Error, Result};
@@ -120,8 +121,9 @@ pub fn report(
         of_errors.round() as usize
     };
     let edf = derivatives.traces.total_edf;
-    let interpolates =
-        model.nrows() as f64 - edf < 1e-6 && response.dispersion == Dispersion::Profiled;
+    let interpolates = model.nrows() as f64 - edf < 1e-6
+        && at.face.is_none()
+        && response.dispersion == Dispersion::Profiled;
     let variance = if exact { 0.0 } else { at.sigma().powi(2) };
     let residual = if interpolates { 0.0 } else { variance };
     let uncertainty = Uncertainty::new(&at, &derivatives, residual > 0.0)?;
@@ -144,9 +146,9 @@ pub fn report(
     });
     let phi = structure.correlations(parameters).into_iter();
     let phi = phi.map(|(phi, slopes)| (phi, uncertainty.standard_error(&placed(slopes))));
-    let fit = MixedFit {
+    let mut fit = MixedFit {
         orthogonal: model.orthogonal,
-        converged,
+        converged: converged && at.face.as_ref().is_none_or(|face| face.is_feasible),
         log_likelihood: if exact {
             f64::INFINITY
         } else {
@@ -161,8 +163,9 @@ pub fn report(
         phi: phi
             .chain(process_correlations(&at, &derivatives, &uncertainty))
             .collect(),
-        parameters: at.parameters,
+        parameters: at.parameters.clone(),
     };
+    keep_edf_to_face(&at, &mut fit)?;
     Ok((fit, accurate))
 }
 

@@ -8,6 +8,7 @@ pub mod fit;
 pub mod mixture;
 pub mod posterior;
 mod selection;
+pub mod shaped;
 pub mod shapes;
 pub mod simulate;
 pub mod terms;

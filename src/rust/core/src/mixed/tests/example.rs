@@ -119,6 +119,7 @@ impl Example {
         };
         let order = (0..self.x.len() as u32).collect();
         Design::new(Spec {
+            inequalities: Vec::new(),
             frame: Frame {
                 nrows: self.x.len(),
                 variables: vec![&self.x],

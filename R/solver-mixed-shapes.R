@@ -1,0 +1,73 @@
+# Fits a problem whose curves have shapes. A plain fit that has them is the answer. Otherwise every
+# variance is estimated again, by the likelihood of the best curves that do.
+
+# A shape can bind at every knot, at a cost of the cube of their number, and it takes away detail
+# that the plain fit needed knots for. So default knots start again from this many, and double up to
+# the plain fit's while that gains likelihood.
+first_shaped_count <- 49L
+shaped_gain <- c(spl_term = 0.02, pspl_term = 0.5)
+
+# As `fit_with_knots()`, and whether the result is `shaped` by force.
+fit_with_shapes <- function(problem, knots) {
+  problem_inequalities(problem)
+  plain <- fit_with_knots(problem, knots)
+  problem[c("curves", "shaped")] <- list(plain$curves, TRUE)
+  solved <- c(working_problem(problem, plain$result), unclass(mixed_solver(plain$result)))
+  if (call_mixed(rust_obeys_shapes, solved)) {
+    return(plain)
+  }
+  thinned <- Filter(function(i) can_thin(problem, i), seq_along(problem$curves))
+  attempt <- function(count, round) {
+    for (i in thinned) {
+      problem$curves[[i]]$spec <- thinned_spec(problem$curves[[i]], count, knots$x[[i]])
+    }
+    c(fit_rounds(problem, list(), round), shaped = TRUE)
+  }
+  dfs <- unlist(lapply(plain$curves[thinned], function(curve) curve$term[["df"]]))
+  count <- refine(first_shaped_count, 2 * max(dfs, 0))
+  best <- attempt(count, list(stage = "open"))
+  gain <- min(shaped_gain[vapply(plain$curves[thinned], function(x) class(x$term)[[1L]], "")], Inf)
+  while (any(knot_counts(best$curves) < knot_counts(plain$curves))) {
+    count <- refine(count)
+    before <- best$result
+    best <- attempt(count, list(start = before$parameters, stage = "settled"))
+    if (!(abs(best$result$loglik - before$loglik) > gain) %in% TRUE) break
+  }
+  best
+}
+
+can_thin <- function(model, index) {
+  curve <- model$curves[[index]]
+  !is.null(curve_shape(curve)) && is.null(curve$term[["knots"]]) &&
+    !model$terms[[terms_of_curve(model, index)[[1L]]]]$random
+}
+
+# The curve on `count` knots, unless it has not twice as many.
+thinned_spec <- function(curve, count, x) {
+  knots <- curve$spec$knots
+  if (length(knots) < 2L * count) {
+    return(curve$spec)
+  }
+  if (inherits(curve$term, "spl_term")) {
+    return(with_more_stand_ins(curve, rust_spread_knots(knots, curve$term$order, count), x))
+  }
+  replace(curve_spec(curve$term, x, curve$label, count), "null_labels", curve$spec["null_labels"])
+}
+
+# Null distributions are simulated from curves of the prior, which have no shape.
+unshaped <- function(problem) problem[names(problem) != "shaped"]
+
+# For each row, the share of a plain interval of `critical` standard errors that the shapes leave.
+# A few knots for each degree of freedom are enough to tell.
+mixed_shares <- function(fit, rows, critical) {
+  problem <- with_query_levels(fitted_mixed_problem(fit), rows)
+  for (i in seq_along(problem$curves)) {
+    curve <- problem$curves[[i]]
+    if (inherits(curve$term, "spl_term") && can_thin(problem, i)) {
+      count <- refine(first_shaped_count, 3 * curve_edf(fit, i))
+      problem$curves[[i]]$spec <- thinned_spec(curve, count, problem$variables[[curve$variable]])
+    }
+  }
+  problem$shaped <- TRUE
+  call_mixed(rust_interval_shares, problem, mixed_query(rows, "none"), critical)
+}

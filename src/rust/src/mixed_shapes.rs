@@ -1,0 +1,78 @@
+//! The shapes of a problem's curves, and the entry points that only they need.
+
+use crate::fields::{Fields, Shape};
+use crate::host::respond;
+use crate::mixed_fit::with_query;
+use crate::mixed_input::{index, indices, read_design, read_frame, with_equations, PROBLEM, QUERY};
+use crate::output::filled;
+use extendr_api::prelude::*;
+use mixspline_core::error::Result;
+use mixspline_core::mixed::{interval_shares, obeys, Inequality};
+
+const INEQUALITY: Shape = Shape::new(
+    "shape",
+    &[
+        "variable",
+        "order",
+        "sign",
+        "by",
+        "random",
+        "curves",
+        "breaks",
+        "degree",
+        "nrows",
+        "variables",
+        "groups",
+    ],
+);
+
+pub fn read_inequality(inequality: &Robj) -> Result<Inequality> {
+    let fields = Fields::new(inequality, &INEQUALITY)?;
+    let cells = read_frame(&fields)?;
+    Ok(Inequality {
+        variable: index(&fields, "variable")?,
+        order: fields.count("order")?,
+        sign: fields.real("sign")?,
+        by: fields.optional("by", index)?,
+        random: fields.flag("random")?,
+        curves: indices(&fields, "curves")?,
+        breaks: fields.reals("breaks")?.to_vec(),
+        degree: fields.count("degree")?,
+        variables: cells.variables.iter().map(|own| own.to_vec()).collect(),
+        groups: cells.groups.iter().map(|own| own.to_vec()).collect(),
+    })
+}
+
+/// Whether the effects have the problem's shapes without being held to them.
+#[extendr]
+fn rust_obeys_shapes(problem: Robj) -> Robj {
+    respond(|| {
+        let problem = Fields::new(&problem, &PROBLEM)?;
+        let mut design = read_design(&problem)?;
+        let inequalities = std::mem::take(&mut design.spec.inequalities);
+        with_equations(&problem, &design, (None, true), |_, at| {
+            obeys(at, &inequalities)
+        })
+    })
+}
+
+/// One for each row of the query, as [`interval_shares`] gives them.
+#[extendr]
+fn rust_interval_shares(problem: Robj, query: Robj, critical: f64) -> Robj {
+    respond(|| {
+        let problem = Fields::new(&problem, &PROBLEM)?;
+        let design = read_design(&problem)?;
+        with_query(&design, &Fields::new(&query, &QUERY)?, |query, _| {
+            with_equations(&problem, &design, (None, false), |_, at| {
+                let fill = |out: &mut [f64]| interval_shares(at, query, critical, out);
+                Ok(filled(query.count(), fill)?.0)
+            })
+        })
+    })
+}
+
+extendr_module! {
+    mod mixed_shapes;
+    fn rust_obeys_shapes;
+    fn rust_interval_shares;
+}
