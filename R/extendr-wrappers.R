@@ -30,6 +30,7 @@ rust_prediction_errors <- function(problem) .Call(wrap__rust_prediction_errors, 
 rust_chosen_columns <- function(problem, wanted) .Call(wrap__rust_chosen_columns, problem, wanted)
 rust_obeys_shapes <- function(problem) .Call(wrap__rust_obeys_shapes, problem)
 rust_interval_shares <- function(problem, query, critical) .Call(wrap__rust_interval_shares, problem, query, critical)
+rust_shape_statistics <- function(problem, nsim, seed) .Call(wrap__rust_shape_statistics, problem, nsim, seed)
 rust_mixture_spread <- function(mixture) .Call(wrap__rust_mixture_spread, mixture)
 rust_ode_fit <- function(system, model, gcv) .Call(wrap__rust_ode_fit, system, model, gcv)
 rust_ode_test <- function(system, model, nsim, seed) .Call(wrap__rust_ode_test, system, model, nsim, seed)

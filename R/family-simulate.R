@@ -8,9 +8,8 @@ family_draws <- function(fit, nsim, conditional) {
     eta <- matrix(fit$linear.predictors[active_rows(fit$model) %||% TRUE], nrow(frame), nsim)
     return(responses_at(fit, eta, frame))
   }
-  eta <- drawn_predictors(
-    fitted_mixed_problem(as_mixed_fit(fit)), nsim, fit$sigma, held = conditional
-  )
+  held <- if (conditional) TRUE else held_by_shapes(fit$design)
+  eta <- drawn_predictors(fitted_mixed_problem(as_mixed_fit(fit)), nsim, fit$sigma, held)
   responses_at(fit, eta + (frame_offset(fit$design, frame) %||% 0), frame)
 }
 
@@ -18,11 +17,15 @@ family_draws <- function(fit, nsim, conditional) {
 # estimates. The effects of the others are new, and so is any latent process.
 drawn_predictors <- function(problem, nsim, sigma, held) {
   problem$dispersion <- sigma^2
-  kept <- problem[names(problem) != "process"]
-  kept$terms <- problem$terms[rep_len(held, length(problem$terms))]
-  count <- call_mixed(rust_mixed_effect_count, problem) - call_mixed(rust_mixed_effect_count, kept)
+  count <- drawn_effect_count(problem, held)
   normals <- list(noise = numeric(problem$nrows * nsim), draws = stats::rnorm(count * nsim))
   matrix(call_mixed(rust_mixed_simulate, problem, normals), ncol = nsim)
+}
+
+drawn_effect_count <- function(problem, held) {
+  kept <- problem[!(names(problem) %in% c("process", "gaps", "shaped"))]
+  kept$terms <- problem$terms[rep_len(held, length(problem$terms))]
+  call_mixed(rust_mixed_effect_count, problem) - call_mixed(rust_mixed_effect_count, kept)
 }
 
 # The linear predictor with its latent process, drawn once from its posterior. The error in

@@ -7,6 +7,9 @@ pair_test <- function(fits, nsim) {
   if (!identical(fits[[1L]]$design$family, fits[[2L]]$design$family)) {
     return(shape_test(fits, spaces, keys))
   }
+  if (differ_in_shapes(fits)) {
+    return(curve_shape_test(fits, spaces, nsim))
+  }
   for (pair in list(1:2, 2:1)) {
     test <- nested_test(fits[pair], spaces[pair], keys[pair], nsim)
     if (!is.null(test)) {

@@ -57,10 +57,10 @@ thinned_spec <- function(curve, count, x) {
 # Null distributions are simulated from curves of the prior, which have no shape.
 unshaped <- function(problem) problem[names(problem) != "shaped"]
 
-# For each row, the share of a plain interval of `critical` standard errors that the shapes leave.
-# A few knots for each degree of freedom are enough to tell.
-mixed_shares <- function(fit, rows, critical) {
-  problem <- with_query_levels(fitted_mixed_problem(fit), rows)
+# The problem in which draws from a fit's posterior are given its shapes. A few knots for each
+# degree of freedom are enough for that.
+drawing_problem <- function(fit) {
+  problem <- fitted_mixed_problem(fit)
   for (i in seq_along(problem$curves)) {
     curve <- problem$curves[[i]]
     if (inherits(curve$term, "spl_term") && can_thin(problem, i)) {
@@ -68,6 +68,24 @@ mixed_shares <- function(fit, rows, critical) {
       problem$curves[[i]]$spec <- thinned_spec(curve, count, problem$variables[[curve$variable]])
     }
   }
-  problem$shaped <- TRUE
+  replace(problem, "shaped", TRUE)
+}
+
+# For each row, the share of a plain interval of `critical` standard errors that the shapes leave.
+mixed_shares <- function(fit, rows, critical) {
+  problem <- with_query_levels(drawing_problem(fit), rows)
   call_mixed(rust_interval_shares, problem, mixed_query(rows, "none"), critical)
+}
+
+# Which terms keep their estimates when random effects are drawn anew. Curves from the prior would
+# have no shape.
+held_by_shapes <- function(design) {
+  for (scope in Filter(function(scope) scope$random, shape_scopes(design))) {
+    abort(
+      "New curves for ", code(scope$label), " would not have its `shape`. Simulate about the ",
+      "fitted ones with `conditional = TRUE`, or give the shape to the common curve alone.",
+      class = "shape"
+    )
+  }
+  has_shapes(design$curves) & !vapply(design$terms, `[[`, NA, "random")
 }

@@ -145,7 +145,7 @@ draw_responses.mixed_solver <- function(fit, nsim, conditional) {
   problem <- fitted_mixed_problem(fit)
   normals <- list(noise = stats::rnorm((problem$nrows + length(problem[["gaps"]])) * nsim))
   drawn <- error_effect_count(problem)
-  if (!conditional) drawn <- call_mixed(rust_mixed_effect_count, problem)
+  if (!conditional) drawn <- drawn_effect_count(problem, held_by_shapes(fit$design))
   if (drawn > 0) normals$draws <- stats::rnorm(drawn * nsim)
   matrix(without_gaps(call_mixed(rust_mixed_simulate, problem, normals), problem), ncol = nsim)
 }

@@ -139,3 +139,11 @@ shape_cells <- function(scope, problem) {
   groups <- lapply(problem$groups, function(codes) as.integer(codes[corners[[1L]]]))
   list(nrows = nrow(corners), variables = variables, groups = groups)
 }
+
+shape_note <- function(fit) {
+  if (isTRUE(fit$design[["shaped"]])) {
+    "The shape is imposed: the fit without it does not have it.\n"
+  } else if (has_shapes(fit$design[["curves"]])) {
+    "The fit has its shape without being held to it.\n"
+  }
+}

@@ -38,6 +38,7 @@ a varying coefficient.}
 of knots then spans \code{min(x)} to \code{min(x) + period}. Positions span at most one period.}
 
 \item{adaptive}{Whether the smoothness varies along \code{x}.}
+
 \item{shape}{\code{"increasing"}, \code{"decreasing"}, \code{"convex"} or \code{"concave"}, or one of each kind, as
 in \code{c("increasing", "concave")}. It holds at every \code{x}, beyond the data too; see \link{shapes}.}
 

@@ -4,10 +4,11 @@ use crate::fields::{Fields, Shape};
 use crate::host::respond;
 use crate::mixed_fit::with_query;
 use crate::mixed_input::{index, indices, read_design, read_frame, with_equations, PROBLEM, QUERY};
-use crate::output::filled;
+use crate::output::{filled, r_reals};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
-use mixspline_core::mixed::{interval_shares, obeys, Inequality};
+use mixspline_core::mixed::{interval_shares, obeys, shape_statistics, Inequality};
+use mixspline_core::numeric::random::Replication;
 
 const INEQUALITY: Shape = Shape::new(
     "shape",
@@ -71,8 +72,24 @@ fn rust_interval_shares(problem: Robj, query: Robj, critical: f64) -> Robj {
     })
 }
 
+/// The `statistic` of the test of the shapes, and a `sample` of `nsim` from its null distribution.
+#[extendr]
+fn rust_shape_statistics(problem: Robj, nsim: f64, seed: f64) -> Robj {
+    respond(|| {
+        let problem = Fields::new(&problem, &PROBLEM)?;
+        let mut design = read_design(&problem)?;
+        let inequalities = std::mem::take(&mut design.spec.inequalities);
+        let (count, seed) = (nsim as usize, seed as u64);
+        with_equations(&problem, &design, (None, false), |_, at| {
+            let found = shape_statistics(at, &inequalities, Replication { count, seed })?;
+            Ok(list!(statistic = found.0, sample = r_reals(&found.1)))
+        })
+    })
+}
+
 extendr_module! {
     mod mixed_shapes;
     fn rust_obeys_shapes;
     fn rust_interval_shares;
+    fn rust_shape_statistics;
 }

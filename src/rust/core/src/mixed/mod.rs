@@ -43,6 +43,7 @@ pub use hypothesis::kenward_roger::{conditioned_estimates, kenward_roger, Kenwar
 pub use hypothesis::profile::{profile_limits, Observed};
 pub use hypothesis::ratio::{simulate_ratio, KNOWN_DISPERSION};
 pub use hypothesis::ratio_spectrum::spectrum;
+pub use hypothesis::shaped::shape_statistics;
 pub use hypothesis::strata::{error_strata, fixed_adjustment, Adjustment, ErrorStrata};
 pub use knots::{unresolved_detail, OpenCurve, Round, Stage, Verdict};
 pub use likelihood::evaluation::Evaluation;

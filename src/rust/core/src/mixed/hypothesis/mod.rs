@@ -9,4 +9,5 @@ pub mod ratio;
 pub mod ratio_spectrum;
 pub mod residual_information;
 mod shape_information;
+pub mod shaped;
 pub mod strata;

@@ -47,7 +47,11 @@ impl Balance {
             (data.len() as f64 / data.iter().sum::<f64>().max(1e-300)).sqrt()
         };
         Self {
-            top: if model.conditions.is_some() { SHAPED_TOP } else { TOP },
+            top: if model.conditions.is_some() {
+                SHAPED_TOP
+            } else {
+                TOP
+            },
             scales: model.scales.iter().map(scale).collect(),
             factors: model.unstructured_components().map(factor).collect(),
         }

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::linalg::least_distance::{LeastDistance, Normal};
 use crate::linalg::vector::{add_multiple, dot};
 use crate::mixed::model::conditions::Conditions;
+use crate::numeric::random::{normals, Generator};
 use crate::numeric::runtime::check_interrupt;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -23,6 +24,13 @@ pub struct Face {
     pub plain: Vec<f64>,
     nearest: LeastDistance,
     pub is_feasible: bool,
+}
+
+impl Face {
+    /// What it adds to the penalised sum of squares.
+    pub fn cost(&self) -> f64 {
+        dot(&self.nearest.point, &self.nearest.point)
+    }
 }
 
 /// Finds the nearest effects that meet the conditions, from any number of starts.
@@ -102,12 +110,20 @@ impl Evaluation<'_> {
             return Ok(self);
         };
         if let Some((solution, face)) = Projector::new(&self, conditions).project(&self.solve())? {
-            self.rss += dot(&face.nearest.point, &face.nearest.point);
+            self.rss += face.cost();
             let misfit = self.response.dispersion.misfit(self.rss, self.contrasts);
             self.deviance = self.log_determinant + misfit;
             (self.solution, self.face) = (solution.into(), Some(Rc::new(face)));
         }
         Ok(self)
+    }
+
+    /// A draw of the error in the solution, over sigma.
+    pub fn drawn_error(&self, generator: &mut Generator) -> Vec<f64> {
+        let mut error = normals(generator, self.model.ncols() - 1);
+        error.push(0.0);
+        self.factor.solve(&self.model.structure, &mut error);
+        error
     }
 
     /// `R'^-1 Lambda' v`.

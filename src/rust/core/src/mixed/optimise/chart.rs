@@ -77,7 +77,10 @@ impl ScaleAxis {
             at.scales[index],
             (derivatives.gradient[index], derivatives.traces.edf[index]),
             likelihood.model.scales[index].levels as f64,
-            (FLOOR, likelihood.balance.top * likelihood.balance.scales[index]),
+            (
+                FLOOR,
+                likelihood.balance.top * likelihood.balance.scales[index],
+            ),
         )
     }
 

@@ -18,7 +18,7 @@ use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::face::Projector;
 use crate::mixed::model::components::Variance;
 use crate::mixed::model::conditions::Conditions;
-use crate::numeric::random::{normals, seeded};
+use crate::numeric::random::seeded;
 use crate::numeric::runtime::{self, check_interrupt, require_memory, FEWER_RESULTS};
 
 /// Draws come in pairs of opposite sign.
@@ -102,9 +102,7 @@ fn draws(
     let mut all = vec![vec![0.0; PAIRS + DRAWS]; columns.len()];
     for pair in 0..PAIRS {
         check_interrupt()?;
-        let mut error = normals(&mut generator, model.ncols() - 1);
-        error.push(0.0);
-        at.factor.solve(&model.structure, &mut error);
+        let error = at.drawn_error(&mut generator);
         for (side, sign) in [1.0, -1.0].into_iter().enumerate() {
             let mut drawn = centre.clone();
             add_multiple(&mut drawn, sign * sd, &error);
