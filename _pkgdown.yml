@@ -9,7 +9,7 @@ reference:
   - title: Families
     contents: [families]
   - title: Curve terms
-    contents: [spl, pspl, tpspl, lspl, genspl, harmonics, linear_operator]
+    contents: [spl, pspl, shapes, tpspl, lspl, genspl, harmonics, linear_operator]
   - title: Residual structures
     contents: [ar1, independent]
   - title: Using a fit

@@ -47,30 +47,32 @@ shaped_limits <- function(result, noisy, sources, interval, level, deriv) {
 tightened_limits <- function(mean, width, source, level, stretch, deriv) {
   fit <- source$fit
   own <- seq_along(mean)
-  offset <- source$rows[["offset"]] %||% 0
-  monotone <- known_signs(fit, source$rows, deriv, 1L)
-  source$rows$offset <- NULL
-  centre <- mean - offset
-  for (known in monotone) source$rows <- with_anchors(fit, source$rows, known)
+  # On the scale of the response, the offset of a derivative is a part of it.
+  offset <- if (deriv == 0L) source$rows[["offset"]] %||% 0 else 0
+  for (known in known_signs(fit, source$rows, deriv, 1L)) {
+    source$rows$offset <- NULL
+    source$rows <- with_anchors(fit, source$rows, known)
+  }
+  mean <- mean - offset
   if (source$rows$nrows > length(own)) {
     anchors <- source
     anchors$rows <- select_rows(fit, source$rows, seq_len(source$rows$nrows)[-own])
     found <- source_posterior(anchors, "variance")
     critical <- stretch * critical_value(list(anchors), found, "confidence", level)
-    centre <- c(centre, found$mean)
+    mean <- c(mean, found$mean)
     width <- c(width, critical * sqrt(found$averaged))
   }
   reach <- width * shape_shares(list(source), level, stretch)
-  limits <- limits_within(centre, cbind(reach, reach))
+  limits <- limits_within(mean, cbind(reach, reach, deparse.level = 0L))
+  for (known in known_signs(fit, source$rows, deriv, 0L)) {
+    limits <- signed_limits(limits, width, known$sign)
+  }
   for (known in known_signs(fit, source$rows, deriv, 1L)) {
     limits <- monotone_limits(limits, source$rows, known)
   }
-  reach <- cbind(centre - limits[, 2L], limits[, 3L] - centre)[own, , drop = FALSE]
-  limits <- limits_within(mean, pmax(reach, 0))
-  for (known in known_signs(fit, source$rows, deriv, 0L)) {
-    limits <- signed_limits(limits, width[own], known$sign[own])
-  }
-  limits
+  limits[, 2L] <- pmin(limits[, 2L], limits[, 1L])
+  limits[, 3L] <- pmax(limits[, 3L], limits[, 1L])
+  limits[own, , drop = FALSE] + offset
 }
 
 # The shapes that settle the sign of the rows, which are derivatives of the order `deriv`, when they

@@ -7,13 +7,30 @@ plateau <- function(n = 150, seed = 1) {
   d
 }
 
-# The `a` with `conditions %*% a >= 0` that minimises |y - design a|^2 + a' penalty a. `inside` must
-# meet them strictly.
-dense_shaped <- function(y, design, penalty, conditions, inside, weights = 1 + 0 * y) {
-  mgcv::pcls(list(
-    y = y, w = weights, X = design, C = matrix(0, 0, 0), S = list(penalty), off = 0, sp = 1,
-    p = inside, Ain = conditions / sqrt(rowSums(conditions^2)), bin = numeric(nrow(conditions))
-  ))
+# The `a` with `conditions %*% a >= 0` that minimises |y - design a|^2 + a' penalty a. Its multipliers
+# solve a problem of non-negative least squares.
+dense_shaped <- function(y, design, penalty, conditions, weights = 1) {
+  root <- chol(crossprod(design, weights * design) + penalty)
+  target <- backsolve(root, crossprod(design, weights * y), transpose = TRUE)
+  normals <- backsolve(root, t(conditions), transpose = TRUE)
+  normals <- sweep(normals, 2, sqrt(colSums(normals^2)), "/")
+  pull <- numeric(nrow(conditions))
+  repeat {
+    point <- target + normals %*% pull
+    slack <- crossprod(normals, point)
+    if (min(slack) > -1e-10) {
+      return(drop(backsolve(root, point)))
+    }
+    free <- c(which(pull > 0), which.min(slack))
+    repeat {
+      aim <- drop(qr.coef(qr(normals[, free, drop = FALSE], LAPACK = TRUE), -target))
+      shares <- ifelse(aim < 0, pull[free] / (pull[free] - aim), 1)
+      pull[free] <- pull[free] + min(shares) * (aim - pull[free])
+      if (all(aim >= 0)) break
+      pull[free[which.min(shares)]] <- 0
+      free <- free[-which.min(shares)]
+    }
+  }
 }
 
 # A cubic P-spline on [0, 1]: its `basis`, its `penalty`, and the coefficients of `x`.
@@ -25,7 +42,7 @@ dense_pspline <- function(count = 12) {
   )
 }
 
-fine_grid <- seq(0, 1, length.out = 11 * 60 + 1)
+fine_grid <- seq(0, 1, length.out = 11 * 200 + 1)
 
 # The least of a derivative times `sign`, far beyond the data too, relative to its largest.
 least_derivative <- function(fit, deriv = 1, sign = 1, others = NULL, ...) {

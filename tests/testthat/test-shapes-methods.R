@@ -16,7 +16,8 @@ test_that("limits have the shape, beyond the data too, and leave the random stre
   alone <- t(vapply(some, function(i) predict(fit, grid$x[[i]], interval = "confidence"), 1:3 / 1))
   expect_lt(max(abs(alone - limits[some, ])), 0.01 * sd(d$y))
 
-  fit <- mixspline(y ~ pspl(x, shape = "concave"), transform(d, y = y + 3 * sqrt(x)))
+  fit <- mixspline(y ~ pspl(x, shape = c("increasing", "concave")), transform(d, y = y + sqrt(x)))
+  expect_gte(min(predict(fit, grid, deriv = 1, interval = "confidence")), 0)
   expect_lt(max(diff(predict(fit, grid, deriv = 1, interval = "confidence"))), 1e-9)
   expect_lte(max(predict(fit, grid, deriv = 2, interval = "confidence")), 0)
 })
@@ -31,13 +32,13 @@ test_that("intervals reach as far as dense draws do once they have the shape", {
   withr::local_seed(1)
   draws <- replicate(1500, {
     y <- drop(centre) + sigma(fit) * rnorm(14)
-    drop(p$basis(x) %*% dense_shaped(y, root, 0 * p$penalty, p$basis(0:66 / 66, 1), p$x))
+    drop(p$basis(x) %*% dense_shaped(y, root, 0 * p$penalty, p$basis(0:66 / 66, 1)))
   })
   limits <- predict(fit, x, interval = "confidence")
   reach <- apply(abs(apply(draws - limits[, "fit"], 1, quantile, c(0.025, 0.975))), 2, max)
-  expect_equal(unname(limits[, "upr"] - limits[, "lwr"]) / 2, reach, tolerance = 0.1)
-  plain <- predict(fit, x, se.fit = TRUE)$se.fit
-  expect_lt(reach[[1]], 0.8 * 1.96 * plain[[1]])
+  expect_lt(max(abs((limits[, "upr"] - limits[, "lwr"]) / 2 / reach - 1)), 0.1)
+  # The plain interval would not pass.
+  expect_gt(max(1.96 * predict(fit, x, se.fit = TRUE)$se.fit / reach - 1), 0.1)
 })
 
 test_that("every method sees the shaped curves", {
@@ -49,7 +50,7 @@ test_that("every method sees the shaped curves", {
   terms <- predict(fit, type = "terms")
   expect_equal(rowSums(terms) + attr(terms, "constant"), fitted(fit))
   at <- data.frame(Tree = levels(trees$Tree), age = 1500)
-  means <- summary(emmeans::emmeans(fit, ~Tree, at = list(age = 1500)))
+  means <- summary(suppressMessages(emmeans::emmeans(fit, ~Tree, at = list(age = 1500))))
   expect_equal(means$emmean, unname(predict(fit, at)))
   difference <- curve_difference(fit, at$Tree[1:2], at = list(age = 1500))
   expect_equal(difference$estimate, -diff(means$emmean[1:2]))

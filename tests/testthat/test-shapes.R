@@ -2,11 +2,15 @@ test_that("an increasing P-spline solves the dense quadratic programme", {
   d <- plateau()
   p <- dense_pspline()
   fit <- mixspline(y ~ pspl(x, knots = 12, lambda = 0.05, shape = "increasing"), d)
-  a <- dense_shaped(d$y, p$basis(d$x), 0.05 * p$penalty, p$basis(fine_grid, 1), p$x)
+  a <- dense_shaped(d$y, p$basis(d$x), 0.05 * p$penalty, p$basis(fine_grid, 1))
   expect_fitted(fit, p$basis(d$x) %*% a, d$y, 5e-4)
   expect_gt(least_derivative(fit), -1e-9)
   # Rising coefficients would be sufficient, and fit worse.
-  crude <- dense_shaped(d$y, p$basis(d$x), 0.05 * p$penalty, diff(diag(14)), p$x)
+  crude <- as.vector(mgcv::pcls(list(
+    y = d$y, w = rep(1, 150), X = p$basis(d$x), C = matrix(0, 0, 0), S = list(p$penalty), off = 0,
+    sp = 0.05, p = p$x, Ain = diff(diag(14)), bin = numeric(13)
+  )))
+  expect_equal(crude, dense_shaped(d$y, p$basis(d$x), 0.05 * p$penalty, diff(diag(14))))
   expect_gt(max(abs(p$basis(d$x) %*% (a - crude))) / sd(d$y), 5e-3)
 })
 
@@ -18,7 +22,7 @@ test_that("the likelihood has the shaped sum of squares, and lambda maximises it
   conditions <- p$basis(0:11 / 11, 2)
   dense <- function(lambda) {
     squares <- function(a) sum((d$y - basis %*% a)^2) + lambda * sum(a * p$penalty %*% a)
-    a <- dense_shaped(d$y, basis, lambda * p$penalty, conditions, p$x^2)
+    a <- dense_shaped(d$y, basis, lambda * p$penalty, conditions)
     free <- squares(penalised_coefficients(d$y, basis, p$penalty, lambda))
     plain <- mixspline(y ~ pspl(x, knots = 12, lambda = lambda), d)
     list(a = a, squares = squares(a), loglik = plain$loglik - 74 * log(squares(a) / free))
@@ -114,7 +118,7 @@ test_that("each group's whole curve has the shape, beside random effects and wei
   design <- cbind(by_level(p$basis(d$x), d$g), by_level(rep(1, 150), d$id))
   conditions <- diag(3) %x% p$basis(fine_grid, 1)
   conditions <- cbind(conditions, matrix(0, nrow(conditions), 10))
-  a <- dense_shaped(d$y, design, penalty, conditions, c(rep(p$x, 3), numeric(10)), d$w)
+  a <- dense_shaped(d$y, design, penalty, conditions, d$w)
   expect_fitted(fit, design %*% a, d$y, 5e-4)
   expect_equal(unname(ranef(fit)$id[[1]]), tail(a, 10), tolerance = 1e-3)
   expect_gt(least_derivative(fit, others = data.frame(g = gl(3, 1)), re.form = NA), -1e-9)
@@ -166,7 +170,7 @@ test_that("under a family the curve is the constrained mode", {
   eta <- log(d$y + 0.5)
   for (step in 1:10) {
     z <- eta + d$y / exp(eta) - 1
-    a <- dense_shaped(z, p$basis(d$x), 0.3 * p$penalty, p$basis(fine_grid, 1), p$x, exp(eta))
+    a <- dense_shaped(z, p$basis(d$x), 0.3 * p$penalty, p$basis(fine_grid, 1), exp(eta))
     eta <- drop(p$basis(d$x) %*% a)
   }
   expect_lt(max(abs(predict(fit) - eta)), 5e-4)

@@ -6,7 +6,9 @@
 
 use crate::linalg::sparse::SparseRows;
 
-const PARTS: usize = 16;
+/// Intervals have enough parts to cut the whole range into so many, within these limits.
+const RESOLUTION: usize = 700;
+const PARTS: (usize, usize) = (12, 64);
 
 /// The pieces between `breaks`, with one more beyond each end. Each is given by its Taylor
 /// coefficients in `(x - centre) / span`.
@@ -68,7 +70,8 @@ impl<'a> Pieces<'a> {
             }
         };
         beyond(&mut rows, 0, self.offset(0, 0));
-        let (parts, counts) = (if degree < 2 { 1 } else { PARTS }, binomials(degree));
+        let parts = (RESOLUTION / (last - 1)).clamp(PARTS.0, PARTS.1);
+        let (parts, counts) = (if degree < 2 { 1 } else { parts }, binomials(degree));
         for piece in 1..last {
             let (from, to) = (self.offset(piece, piece - 1), self.offset(piece, piece));
             let at = |part: usize| from + (to - from) * part as f64 / parts as f64;
@@ -109,6 +112,6 @@ mod tests {
     #[test]
     fn conditions_are_sufficient_and_nearly_necessary() {
         assert!(least(-1e-9) < 0.0);
-        assert!(least(0.25 / (PARTS * PARTS) as f64) >= 0.0);
+        assert!(least(0.25 / (PARTS.1 * PARTS.1) as f64) >= 0.0);
     }
 }

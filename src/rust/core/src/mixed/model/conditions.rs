@@ -47,7 +47,7 @@ impl Conditions {
         for inequality in inequalities {
             let pieces = inequality.cells() * inequality.breaks.len();
             require_memory(
-                &[(pieces, 500 * (inequality.degree + 1).pow(2))],
+                &[(pieces, 1000 * (inequality.degree + 1).pow(2))],
                 FEWER_EFFECTS,
             )?;
             let counted = counted_columns(model, inequality);
