@@ -111,13 +111,7 @@ predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level
   omitted <- if (is.null(newdata)) fits[[1L]]$na.action
   in_place <- function(values) stats::napredict(omitted, in_rows(values, queries[[1L]]))
   noisy <- if (interval == "prediction") with_noise(result, sources, newdata, weights)
-  fit <- if (interval == "none") {
-    result$mean
-  } else if (any_shapes(sources) && length(result$mean) > 0L) {
-    shaped_limits(result, noisy, sources, interval, level, deriv)
-  } else {
-    with_limits(noisy %||% result, sources, interval, level)
-  }
+  fit <- predicted_values(result, noisy, sources, interval, level, deriv)
   if (!se_fit) {
     return(in_place(fit))
   }
@@ -126,6 +120,17 @@ predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level
     df = sum(shares * vapply(fits, stats::df.residual, 0)),
     residual.scale = sum(shares * vapply(fits, `[[`, 0, "sigma"))
   )
+}
+
+# The means, with any limits. For new observations, `noisy` is the `result` with their noise.
+predicted_values <- function(result, noisy, sources, interval, level, deriv) {
+  if (interval == "none") {
+    result$mean
+  } else if (any_shapes(sources) && length(result$mean) > 0L) {
+    shaped_limits(result, noisy, sources, interval, level, deriv)
+  } else {
+    with_limits(noisy %||% result, sources, interval, level)
+  }
 }
 
 check_interval <- function(interval, deriv) {

@@ -76,7 +76,7 @@ tightened_limits <- function(mean, width, source, level, stretch, deriv) {
 }
 
 # The shapes that settle the sign of the rows, which are derivatives of the order `deriv`, when they
-# are differentiated `further` times. Each is its scope with the `sign` of each row, zero if unknown.
+# are differentiated `further` times. Each is its scope with the `sign` of each row, or zero.
 known_signs <- function(fit, rows, deriv, further) {
   included <- which(vapply(effect_flags(rows$terms), any, NA))
   signs <- lapply(shape_scopes(fit$design), function(scope) {

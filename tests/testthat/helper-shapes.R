@@ -7,8 +7,8 @@ plateau <- function(n = 150, seed = 1) {
   d
 }
 
-# The `a` with `conditions %*% a >= 0` that minimises |y - design a|^2 + a' penalty a. Its multipliers
-# solve a problem of non-negative least squares.
+# The `a` with `conditions %*% a >= 0` that minimises |y - design a|^2 + a' penalty a. Its
+# multipliers solve a problem of non-negative least squares.
 dense_shaped <- function(y, design, penalty, conditions, weights = 1) {
   root <- chol(crossprod(design, weights * design) + penalty)
   target <- backsolve(root, crossprod(design, weights * y), transpose = TRUE)

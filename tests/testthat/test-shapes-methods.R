@@ -30,13 +30,15 @@ test_that("intervals reach as far as dense draws do once they have the shape", {
   centre <- backsolve(root, crossprod(p$basis(d$x), d$y), transpose = TRUE)
   x <- c(0.15, 0.5, 0.85)
   withr::local_seed(1)
-  draws <- replicate(1500, {
+  draws <- replicate(4000, {
     y <- drop(centre) + sigma(fit) * rnorm(14)
     drop(p$basis(x) %*% dense_shaped(y, root, 0 * p$penalty, p$basis(0:66 / 66, 1)))
   })
   limits <- predict(fit, x, interval = "confidence")
   reach <- apply(abs(apply(draws - limits[, "fit"], 1, quantile, c(0.025, 0.975))), 2, max)
-  expect_lt(max(abs((limits[, "upr"] - limits[, "lwr"]) / 2 / reach - 1)), 0.1)
+  # A neighbour's limit may have tightened one side.
+  found <- apply(abs(limits - limits[, "fit"]), 1, max)
+  expect_lt(max(abs(found / reach - 1)), 0.1)
   # The plain interval would not pass.
   expect_gt(max(1.96 * predict(fit, x, se.fit = TRUE)$se.fit / reach - 1), 0.1)
 })
