@@ -11,7 +11,7 @@ reference:
   - title: Curve terms
     contents: [spl, pspl, shapes, tpspl, lspl, genspl, harmonics, linear_operator]
   - title: Residual structures
-    contents: [ar1, independent]
+    contents: [ar1, independent, variance-functions]
   - title: Using a fit
     contents:
       - variance_components

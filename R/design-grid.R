@@ -111,7 +111,10 @@ whole_strata <- function(design, frame) {
 error_structure <- function(design, frame) {
   residual <- design$residual
   if (is_latent(residual)) {
-    return(list(process = error_grid(residual, frame, whole_strata(design, frame))))
+    process <- error_grid(residual, frame, whole_strata(design, frame))
+    precision <- if (is.null(design[["family"]])) frame[["(precision)"]]
+    if (!is.null(precision)) process$scale <- 1 / sqrt(precision)
+    return(list(process = process))
   }
   if (!is_on_grid(residual)) {
     return(autoregression(residual, frame))

@@ -26,8 +26,9 @@
 #' or a plot. [variance_components()] has the rows `ar1` and `nugget`, and `Residual` is their sum,
 #' the square of `sigma()`. Fitted values leave the process out, as they do without a nugget.
 #'
-#' `weights` and every `lambda` refer to the nugget, unless that is estimated as zero. `variance`
-#' gives each level its own nugget and, if the levels are whole series, its own process variance.
+#' `weights` and every `lambda` refer to the nugget, unless that is estimated as zero. `variance =
+#' ~ g` gives each level its own nugget and, if the levels are whole series, its own process
+#' variance. A variance function multiplies both.
 #'
 #' @param form `~ time | id`, or `~ time` for one series. `~ 1 | id` takes the rows of each series
 #'   as equally spaced, in the order of the data. `~ row + col` or `~ row + col | site` is a grid.
@@ -38,7 +39,9 @@
 #'   half the rows. `sigma()` and every `lambda` then refer to the first level. If the levels are
 #'   values of a number in the model, such as time, prediction intervals at other values
 #'   interpolate the log variance, and hold it constant beyond the ends.
-#'   [odespline()] also takes [mean_power()].
+#'
+#'   A formula with a curve, such as `~ spl(x)`, or [mean_power()], gives a
+#'   [variance function][variance-functions].
 #' @return A description of the structure.
 #' @examples
 #' fit <- mixspline(weight ~ Diet * spl(Time) + (1 | Rat), nlme::BodyWeight,
@@ -91,13 +94,24 @@ ar1_directions <- function(side) {
 independent <- function(variance = NULL) {
   groups <- list()
   power <- if (inherits(variance, "mixspline_mean_power")) variance
-  if (!is.null(variance) && is.null(power)) {
-    side <- one_sided(variance, "variance", "`~ g`")
+  side <- if (!is.null(variance) && is.null(power)) {
+    one_sided(variance, "variance", "`~ g` or `~ spl(x)`, or else `mean_power()`")
+  }
+  if (!is.null(side) && !calls_curve(side)) {
     groups <- expand_terms(if (head_of(side) == "|") side[[3L]] else side)$expressions
   }
   residual <- list(correlated = FALSE, variance = names(groups), expressions = groups)
   residual$mean_power <- power
+  if (calls_curve(side)) residual$curve <- with_own_constants(variance)
   structure(residual, class = "mixspline_residual")
+}
+
+# A formula whose environment has only what its curves' arguments read, such as `k` in `knots = k`.
+with_own_constants <- function(formula) {
+  settings <- lapply(all_curves(parse_side(formula[[2L]])), function(curve) as.list(curve$call)[-1L])
+  code <- as.call(c(quote(list), unlist(settings, recursive = FALSE)))
+  environment(formula) <- trimmed_environment(code, environment(formula) %||% baseenv())
+  formula
 }
 
 one_sided <- function(formula, name, example) {
@@ -107,14 +121,16 @@ one_sided <- function(formula, name, example) {
   formula[[2L]]
 }
 
-# NULL stands for independent errors of one variance.
+# What the solvers are to model, without any variance function. NULL stands for independent errors of
+# one variance.
 check_residual <- function(residual) {
   if (!is.null(residual) && !inherits(residual, "mixspline_residual")) {
-    abort("`residual` must come from `ar1()` or `independent()`.")
+    abort(
+      "`residual` must come from `ar1()` or `independent()`, as in `ar1(~ time)`, ",
+      "`independent(~ spl(x))` or `independent(mean_power())`."
+    )
   }
-  if (!is.null(residual$mean_power)) {
-    abort("`mean_power()` is for `odespline()`. Here, give `variance = ~ g` or `weights`.")
-  }
+  residual[c("mean_power", "curve")] <- NULL
   if (isTRUE(residual$correlated) || length(residual$variance) > 0L) residual
 }
 
@@ -126,7 +142,7 @@ variance_grouping <- function(builder, labels) {
   if (2L * count > nrows) {
     abort(
       code(paste(labels, collapse = ":")), " has ", count, " levels in ", nrows, " rows, too many ",
-      "for a residual variance each. Group its values with `cut()`, or give `weights`."
+      "for a residual variance each. For a number, write a curve such as `variance = ~ spl(x)`."
     )
   }
   index

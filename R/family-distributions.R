@@ -75,7 +75,7 @@ families <- list(
 family_rules <- function(family) families[[family$family %||% "gaussian"]]
 
 # The `at` of rows with these means. Those of the fit itself take their weights from its `frame`.
-family_rows <- function(fit, mean, weights = frame[["(weights)"]], frame = NULL) {
+family_rows <- function(fit, mean, weights = row_weights(frame), frame = NULL) {
   weights <- weights %||% 1
   trials <- 1
   if (is_binomial(fit$design$family)) {

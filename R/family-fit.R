@@ -9,6 +9,7 @@ family_model <- function(parsed, method) {
   if (method != "REML") {
     abort("GCV is for Gaussian responses. With a `family`, leave `method` as \"REML\".")
   }
+  check_variance_family(parsed[["variance_function"]], parsed$family)
   if (length(parsed$residual$variance) > 0L) {
     abort(
       "A `variance` for each level is for Gaussian responses. With a `family`, give `weights`, or ",
@@ -46,7 +47,7 @@ with_family <- function(problem, design, frame) {
     return(problem)
   }
   problem[c("y", "weights", "dispersion", "family")] <- list(
-    numeric_column(frame, design$response), .subset2(frame, "(weights)"), NULL,
+    numeric_column(frame, design$response), row_weights(frame), NULL,
     c(family, list(
       offset = frame_offset(design, frame), copies = .subset2(frame, "(given weights)")
     ))
@@ -67,7 +68,7 @@ working_problem <- function(problem, fit) {
 # The parameters besides the fixed effects and the variances.
 shape_count <- function(family) {
   rules <- family_rules(family)
-  rules$dispersed + (!is.null(rules$tail) && is.null(family[[rules$tail]]))
+  isTRUE(rules$dispersed) + (!is.null(rules$tail) && is.null(family[[rules$tail]]))
 }
 
 # The fit with its `fitted.values` moved to the scale of the response.

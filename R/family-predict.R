@@ -78,7 +78,11 @@ observation_weights <- function(fits, newdata, type, weights) {
       fit, newdata, own
     )
   }
-  check_weights(weights %||% 1)
+  weights <- check_weights(weights %||% 1)
+  if (!has_variance_function(fit)) {
+    return(weights)
+  }
+  fit$sigma^2 / unname(predicted_sd(fit, newdata, "none", NULL, NULL, 1))^2 * weights
 }
 
 # Those that `newdata` gives as successes and failures, or else the median of the fit's `own`.

@@ -23,6 +23,7 @@ family_frame <- function(frame, family, na_action) {
 
 # The frame as it was before that.
 given_frame <- function(frame) {
+  if (!is.null(.subset2(frame, "(precision)"))) frame <- with_precision(frame, NULL)
   if (is.null(.subset2(frame, "(response)"))) {
     return(frame)
   }

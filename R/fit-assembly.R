@@ -35,7 +35,11 @@ new_components <- function(terms, variance, std_error, lambda, edf, residual_edf
 new_fit <- function(solution, frame, method, formula, call, class = "mixspline") {
   check_residual_scale(solution, names(frame)[[1L]])
   fitted <- solution$fitted
-  solution$fitted <- NULL
+  if (!is.null(solution[["precision"]])) {
+    rows <- active_rows(frame) %||% TRUE
+    frame <- with_precision(frame, replace(rep(1, nrow(frame)), rows, solution$precision))
+  }
+  solution[c("fitted", "precision")] <- NULL
   fit <- c(
     list(format = fit_format, call = call, formula = formula, method = method, model = frame),
     solution,
@@ -48,6 +52,7 @@ new_fit <- function(solution, frame, method, formula, call, class = "mixspline")
   fit$fitted.values <- `names<-`(fitted, attr(frame, "row.names"))
   class(fit) <- class
   if (has_family(fit)) fit <- family_fit(fit)
+  if (has_variance_function(fit)) fit <- check_means(with_idle_precisions(fit))
   if (!fit$converged && !isTRUE(fit$separated)) {
     warn(convergence_warning(fit), class = "convergence")
   }

@@ -24,6 +24,10 @@
 #' The attribute `"correlations"` is a data frame of the correlations between random effects and
 #' each `phi` of [ar1()], in the order of its formula, with columns `term`, `correlation` and
 #' `std.error`.
+#'
+#' A [variance function][variance-functions] adds rows such as `log variance: spl(x)` or
+#' `Residual:constant`. Its other parameters, such as the `power`, are in the attribute
+#' `"variance_function"`, with columns `term`, `estimate` and `std.error`.
 #' @examples
 #' variance_components(mixspline(circumference ~ spl(age) + (spl(age) | Tree), Orange))
 #' @export
@@ -34,7 +38,10 @@ variance_components <- function(fit) {
   columns <- lapply(check_fit(fit)$components, function(values) replace(values, is.na(values), NA))
   table <- as_frame(columns, .set_row_names(length(columns$term)))
   class(table) <- c("mixspline_components", "data.frame")
-  structure(table, correlations = correlations(fit))
+  structure(table,
+    correlations = correlations(fit),
+    variance_function = if (has_variance_function(fit)) variance_coefficients(fit)
+  )
 }
 
 correlations <- function(fit) {
@@ -63,9 +70,9 @@ print.mixspline_components <- function(x, digits = 4L, ...) {
   check_dots_empty("print()", ...)
   check_digits(digits)
   print_table(x, digits)
-  if (!is.null(attr(x, "correlations"))) {
+  for (name in intersect(c("correlations", "variance_function"), names(attributes(x)))) {
     cat("\n")
-    print_table(attr(x, "correlations"), digits)
+    print_table(attr(x, name), digits)
   }
   invisible(x)
 }

@@ -11,7 +11,8 @@
 #'   prediction, which unlike lme4's include the error in the fixed effects.
 #' * `fitted()` and `residuals()` include all random effects.
 #' * `logLik()` is the restricted log-likelihood. Its `df` attribute counts the fixed effects and
-#'   every estimated variance parameter, those estimated as zero included.
+#'   every estimated variance parameter, those estimated as zero included, and the effective
+#'   degrees of freedom of any [variance function][variance-functions].
 #' * `hatvalues()` sum to the effective degrees of freedom, and `df.residual()` is the number of
 #'   observations less that sum.
 #' * `simulate()` adds new errors to the fitted values. With `conditional = FALSE` it also draws

@@ -87,6 +87,7 @@
 #'   was written, and then in the caller.
 #' @param na.action What to do with missing values; `getOption("na.action")` by default.
 #' @param residual [ar1()] or [independent()], or `NULL` for independent errors of one variance.
+#'   For noise that changes with x or with the mean, see [variance-functions].
 #' @param method How smoothing parameters are chosen: `"REML"` or `"GCV"`. Other variances are
 #'   always estimated by REML.
 #' @param family The distribution of the response, as for [glm()]; see [families].
@@ -120,7 +121,9 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
       residual <- evaluate(with_our_functions(substitute(residual)), NULL, caller, "`residual`")
     }
     parsed$residual <- check_residual(residual)
-    parsed$expressions[names(residual$expressions)] <- residual$expressions
+    parsed$variance_function <- asked_variance(residual, formula, data)
+    used <- c(residual$expressions, parsed$variance_function$side$expressions[-1L])
+    parsed$expressions[names(used)] <- used
   }
   if (!missing(family)) {
     if (head_of(substitute(family)) %in% c("negative_binomial", "student_t")) {
@@ -140,7 +143,8 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
     model$frame[["(occasion)"]] <- clock$time
     parsed$residual$unit <- clock$unit
   }
-  environment(formula) <- trimmed_environment(formula_and(formula, rows), env, names(data))
+  code <- formula_and(formula, if (!missing(residual)) c(rows, used) else rows)
+  environment(formula) <- trimmed_environment(code, env, names(data))
   fit <- fit_model(periods_as_numbers(parsed, model$frame), model, method, formula, match.call())
   with_arguments(fit, environment(), rows, data)
 }
@@ -165,16 +169,18 @@ fit_model <- function(parsed, model, method, formula, call) {
     return(fit_many(model, method, formula, call,
       fit_one = function(model) fit_model(parsed, model, method, formula, call),
       fit_shared = function(model) {
-        if (is.null(family) && !has_shapes(all_curves(parsed))) shared_parts(parsed, model, method)
+        is_plain <- is.null(c(family, parsed[["variance_function"]]))
+        if (is_plain && !has_shapes(all_curves(parsed))) shared_parts(parsed, model, method)
       }
     ))
   }
-  design <- smoother_design(parsed, active)
-  solution <- if (is.null(design)) {
-    solve_mixed(parsed, active, method)
-  } else {
-    solve_smoother(design, active, method)
-  }
+  solve <- if (is.null(parsed[["variance_function"]])) solve_model else solve_with_variance
+  solution <- solve(parsed, active, method)
   solution$design[c("expressions", "inputs")] <- model[c("expressions", "inputs")]
   new_fit(solution, model$frame, method, formula, call)
+}
+
+solve_model <- function(parsed, frame, method) {
+  design <- smoother_design(parsed, frame)
+  if (is.null(design)) solve_mixed(parsed, frame, method) else solve_smoother(design, frame, method)
 }

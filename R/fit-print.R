@@ -55,6 +55,10 @@ print_footing <- function(fit, digits) {
     "\n",
     sep = ""
   )
+  if (has_variance_function(fit)) {
+    text <- describe_variance(fit, function(value) format(value, digits = digits))
+    writeLines(strwrap(paste(if (has_family(fit)) "Scale:" else "Standard deviation:", text)))
+  }
   if (fit$sigma == 0) {
     cat("The fit interpolates the data: the residual variance is zero.\n")
   }

@@ -28,7 +28,7 @@ residual_sd <- function(fit) {
     sd <- rep(Inf, nrow(fit$model))
     return(replace(sd, active_rows(fit$model) %||% TRUE, fit$sigma / sqrt(fit$working$weights)))
   }
-  rows <- list(names = names(fit$fitted.values), complete = seq_len(nrow(fit$model)))
+  rows <- list(names = attr(fit$model, "row.names"), complete = seq_len(nrow(fit$model)))
   variance <- if (fit$sigma > 0) noise_variance(fit, NULL, NULL, rows) else 1
   rep_len(sqrt(replace(variance, variance == 0, 1)), nrow(fit$model))
 }

@@ -56,7 +56,7 @@ data_difference <- function(a, b) {
   if (differ(a[["(weights)"]] %||% 1, b[["(weights)"]] %||% 1)) {
     return("the weights differ")
   }
-  shared <- setdiff(intersect(names(a), names(b)), "(occasion)")
+  shared <- setdiff(intersect(names(a), names(b)), c("(occasion)", "(precision)"))
   changed <- shared[vapply(shared, function(label) differ(a[[label]], b[[label]]), NA)]
   if (length(changed) > 0L) paste(code(changed), "differs")
 }

@@ -82,7 +82,10 @@ exponentiated <- function(table) {
 
 tidy_variances <- function(fit, level) {
   variances <- variance_components(fit)
-  tables <- list(variance = variances, correlation = attr(variances, "correlations"))
+  tables <- list(
+    variance = variances, correlation = attr(variances, "correlations"),
+    `variance function` = attr(variances, "variance_function")
+  )
   tables <- lapply(tables[lengths(tables) > 0L], function(table) {
     names(table)[[2L]] <- "estimate"
     table

@@ -33,7 +33,7 @@ reported <- function(value, what) {
 
 # Replaces calls to this package's exports by the functions, so that it need not be attached.
 with_our_functions <- function(expr) {
-  if (!is.call(expr)) {
+  if (!is.call(expr) || head_of(expr) == "~") {
     return(expr)
   }
   head <- head_of(expr)
@@ -75,11 +75,12 @@ summands <- function(expr, added = TRUE) {
   if (length(expr) == 3L) c(summands(expr[[2L]], added), last) else last
 }
 
+calls_curve <- function(expr) {
+  is.call(expr) && (head_of(expr) %in% curve_constructors || any(vapply(expr, calls_curve, NA)))
+}
+
 refuse_hidden_terms <- function(expr) {
-  hidden <- function(part) {
-    is.call(part) && (head_of(part) %in% curve_constructors || any(vapply(part, hidden, NA)))
-  }
-  if (is.call(expr) && any(all.names(expr) %in% curve_constructors) && hidden(expr)) {
+  if (is.call(expr) && any(all.names(expr) %in% curve_constructors) && calls_curve(expr)) {
     abort(
       code(label_of(expr)), " has a curve inside another call. Write the curve as a term of its ",
       "own, and transform its variable instead, as in `spl(log(x))`."

@@ -11,7 +11,9 @@ column_roles <- function(side) {
     effects <- c(effects, unlist(bar$terms))
   }
   times <- c(side$residual[["time"]], side$residual[["across"]])
-  list(effects = effects, groups = groups, numbers = c(variables, effects, times))
+  roles <- list(effects = effects, groups = groups, numbers = c(variables, effects, times))
+  variance <- side[["variance_function"]]$side
+  if (is.null(variance)) roles else Map(c, roles, column_roles(variance))
 }
 
 check_cells <- function(frame, roles, inputs) {

@@ -33,6 +33,7 @@
 #' | one variance | [spline_test()] |
 #' | `adaptive = TRUE` in one curve | restricted likelihood ratio, against half a chi-squared |
 #' | correlations or residual variances | restricted likelihood ratio, against chi-squared |
+#' | a [variance function][variance-functions] | the same, or a mixture of chi-squared for a curve |
 #' | several variances, or `ar1()` at irregular times | the same, by parametric bootstrap |
 #' | a curve for each group, as `g * spl(x)` does to `spl(x)` | one test of all that differs |
 #' | a mean for each replicated x, in place of the curve | [lack_of_fit()] |

@@ -41,7 +41,7 @@ lack_of_fit <- function(fit, nsim = NULL) {
 #' @export
 replicate_test.default <- function(fit, nsim) {
   nsim <- check_nsim(nsim)
-  if (!is.null(fit$design$residual)) {
+  if (has_error_structure(fit)) {
     abort(
       "Pure error needs independent errors of one variance. With `residual`, add a term such as ",
       "`(1 | x)` and test it with `spline_test()`."

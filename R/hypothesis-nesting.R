@@ -74,6 +74,7 @@ variance_parameters <- function(fit) {
     add("edge", paste(key, "adaptive")[is_adaptive(term)])
   }
   errors <- residual_parameters(design$residual, active_frame(fit$model))
+  if (has_variance_function(fit)) errors <- c(errors, variance_keys(fit))
   Map(add, names(errors), errors)
   keys
 }
@@ -99,6 +100,7 @@ residual_parameters <- function(residual, frame) {
 # The keys of each kind that `large` has beyond `small`, or NULL if `small` has any of its own.
 added_parameters <- function(small, large) {
   kinds <- c("variances", "interior", "edge")
+  small <- freeing_power(small, large)
   if (all(unlist(small[kinds]) %in% unlist(large[kinds])) && setequal(small$given, large$given)) {
     Map(setdiff, stats::setNames(large[kinds], kinds), small[kinds])
   }

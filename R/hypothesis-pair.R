@@ -67,22 +67,26 @@ fixed_test <- function(large, spaces) {
 }
 
 random_test <- function(fits, added, keys, nsim, shift) {
+  if (changes_variance(fits, added)) {
+    return(variance_function_test(fits, added, shift))
+  }
   if (length(unlist(added)) == 1L && length(added$variances) == 1L) {
     test <- variance_test(fits[[2L]], keys$rows[[match(added$variances, keys$variances)]], nsim)
   } else {
     designs <- lapply(fits, function(fit) unpenalised_fit(fit)$design)
-    # Tests hold the knots fixed, at those of the larger fit.
+    # Tests hold the knots and any variance function fixed, at those of the larger fit.
     curves <- lapply(designs, function(design) vapply(design$curves, curve_key, ""))
     shared <- match(curves[[1L]], curves[[2L]], 0L)
     for (i in which(shared > 0L)) {
       designs[[1L]]$curves[[i]]$spec <- designs[[2L]]$curves[[shared[[i]]]]$spec
     }
     problems <- Map(designs, fits, f = function(design, fit) {
-      solved_problem(likelihood_problem(mixed_problem(design, active_frame(fit$model)), fits[[2L]]))
+      frame <- active_frame(with_precision(fit$model, fits[[2L]]$model[["(precision)"]]))
+      solved_problem(likelihood_problem(mixed_problem(design, frame), fits[[2L]]))
     })
     statistic <- ratio_statistic(problems[[1L]]$loglik, problems[[2L]]$loglik - shift / 2)
     if (length(unlist(added)) == length(added$interior)) {
-      counts <- vapply(fits, function(fit) fit$parameter_count, 0)
+      counts <- vapply(fits, nominal_count, 0)
       df <- counts[[2L]] - counts[[1L]]
       p <- stats::pchisq(statistic, df, lower.tail = FALSE)
       return(list(
@@ -109,7 +113,7 @@ boundary_test <- function(statistic, added) {
 # The test of lack of fit, if the larger fit is just a mean for each set of replicates.
 saturated_test <- function(fits, keys, nsim) {
   large <- fits[[2L]]
-  if (length(c(unlist(keys), fits[[1L]]$design$residual, large$design$family)) > 0L) {
+  if (length(c(unlist(keys), large$design$family)) > 0L || has_error_structure(fits[[1L]])) {
     return(NULL)
   }
   error <- pure_error(fits[[1L]])

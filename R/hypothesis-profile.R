@@ -14,7 +14,23 @@ variance_limits <- function(fit, level) {
   serial <- nrow(found) - length(fit$phi$estimate) + seq_along(fit$phi$estimate)
   found[serial, ] <- at_reported_lags(found[serial, , drop = FALSE], fit$phi$lag, problem)
   limits <- found[c(variance_rows(fit, last), last + seq_along(paired)), , drop = FALSE]
+  if (has_variance_function(fit)) {
+    return(with_function_limits(limits, fit, paired, level))
+  }
   structure(limits, dimnames = list(c(fit$components$term, paired), NULL))
+}
+
+# The rows of a variance function come before that of the residual, and its coefficients last.
+with_function_limits <- function(limits, fit, paired, level) {
+  own <- variance_function_limits(fit, level)
+  table <- variance_coefficients(fit)
+  last <- nrow(limits) - length(paired)
+  limits <- rbind(
+    limits[seq_len(last - 1L), , drop = FALSE], own$limits, own$residual %||% limits[last, ],
+    limits[-seq_len(last), , drop = FALSE],
+    if (!is.null(table)) table$estimate + table$std.error %o% (stats::qnorm((1 + level) / 2) * c(-1, 1))
+  )
+  structure(limits, dimnames = list(c(fit$components$term, paired, table$term), NULL))
 }
 
 # Rust's `count` variances end with those of the errors by level, and after a latent process also

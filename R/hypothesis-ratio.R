@@ -80,7 +80,7 @@ variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
     return(bootstrap_test(ratio$statistic, ratio$small, ratio$large, nsim))
   }
   terms <- fit$design$terms[component_terms(fit$design)]
-  others <- !all(vapply(terms[-rows], has_given_smoothness, NA)) || !is.null(fit$design$residual)
+  others <- !all(vapply(terms[-rows], has_given_smoothness, NA)) || has_error_structure(fit)
   method <- if (others) "approximation of Greven et al." else "exact null distribution"
   if (has_family(fit)) method <- "null distribution of the working model"
   simulated_test(ratio$statistic, method, function(seed) {

@@ -28,6 +28,9 @@ check_ode_residual <- function(residual, design) {
       "In a differential equation it is the forcing that makes neighbouring rows alike."
     )
   }
+  if (!is.null(residual[["curve"]])) {
+    abort("A differential equation takes `variance = ~ g` or `mean_power()`, but not a curve.")
+  }
   if (!is.null(residual$mean_power) && !is.null(design$logarithm)) {
     abort("The errors of a logarithm are already proportional. Drop either it or `mean_power()`.")
   }
@@ -115,11 +118,8 @@ relative_variance.ode_solver <- function(fit, newdata, rows) {
 describe_errors <- function(fit, number) {
   model <- fit$solver
   if (!is.null(model[["mean_power"]])) {
-    varying <- paste0(
-      number(fit$sigma), " mean", if (model$exponent != 1) paste0("^", number(model$exponent))
-    )
-    constant <- number(fit$sigma * sqrt(model$constant_ratio))
-    if (model$mean_power$constant) paste0("sqrt(", constant, "^2 + (", varying, ")^2)") else varying
+    constant <- if (model$mean_power$constant) fit$sigma * sqrt(model$constant_ratio)
+    power_text(fit$sigma, model$exponent, constant, number)
   } else if (!is.null(model[["groups"]])) {
     toString(paste(model$group_levels, vapply(fit$sigma * c(1, model$ratios), number, "")))
   }

@@ -41,7 +41,8 @@
 #' @param which `"curves"`, or `"residuals"` for all the checks, or some of `"fitted"` and `"x"`
 #'   (residuals against those), `"qq"` (normal quantiles) and `"acf"` (autocorrelation). Also
 #'   `"surface"` for the maps alone, or those of the derivatives; `"field"`; `"variogram"`; and
-#'   `"smoothness"` for the local `lambda` of adaptive curves.
+#'   `"smoothness"` for the local `lambda` of adaptive curves. `"sd"` draws the standard deviation
+#'   under a [variance function][variance-functions].
 #' @param terms The variables to draw against: their names or positions, or curves such as
 #'   `"spl(x)"`. By default, all that have a curve.
 #' @param deriv The order of the derivative.
@@ -111,15 +112,16 @@ lines.mixspline <- function(x, terms = 1, deriv = 0, interval = "none", level = 
 #' @export
 fit_views.default <- function(fit, which = "curves", terms = NULL, ...) {
   check_fit(fit, "x")
-  choices <- c("curves", "surface", "smoothness", "residuals", residual_checks, field_checks)
+  choices <- c("curves", "surface", "smoothness", "sd", "residuals", residual_checks, field_checks)
   if (length(which) == 0L) which <- NA
   which <- vapply(which, check_choice, "", "which", choices)
   kinds <- c(intersect(which, c("curves", "surface")), if ("curves" %in% which) "maps")
   views <- if (length(kinds) > 0L) curve_views(fit, terms, ..., kinds = kinds)
   if ("smoothness" %in% which) views <- c(views, smoothness_views(fit))
   fields <- field_views(fit, intersect(which, field_checks))
+  noise <- if ("sd" %in% which) sd_views(fit, terms, ...)
   if ("residuals" %in% which || "curves" %in% which && length(views) == 0L) which <- residual_checks
-  c(views, fields, residual_views(fit, intersect(which, residual_checks), terms))
+  c(views, noise, fields, residual_views(fit, intersect(which, residual_checks), terms))
 }
 
 #' @export

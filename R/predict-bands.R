@@ -79,7 +79,7 @@ most_df <- function(sources) {
     fit <- source$fit
     df <- if (isTRUE(source$mixture$fixed_only)) fit$nobs - fit$rank else stats::df.residual(fit)
     if (!is.null(source$mixture$weights) || df < 1) df <- max(df, (fit$nobs - fit$rank) / 2, 1)
-    if (has_dispersion(fit)) source$weight * df else Inf
+    if (has_dispersion(fit)) source$weight * min(df, typical_variance_df(fit)) else Inf
   }, 0))
 }
 
@@ -116,6 +116,7 @@ with_limits <- function(result, sources, interval, level) {
 # How many times the root of `result$averaged` the interval of each row reaches to each side.
 critical_value <- function(sources, result, interval, level) {
   df <- interval_df(result, most_df(sources))
+  if (!is.null(result[["noise_error"]])) df <- pmin(df, noise_df(result))
   pointwise <- for_each_df(df, function(df) stats::qt((1 + level) / 2, df))
   usable <- if (interval == "simultaneous") which(result$averaged > 0)
   if (length(usable) < 2L) {

@@ -42,10 +42,11 @@
 #'   includes the effects that it names and no others, as in lme4.
 #' @param wrt The variable of the derivative, if the model has curves in several. For
 #'   `spl(log(x))` the default is `"x"`, and `"log(x)"` may be given.
-#' @param weights The precisions of new observations, for prediction intervals.
+#' @param weights The precisions of new observations, for prediction intervals and `type = "sd"`.
 #' @param type `"link"` and `"response"` both give the mean. `"terms"` gives a matrix of what each
 #'   term of the formula adds to it, as for [predict.glm()]. A curve's column has its unpenalised
-#'   part, unless that is also written as a term. Random terms follow.
+#'   part, unless that is also written as a term. Random terms follow. `"sd"` gives the standard
+#'   deviation of each row's error: see [variance-functions].
 #' @param terms With `type = "terms"`, the names or numbers of the columns to give.
 #' @param ... Must be empty.
 #' @return As for [predict.lm()]: a vector; a matrix with columns `fit`, `lwr` and `upr` if there
@@ -62,10 +63,10 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
                               interval = c("none", "confidence", "prediction", "simultaneous"),
                               level = 0.95,
                               re.form = NULL, # nolint: object_name_linter.
-                              wrt = NULL, weights = NULL, type = c("link", "response", "terms"),
-                              terms = NULL, ...) {
+                              wrt = NULL, weights = NULL,
+                              type = c("link", "response", "terms", "sd"), terms = NULL, ...) {
   check_fit(object, "object")
-  type <- check_choice(type, "type", c("link", "response", "terms"))
+  type <- check_choice(type, "type", c("link", "response", "terms", "sd"))
   if (type == "terms") {
     check_dots_empty("predict()", ...)
     if (!isTRUE(deriv == 0) || check_interval(interval, 0L) != "none" ||
@@ -79,6 +80,14 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
   }
   if (!is.null(terms)) {
     abort("`terms` chooses among the columns of `type = \"terms\"`, so it needs that type.")
+  }
+  if (type == "sd") {
+    check_dots_empty("predict()", ...)
+    interval <- check_interval(interval, 0L)
+    if (!all(isTRUE(deriv == 0), isFALSE(se.fit), is.null(wrt), interval %in% c("none", "confidence"))) {
+      abort("`type = \"sd\"` gives values and `interval = \"confidence\"` only.")
+    }
+    return(predicted_sd(object, newdata, interval, level, re.form, weights))
   }
   predict_pooled(
     list(object), 1, newdata, deriv, se.fit, interval, level, re.form, wrt, weights, type, ...
@@ -142,16 +151,6 @@ check_interval <- function(interval, deriv) {
   interval
 }
 
-# Makes `averaged` the variance of new observations.
-with_noise <- function(result, sources, newdata, weights) {
-  for (i in seq_along(result$sigma2)) {
-    source <- sources[[i]]
-    noise <- noise_variance(source$fit, newdata, weights, source$rows, result$sigma2[[i]])
-    result$averaged <- result$averaged + source$weight * noise
-  }
-  result
-}
-
 # The queries, cut down to the rows that are complete for every fit.
 common_rows <- function(fits, queries) {
   complete <- lapply(queries, `[[`, "complete")
@@ -192,25 +191,4 @@ in_rows <- function(values, rows) {
   }
   if (is.matrix(values)) rownames(values) <- rows$names else names(values) <- rows$names
   values
-}
-
-# The residual variance of each complete row, from the `variance` of each level or its estimate.
-noise_variance <- function(fit, newdata, weights, rows, variance = NULL) {
-  # What the solver averages is the nugget, which is only a part of the errors.
-  if (is_latent(fit$design$residual)) variance <- NULL
-  frame <- NULL
-  if (!is.null(fit$design$variance_group)) {
-    grouping <- fit$design$groupings[[fit$design$variance_group]]
-    frame <- if (is.null(newdata)) fit$model else new_frame(fit, newdata, grouping$labels)
-    levels <- startsWith(fit$components$term, "Residual:")
-    frame <- frame_rows(frame, rows$complete)
-    variance <- level_variances(fit, frame, variance %||% fit$components$variance[levels])
-  }
-  variance <- (variance %||% fit$sigma^2) * relative_variance(fit, newdata, rows)
-  weights <- check_weights(weights %||% (if (is.null(newdata)) fit$model[["(weights)"]]) %||% 1)
-  if (!(length(weights) %in% c(1L, length(rows$names)))) {
-    abort("`weights` must be one number, or one for each row.")
-  }
-  process <- process_variance(fit, frame)
-  process + (variance - process) / if (length(weights) > 1L) weights[rows$complete] else weights
 }

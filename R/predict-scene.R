@@ -41,9 +41,10 @@ new_scene <- function(fit, axis, request) {
   scene
 }
 
-# A prediction band differs between the levels of a residual variance.
+# A prediction band differs between the levels of a residual variance, and the values that a
+# variance function reads.
 scene_groups <- function(fit, axis, request, at) {
-  noise <- label_inputs(fit$design, fit$design$residual$variance)
+  noise <- label_inputs(fit$design, c(fit$design$residual$variance, fit$design$variance_labels))
   setdiff(c(
     if (is.character(request$panels)) request$panels,
     request$by %||% setdiff(default_groups(fit, axis, request$alone), names(at)),

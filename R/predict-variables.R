@@ -45,7 +45,7 @@ following_axis <- function(fit, axis, held) {
 is_grouping_input <- function(fit, input) {
   labels <- Filter(function(label) {
     input %in% label_inputs(fit$design, label)
-  }, population_labels(fit$design))
+  }, c(population_labels(fit$design), fit$design[["variance_labels"]]))
   is_categorical(fit$model[[input]]) || all(vapply(fit$model[labels], is_categorical, NA))
 }
 

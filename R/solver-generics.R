@@ -39,11 +39,23 @@ leverages <- function(fit) UseMethod("leverages", fit$solver)
 
 coefficient_covariance <- function(fit) UseMethod("coefficient_covariance", fit$solver)
 
-# What multiplies the residual variance in each complete row, if the solver models that itself.
+# What multiplies the residual variance in each complete row, if the solver models that itself. A
+# variance function gives it here for the fit's own rows, and by `log_variances()` for any.
 relative_variance <- function(fit, newdata, rows) UseMethod("relative_variance", fit$solver)
 
 #' @export
-relative_variance.default <- function(fit, newdata, rows) 1
+relative_variance.default <- function(fit, newdata, rows) {
+  1 / (fit$model[["(precision)"]][rows$complete] %||% 1)
+}
+
+# For a `mean_model()`, what each row says of its own variance: the `products` of its residual with
+# the same row of the inverse covariance times the residuals, the `squares` of the whitened
+# residuals, and the `leverages`.
+variance_scores <- function(fit) UseMethod("variance_scores", fit$solver)
+
+# The solution for a `frame` with slightly other precisions, on the same knots. Those are smaller by
+# a factor of about `level` squared.
+reweighted <- function(fit, frame, level) UseMethod("reweighted", fit$solver)
 
 # A matrix of new responses for the active rows, without any offset.
 draw_responses <- function(fit, nsim, conditional) UseMethod("draw_responses", fit$solver)
@@ -81,6 +93,12 @@ convergence_warning <- function(fit) UseMethod("convergence_warning", fit$solver
 
 #' @export
 convergence_warning.default <- function(fit) {
+  if (isFALSE(fit[["variance_function"]]$settled)) {
+    return(paste(
+      "The mean and its variance function did not settle together, so the fit may not be the best.",
+      "Give the variance fewer parameters, or the mean a `df`."
+    ))
+  }
   limiting <- fit$phi$term[which(abs(c(fit$phi$estimate, 0)) > 0.999)]
   if (length(limiting) > 0L) {
     return(paste0(

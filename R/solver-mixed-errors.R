@@ -7,8 +7,14 @@ with_error_term <- function(problem) {
   gaps <- problem[["gaps"]]
   problem[c("process", "gaps")] <- NULL
   if (!is.null(process)) {
-    relation <- c(kind = "process", process[names(process) != "cell"])
-    return(with_related_term(problem, process$cell, length(process$order), relation))
+    relation <- c(kind = "process", process[setdiff(names(process), c("cell", "scale"))])
+    problem <- with_related_term(problem, process$cell, length(process$order), relation)
+    if (!is.null(process[["scale"]])) {
+      index <- length(problem$variables) + 1L
+      problem$variables[[index]] <- process$scale
+      problem$terms[[length(problem$terms)]]$columns[[1L]]$variables <- index
+    }
+    return(problem)
   }
   count <- problem$nrows
   rows <- c(seq_len(count), gaps)
@@ -96,7 +102,8 @@ process_variance <- function(fit, frame) {
   }
   after <- seq_along(fit$components$term) > length(component_terms(fit$design))
   own <- fit$components$variance[after & startsWith(fit$components$term, "ar1")]
-  if (length(own) > 1L) level_variances(fit, frame, own) else own
+  if (length(own) > 1L) own <- level_variances(fit, frame, own)
+  if (has_family(fit)) own else own / (frame[["(precision)"]] %||% 1)
 }
 
 # A function that whitens errors of variance one, for some active `rows`. `shares` are the parts of

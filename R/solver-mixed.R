@@ -15,7 +15,7 @@ mixed_problem <- function(design, frame, method = "REML") {
   }
   problem <- c(
     problem, design[c("curves", "fixed", "terms", "variance_group")],
-    list(y = frame_response(design, frame), weights = .subset2(frame, "(weights)")),
+    list(y = frame_response(design, frame), weights = row_weights(frame)),
     method = method, list(relations = design_relations(design)),
     if (isTRUE(design$residual$correlated)) error_structure(design, frame)
   )
@@ -133,6 +133,23 @@ with_residual_levels <- function(components, grouping) {
 leverages.mixed_solver <- function(fit) {
   problem <- fitted_mixed_problem(fit)
   without_gaps(call_mixed(rust_mixed_leverage, problem), problem)
+}
+
+#' @export
+variance_scores.mixed_solver <- function(fit) {
+  problem <- fitted_mixed_problem(fit)
+  found <- call_mixed(rust_mixed_variance_scores, problem, !has_family(fit))
+  lapply(found, without_gaps, problem)
+}
+
+#' @export
+reweighted.mixed_solver <- function(fit, frame, level) {
+  problem <- mixed_problem(fit$design, frame, fit$method)
+  start <- fit$solver$parameters
+  start$scales <- start$scales * level
+  start$factors <- lapply(start$factors, function(own) list(factor = own$factor * level))
+  solved <- fit_rounds(problem, list(), list(start = start, stage = "settled"))
+  mixed_solution(solved$result, fit$design, problem, frame)
 }
 
 #' @export

@@ -76,7 +76,7 @@ smoother_problem <- function(design, frame, method = "REML") {
   has_covariates <- length(design$fixed) > length(design$own_columns)
   problem <- c(tagged_process(design$process), list(
     x = numeric_column(frame, label), y = frame_response(design, frame),
-    weights = .subset2(frame, "(weights)"),
+    weights = row_weights(frame),
     covariates = if (has_covariates) smoother_covariates(design, design_rows(design, frame)),
     lambda = term[["lambda"]], df = term[["df"]], method = method
   ))
@@ -124,6 +124,18 @@ leverages.smoother_solver <- function(fit) {
 }
 
 #' @export
+variance_scores.smoother_solver <- function(fit) {
+  problem <- fitted_smoother_problem(fit)
+  squares <- (problem$y - fit[["fitted"]])^2 * (problem$weights %||% 1)
+  list(products = squares, squares = squares, leverages = leverages(fit))
+}
+
+#' @export
+reweighted.smoother_solver <- function(fit, frame, level) {
+  solve_smoother(fit$design, frame, fit$method)
+}
+
+#' @export
 coefficient_covariance.smoother_solver <- function(fit) {
   # Beside an interpolant, covariates are still uncertain, through the variance of the curve.
   has_covariates <- length(fit$design$fixed) > length(fit$design$own_columns)
@@ -145,6 +157,6 @@ draw_independent <- function(fit, nsim) {
   frame <- active_frame(fit$model)
   mean <- unname(fit$fitted.values[active_rows(fit$model) %||% TRUE])
   mean <- mean - (frame_offset(fit$design, frame) %||% 0)
-  sd <- fit$sigma / sqrt(frame[["(weights)"]] %||% 1)
+  sd <- fit$sigma / sqrt(row_weights(frame) %||% 1)
   matrix(stats::rnorm(length(mean) * nsim, mean, sd), ncol = nsim)
 }

@@ -54,6 +54,7 @@ takes the first-order form, which does not depend on how the correlation is para
    one variance \tab \code{\link[=spline_test]{spline_test()}} \cr
    \code{adaptive = TRUE} in one curve \tab restricted likelihood ratio, against half a chi-squared \cr
    correlations or residual variances \tab restricted likelihood ratio, against chi-squared \cr
+   a \link[=variance-functions]{variance function} \tab the same, or a mixture of chi-squared for a curve \cr
    several variances, or \code{ar1()} at irregular times \tab the same, by parametric bootstrap \cr
    a curve for each group, as \code{g * spl(x)} does to \code{spl(x)} \tab one test of all that differs \cr
    a mean for each replicated x, in place of the curve \tab \code{\link[=lack_of_fit]{lack_of_fit()}} \cr

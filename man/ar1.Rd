@@ -17,7 +17,9 @@ as equally spaced, in the order of the data. \code{~ row + col} or \code{~ row +
 half the rows. \code{sigma()} and every \code{lambda} then refer to the first level. If the levels are
 values of a number in the model, such as time, prediction intervals at other values
 interpolate the log variance, and hold it constant beyond the ends.
-\code{\link[=odespline]{odespline()}} also takes \code{\link[=mean_power]{mean_power()}}.}
+
+A formula with a curve, such as \code{~ spl(x)}, or \code{\link[=mean_power]{mean_power()}}, gives a
+\link[=variance-functions]{variance function}.}
 
 \item{phi}{\code{~ g} for correlations of its own in each level of \code{g}, which must be constant within
 a series.}
@@ -58,8 +60,8 @@ cells of the grid for each row of data. For scattered points use a surface: see 
 or a plot. \code{\link[=variance_components]{variance_components()}} has the rows \code{ar1} and \code{nugget}, and \code{Residual} is their sum,
 the square of \code{sigma()}. Fitted values leave the process out, as they do without a nugget.
 
-\code{weights} and every \code{lambda} refer to the nugget, unless that is estimated as zero. \code{variance}
-gives each level its own nugget and, if the levels are whole series, its own process variance.
+\code{weights} and every \code{lambda} refer to the nugget, unless that is estimated as zero. \code{variance = ~ g} gives each level its own nugget and, if the levels are whole series, its own process
+variance. A variance function multiplies both.
 }
 
 \examples{

@@ -55,7 +55,7 @@ includes the effects that it names and no others, as in lme4.}
 \item{wrt}{The variable of the derivative, if the model has curves in several. For
 \code{spl(log(x))} the default is \code{"x"}, and \code{"log(x)"} may be given.}
 
-\item{weights}{The precisions of new observations, for prediction intervals.}
+\item{weights}{The precisions of new observations, for prediction intervals and \code{type = "sd"}.}
 
 \item{digits}{The number of significant digits.}
 

@@ -15,7 +15,8 @@ mean_power(power = NULL, constant = FALSE)
 A description of the variance.
 }
 \description{
-For \code{residual = independent(variance = mean_power())} in \code{\link[=odespline]{odespline()}}. The standard deviation of
+For \code{residual = independent(variance = mean_power())} in \code{\link[=mixspline]{mixspline()}} and \code{\link[=odespline]{odespline()}}, and in
+the former for \code{\link[=ar1]{ar1()}} too: see \link{variance-functions}. The standard deviation of
 a row with mean \eqn{\mu} is \eqn{\sigma |\mu|^p}, or with a constant
 \eqn{(c^2 + \sigma^2 |\mu|^{2p})^{1/2}}.
 }
@@ -29,11 +30,19 @@ a row with mean \eqn{\mu} is \eqn{\sigma |\mu|^p}, or with a constant
 
 
 \code{print()} shows the whole formula, and \code{\link[=variance_components]{variance_components()}} has \eqn{c^2} in the row
-\code{"Residual:constant"}. A row that nothing can have reached, such as one before the first dose,
-has a mean of exactly zero. Unless there is a constant and the row is not zero, it takes the
-typical variance of its series.
+\code{"Residual:constant"}.
+
+In \code{\link[=mixspline]{mixspline()}} the mean is the fitted value, random effects included. A mean that reaches zero
+needs the constant: without it there is a warning, or an error if some row is left no variance.
+With it, a mean that crosses zero is taken to be at least its standard error there.
+
+In \code{\link[=odespline]{odespline()}} a row that nothing can have reached, such as one before the first dose, has a
+mean of exactly zero. Unless there is a constant and the row is not zero, it takes the typical
+variance of its series.
 }
 \examples{
+mixspline(weight ~ spl(Time), nlme::Soybean, residual = independent(mean_power()))
+
 two <- reactions(ke = "blood ->", k12 = "blood -> tissue", k21 = "tissue -> blood")
 odespline(conc ~ time, Indometh, two, "blood",
   initial = c(tissue = 0), subset = Subject == 1, residual = independent(mean_power(1))

@@ -96,7 +96,8 @@ With \code{condVar = TRUE} each has the attribute \code{"postVar"}, shaped as in
 prediction, which unlike lme4's include the error in the fixed effects.
 \item \code{fitted()} and \code{residuals()} include all random effects.
 \item \code{logLik()} is the restricted log-likelihood. Its \code{df} attribute counts the fixed effects and
-every estimated variance parameter, those estimated as zero included.
+every estimated variance parameter, those estimated as zero included, and the effective
+degrees of freedom of any \link[=variance-functions]{variance function}.
 \item \code{hatvalues()} sum to the effective degrees of freedom, and \code{df.residual()} is the number of
 observations less that sum.
 \item \code{simulate()} adds new errors to the fitted values. With \code{conditional = FALSE} it also draws

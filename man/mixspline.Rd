@@ -30,7 +30,8 @@ was written, and then in the caller.}
 
 \item{na.action}{What to do with missing values; \code{getOption("na.action")} by default.}
 
-\item{residual}{\code{\link[=ar1]{ar1()}} or \code{\link[=independent]{independent()}}, or \code{NULL} for independent errors of one variance.}
+\item{residual}{\code{\link[=ar1]{ar1()}} or \code{\link[=independent]{independent()}}, or \code{NULL} for independent errors of one variance.
+For noise that changes with x or with the mean, see \link{variance-functions}.}
 
 \item{method}{How smoothing parameters are chosen: \code{"REML"} or \code{"GCV"}. Other variances are
 always estimated by REML.}

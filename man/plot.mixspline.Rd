@@ -41,7 +41,8 @@
 \item{which}{\code{"curves"}, or \code{"residuals"} for all the checks, or some of \code{"fitted"} and \code{"x"}
 (residuals against those), \code{"qq"} (normal quantiles) and \code{"acf"} (autocorrelation). Also
 \code{"surface"} for the maps alone, or those of the derivatives; \code{"field"}; \code{"variogram"}; and
-\code{"smoothness"} for the local \code{lambda} of adaptive curves.}
+\code{"smoothness"} for the local \code{lambda} of adaptive curves. \code{"sd"} draws the standard deviation
+under a \link[=variance-functions]{variance function}.}
 
 \item{terms}{The variables to draw against: their names or positions, or curves such as
 \code{"spl(x)"}. By default, all that have a curve.}

@@ -14,7 +14,7 @@
   re.form = NULL,
   wrt = NULL,
   weights = NULL,
-  type = c("link", "response", "terms"),
+  type = c("link", "response", "terms", "sd"),
   terms = NULL,
   ...
 )
@@ -39,11 +39,12 @@ includes the effects that it names and no others, as in lme4.}
 \item{wrt}{The variable of the derivative, if the model has curves in several. For
 \code{spl(log(x))} the default is \code{"x"}, and \code{"log(x)"} may be given.}
 
-\item{weights}{The precisions of new observations, for prediction intervals.}
+\item{weights}{The precisions of new observations, for prediction intervals and \code{type = "sd"}.}
 
 \item{type}{\code{"link"} and \code{"response"} both give the mean. \code{"terms"} gives a matrix of what each
 term of the formula adds to it, as for \code{\link[=predict.glm]{predict.glm()}}. A curve's column has its unpenalised
-part, unless that is also written as a term. Random terms follow.}
+part, unless that is also written as a term. Random terms follow. \code{"sd"} gives the standard
+deviation of each row's error: see \link{variance-functions}.}
 
 \item{terms}{With \code{type = "terms"}, the names or numbers of the columns to give.}
 

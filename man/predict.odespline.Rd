@@ -40,7 +40,7 @@ parameter is \code{random} there is nothing to leave out, and a series of the fi
 \item{wrt}{The variable of the derivative, if the model has curves in several. For
 \code{spl(log(x))} the default is \code{"x"}, and \code{"log(x)"} may be given.}
 
-\item{weights}{The precisions of new observations, for prediction intervals.}
+\item{weights}{The precisions of new observations, for prediction intervals and \code{type = "sd"}.}
 
 \item{type}{Both types are on the scale of the response as the formula writes it.}
 

@@ -31,6 +31,10 @@ parts of the residual variance.
 The attribute \code{"correlations"} is a data frame of the correlations between random effects and
 each \code{phi} of \code{\link[=ar1]{ar1()}}, in the order of its formula, with columns \code{term}, \code{correlation} and
 \code{std.error}.
+
+A \link[=variance-functions]{variance function} adds rows such as \verb{log variance: spl(x)} or
+\code{Residual:constant}. Its other parameters, such as the \code{power}, are in the attribute
+\code{"variance_function"}, with columns \code{term}, \code{estimate} and \code{std.error}.
 }
 \description{
 The variance of each curve and random effect, and of the residuals.

@@ -122,7 +122,7 @@ test_that("errors that have no meaning are refused", {
   refused(update(fit, residual = ar1(~Time)), "`independent\\(\\)`")
   refused(update(fit, residual = independent(~Time)), "at least three rows")
   refused(update(fit, residual = independent(mean_power()), method = "GCV"), "GCV")
-  refused(mixspline(dist ~ spl(speed), cars, residual = independent(mean_power())), "odespline")
+  refused(update(fit, residual = independent(~ spl(time))), "not a curve")
   refused(mean_power(-1), "`power`")
   refused(mean_power(0, TRUE), "already constant")
 })

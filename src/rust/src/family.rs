@@ -8,8 +8,8 @@ use crate::output::{filled, r_reals};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::family::{
-    Binomial, Data, Family, Fitted, Gamma, Link, LogGaussian, NegativeBinomial, Observations,
-    Poisson, Student,
+    Binomial, Data, Family, Fitted, Gamma, Link, LogGaussian, LogVariance, NegativeBinomial,
+    Observations, Poisson, Student,
 };
 use mixspline_core::mixed::{fit_family_round, Round, Stage};
 use mixspline_core::search::Dispersion;
@@ -47,6 +47,7 @@ fn read_family(fields: &Fields) -> Result<Box<dyn Family>> {
         }),
         "Gamma" => Box::new(Gamma),
         "gaussian" => Box::new(LogGaussian),
+        "log_variance" => Box::new(LogVariance),
         other => return Err(unknown(other)),
     })
 }

@@ -25,6 +25,7 @@ mod smoother;
 mod spline_basis;
 mod spline_curve;
 mod turning_points;
+mod variance;
 
 /// The position, from one, of the first infinite value, or zero. R would allocate to find it.
 #[extendr]
@@ -53,4 +54,5 @@ extendr_module! {
     use spline_basis;
     use spline_curve;
     use turning_points;
+    use variance;
 }

@@ -16,6 +16,8 @@ pub mod search;
 
 pub mod family;
 
+pub mod variance;
+
 pub mod smoother;
 
 pub mod mixed;

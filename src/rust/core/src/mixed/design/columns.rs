@@ -143,7 +143,7 @@ impl<'a> Design<'a> {
         };
         let scalings: Vec<Scaling> = (spec.frame.variables.iter().enumerate())
             .map(|(index, values)| {
-                if used(index) {
+                if used(index) && !spec.scales_errors(index) {
                     Scaling::of(values)
                 } else {
                     Scaling::NONE

@@ -123,6 +123,16 @@ impl Spec<'_> {
         )
     }
 
+    /// Whether a variable multiplies a latent process, which needs it as it is.
+    pub fn scales_errors(&self, variable: usize) -> bool {
+        self.terms.iter().any(|term| match term {
+            Term::Effects { columns, .. } if self.is_error(term) => {
+                columns[0].contains(&Symbol::Variable(variable))
+            }
+            _ => false,
+        })
+    }
+
     /// The number of sets of effects that a term has, which a singular relationship makes fewer
     /// than its levels.
     pub fn free_levels(&self, term: &Term) -> usize {

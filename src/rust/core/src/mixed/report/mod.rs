@@ -7,6 +7,7 @@ pub mod family;
 pub mod fit;
 pub mod mixture;
 pub mod posterior;
+pub mod scores;
 mod selection;
 pub mod shaped;
 pub mod shapes;

@@ -1,0 +1,162 @@
+# A standard deviation that is a power of the mean. As in nlme, the means are taken as known when
+# the power is estimated, and the variances when the means are.
+#
+# The core's `estimates` are for the sizes of the means over a `typical` one, so they have no units.
+
+# Sizes are held above this share of the greatest, where the power of zero would be a weight of Inf.
+least_size <- 1e-12
+
+#' @export
+fit_variance.variance_power <- function(variance, mean, scores) {
+  means <- mean_values(mean)
+  sizes <- abs(means)
+  variance$least <- least_size * max(sizes)
+  if (variance$asked$constant && prod(range(means)) <= 0) {
+    # A mean that crosses zero is not known to be nearer to it than its standard error.
+    row <- which.min(sizes)
+    share <- (1 - scores$counts[[row]]) / (row_weights(mean$model)[row] %||% 1)
+    variance$least <- max(variance$least, mean$sigma * sqrt(share))
+  }
+  if (is.null(variance[["estimates"]])) {
+    # A fit with equal weights can be far off for the smallest means, and even pass zero.
+    sizes <- (sizes + abs(as.double(mean$model[[1L]]))) / 2
+  }
+  power_for(variance, sizes, scores, scores$counts)
+}
+
+# Whitened squares give the same sum as the exact score. The counts make up the difference.
+#' @export
+refine_variance.variance_power <- function(variance, mean, scores) {
+  power_for(variance, abs(mean_values(mean)), scores, scores$squares - scores$excess)
+}
+
+power_for <- function(variance, sizes, scores, counts) {
+  asked <- variance$asked
+  logs <- log(pmax(sizes, variance$least))
+  variance$typical <- mean(logs)
+  variance$estimates <- from_rust(rust_fit_power(c(asked, list(
+    log_sizes = logs - variance$typical, counts = counts,
+    squares = scores$squares * exp(scores$logs - mean(scores$logs))
+  ))))
+  variance[c("count", "total")] <- list(is.null(asked$power) + asked$constant, scores$total)
+  variance$logs <- power_at(variance, sizes)$mean
+  variance
+}
+
+power_at <- function(variance, sizes) {
+  logs <- log(pmax(sizes, variance$least)) - variance$typical
+  found <- from_rust(rust_predict_power(variance$estimates, logs))
+  list(
+    mean = found$mean + 2 * variance$estimates$power * variance$typical,
+    variance = found$variance + 2 / variance$total
+  )
+}
+
+# A mean near zero is not known to be so small, and neither is the variance of a new row there.
+#' @export
+log_variances.variance_power <- function(fit, newdata, rows, uncertain = FALSE) {
+  found <- posterior(fit, rows, if (uncertain) "variance" else "none")
+  sizes <- if (has_link(fit)) {
+    inverse_link(fit, found$mean)
+  } else {
+    sqrt(found$mean^2 + (found[["variance"]] %||% 0))
+  }
+  lapply(power_at(fit$variance_function, sizes), replace, is.na(sizes), NA)
+}
+
+# The constant and sigma's variance, each with the standard error of its logarithm.
+power_variances <- function(variance, sigma) {
+  estimates <- variance$estimates
+  slopes <- cbind(c(0, 1), c(-2 * variance$typical, 0)) - estimates$centre
+  constant <- exp(estimates$log_constant + 2 * estimates$power * variance$typical)
+  error <- sqrt(2 / variance$total + colSums(slopes * matrix(estimates$covariance, 2L) %*% slopes))
+  list(variance = sigma^2 * c(constant, 1), error = replace(error, c(constant == 0, FALSE), NA))
+}
+
+#' @export
+with_variance_components.variance_power <- function(variance, solution) {
+  components <- solution$components
+  last <- length(components$term)
+  found <- power_variances(variance, solution$sigma)
+  own <- (components$std.error[[last]] / components$variance[[last]])^2 - 2 / variance$total
+  errors <- found$variance * sqrt(found$error^2 + max(own, 0, na.rm = TRUE))
+  components$std.error[[last]] <- errors[[2L]]
+  if (variance$asked$constant) {
+    components <- with_component_rows(components, list(
+      term = "Residual:constant", variance = found$variance[[1L]], std.error = errors[[1L]],
+      lambda = NA, edf = NA
+    ))
+  }
+  solution$components <- components
+  solution
+}
+
+#' @export
+variance_coefficients.variance_power <- function(fit) {
+  estimates <- fit$variance_function$estimates
+  error <- sqrt(estimates$covariance[[1L]])
+  inside <- error > 0 && !(estimates$power %in% c(0, 3))
+  data.frame(term = "power", estimate = estimates$power, std.error = if (inside) error else NA_real_)
+}
+
+# A profile at the given power would leave out most of the uncertainty in these.
+#' @export
+variance_function_limits.variance_power <- function(fit, level) {
+  limits <- function(term) {
+    row <- which(fit$components$term == term)
+    row <- row[row > length(component_terms(fit$design))]
+    variance <- fit$components$variance[row]
+    reach <- stats::qnorm((1 + level) / 2) * fit$components$std.error[row] / variance
+    variance * exp(reach %o% c(-1, 1))
+  }
+  list(limits = limits("Residual:constant"), residual = limits("Residual"))
+}
+
+#' @export
+describe_variance.variance_power <- function(fit, number) {
+  variance <- fit$variance_function
+  sd <- sqrt(power_variances(variance, fit$sigma)$variance)
+  power_text(sd[[2L]], variance$estimates$power, if (variance$asked$constant) sd[[1L]], number)
+}
+
+power_text <- function(sigma, power, constant, number) {
+  varying <- paste0(number(sigma), " mean", if (power != 1) paste0("^", number(power)))
+  if (is.null(constant)) varying else paste0("sqrt(", number(constant), "^2 + (", varying, ")^2)")
+}
+
+#' @export
+variance_keys.variance_power <- function(fit) {
+  asked <- fit$variance_function$asked
+  list(
+    interior = if (is.null(asked$power)) "power of the mean",
+    edge = if (asked$constant) "constant beside a power",
+    given = if (isTRUE(asked$power > 0)) paste("power of the mean", asked$power)
+  )
+}
+
+# Without a constant the variance vanishes with the mean, and a row there outweighs all the others.
+check_means <- function(fit) {
+  variance <- fit$variance_function
+  if (!inherits(variance, "variance_power") || identical(variance$asked$power, 0)) {
+    return(fit)
+  }
+  means <- fit$fitted.values[active_rows(fit$model) %||% TRUE]
+  means <- means * if (sum(means) < 0) -1 else 1
+  vanishes <- variance$estimates$power > 0 && min(abs(means)) <= 10 * least_size * max(abs(means))
+  logs <- -log(active_frame(fit$model)[["(precision)"]])
+  if (variance$asked$constant && diff(range(logs)) < 2 * log(1e9) || !vanishes && min(means) > 0) {
+    return(fit)
+  }
+  cause <- paste0(
+    "The mean of ", code(fit$design$response), " reaches zero near row ",
+    names(means)[[which.min(abs(means))]], ", where `mean_power()` leaves it no variance. "
+  )
+  remedy <- paste(
+    if (variance$asked$constant) "Leave out the rows that must be zero," else
+      "Write `mean_power(constant = TRUE)`,",
+    "or `variance = ~ spl(x)`."
+  )
+  if (vanishes || !variance$settled) abort(cause, remedy, class = "zero_mean")
+  warn(cause, "The fit takes the size of negative means. ", remedy, class = "zero_mean")
+  fit
+}

@@ -1,0 +1,162 @@
+# Fits the mean and its variance function in turn, until the restricted likelihood is stationary.
+#
+# The first rounds choose the knots of both, and the smoothness of the variance. Those are then
+# held, which leaves a smooth iteration that can be accelerated.
+
+max_choosing_rounds <- 12L
+max_refining_rounds <- 60L
+remembered_rounds <- 20L
+
+# Squared distances between two rounds, in standard errors: for each parameter when the choices are
+# made, and in all at the end. The mean's own search may leave more than that, which still counts.
+chosen_distance <- 0.05
+final_distance <- 1e-7
+settled_distance <- 1e-3
+
+# The solution, with the `precision` of each active row.
+solve_with_variance <- function(parsed, frame, method) {
+  variance <- parsed$variance_function
+  parsed$variance_function <- NULL
+  solved <- function(frame) new_round(mean_model(solve_model(parsed, frame, method), frame, method))
+  state <- solved(frame)
+  for (round in seq_len(max_choosing_rounds)) {
+    before <- state$scores
+    variance <- fit_variance(variance, state$mean, before)
+    near <- chosen_distance * (1 + variance$count)
+    # Whitened squares can choose a smoothness, but only the exact score leads to the maximum.
+    is_stiff <- stiffness(variance, before) > 0
+    logs <- if (round > 1L && is_stiff) before$logs else variance$logs
+    state <- c(solved(with_log_variances(frame, logs)), list(variance = variance))
+    if (is_stiff) state <- refined(state, near / 10)
+    if (step_length(state$scores$logs, before) < near) break
+  }
+  state <- refined(state, final_distance)
+  settled <- state$distance < settled_distance
+  if (settled) state$mean <- moved_mean(state$mean, state$variance$logs, state$scores$logs)
+  solution <- unclass(state$mean)[setdiff(names(state$mean), c("model", "method"))]
+  solution$converged <- solution$converged && settled
+  variance <- state$variance
+  variance[c("logs", "side", "settled")] <- list(NULL, NULL, settled)
+  solution$variance_function <- variance <- without_nulls(variance)
+  solution$design$variance_labels <- variance[["labels"]]
+  solution$parameter_count <- solution$parameter_count + variance$count
+  solution$precision <- state$mean$model[["(precision)"]]
+  with_variance_components(variance, solution)
+}
+
+without_nulls <- function(items) structure(Filter(Negate(is.null), items), class = class(items))
+
+# Enough of a fit for the solvers' generics.
+mean_model <- function(solution, frame, method) {
+  structure(c(solution, list(model = frame, method = method)), class = "mixspline")
+}
+
+# The mean on the same knots, for other `logs` of the variances than it had `before`.
+moved_mean <- function(mean, logs, before) {
+  frame <- with_log_variances(mean$model, logs)
+  mean_model(reweighted(mean, frame, exp(mean(logs - before) / 2)), frame, mean$method)
+}
+
+new_round <- function(mean) {
+  if (mean$sigma == 0) refuse_noiseless(mean)
+  list(mean = mean, scores = scaled_scores(mean))
+}
+
+# Correlated errors make the likelihood of a curve's wiggles up to `1 + 2 stiffness` times as sharp
+# as a step assumes. For AR(1) this is about `phi^2 / (1 - phi^2)`.
+stiffness <- function(variance, scores) {
+  if (!scores$correlated || !inherits(variance, "variance_curve")) {
+    return(0)
+  }
+  sum((scores$excess + scores$counts - scores$squares)^2) / (2 * scores$total)
+}
+
+# A step that leads far from the best point so far is taken back.
+refined <- function(state, tolerance) {
+  history <- list(points = list(), steps = list())
+  best <- list(distance = Inf)
+  caution <- 1
+  for (round in seq_len(max_refining_rounds)) {
+    state$variance <- refine_variance(state$variance, state$mean, state$scores)
+    state$distance <- step_length(state$variance$logs, state$scores)
+    if (state$distance < best$distance) best <- state
+    if (state$distance < tolerance) break
+    if (length(history$points) > 1L && state$distance > max(4 * best$distance, 1)) {
+      state <- best
+      history[] <- list(list())
+      caution <- caution / 2
+    }
+    logs <- state$scores$logs
+    history <- Map(history, list(logs, state$variance$logs - logs), f = function(old, new) {
+      c(utils::tail(old, remembered_rounds - 1L), list(new))
+    })
+    steps <- lapply(history$steps, `*`, caution / (1 + stiffness(state$variance, state$scores)))
+    moved <- from_rust(rust_accelerated(list(points = history$points, steps = steps)))
+    state[c("mean", "scores")] <- new_round(moved_mean(state$mean, moved, logs))
+  }
+  best
+}
+
+# Any change of level is taken up by sigma.
+step_length <- function(logs, scores) {
+  step <- logs - scores$logs
+  sum(scores$counts * (step - mean(step))^2) / 2
+}
+
+with_log_variances <- function(frame, logs) {
+  if (!isTRUE(max(abs(logs)) < log(1e100))) {
+    abort(
+      "The variance function of ", code(names(frame)[[1L]]), " passes the range from 1e-100 to ",
+      "1e100. Rescale it, or leave out rows that have no noise.",
+      class = "limit"
+    )
+  }
+  with_precision(frame, exp(-logs))
+}
+
+# Twice each row's score, its `excess`, on a scale at which they sum to zero; whitened `squares` on
+# `counts` degrees of freedom, which have nearly that score; and the `logs` of the variances at which
+# they were found.
+scaled_scores <- function(mean) {
+  found <- variance_scores(mean)
+  if (identical(mean$design$family$family, "student_t")) {
+    squares <- (mean_residuals(mean) / mean$sigma)^2 * (row_weights(mean$model) %||% 1)
+    found$products <- found$squares <- squares * (1 + mean$tail) / (1 + mean$tail * squares)
+  } else if (is_latent(mean$design$residual) && !has_family(mean)) {
+    found$squares <- whitening(mean)(mean_residuals(mean))^2
+  }
+  # With correlated errors a leverage may pass one.
+  counts <- pmin(pmax(1 - found$leverages, 1e-6), 1)
+  unit <- sum(counts) / sum(found$squares)
+  total <- sum(1 - found$leverages)
+  if (total < 1 || !is.finite(unit)) refuse_noiseless(mean)
+  list(
+    counts = counts, squares = found$squares * unit, total = total,
+    excess = found$products * (total / sum(found$products)) - (1 - found$leverages),
+    logs = -log(mean$model[["(precision)"]] %||% rep(1, length(counts))),
+    correlated = isTRUE(mean$design$residual$correlated) && !has_family(mean)
+  )
+}
+
+mean_residuals <- function(mean) as.double(mean$model[[1L]]) - mean_values(mean)
+
+# On the scale of the response.
+mean_values <- function(mean) {
+  values <- mean[["fitted"]] + (frame_offset(mean$design, mean$model) %||% 0)
+  if (has_link(mean)) inverse_link(mean, values) else values
+}
+
+refuse_noiseless <- function(mean) {
+  response <- code(mean$design$response)
+  if (!is.null(mean$model[["(precision)"]])) {
+    abort(
+      "The variance function leaves some rows of ", response, " no variance, so the mean passes ",
+      "through them. If the mean reaches zero, write `mean_power(constant = TRUE)` or ",
+      "`variance = ~ spl(x)`. Otherwise give the mean or the variance fewer `df`."
+    )
+  }
+  abort(
+    "The mean passes through ", response, " and leaves no residuals for a variance function. ",
+    "Give its curve fewer `df` or `knots`, or drop `variance`."
+  )
+}
