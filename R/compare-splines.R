@@ -57,7 +57,9 @@ common_contrasts <- function(candidates) {
   shifts <- numeric(length(candidates))
   if (any(lengths(lapply(lacking, `[[`, "values")) > 0L)) {
     # These must differ only in how they write the fixed effects.
-    alike <- lapply(candidates, function(one) replace(one, "model", list(with_precision(one$model, NULL))))
+    alike <- lapply(candidates, function(one) {
+      replace(one, "model", list(with_precision(one$model, NULL)))
+    })
     plain <- Map(refit_fixed, alike, lapply(lacking, `[[`, "values"))
     if (length(unique(vapply(plain, `[[`, 0, "rank"))) > 1L) {
       abort("These fits' fixed effects are too nearly aliased to have common contrasts.")

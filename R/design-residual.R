@@ -108,7 +108,8 @@ independent <- function(variance = NULL) {
 
 # A formula whose environment has only what its curves' arguments read, such as `k` in `knots = k`.
 with_own_constants <- function(formula) {
-  settings <- lapply(all_curves(parse_side(formula[[2L]])), function(curve) as.list(curve$call)[-1L])
+  curves <- all_curves(parse_side(formula[[2L]]))
+  settings <- lapply(curves, function(curve) as.list(curve$call)[-1L])
   code <- as.call(c(quote(list), unlist(settings, recursive = FALSE)))
   environment(formula) <- trimmed_environment(code, environment(formula) %||% baseenv())
   formula
@@ -121,8 +122,8 @@ one_sided <- function(formula, name, example) {
   formula[[2L]]
 }
 
-# What the solvers are to model, without any variance function. NULL stands for independent errors of
-# one variance.
+# What the solvers are to model, without any variance function. NULL stands for independent errors
+# of one variance.
 check_residual <- function(residual) {
   if (!is.null(residual) && !inherits(residual, "mixspline_residual")) {
     abort(

@@ -57,7 +57,7 @@ print_footing <- function(fit, digits) {
   )
   if (has_variance_function(fit)) {
     text <- describe_variance(fit, function(value) format(value, digits = digits))
-    writeLines(strwrap(paste(if (has_family(fit)) "Scale:" else "Standard deviation:", text)))
+    writeLines(strwrap(paste0(spread_name(fit), ": ", text)))
   }
   if (fit$sigma == 0) {
     cat("The fit interpolates the data: the residual variance is zero.\n")

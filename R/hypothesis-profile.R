@@ -24,11 +24,12 @@ variance_limits <- function(fit, level) {
 with_function_limits <- function(limits, fit, paired, level) {
   own <- variance_function_limits(fit, level)
   table <- variance_coefficients(fit)
+  reach <- stats::qnorm((1 + level) / 2) * c(-1, 1)
   last <- nrow(limits) - length(paired)
   limits <- rbind(
     limits[seq_len(last - 1L), , drop = FALSE], own$limits, own$residual %||% limits[last, ],
     limits[-seq_len(last), , drop = FALSE],
-    if (!is.null(table)) table$estimate + table$std.error %o% (stats::qnorm((1 + level) / 2) * c(-1, 1))
+    if (!is.null(table)) table$estimate + table$std.error %o% reach
   )
   structure(limits, dimnames = list(c(fit$components$term, paired, table$term), NULL))
 }

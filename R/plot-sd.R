@@ -24,7 +24,7 @@ sd_views <- function(fit, terms, deriv = 0, interval = "confidence", level = 0.9
     curve_views(model, terms, 0, interval, level, by, panels, at, re.form, points, xlim, log)
   } else {
     if (length(c(terms, by, panels, at)) > 0L || interval == "simultaneous") {
-      abort("`mean_power()` is drawn against the mean, with a pointwise band and no other variable.")
+      abort("`mean_power()` is drawn against the mean alone, with a pointwise band.")
     }
     list(mean = power_view(fit, interval, check_level(level), points, xlim, log))
   }
@@ -41,9 +41,10 @@ on_sd_scale <- function(view, fit) {
   }
   if (!is.null(view$points)) {
     rows <- match(attr(view$points, "row.names"), attr(fit$model, "row.names"))
-    view$points$y <- sd(view$points$y) * abs(unname(standardised(fit)$residuals))[rows] * sqrt(pi / 2)
+    sizes <- abs(unname(standardised(fit)$residuals))[rows] * sqrt(pi / 2)
+    view$points$y <- sd(view$points$y) * sizes
   }
-  view$ylab <- paste("Standard deviation of", fit$design$response)
+  view$ylab <- paste(spread_name(fit), "of", fit$design$response)
   view
 }
 

@@ -84,7 +84,8 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
   if (type == "sd") {
     check_dots_empty("predict()", ...)
     interval <- check_interval(interval, 0L)
-    if (!all(isTRUE(deriv == 0), isFALSE(se.fit), is.null(wrt), interval %in% c("none", "confidence"))) {
+    is_plain <- all(isTRUE(deriv == 0), isFALSE(se.fit), is.null(wrt))
+    if (!is_plain || !(interval %in% c("none", "confidence"))) {
       abort("`type = \"sd\"` gives values and `interval = \"confidence\"` only.")
     }
     return(predicted_sd(object, newdata, interval, level, re.form, weights))

@@ -69,6 +69,17 @@ smoothed_response <- function(model) {
   posterior(model, query_rows(model, model$model, evaluated = TRUE))$mean
 }
 
+# A run of equal responses, as of zero counts, says only that their variance is below that of
+# rounding them. Once a curve reaches so low, that variance keeps it from falling for ever.
+with_rounding <- function(variance, mean) {
+  is_open <- inherits(variance, "variance_curve") && is.null(variance[["rounding"]])
+  if (is_open && !has_family(mean)) {
+    rounding <- min(diff(sort(unique(as.double(mean$model[[1L]])))), Inf)^2 / 12
+    if (mean$sigma^2 / max(row_weights(mean$model)) < rounding) variance$rounding <- rounding
+  }
+  variance
+}
+
 # Where the mean can pass through a run of rows, the likelihood grows without limit.
 check_variance_range <- function(variance, mean) {
   if (diff(range(variance$logs)) > 2 * log(1e9)) {

@@ -42,6 +42,8 @@ has_variance_function <- function(fit) !is.null(.subset2(fit, "variance_function
 
 has_error_structure <- function(fit) !is.null(fit$design$residual) || has_variance_function(fit)
 
+spread_name <- function(fit) if (has_family(fit)) "Scale" else "Standard deviation"
+
 # The precisions that the solvers use.
 row_weights <- function(frame) {
   weights <- .subset2(frame, "(weights)")
@@ -71,7 +73,8 @@ check_variance_family <- function(variance, family) {
     abort(
       "Under `", family$family, "()` the mean sets the variance, so it can have no function of ",
       "its own. Drop `variance`, or write `family = ",
-      if (is_binomial(family)) "quasibinomial" else "quasipoisson", "()` with `variance = ~ spl(x)`."
+      if (is_binomial(family)) "quasibinomial" else "quasipoisson",
+      "()` with `variance = ~ spl(x)`."
     )
   }
   if (inherits(variance, "variance_power") && !(family$family %in% c("gaussian", "student_t"))) {

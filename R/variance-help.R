@@ -8,11 +8,13 @@
 #' | `~ spl(x)`, or any curve | has a smooth logarithm | its geometric mean over the rows |
 #' | `~ g + spl(x)`, `~ g * spl(x)` | is also scaled, or shaped, by group | the same |
 #' | `~ spl(x, lambda = Inf)` | is exponential in x, as in nlme's `varExp()` | the same |
-#' | [mean_power()] | is a power of the fitted mean, as in `varPower()` | its value at a mean of one |
+#' | [mean_power()] | is a power of the mean, as in `varPower()` | its value at a mean of one |
 #'
 #' A formula with a curve is a model for the log variance, and takes every term that the mean does,
 #' `(1 | id)` included. Its variables need not be in the mean. REML chooses its smoothness, and
-#' allows for the leverage of each row. Errors with heavy tails get a smoother curve.
+#' allows for the leverage of each row. Errors with heavy tails get a smoother curve. If
+#' the curve would fall below the variance of rounding the response, as in a run of zero counts,
+#' that variance is added to it.
 #'
 #' The function multiplies the whole error, any nugget and its process alike, and `weights` divide
 #' it. Under a [family][families] with a dispersion, it is the dispersion that follows the function.

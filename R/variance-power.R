@@ -20,14 +20,23 @@ fit_variance.variance_power <- function(variance, mean, scores) {
   if (is.null(variance[["estimates"]])) {
     # A fit with equal weights can be far off for the smallest means, and even pass zero.
     sizes <- (sizes + abs(as.double(mean$model[[1L]]))) / 2
+    return(power_for(variance, sizes, scores, scores$counts))
   }
-  power_for(variance, sizes, scores, scores$counts)
+  refine_variance(variance, mean, scores)
 }
 
-# Whitened squares give the same sum as the exact score. The counts make up the difference.
+# Squares and counts that have the exact score and, in the direction of the power, the exact
+# curvature. Correlation raises that, if neighbouring rows have different means.
 #' @export
 refine_variance.variance_power <- function(variance, mean, scores) {
-  power_for(variance, abs(mean_values(mean)), scores, scores$squares - scores$excess)
+  sizes <- pmax(abs(mean_values(mean)), variance$least)
+  if (scores$correlated && min(sizes) < max(sizes)) {
+    direction <- log(sizes) - mean(log(sizes))
+    changes <- whitening(mean)(direction * mean_residuals(mean))
+    added <- (sum(changes^2) / sum(direction^2 * scores$squares) - 1) / 2
+    scores$squares <- scores$squares + max(added, 0) * scores$counts
+  }
+  power_for(variance, sizes, scores, scores$squares - scores$excess)
 }
 
 power_for <- function(variance, sizes, scores, counts) {
@@ -95,8 +104,8 @@ with_variance_components.variance_power <- function(variance, solution) {
 variance_coefficients.variance_power <- function(fit) {
   estimates <- fit$variance_function$estimates
   error <- sqrt(estimates$covariance[[1L]])
-  inside <- error > 0 && !(estimates$power %in% c(0, 3))
-  data.frame(term = "power", estimate = estimates$power, std.error = if (inside) error else NA_real_)
+  if (error == 0 || estimates$power %in% c(0, 3)) error <- NA_real_
+  data.frame(term = "power", estimate = estimates$power, std.error = error)
 }
 
 # A profile at the given power would leave out most of the uncertainty in these.

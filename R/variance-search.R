@@ -17,8 +17,8 @@ settled_distance <- 1e-3
 solve_with_variance <- function(parsed, frame, method) {
   variance <- parsed$variance_function
   parsed$variance_function <- NULL
-  solved <- function(frame) new_round(mean_model(solve_model(parsed, frame, method), frame, method))
-  state <- solved(frame)
+  solved <- function(frame) mean_model(solve_model(parsed, frame, method), frame, method)
+  state <- new_round(solved(frame), variance)
   for (round in seq_len(max_choosing_rounds)) {
     before <- state$scores
     variance <- fit_variance(variance, state$mean, before)
@@ -26,7 +26,9 @@ solve_with_variance <- function(parsed, frame, method) {
     # Whitened squares can choose a smoothness, but only the exact score leads to the maximum.
     is_stiff <- stiffness(variance, before) > 0
     logs <- if (round > 1L && is_stiff) before$logs else variance$logs
-    state <- c(solved(with_log_variances(frame, logs)), list(variance = variance))
+    mean <- solved(with_log_variances(frame, logs))
+    variance <- with_rounding(variance, mean)
+    state <- new_round(mean, variance)
     if (is_stiff) state <- refined(state, near / 10)
     if (step_length(state$scores$logs, before) < near) break
   }
@@ -57,9 +59,9 @@ moved_mean <- function(mean, logs, before) {
   mean_model(reweighted(mean, frame, exp(mean(logs - before) / 2)), frame, mean$method)
 }
 
-new_round <- function(mean) {
+new_round <- function(mean, variance) {
   if (mean$sigma == 0) refuse_noiseless(mean)
-  list(mean = mean, scores = scaled_scores(mean))
+  list(mean = mean, variance = variance, scores = scaled_scores(mean, variance[["rounding"]]))
 }
 
 # Correlated errors make the likelihood of a curve's wiggles up to `1 + 2 stiffness` times as sharp
@@ -92,7 +94,7 @@ refined <- function(state, tolerance) {
     })
     steps <- lapply(history$steps, `*`, caution / (1 + stiffness(state$variance, state$scores)))
     moved <- from_rust(rust_accelerated(list(points = history$points, steps = steps)))
-    state[c("mean", "scores")] <- new_round(moved_mean(state$mean, moved, logs))
+    state <- new_round(moved_mean(state$mean, moved, logs), state$variance)
   }
   best
 }
@@ -107,7 +109,7 @@ with_log_variances <- function(frame, logs) {
   if (!isTRUE(max(abs(logs)) < log(1e100))) {
     abort(
       "The variance function of ", code(names(frame)[[1L]]), " passes the range from 1e-100 to ",
-      "1e100. Rescale it, or leave out rows that have no noise.",
+      "1e100. Rescale it. If its mean reaches zero, write `mean_power(constant = TRUE)`.",
       class = "limit"
     )
   }
@@ -115,9 +117,9 @@ with_log_variances <- function(frame, logs) {
 }
 
 # Twice each row's score, its `excess`, on a scale at which they sum to zero; whitened `squares` on
-# `counts` degrees of freedom, which have nearly that score; and the `logs` of the variances at which
-# they were found.
-scaled_scores <- function(mean) {
+# `counts` degrees of freedom, which have nearly that score; and the `logs` of the variances at
+# which they were found. Any variance of `rounding` is added to each square.
+scaled_scores <- function(mean, rounding = NULL) {
   found <- variance_scores(mean)
   if (identical(mean$design$family$family, "student_t")) {
     squares <- (mean_residuals(mean) / mean$sigma)^2 * (row_weights(mean$model) %||% 1)
@@ -127,6 +129,12 @@ scaled_scores <- function(mean) {
   }
   # With correlated errors a leverage may pass one.
   counts <- pmin(pmax(1 - found$leverages, 1e-6), 1)
+  if (!is.null(rounding)) {
+    added <- counts * rounding * (row_weights(mean$model) %||% 1) / mean$sigma^2
+    found[c("squares", "products")] <- lapply(found[c("squares", "products")], function(values) {
+      values * (sum(counts) / sum(values)) + added
+    })
+  }
   unit <- sum(counts) / sum(found$squares)
   total <- sum(1 - found$leverages)
   if (total < 1 || !is.finite(unit)) refuse_noiseless(mean)

@@ -14,8 +14,8 @@ freeing_power <- function(small, large) {
 }
 
 changes_variance <- function(fits, added) {
-  any(is_variance_key(unlist(added))) ||
-    has_variance_function(fits[[2L]]) && any(startsWith(as.character(added$interior), "variance by"))
+  levels <- any(startsWith(as.character(added$interior), "variance by"))
+  any(is_variance_key(unlist(added))) || levels && has_variance_function(fits[[2L]])
 }
 
 # Each variance that is added is zero half of the time, or more.
@@ -43,8 +43,8 @@ nominal_count <- function(fit) {
   fit$parameter_count + if (is.null(model)) 0 else model$parameter_count - 1 - variance$count
 }
 
-# What the random terms of the log variance gain in the likelihood of the squares at their mode, less
-# what they gain in its integral.
+# What the random terms of the log variance gain in the likelihood of the squares at their mode,
+# less what they gain in its integral.
 wiggle_charge <- function(fit) {
   if (!inherits(fit[["variance_function"]], "variance_curve")) {
     return(0)
@@ -53,7 +53,8 @@ wiggle_charge <- function(fit) {
   fit$model <- active_frame(fit$model)
   fit[["fitted"]] <- unname(fitted) - (frame_offset(fit$design, fit$model) %||% 0)
   design <- as_mixed_fit(log_variance_fit(fit))$design
-  frame <- squares_frame(fit$model, scaled_scores(fit), fit$variance_function$inflation)
+  scores <- scaled_scores(fit, fit$variance_function[["rounding"]])
+  frame <- squares_frame(fit$model, scores, fit$variance_function$inflation)
   design$family <- log_variance_family
   charge <- function(terms) {
     design$terms <- terms

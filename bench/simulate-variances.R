@@ -69,7 +69,7 @@ if (length(arguments) < 2L) {
         c(anova(small, large)[["Pr(>Chisq)"]][[2L]] < 0.05, AIC(large) < AIC(small))
       })
       rates <- 100 * rowMeans(runs)
-      cat(sprintf("%-26s n = %3d: anova %4.1f, AIC %4.1f\n", deparse(residual), n, rates[1], rates[2]))
+      cat(deparse(residual), "on", n, "rows:", sprintf("%s %.1f", c("anova", "AIC"), rates), "\n")
     }
   }
 }
