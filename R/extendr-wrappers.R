@@ -64,3 +64,4 @@ rust_mixed_variance_scores <- function(problem, whole) .Call(wrap__rust_mixed_va
 rust_fit_power <- function(squares) .Call(wrap__rust_fit_power, squares)
 rust_predict_power <- function(fit, log_sizes) .Call(wrap__rust_predict_power, fit, log_sizes)
 rust_accelerated <- function(history) .Call(wrap__rust_accelerated, history)
+rust_uphill <- function(visits, scale) .Call(wrap__rust_uphill, visits, scale)

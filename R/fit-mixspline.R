@@ -116,6 +116,7 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
   data <- check_data(data)
   formula <- without_dot(formula, data)
   parsed <- parse_formula(formula, data)
+  used <- NULL
   if (!missing(residual)) {
     if (head_of(substitute(residual)) %in% c("ar1", "independent")) {
       residual <- evaluate(with_our_functions(substitute(residual)), NULL, caller, "`residual`")
@@ -143,7 +144,7 @@ mixspline <- function(formula, data = NULL, weights = NULL, subset = NULL,
     model$frame[["(occasion)"]] <- clock$time
     parsed$residual$unit <- clock$unit
   }
-  code <- formula_and(formula, if (!missing(residual)) c(rows, used) else rows)
+  code <- formula_and(formula, c(rows, used))
   environment(formula) <- trimmed_environment(code, env, names(data))
   fit <- fit_model(periods_as_numbers(parsed, model$frame), model, method, formula, match.call())
   with_arguments(fit, environment(), rows, data)

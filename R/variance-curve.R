@@ -36,10 +36,15 @@ fit_variance.variance_curve <- function(variance, mean, scores) {
   variance$inflation <- if (!is.null(variance[["model"]])) tail_inflation(variance, scores) else 1
   frame <- squares_frame(mean$model, scores, variance$inflation)
   model <- solve_model(side, frame, "REML")
-  variance[c("centre", "labels")] <- list(mean(model$fitted), names(side$expressions)[-1L])
-  variance[c("logs", "count")] <- list(model$fitted - variance$centre, max(model$edf - 1, 0))
+  is_first <- is.null(variance[["model"]])
+  variance[c("labels", "count")] <- list(names(side$expressions)[-1L], max(model$edf - 1, 0))
   model[c("fitted", "effects")] <- model$design$family <- NULL
   variance$model <- model
+  variance <- if (scores$correlated && !is_first) {
+    following_logs(variance, mean$model, scores$logs)
+  } else {
+    with_working_response(variance, mean$model, model$working$y)
+  }
   check_variance_range(variance, mean)
 }
 
@@ -52,21 +57,6 @@ tail_inflation <- function(variance, scores) {
   }
   spread <- sum((scores$squares - scores$counts)^2 / scores$counts) / (2 * sum(scores$counts))
   max(spread, 1)
-}
-
-# One step of Fisher's scoring, with the exact score.
-#' @export
-refine_variance.variance_curve <- function(variance, mean, scores) {
-  weights <- variance$model$working$weights
-  variance$model$working$y <- scores$logs + scores$excess / (2 * variance$inflation * weights)
-  logs <- smoothed_response(mean_model(variance$model, mean$model, "REML"))
-  variance[c("centre", "total")] <- list(mean(logs), scores$total / variance$inflation)
-  variance$logs <- logs - variance$centre
-  check_variance_range(variance, mean)
-}
-
-smoothed_response <- function(model) {
-  posterior(model, query_rows(model, model$model, evaluated = TRUE))$mean
 }
 
 # A run of equal responses, as of zero counts, says only that their variance is below that of

@@ -8,8 +8,9 @@
 # that it gives to the active rows.
 fit_variance <- function(variance, mean, scores) UseMethod("fit_variance")
 
-# The same from a function that is nearly right, and so keeps its knots and its smoothness.
-refine_variance <- function(variance, mean, scores) UseMethod("refine_variance")
+# A round of the search (see `new_round()`), moved on the same knots and smoothness until its
+# `distance` from the solution is within `tolerance`, if that can be done.
+refined <- function(state, tolerance) UseMethod("refined", state$variance)
 
 # For the complete `rows` of `newdata`, the `mean` of the logarithm of the variance over sigma's
 # and, if `uncertain`, the `variance` of that estimate.

@@ -22,21 +22,48 @@ fit_variance.variance_power <- function(variance, mean, scores) {
     sizes <- (sizes + abs(as.double(mean$model[[1L]]))) / 2
     return(power_for(variance, sizes, scores, scores$counts))
   }
-  refine_variance(variance, mean, scores)
+  next_power(variance, mean, scores)
 }
 
-# Squares and counts that have the exact score and, in the direction of the power, the exact
+# Squares and counts that have the exact score and, in the direction of the power, the expected
 # curvature. Correlation raises that, if neighbouring rows have different means.
-#' @export
-refine_variance.variance_power <- function(variance, mean, scores) {
+next_power <- function(variance, mean, scores) {
   sizes <- pmax(abs(mean_values(mean)), variance$least)
   if (scores$correlated && min(sizes) < max(sizes)) {
     direction <- log(sizes) - mean(log(sizes))
-    changes <- whitening(mean)(direction * mean_residuals(mean))
-    added <- (sum(changes^2) / sum(direction^2 * scores$squares) - 1) / 2
+    changes <- whitening(mean)(direction * residual_sd(mean))
+    added <- (sum(changes^2) / sum(direction^2) - 1) / 2
     scores$squares <- scores$squares + max(added, 0) * scores$counts
   }
   power_for(variance, sizes, scores, scores$squares - scores$excess)
+}
+
+# A step that leads far from the best round so far is taken back.
+#' @export
+refined.variance_power <- function(state, tolerance) {
+  history <- list(points = list(), steps = list())
+  best <- list(distance = Inf)
+  caution <- 1
+  for (round in seq_len(max_refining_rounds)) {
+    state$variance <- next_power(state$variance, state$mean, state$scores)
+    state$distance <- step_length(state$variance$logs, state$scores)
+    if (state$distance < best$distance) best <- state
+    if (state$distance < tolerance || caution < 1e-3) break
+    if (length(history$points) > 1L && state$distance > max(4 * best$distance, 1)) {
+      state <- best
+      history[] <- list(list())
+      caution <- caution / 2
+    }
+    logs <- state$scores$logs
+    step <- caution * (state$variance$logs - logs)
+    history <- Map(history, list(logs, step), f = function(old, new) {
+      c(utils::tail(old, remembered_rounds - 1L), list(new))
+    })
+    moved <- moved_mean(state$mean, from_rust(rust_accelerated(history)), logs)
+    state <- new_round(moved, state$variance)
+  }
+  best$mean <- moved_mean(best$mean, best$variance$logs, best$scores$logs)
+  best
 }
 
 power_for <- function(variance, sizes, scores, counts) {
@@ -143,17 +170,22 @@ variance_keys.variance_power <- function(fit) {
   )
 }
 
+can_vanish <- function(fit) {
+  asked <- fit$variance_function[["asked"]]
+  ends <- range(active_frame(fit$model)[["(precision)"]])
+  !is.null(asked) && !identical(asked$power, 0) && (!asked$constant || diff(log10(ends)) > 18)
+}
+
 # Without a constant the variance vanishes with the mean, and a row there outweighs all the others.
 check_means <- function(fit) {
   variance <- fit$variance_function
-  if (!inherits(variance, "variance_power") || identical(variance$asked$power, 0)) {
+  if (!can_vanish(fit)) {
     return(fit)
   }
   means <- fit$fitted.values[active_rows(fit$model) %||% TRUE]
-  means <- means * if (sum(means) < 0) -1 else 1
+  if (sum(means) < 0) means <- -means
   vanishes <- variance$estimates$power > 0 && min(abs(means)) <= 10 * least_size * max(abs(means))
-  logs <- -log(active_frame(fit$model)[["(precision)"]])
-  if (variance$asked$constant && diff(range(logs)) < 2 * log(1e9) || !vanishes && min(means) > 0) {
+  if (!vanishes && min(means) > 0) {
     return(fit)
   }
   cause <- paste0(

@@ -1,10 +1,10 @@
 # Fits the mean and its variance function in turn, until the restricted likelihood is stationary.
 #
 # The first rounds choose the knots of both, and the smoothness of the variance. Those are then
-# held, which leaves a smooth iteration that can be accelerated.
+# held, which leaves a smooth problem for `refined()`.
 
 max_choosing_rounds <- 12L
-max_refining_rounds <- 60L
+max_refining_rounds <- 100L
 remembered_rounds <- 20L
 
 # Squared distances between two rounds, in standard errors: for each parameter when the choices are
@@ -23,30 +23,26 @@ solve_with_variance <- function(parsed, frame, method) {
     before <- state$scores
     variance <- fit_variance(variance, state$mean, before)
     near <- chosen_distance * (1 + variance$count)
-    # Whitened squares can choose a smoothness, but only the exact score leads to the maximum.
-    is_stiff <- stiffness(variance, before) > 0
-    logs <- if (round > 1L && is_stiff) before$logs else variance$logs
-    mean <- solved(with_log_variances(frame, logs))
+    mean <- solved(with_log_variances(frame, variance$logs))
     variance <- with_rounding(variance, mean)
     state <- new_round(mean, variance)
-    if (is_stiff) state <- refined(state, near / 10)
+    # Whitened squares can choose a smoothness, but only the exact score leads to the maximum.
+    if (before$correlated && !is.null(variance[["model"]])) state <- refined(state, near / 10)
     if (step_length(state$scores$logs, before) < near) break
   }
   state <- refined(state, final_distance)
   settled <- state$distance < settled_distance
-  if (settled) state$mean <- moved_mean(state$mean, state$variance$logs, state$scores$logs)
   solution <- unclass(state$mean)[setdiff(names(state$mean), c("model", "method"))]
   solution$converged <- solution$converged && settled
   variance <- state$variance
-  variance[c("logs", "side", "settled")] <- list(NULL, NULL, settled)
-  solution$variance_function <- variance <- without_nulls(variance)
+  variance[c("logs", "side", "point")] <- NULL
+  variance$settled <- settled
+  solution$variance_function <- variance
   solution$design$variance_labels <- variance[["labels"]]
   solution$parameter_count <- solution$parameter_count + variance$count
   solution$precision <- state$mean$model[["(precision)"]]
   with_variance_components(variance, solution)
 }
-
-without_nulls <- function(items) structure(Filter(Negate(is.null), items), class = class(items))
 
 # Enough of a fit for the solvers' generics.
 mean_model <- function(solution, frame, method) {
@@ -59,44 +55,10 @@ moved_mean <- function(mean, logs, before) {
   mean_model(reweighted(mean, frame, exp(mean(logs - before) / 2)), frame, mean$method)
 }
 
+# The `mean`, the `variance` function that it was given, and its `scores`.
 new_round <- function(mean, variance) {
   if (mean$sigma == 0) refuse_noiseless(mean)
   list(mean = mean, variance = variance, scores = scaled_scores(mean, variance[["rounding"]]))
-}
-
-# Correlated errors make the likelihood of a curve's wiggles up to `1 + 2 stiffness` times as sharp
-# as a step assumes. For AR(1) this is about `phi^2 / (1 - phi^2)`.
-stiffness <- function(variance, scores) {
-  if (!scores$correlated || !inherits(variance, "variance_curve")) {
-    return(0)
-  }
-  sum((scores$excess + scores$counts - scores$squares)^2) / (2 * scores$total)
-}
-
-# A step that leads far from the best point so far is taken back.
-refined <- function(state, tolerance) {
-  history <- list(points = list(), steps = list())
-  best <- list(distance = Inf)
-  caution <- 1
-  for (round in seq_len(max_refining_rounds)) {
-    state$variance <- refine_variance(state$variance, state$mean, state$scores)
-    state$distance <- step_length(state$variance$logs, state$scores)
-    if (state$distance < best$distance) best <- state
-    if (state$distance < tolerance) break
-    if (length(history$points) > 1L && state$distance > max(4 * best$distance, 1)) {
-      state <- best
-      history[] <- list(list())
-      caution <- caution / 2
-    }
-    logs <- state$scores$logs
-    history <- Map(history, list(logs, state$variance$logs - logs), f = function(old, new) {
-      c(utils::tail(old, remembered_rounds - 1L), list(new))
-    })
-    steps <- lapply(history$steps, `*`, caution / (1 + stiffness(state$variance, state$scores)))
-    moved <- from_rust(rust_accelerated(list(points = history$points, steps = steps)))
-    state <- new_round(moved_mean(state$mean, moved, logs), state$variance)
-  }
-  best
 }
 
 # Any change of level is taken up by sigma.

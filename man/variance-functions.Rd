@@ -13,13 +13,15 @@ standardised residuals, simulations and plots then follow it too.
    \code{~ spl(x)}, or any curve \tab has a smooth logarithm \tab its geometric mean over the rows \cr
    \code{~ g + spl(x)}, \code{~ g * spl(x)} \tab is also scaled, or shaped, by group \tab the same \cr
    \code{~ spl(x, lambda = Inf)} \tab is exponential in x, as in nlme's \code{varExp()} \tab the same \cr
-   \code{\link[=mean_power]{mean_power()}} \tab is a power of the fitted mean, as in \code{varPower()} \tab its value at a mean of one \cr
+   \code{\link[=mean_power]{mean_power()}} \tab is a power of the mean, as in \code{varPower()} \tab its value at a mean of one \cr
 }
 
 
 A formula with a curve is a model for the log variance, and takes every term that the mean does,
 \code{(1 | id)} included. Its variables need not be in the mean. REML chooses its smoothness, and
-allows for the leverage of each row. Errors with heavy tails get a smoother curve.
+allows for the leverage of each row. Errors with heavy tails get a smoother curve. If
+the curve would fall below the variance of rounding the response, as in a run of zero counts,
+that variance is added to it.
 
 The function multiplies the whole error, any nugget and its process alike, and \code{weights} divide
 it. Under a \link[=families]{family} with a dispersion, it is the dispersion that follows the function.

@@ -6,8 +6,9 @@ use crate::mixed_input::{read_design, with_equations, PROBLEM};
 use crate::output::r_reals;
 use extendr_api::prelude::*;
 use extendr_api::AsTypedSlice;
+use mixspline_core::error::Result;
 use mixspline_core::mixed::variance_scores;
-use mixspline_core::variance::{accelerated, MeanPower, PowerFit, Squares};
+use mixspline_core::variance::{accelerated, uphill, MeanPower, PowerFit, Squares, Visit};
 use nalgebra::{Matrix2, Vector2};
 
 const SQUARES: Shape = Shape::new(
@@ -18,6 +19,7 @@ const POWER: Shape = Shape::new(
     "power of the mean",
     &["power", "log_constant", "centre", "covariance"],
 );
+const VISIT: Shape = Shape::new("visit", &["point", "step", "gradient"]);
 const HISTORY: Shape = Shape::new("history", &["points", "steps"]);
 
 #[extendr]
@@ -86,10 +88,29 @@ fn rust_accelerated(history: Robj) -> Robj {
     })
 }
 
+fn read_visit(fields: &Fields) -> Result<Visit<'_>> {
+    Ok(Visit {
+        point: fields.reals("point")?,
+        step: fields.reals("step")?,
+        gradient: fields.reals("gradient")?,
+    })
+}
+
+#[extendr]
+fn rust_uphill(visits: List, scale: f64) -> Robj {
+    respond(|| {
+        let fields = visits.values().map(|visit| Fields::new(&visit, &VISIT));
+        let fields = fields.collect::<Result<Vec<_>>>()?;
+        let visits = fields.iter().map(read_visit).collect::<Result<Vec<_>>>()?;
+        Ok(r_reals(&uphill(&visits, scale)))
+    })
+}
+
 extendr_module! {
     mod variance;
     fn rust_mixed_variance_scores;
     fn rust_fit_power;
     fn rust_predict_power;
     fn rust_accelerated;
+    fn rust_uphill;
 }

@@ -2,6 +2,7 @@
 //!
 //! The next point is `sum a_j (x_j + f_j)` for the `a`, of sum one, that make `sum a_j f_j` least.
 
+use super::ascent::difference;
 use crate::error::Result;
 use crate::linalg::dense::Eigen;
 use crate::linalg::vector::{add_multiple, dot};
@@ -14,10 +15,7 @@ const LONGEST: f64 = 1.5;
 pub fn accelerated(points: &[&[f64]], steps: &[&[f64]]) -> Result<Vec<f64>> {
     let count = points.len() - 1;
     let (point, step) = (points[count], steps[count]);
-    let from_last = |earlier: &[f64], last: &[f64]| -> Vec<f64> {
-        earlier.iter().zip(last).map(|(a, b)| a - b).collect()
-    };
-    let changes: Vec<_> = steps[..count].iter().map(|f| from_last(f, step)).collect();
+    let changes: Vec<_> = steps[..count].iter().map(|f| difference(f, step)).collect();
     let size = |change: &Vec<f64>| dot(change, change).sqrt().max(1e-150);
     let sizes: Vec<_> = changes.iter().map(size).collect();
     let mut shares = DVector::zeros(count);
@@ -34,7 +32,7 @@ pub fn accelerated(points: &[&[f64]], steps: &[&[f64]]) -> Result<Vec<f64>> {
     for j in 0..count {
         let share = shares[j] / sizes[j];
         add_multiple(&mut moved, share, &changes[j]);
-        add_multiple(&mut moved, share, &from_last(points[j], point));
+        add_multiple(&mut moved, share, &difference(points[j], point));
     }
     let longest = moved.iter().fold(LONGEST, |most, x| x.abs().max(most));
     let mut next = point.to_vec();

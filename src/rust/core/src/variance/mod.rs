@@ -9,10 +9,13 @@
 //!
 //! For independent rows that is the score of a squared residual on `1 - H_ii` degrees of freedom.
 //! `power` fits a power of the mean to such squares, and `family::LogVariance` any mixed model.
-//! The mean and the variance are fitted in turn, which `acceleration` shortens.
+//! The mean and the variance are fitted in turn. `ascent` chooses the steps of a curve, and
+//! `acceleration` those of a power, which also follows the mean and so climbs no one function.
 
 mod acceleration;
+mod ascent;
 mod power;
 
 pub use acceleration::accelerated;
+pub use ascent::{uphill, Visit};
 pub use power::{MeanPower, PowerFit, Squares};
