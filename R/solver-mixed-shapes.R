@@ -12,8 +12,7 @@ fit_with_shapes <- function(problem, knots) {
   problem_inequalities(problem)
   plain <- fit_with_knots(problem, knots)
   problem[c("curves", "shaped")] <- list(plain$curves, TRUE)
-  solved <- c(working_problem(problem, plain$result), unclass(mixed_solver(plain$result)))
-  if (call_mixed(rust_obeys_shapes, solved)) {
+  if (obeys_shapes(problem, plain$result)) {
     return(plain)
   }
   thinned <- Filter(function(i) can_thin(problem, i), seq_along(problem$curves))
@@ -34,6 +33,10 @@ fit_with_shapes <- function(problem, knots) {
     if (!(abs(best$result$loglik - before$loglik) > gain) %in% TRUE) break
   }
   best
+}
+
+obeys_shapes <- function(problem, result) {
+  call_mixed(rust_obeys_shapes, c(working_problem(problem, result), unclass(mixed_solver(result))))
 }
 
 can_thin <- function(model, index) {

@@ -149,6 +149,11 @@ reweighted.mixed_solver <- function(fit, frame, level) {
   start$scales <- start$scales * level
   start$factors <- lapply(start$factors, function(own) list(factor = own$factor * level))
   solved <- fit_rounds(problem, list(), list(start = start, stage = "settled"))
+  if (has_shapes(problem$curves) && is.null(problem[["shaped"]]) &&
+    !obeys_shapes(replace(problem, "shaped", TRUE), solved$result)) {
+    fit$design$shaped <- TRUE
+    return(reweighted(fit, frame, level))
+  }
   mixed_solution(solved$result, fit$design, problem, frame)
 }
 

@@ -39,6 +39,7 @@ fit_variance.variance_curve <- function(variance, mean, scores) {
   is_first <- is.null(variance[["model"]])
   variance[c("labels", "count")] <- list(names(side$expressions)[-1L], max(model$edf - 1, 0))
   model[c("fitted", "effects")] <- model$design$family <- NULL
+  if (has_shapes(model$design$curves)) model$design$shaped <- TRUE
   variance$model <- model
   variance <- if (scores$correlated && !is_first) {
     following_logs(variance, mean$model, scores$logs)

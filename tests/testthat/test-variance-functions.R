@@ -274,3 +274,29 @@ test_that("what has no answer names its cause", {
   other <- mixspline(Ozone ~ spl(Temp), airquality, residual = independent(~ spl(Wind)))
   refused(predict(other, 70, interval = "prediction"), "lacks `Wind`")
 })
+
+test_that("the mean and the log variance may each be adaptive or have a shape", {
+  set.seed(6)
+  d <- data.frame(x = runif(300))
+  scale <- 0.05 + 0.45 * plogis(20 * (d$x - 0.5))
+  d$y <- 1 + 4 * plogis(20 * (d$x - 0.5)) + scale * rnorm(300)
+  grid <- 0:100 / 100
+  rising <- mixspline(y ~ spl(x, shape = "increasing"), d,
+    residual = independent(~ spl(x, shape = "increasing"))
+  )
+  expect_gte(min(diff(predict(rising, grid)), diff(sd_of(rising, grid))), -1e-8)
+  fits <- list(
+    rising, update(rising, residual = independent(mean_power())),
+    mixspline(y ~ spl(x, adaptive = TRUE), d, residual = independent(~ spl(x, adaptive = TRUE)))
+  )
+  # What the errors themselves say of their scale, to another package.
+  d$square <- (d$y - 1 - 4 * plogis(20 * (d$x - 0.5)))^2
+  oracle <- sqrt(fitted(mgcv::gam(square ~ s(x), Gamma("log"), d, method = "REML")))
+  for (fit in fits) {
+    expect_true(fit$converged)
+    expect_lt(sd(log(sd_of(fit) / scale)), 1.2 * sd(log(oracle / scale)))
+    expect_equal(sd_of(fit, d), unname(residuals(fit) / residuals(fit, "normalized")),
+      tolerance = 1e-3
+    )
+  }
+})
