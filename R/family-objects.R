@@ -21,7 +21,8 @@
 #' weights, as in glmmTMB with `REML = TRUE`. Where those can be negative it differs: `student_t()`
 #' takes the expected ones, and `gaussian(link = "log")` a small positive one for a response of
 #' about twice its mean or more. The quasi families have no likelihood, and their `sigma` is
-#' Pearson's.
+#' Pearson's. As with Gaussian errors, very precise data can make that zero, and the curve then
+#' passes through them. `summary()` and `confint()` give the uncertainty of `theta` and `df`.
 #'
 #' Expected weights overstate the likelihood of `student_t()` by a known amount, which depends on
 #' `df`, for each squared leverage. That is taken off, with the leverages held as `df` is estimated,
@@ -42,8 +43,10 @@
 #' @section Correlation:
 #' `residual = ar1()` is a latent process on the scale of the link, and the family's own noise is
 #' its nugget. As with Gaussian errors, fitted values and predictions leave it out. Prediction
-#' intervals and `simulate()` include it, and quantile residuals take one draw of it. The quasi
-#' families and `student_t()` cannot tell such a process from their own noise, and refuse it.
+#' intervals and `simulate()` include it, and quantile residuals take one draw of it. The process
+#' could take all the noise of a quasi family and follow each zero. So if there are zeros, `sigma^2`
+#' is at least the smallest other response, which for most counts is the one of `poisson()`. Beside
+#' a process `student_t()` sets gross outliers aside, but its `df` says little about mild tails.
 #'
 #' @section Separation:
 #' A group of all zeros, or a term that tells successes from failures without error, has no finite

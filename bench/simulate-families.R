@@ -8,7 +8,8 @@ library(mixspline)
 curves <- list(
   line = function(x) 2 * x - 1,
   wave = function(x) sin(2 * pi * x),
-  peak = function(x) 2 * exp(-60 * (x - 0.4)^2)
+  peak = function(x) 2 * exp(-60 * (x - 0.4)^2),
+  ripple = function(x) 0.5 * sin(4 * pi * x)
 )
 
 # Each draws responses about a centred linear predictor: counts of mean one, binary data, and so on.
@@ -57,7 +58,8 @@ for (law in names(laws)) {
     add <- function(cases) setNames(cases, paste(law, names(cases), sep = "_"))
     coverage <<- c(coverage, add(list(
       line = covered(law, "line"), wave = covered(law, "wave"),
-      peak = covered(law, "peak"), pspl = covered(law, "wave", y ~ pspl(x)),
+      peak = covered(law, "peak"), ripple = covered(law, "ripple"),
+      pspl = covered(law, "wave", y ~ pspl(x)),
       subjects = covered(law, "wave", y ~ spl(x) + (1 | id), 0.6),
       band = covered(law, "wave", interval = "simultaneous")
     )))

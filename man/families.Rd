@@ -51,7 +51,8 @@ the fixed effects integrated out, which \code{logLik()} gives. Its determinant h
 weights, as in glmmTMB with \code{REML = TRUE}. Where those can be negative it differs: \code{student_t()}
 takes the expected ones, and \code{gaussian(link = "log")} a small positive one for a response of
 about twice its mean or more. The quasi families have no likelihood, and their \code{sigma} is
-Pearson's.
+Pearson's. As with Gaussian errors, very precise data can make that zero, and the curve then
+passes through them. \code{summary()} and \code{confint()} give the uncertainty of \code{theta} and \code{df}.
 
 Expected weights overstate the likelihood of \code{student_t()} by a known amount, which depends on
 \code{df}, for each squared leverage. That is taken off, with the leverages held as \code{df} is estimated,
@@ -76,8 +77,10 @@ median.
 
 \code{residual = ar1()} is a latent process on the scale of the link, and the family's own noise is
 its nugget. As with Gaussian errors, fitted values and predictions leave it out. Prediction
-intervals and \code{simulate()} include it, and quantile residuals take one draw of it. The quasi
-families and \code{student_t()} cannot tell such a process from their own noise, and refuse it.
+intervals and \code{simulate()} include it, and quantile residuals take one draw of it. The process
+could take all the noise of a quasi family and follow each zero. So if there are zeros, \code{sigma^2}
+is at least the smallest other response, which for most counts is the one of \code{poisson()}. Beside
+a process \code{student_t()} sets gross outliers aside, but its \code{df} says little about mild tails.
 }
 
 \section{Separation}{

@@ -47,6 +47,7 @@ fn rust_adjust_coefficients(problem: Robj) -> Robj {
                 Ok(list!(
                     estimates = conditioned_estimates(at, &functionals),
                     to_reported = r_matrix(&at.model.to_reported()),
+                    sigma = at.sigma(),
                     adjustment = r_adjustment(&kenward_roger(likelihood, at, functionals)?)
                 ))
             },

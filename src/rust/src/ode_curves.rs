@@ -12,6 +12,7 @@ use mixspline_core::error::{Error, Result};
 use mixspline_core::kinetics::{Case, Curves, Request};
 use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS};
 use mixspline_core::search::quadrature::over_lambda;
+use mixspline_core::search::Dispersion;
 use mixspline_core::smoother::Spread;
 
 #[rustfmt::skip]
@@ -102,7 +103,9 @@ fn rust_ode_curves(system: Robj, model: Robj, request: Robj) -> Robj {
 fn rust_ode_mixture(system: Robj, model: Robj) -> Robj {
     with_problem(system, model, |problem, data, model| {
         let (point, lambda) = (&estimate(model)?.points[0], model.real("lambda")?);
-        let nodes = problem.with_smoother(data, point, |smoother, _| over_lambda(smoother, lambda));
+        let nodes = problem.with_smoother(data, point, |smoother, _| {
+            over_lambda(smoother, lambda, Dispersion::Profiled)
+        });
         Ok(r_lambdas(nodes?))
     })
 }

@@ -9,7 +9,7 @@
 //!
 //! where `C` is the matrix of a Gaussian model with the *working* weights, and `p` counts the fixed
 //! effects. A [`Family`] describes one row, `observations` all of them, `mode` reweights until the
-//! effects settle, `laplace` evaluates the sum above, and `search` maximises the likelihood.
+//! effects settle, `laplace` evaluates the sum above, and `search` maximises it from the `starts`.
 
 mod binomial;
 mod gamma;
@@ -24,6 +24,7 @@ mod poisson;
 mod search;
 mod shape;
 mod solver;
+mod starts;
 mod stirling;
 mod student;
 

@@ -191,6 +191,20 @@ impl<'a> Observations<'a> {
         self.data.y.len() as f64
     }
 
+    /// If some responses are at an edge of their range, the least distance of any other from one,
+    /// times its weight: one for counts that have zeros and ones. Otherwise zero.
+    pub fn grain(&self) -> f64 {
+        let data = || self.data.rows().map(|row| self.data.datum(row));
+        let is_edge = |y: f64| self.family.edge(y) != 0.0;
+        let reached = |edge: &f64| is_edge(*edge) && self.data.y.contains(edge);
+        let nearest = |edge: f64| {
+            let others = data().filter(move |datum| datum.y != edge);
+            others.map(move |datum| datum.weight * (datum.y - edge).abs())
+        };
+        let distances = [0.0, 1.0].into_iter().filter(reached).flat_map(nearest);
+        distances.reduce(f64::min).unwrap_or(0.0)
+    }
+
     /// The gain in deviance that is not worth a step. Many rows make one dearer, and shorter.
     pub fn tolerance(&self) -> f64 {
         (3e-19 * self.count().powi(3)).clamp(1e-11, 2e-5)

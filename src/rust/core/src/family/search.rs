@@ -1,24 +1,17 @@
-//! The maximum of the Laplace likelihood, on any solver.
-//!
-//! Each value of that likelihood costs several passes over the rows, and a working model's costs
-//! none or one. So the variances and the weights first move in turn, as in penalised
-//! quasi-likelihood. The solver's own global search then finds the maxima of the working model, and
-//! each that comes near the best is climbed with the exact gradient.
+//! The maximum of the Laplace likelihood, on any solver: each start is climbed with the exact
+//! gradient, and the best of those that have a maximum is kept.
 
-use super::mode::{find_mode, Precision};
 use super::newton::descend;
 use super::shape::{AlongShape, Leverages};
+use super::starts::Start;
 use super::{Curvature, Laplace, Observations, Point, Scale, Shape, Solver, Working};
 use crate::error::Result;
 use crate::search::Dispersion;
 use std::rc::Rc;
 
-const MOST_TURNS: usize = 40;
-const MOST_SEARCHES: usize = 3;
-/// Turns end once `eta` moves less than this in the mean square, and the shape's coordinates too.
-const CALM: f64 = 0.1;
-/// A working model's maximum that gains this much deviance needs weights of its own.
-const ELSEWHERE: f64 = 2.0;
+pub(super) const MOST_TURNS: usize = 40;
+/// The residual degrees of freedom at which a fit has reached interpolation.
+const NONE_LEFT: f64 = 0.01;
 
 /// About the deviance of three events among hundreds of rows, which a spike at each would remove.
 const FEW_EVENTS: f64 = 40.0;
@@ -33,89 +26,27 @@ pub struct Fitted<P> {
     pub dispersion: Dispersion,
 }
 
-struct Start<P> {
-    parameters: P,
-    working: Rc<Working>,
-    shape: Shape,
-}
-
-struct Search<'a, S> {
-    observations: &'a Observations<'a>,
-    solver: &'a S,
+pub(super) struct Search<'a, S> {
+    pub observations: &'a Observations<'a>,
+    pub solver: &'a S,
+    /// The least that Pearson's dispersion may be.
+    floor: f64,
 }
 
 impl<S: Solver> Search<'_, S> {
-    fn pearson(&self, working: &Working, edf: f64) -> f64 {
+    pub(super) fn pearson(&self, working: &Working, edf: f64) -> f64 {
         let freedom = (self.observations.count() - edf).max(1e-3);
-        (working.squares_about(&working.eta) / freedom).max(self.observations.least_dispersion())
+        (working.squares_about(&working.eta) / freedom).max(self.floor)
     }
 
     fn deviance(&self, laplace: &Laplace, crowding: f64) -> f64 {
         laplace.deviance + crowding * self.observations.family.shortfall(laplace.shape)
     }
 
-    fn expected(&self, working: &Rc<Working>, shape: Shape) -> Result<Rc<Working>> {
+    pub(super) fn expected(&self, working: &Rc<Working>, shape: Shape) -> Result<Rc<Working>> {
         match self.observations.family.curvature() {
             Curvature::Canonical => Ok(Rc::clone(working)),
             _ => self.observations.expected(working.eta.clone(), shape),
-        }
-    }
-
-    /// Moves the variances, the weights and the shape in turn.
-    fn take_turns(
-        &self,
-        mut from: Option<S::Parameters>,
-        (mut working, mut shape): (Rc<Working>, Shape),
-    ) -> Result<Start<S::Parameters>> {
-        let (observations, mut turns) = (self.observations, 0);
-        loop {
-            turns += 1;
-            let (parameters, edf) = self.solver.approach(&working, from.as_ref())?;
-            let solve = |working: &Rc<Working>| self.solver.solve(working, &parameters);
-            let mode = find_mode(
-                (observations, shape),
-                Rc::clone(&working),
-                Precision::Rough,
-                solve,
-            )?;
-            let (before, mut change) = (observations.coordinates(shape), 0.0);
-            if observations.family.scale() == Scale::Pearson {
-                shape.dispersion = self.pearson(&mode.here, edf);
-            } else if observations.has_shape() {
-                let along = AlongShape {
-                    observations,
-                    shape,
-                    eta: &mode.here.eta,
-                    penalty: mode.penalty,
-                    rank: mode.rank,
-                    leverages: Leverages::Even(edf),
-                    crowding: edf * edf / observations.count(),
-                    shifts: &[],
-                };
-                let ((_, x), _) = descend(
-                    (before.clone(), (along.value(&before)?, before.clone())),
-                    (&observations.bounds(), 1e-4 * observations.count()),
-                    |state| (state.0, 0.0),
-                    |x, _| Ok((along.value(x)?, x.clone())),
-                    |x, _| along.slopes(x),
-                )?;
-                (shape, change) = (observations.shape_at(&x, shape), (x - before).amax());
-            }
-            let steps = working.eta.iter().zip(&mode.here.eta).zip(&working.weights);
-            let squares: f64 = steps.map(|((a, b), weight)| weight * (a - b).powi(2)).sum();
-            let unit = match observations.family.curvature() {
-                Curvature::Expected => observations.count() * shape.dispersion,
-                _ => working.weights.iter().sum(),
-            };
-            working = self.expected(&mode.here, shape)?;
-            if (turns > 1 && (squares / unit).sqrt().max(change) < CALM) || turns == MOST_TURNS {
-                return Ok(Start {
-                    parameters,
-                    working,
-                    shape,
-                });
-            }
-            from = Some(parameters);
         }
     }
 
@@ -164,7 +95,7 @@ impl<S: Solver> Search<'_, S> {
     fn with_best_shape(
         &self,
         point: Point<S::Parameters>,
-        crowding: f64,
+        (crowding, bounds): (f64, &[(f64, f64)]),
     ) -> Result<Point<S::Parameters>> {
         let (observations, shape) = (self.observations, point.laplace.shape);
         let x = observations.coordinates(shape);
@@ -173,24 +104,27 @@ impl<S: Solver> Search<'_, S> {
         }
         let (mut point, converged) = descend(
             (x, point),
-            (&observations.bounds(), 10.0 * self.observations.tolerance()),
+            (bounds, 10.0 * self.observations.tolerance()),
             |point| (self.deviance(&point.laplace, crowding), point.laplace.noise),
             |x, point| self.climb_from(point, observations.shape_at(x, shape)),
             |x, point| {
                 let Laplace {
                     mode, leverages, ..
                 } = &*point.laplace;
-                let along = AlongShape {
-                    observations,
-                    shape,
-                    eta: &mode.here.eta,
-                    penalty: mode.penalty,
-                    rank: mode.rank,
-                    leverages: Leverages::Each(leverages),
+                let mut slopes = AlongShape::new(
+                    (observations, shape),
+                    mode,
+                    Leverages::Each(leverages),
                     crowding,
-                    shifts: &self.shifts(point)?,
-                };
-                along.slopes(x)
+                )
+                .with_shifts(&self.shifts(point)?)
+                .slopes(x)?;
+                // A process that has taken all the noise leaves the shape nothing to do.
+                if self.solver.has_process() && self.interpolates(point) && slopes.gradient[0] > 0.0
+                {
+                    slopes.gradient.fill(0.0);
+                }
+                Ok(slopes)
             },
         )?;
         point.converged &= converged;
@@ -199,16 +133,20 @@ impl<S: Solver> Search<'_, S> {
 
     /// A given `df`, the crowding and Pearson's dispersion alternate with the rest until they settle.
     fn maximise(&self, start: Start<S::Parameters>) -> Result<Point<S::Parameters>> {
+        let mut bounds = self.observations.bounds();
+        if let Some(tail) = bounds.last_mut().filter(|_| start.holds_tail) {
+            tail.1 = tail.0;
+        }
         let is_quasi = self.observations.family.scale() == Scale::Pearson;
         let mut point = self.solver.climb(
             (&start.parameters, start.working),
             start.shape,
             self.observations.tolerance(),
         )?;
-        let mut last = None;
+        let (mut last, mut stretch) = (None, 1.0_f64);
         for _ in 0..MOST_TURNS {
             let crowding = point.laplace.crowding();
-            point = self.with_best_shape(point, crowding)?;
+            point = self.with_best_shape(point, (crowding, &bounds))?;
             let (mut shape, mut change) = (point.laplace.shape, 0.0_f64);
             let drift = (point.laplace.crowding() - crowding).abs();
             if self.observations.family.curvature() == Curvature::Expected
@@ -228,19 +166,27 @@ impl<S: Solver> Search<'_, S> {
                 let edf = point.laplace.leverages.iter().sum();
                 let dispersion = self.pearson(&working, edf);
                 let (here, step) = (shape.dispersion.ln(), (dispersion / shape.dispersion).ln());
-                // Where the model can follow every row, the dispersion only falls.
-                let can_follow = edf > 0.95 * self.observations.count() || self.has_edges();
-                if can_follow && dispersion < 1e-2 * start.shape.dispersion {
+                // As a model follows every row the dispersion only falls. That has a limit, unless
+                // some rows are at the edge of their range.
+                let is_unbounded = self.has_edges() && !self.solver.has_process();
+                if is_unbounded && dispersion < 1e-2 * start.shape.dispersion {
                     break;
+                }
+                if !is_unbounded && step < 0.0 && self.interpolates(&point) {
+                    return Ok(point);
                 }
                 let secant = last
                     .replace((here, step))
                     .map(|(there, other): (f64, f64)| (here - there) / (other - step));
-                shape.dispersion *= (step
-                    * secant
-                        .filter(|&factor| factor > 0.0)
-                        .map_or(1.0, |factor| factor.min(10.0)))
-                .exp();
+                // Steps that do not shrink have far to go.
+                stretch = match secant {
+                    Some(factor) if factor > 0.0 => factor.min(4.0 * stretch.max(2.5)),
+                    Some(_) => 2.0 * stretch.max(1.0),
+                    None => 1.0,
+                };
+                let longest = step.abs().max(1.0);
+                shape.dispersion *= (step * stretch).clamp(-longest, longest).exp();
+                shape.dispersion = shape.dispersion.max(self.floor);
                 change = change.max(step.abs());
             }
             if change <= 1e-7 {
@@ -254,33 +200,8 @@ impl<S: Solver> Search<'_, S> {
         })
     }
 
-    /// Where to climb from, or `None` if the solver has ended the search.
-    fn starts(&self) -> Result<Option<Vec<Start<S::Parameters>>>> {
-        let (mut start, mut starts) = (
-            self.take_turns(None, self.observations.start.clone())?,
-            Vec::new(),
-        );
-        for searches in 1..=MOST_SEARCHES {
-            let Some(maxima) = self.solver.maxima(&start.working, &start.parameters)? else {
-                return Ok(None);
-            };
-            if maxima.gain < ELSEWHERE || searches == MOST_SEARCHES {
-                starts.extend(maxima.found.into_iter().map(|parameters| Start {
-                    parameters,
-                    working: Rc::clone(&start.working),
-                    shape: start.shape,
-                }));
-                break;
-            }
-            let next = self.take_turns(
-                maxima.found.into_iter().next(),
-                (Rc::clone(&start.working), start.shape),
-            )?;
-            // The working model may have been wrong about so distant a point, unless it gains much.
-            let left = std::mem::replace(&mut start, next);
-            starts.extend((maxima.gain < 20.0 * ELSEWHERE).then_some(left));
-        }
-        Ok(Some(starts))
+    fn interpolates(&self, point: &Point<S::Parameters>) -> bool {
+        self.observations.count() - point.laplace.leverages.iter().sum::<f64>() < NONE_LEFT
     }
 
     fn has_edges(&self) -> bool {
@@ -293,7 +214,9 @@ impl<S: Solver> Search<'_, S> {
     /// to the edge of its range, since the fixed effects then have ever more room.
     fn has_run_away(&self, point: &Point<S::Parameters>) -> bool {
         match self.observations.family.scale() {
-            Scale::Pearson => !point.converged,
+            Scale::Pearson => {
+                !point.converged || self.interpolates(point) && !self.solver.has_process()
+            }
             Scale::One => point.laplace.mode.here.deviance < 1.0 && self.has_edges(),
             Scale::Likelihood => false,
         }
@@ -301,25 +224,16 @@ impl<S: Solver> Search<'_, S> {
 
     fn best(&self) -> Result<Option<Point<S::Parameters>>> {
         let mut points = Vec::new();
-        for start in self.starts()?.into_iter().flatten() {
+        for start in self.starts()? {
             points.push(self.maximise(start)?);
-        }
-        if self.observations.has_shape() && !points.is_empty() {
-            let (working, shape) = self.observations.start.clone();
-            if let Some(split) = self.solver.even_split(&working)? {
-                let turned = self.take_turns(Some(split.clone()), (Rc::clone(&working), shape))?;
-                points.push(self.maximise(turned)?);
-                points.push(self.maximise(self.settled(split, working, shape)?)?);
-            }
         }
         if let Some(first) = points
             .first()
             .filter(|_| points.iter().all(|point| self.has_run_away(point)))
         {
-            let (working, shape) = self.observations.start.clone();
-            let parameters = self.solver.smoothest(&working, &first.parameters)?;
-            let start = self.settled(parameters, working, shape)?;
-            points.push(self.maximise(start)?);
+            let working = &self.observations.start.0;
+            let parameters = self.solver.smoothest(working, &first.parameters)?;
+            points.push(self.maximise(self.settled(parameters)?)?);
         }
         // A proper maximum comes first, unless it leaves so much unexplained that the other is real.
         let is_proper = |point: &Point<_>| {
@@ -337,26 +251,6 @@ impl<S: Solver> Search<'_, S> {
             }
         }))
     }
-
-    /// The start at these variances, with Pearson's dispersion if the family has any.
-    fn settled(
-        &self,
-        parameters: S::Parameters,
-        working: Rc<Working>,
-        mut shape: Shape,
-    ) -> Result<Start<S::Parameters>> {
-        let solve = |working: &Rc<Working>| self.solver.solve(working, &parameters);
-        let mode = find_mode((self.observations, shape), working, Precision::Full, solve)?;
-        let working = self.expected(&mode.here, shape)?;
-        if self.observations.family.scale() != Scale::One {
-            shape.dispersion = self.pearson(&working, mode.rank);
-        }
-        Ok(Start {
-            parameters,
-            working,
-            shape,
-        })
-    }
 }
 
 /// `None` if the solver has found that the model must be built again.
@@ -364,9 +258,17 @@ pub fn estimate<S: Solver>(
     observations: &Observations,
     solver: &S,
 ) -> Result<Option<Fitted<S::Parameters>>> {
+    // A latent process could take all the noise, and would then follow each zero without limit.
+    let is_bounded = observations.family.scale() == Scale::Pearson && solver.has_process();
+    let grain = if is_bounded {
+        observations.grain()
+    } else {
+        0.0
+    };
     let search = Search {
         observations,
         solver,
+        floor: observations.least_dispersion().max(grain),
     };
     let Some(best) = search.best()? else {
         return Ok(None);
@@ -388,6 +290,7 @@ pub fn estimate<S: Solver>(
         working: search.expected(laplace.mode.working(observations), shape)?,
         dispersion: match observations.family.scale() {
             Scale::One => Dispersion::Known(1.0),
+            _ if shape.dispersion <= grain * (1.0 + 1e-6) => Dispersion::Known(shape.dispersion),
             _ => Dispersion::Profiled,
         },
     }))

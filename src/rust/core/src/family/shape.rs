@@ -9,6 +9,7 @@
 //! has, at a fixed `eta`, the gradient of the Laplace deviance in the shape. It needs no solver, so
 //! its derivatives are taken by differences, and a family need not supply them.
 
+use super::mode::Mode;
 use super::newton::Slopes;
 use super::{Curvature, Observations, Scale, Shape};
 use crate::error::Result;
@@ -83,19 +84,37 @@ pub enum Leverages<'a> {
 
 /// The function above.
 pub struct AlongShape<'a> {
-    pub observations: &'a Observations<'a>,
-    pub shape: Shape,
-    pub eta: &'a [f64],
-    pub penalty: f64,
-    pub rank: f64,
-    pub leverages: Leverages<'a>,
+    observations: &'a Observations<'a>,
+    shape: Shape,
+    mode: &'a Mode,
+    leverages: Leverages<'a>,
     /// The multiple of the family's `shortfall` to add.
-    pub crowding: f64,
+    crowding: f64,
     /// `v`, or empty for zeros.
-    pub shifts: &'a [f64],
+    shifts: &'a [f64],
 }
 
-impl AlongShape<'_> {
+impl<'a> AlongShape<'a> {
+    pub fn new(
+        (observations, shape): (&'a Observations<'a>, Shape),
+        mode: &'a Mode,
+        leverages: Leverages<'a>,
+        crowding: f64,
+    ) -> Self {
+        Self {
+            observations,
+            shape,
+            mode,
+            leverages,
+            crowding,
+            shifts: &[],
+        }
+    }
+
+    pub fn with_shifts(self, shifts: &'a [f64]) -> Self {
+        Self { shifts, ..self }
+    }
+
     pub fn value(&self, x: &DVector<f64>) -> Result<f64> {
         let (rows, count) = (self.observations.rows(), self.observations.count());
         let shape = self.observations.shape_at(x, self.shape);
@@ -104,7 +123,7 @@ impl AlongShape<'_> {
             Leverages::Each(leverages) => (1, 0.0, leverages),
         };
         let (eta, shifts, weights_move) = (
-            self.eta,
+            &self.mode.here.eta,
             self.shifts,
             self.observations.tail_range.is_some(),
         );
@@ -127,8 +146,8 @@ impl AlongShape<'_> {
         let share = (count / step as f64).ceil() / count;
         Ok(sum / share
             + self.crowding * rows.family.shortfall(shape)
-            + self.penalty / shape.dispersion
-            - self.rank * shape.dispersion.ln())
+            + self.mode.penalty / shape.dispersion
+            - self.mode.rank * shape.dispersion.ln())
     }
 
     /// From the quadratic through points near `x` that are within the bounds.

@@ -53,6 +53,11 @@ pub trait Solver {
     fn smoothest(&self, working: &Rc<Working>, from: &Self::Parameters)
         -> Result<Self::Parameters>;
 
+    /// Whether the errors have a latent process, with a value for each row.
+    fn has_process(&self) -> bool {
+        false
+    }
+
     /// Where a latent process competes with the family's own noise: parameters that give each about
     /// half, and the curves nothing. A search that has given it all to one cannot return.
     fn even_split(&self, _: &Rc<Working>) -> Result<Option<Self::Parameters>> {

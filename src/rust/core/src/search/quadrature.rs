@@ -6,7 +6,7 @@
 //! posterior needs. It is then replaced by its Gauss rule, which keeps five moments. The cost is
 //! 10 to 25 evaluations of the likelihood.
 
-use super::Objective;
+use super::{Dispersion, Objective};
 use crate::error::Result;
 use crate::linalg::dense::Eigen;
 use nalgebra::DMatrix;
@@ -47,11 +47,24 @@ impl Resolution {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flatness {
     DegreesOfFreedom,
+    /// The cube of one more than those, which is nearly the variance itself.
+    CubedFreedom,
     /// Flat in a small variance and in the log of a large one. For the effects of a few levels
     /// this gives the spread of Student's t, where the other prior would add nothing.
     LogDeterminant,
     /// The logistic distribution function of t over this scale.
     Logistic(f64),
+}
+
+impl Flatness {
+    /// For a whole curve. The dispersion is known for counts and proportions, whose rows tell so
+    /// little that the likelihood often cannot see real detail. Their prior leaves it more room.
+    pub fn of_curve(dispersion: Dispersion) -> Self {
+        match dispersion {
+            Dispersion::Profiled => Self::DegreesOfFreedom,
+            Dispersion::Known(_) => Self::CubedFreedom,
+        }
+    }
 }
 
 /// The parts of minus twice the restricted log-likelihood, up to constants.
@@ -109,8 +122,13 @@ impl Axis<'_> {
             let [down, here, up] = [0, 1, 2].map(|i| three[i].log_determinant);
             let edf = (0.5 * (up - down) / step).max(f64::MIN_POSITIVE);
             let beyond = [edf, (edf + 1.0).min(self.contrasts - edf)];
+            let gain = ((up - here) - (here - down)) / step;
             let (position, width, beyond) = match self.prior {
-                Flatness::DegreesOfFreedom => (edf, ((up - here) - (here - down)) / step, beyond),
+                Flatness::DegreesOfFreedom => (edf, gain, beyond),
+                Flatness::CubedFreedom => {
+                    let density = (1.0 + edf).powi(2);
+                    (edf, density * gain, beyond.map(|share| density * share))
+                }
                 Flatness::LogDeterminant => (here, edf * step, beyond),
                 Flatness::Logistic(scale) => {
                     let [below, above] = [t, -t].map(|t| logistic(t / scale));
@@ -190,7 +208,9 @@ impl Posterior {
     fn locate(&self, position: f64) -> f64 {
         // Degrees of freedom are close to a power of the variance.
         let straight = |position: f64| match self.prior {
-            Flatness::DegreesOfFreedom => position.max(f64::MIN_POSITIVE).ln(),
+            Flatness::DegreesOfFreedom | Flatness::CubedFreedom => {
+                position.max(f64::MIN_POSITIVE).ln()
+            }
             _ => position,
         };
         let next = self.cells.iter().position(|cell| cell.position >= position);
@@ -241,7 +261,11 @@ fn gauss_rule(cells: &[GridPoint]) -> Option<[(f64, f64); 3]> {
 }
 
 /// Pairs of lambda and weight for a state-space model whose lambda was estimated as `lambda`.
-pub fn over_lambda(objective: &dyn Objective, lambda: f64) -> Result<Vec<(f64, f64)>> {
+pub fn over_lambda(
+    objective: &dyn Objective,
+    lambda: f64,
+    dispersion: Dispersion,
+) -> Result<Vec<(f64, f64)>> {
     let profile = |points: &[f64]| {
         let lambdas: Vec<f64> = points.iter().map(|t| (-t).exp()).collect();
         let samples = objective
@@ -266,7 +290,7 @@ pub fn over_lambda(objective: &dyn Objective, lambda: f64) -> Result<Vec<(f64, f
         .ln(),
         range: (f64::NEG_INFINITY, 10.0 - least.ln()),
         contrasts: objective.evaluate(&[lambda])?[0].contrasts as f64,
-        prior: Flatness::DegreesOfFreedom,
+        prior: Flatness::of_curve(dispersion),
         resolution: Resolution::FINE,
     };
     let nodes = axis.posterior()?.nodes().into_iter();

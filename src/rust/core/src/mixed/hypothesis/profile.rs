@@ -7,7 +7,7 @@
 
 use super::quantity::{quantities, Quantity, State};
 use crate::error::{Error, Result};
-use crate::family::{Data, Family, Observations, Shape};
+use crate::family::{Data, Family, Laplace, Observations, Shape, TailRange};
 use crate::linalg::dense::{lower_triangle, widened};
 use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::reweighting::{Reweighting, WorkingModels};
@@ -37,6 +37,8 @@ struct Space<'a> {
     factor_units: Vec<f64>,
     bounds: Vec<(f64, f64)>,
     is_profiled: bool,
+    /// The tail of a family, and its range if it is estimated. Its coordinate then comes first.
+    tail: (f64, Option<TailRange>),
 }
 
 /// A part of the estimate of a scale or, if that is zero, about the size at which it would tell.
@@ -72,9 +74,14 @@ impl Space<'_> {
     fn start(&self) -> DVector<f64> {
         let at = &self.estimates.0;
         let scales = self.scales.iter();
-        let mut point: Vec<f64> = scales
-            .map(|&(k, unit)| (at.scales[k] / unit).asinh().max(0.5))
-            .collect();
+        let tail = self.tail.1.map(|range| {
+            (self.tail.0.min(0.9 * range.most) / range.unit)
+                .sqrt()
+                .asinh()
+                .max(0.3)
+        });
+        let scales = scales.map(|&(k, unit)| (at.scales[k] / unit).asinh().max(0.5));
+        let mut point: Vec<f64> = tail.into_iter().chain(scales).collect();
         for (factor, unit) in at.factors.iter().zip(&self.factor_units) {
             let wider = widened(
                 factor,
@@ -91,6 +98,16 @@ impl Space<'_> {
         point.into()
     }
 
+    fn tail(&self, point: &DVector<f64>) -> f64 {
+        let moved = |range: TailRange| (range.unit * point[0].sinh().powi(2)).min(range.most);
+        self.tail.1.map_or(self.tail.0, moved)
+    }
+
+    /// The number of coordinates that come before the scales.
+    fn lead(&self) -> usize {
+        usize::from(self.tail.1.is_some())
+    }
+
     fn state(&self, point: &DVector<f64>) -> State {
         let (mut at, variance) = self.estimates.clone();
         let growth = if self.is_profiled {
@@ -98,7 +115,7 @@ impl Space<'_> {
         } else {
             1.0
         };
-        let mut values = point.iter().copied();
+        let mut values = point.iter().copied().skip(self.lead());
         for (&(k, unit), x) in self.scales.iter().zip(&mut values) {
             at.scales[k] = unit * x.sinh().abs().max(1e-9) / growth.sqrt();
         }
@@ -118,9 +135,9 @@ impl Space<'_> {
     }
 }
 
-/// The family that a working model stands for, and its `tail`, which is held.
+/// The family that a working model stands for, and its `tail`.
 pub type Observed<'a> = (&'a dyn Family, Data<'a>, f64);
-type Deviance<'a> = &'a dyn Fn(State) -> Result<f64>;
+type Deviance<'a> = &'a dyn Fn(State, f64) -> Result<f64>;
 
 fn gaussian_deviance(likelihood: &Likelihood, (parameters, variance): State) -> Result<f64> {
     let at = likelihood.evaluate(parameters)?;
@@ -131,7 +148,7 @@ fn gaussian_deviance(likelihood: &Likelihood, (parameters, variance): State) -> 
 /// Gives `body` the deviance of the Laplace likelihood, for the states of a working model's.
 fn with_laplace<T>(
     (working, estimates): (&Likelihood, &Parameters),
-    (family, data, tail): Observed,
+    (family, data, _): Observed,
     body: impl FnOnce(Deviance) -> Result<T>,
 ) -> Result<T> {
     let observations = Observations::new(family, data)?;
@@ -144,16 +161,17 @@ fn with_laplace<T>(
         Rc::new(WorkingModels::new(working.model)),
         RefCell::new(eta),
     );
-    body(&|(parameters, variance)| {
+    body(&|(parameters, variance), tail| {
         let dispersion = variance * working.response.scaling.spread.powi(2);
         let shape = Shape { dispersion, tail };
         let from = observations.observed(eta.borrow().clone(), shape)?;
         let at =
             Reweighting::likelihood(&models, (&observations, shape), from)?.evaluate(parameters)?;
+        let crowding = at.laplace.as_deref().map_or(0.0, Laplace::crowding);
         if let Some(laplace) = at.laplace.filter(|laplace| laplace.mode.converged) {
             eta.replace(laplace.mode.here.eta.clone());
         }
-        Ok(at.deviance)
+        Ok(at.deviance + crowding * family.shortfall(shape))
     })
 }
 
@@ -165,14 +183,15 @@ fn limits(
     cutoff: f64,
 ) -> Result<[f64; 2]> {
     // Infinite where the equations are singular.
-    let deviance = |state: State| match check_interrupt().and_then(|()| deviance(state)) {
+    let deviance = |state: State, tail| match check_interrupt().and_then(|()| deviance(state, tail))
+    {
         Err(Error::Numerical(_)) => Ok(f64::INFINITY),
         other => other.map(|value| value.min(f64::INFINITY)),
     };
     let (model, mut best) = (likelihood.model, Descent::from(space.start()));
     let start = quantity.value(model, &space.state(&best.point));
-    let least = best.minimise(&|point| deviance(space.state(point)))?;
-    let least = least.min(deviance(space.estimates.clone())?);
+    let least = best.minimise(&|point| deviance(space.state(point), space.tail(point)))?;
+    let least = least.min(deviance(space.estimates.clone(), space.tail.0)?);
     let farthest = match quantity {
         Quantity::Correlation(..) => [-FARTHEST_CORRELATION, FARTHEST_CORRELATION],
         Quantity::Serial(k) => space.bounds[k].into(),
@@ -195,13 +214,17 @@ fn limits(
                 return Ok(excess);
             }
             // A variance that has gone to zero must be free to return.
-            for x in descent.point.iter_mut().take(space.scales.len()) {
+            for x in descent
+                .point
+                .iter_mut()
+                .take(space.lead() + space.scales.len())
+            {
                 *x = x.abs().max(0.2);
             }
             let rise = descent.minimise(&|point| {
                 let mut state = space.state(point);
                 quantity.force(model, &mut state, value);
-                deviance(state)
+                deviance(state, space.tail(point))
             })? - least;
             let excess = rise.clamp(0.0, 1e6).sqrt() - cutoff.sqrt();
             known.push((value, excess, descent));
@@ -278,12 +301,15 @@ pub fn profile_limits(
                     .collect(),
                 bounds: model.design.spec.residual.bounds(),
                 is_profiled,
+                tail: observed.map_or((0.0, None), |(family, data, tail)| {
+                    (tail, family.tail_range(&data))
+                }),
             };
             let find =
                 |deviance: Deviance| limits((&likelihood, deviance), &space, quantity, cutoff);
             match observed {
                 Some(observed) => with_laplace((&likelihood, &estimates.0), observed, find),
-                None => find(&|state| gaussian_deviance(&likelihood, state)),
+                None => find(&|state, _| gaussian_deviance(&likelihood, state)),
             }
         },
     )?;

@@ -23,6 +23,8 @@ use std::rc::Rc;
 pub struct WorkingModels<'a> {
     pub model: &'a Model<'a>,
     latest: RefCell<Option<(Rc<Working>, Likelihood<'a>)>>,
+    /// An evaluation that the next solve may ask for again.
+    offered: RefCell<Option<(Rc<Working>, Evaluation<'a>)>>,
 }
 
 /// A row of little weight can have a working response far from all the others.
@@ -51,7 +53,12 @@ impl<'a> WorkingModels<'a> {
         Self {
             model,
             latest: RefCell::new(None),
+            offered: RefCell::new(None),
         }
+    }
+
+    pub fn offer(&self, working: &Rc<Working>, at: Evaluation<'a>) {
+        self.offered.replace(Some((Rc::clone(working), at)));
     }
 
     pub fn likelihood(
@@ -90,7 +97,16 @@ impl<'a> WorkingModels<'a> {
             self.model,
             self.likelihood(working, Dispersion::Known(dispersion))?,
         );
-        let at = likelihood.evaluate(likelihood.with_own_limits(parameters))?;
+        let parameters = likelihood.with_own_limits(parameters);
+        let offered = self.offered.take().filter(|(own, at)| {
+            Rc::ptr_eq(own, working)
+                && at.parameters == parameters
+                && at.response.dispersion == likelihood.response.dispersion
+        });
+        let at = match offered {
+            Some((_, at)) => at.without_derivatives(),
+            None => likelihood.evaluate(parameters)?,
+        };
         let (mut eta, penalties) = (vec![0.0; model.nrows()], at.prior.rows.times(&at.solve()));
         at.write_fitted(&at.effects(), &mut eta)?;
         let solved = Solved {
@@ -162,6 +178,12 @@ impl Likelihood<'_> {
 pub struct Tilt(Vec<f64>);
 
 impl Evaluation<'_> {
+    /// Those of a working model lack the tilt.
+    fn without_derivatives(mut self) -> Self {
+        self.derivatives.take();
+        self
+    }
+
     /// For the working model that `laplace` solved last, before it is differentiated.
     pub fn with_laplace(mut self, laplace: Rc<Laplace>) -> Self {
         (self.deviance, self.laplace) = (laplace.deviance, Some(laplace));

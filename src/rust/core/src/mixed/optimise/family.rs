@@ -14,8 +14,9 @@ use crate::mixed::likelihood::reweighting::{Reweighting, WorkingModels};
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::prior::Role;
+use crate::mixed::model::Model;
 use crate::search::Dispersion;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 /// A working model's maximum within this deviance of its best may be the true best.
@@ -23,13 +24,16 @@ const NEAR: f64 = 3.0;
 /// The gains in a working model's deviance that are not worth a step: while its weights are still
 /// changing, and in the search for its maxima.
 const ROUGH: (f64, f64) = (0.2, 1e-3);
+const LEFT_OVER: f64 = 0.03;
 /// The degrees of freedom from which an ascent can tell whether a variance should grow.
 const FOOTHOLD: f64 = 1e-3;
 
 pub struct FamilySolver<'a> {
     pub models: Rc<WorkingModels<'a>>,
-    pub observations: &'a Observations<'a>,
-    pub scout: &'a dyn Scout,
+    observations: &'a Observations<'a>,
+    scout: &'a dyn Scout,
+    /// Where the last climb ended.
+    reached: RefCell<Option<Evaluation<'a>>>,
 }
 
 /// A local maximum, known by its degrees of freedom, and by the correlations that have any.
@@ -115,6 +119,19 @@ impl Scout for Guide<'_> {
 }
 
 impl<'a> FamilySolver<'a> {
+    pub fn new(
+        model: &'a Model<'a>,
+        observations: &'a Observations<'a>,
+        scout: &'a dyn Scout,
+    ) -> Self {
+        Self {
+            models: Rc::new(WorkingModels::new(model)),
+            observations,
+            scout,
+            reached: RefCell::new(None),
+        }
+    }
+
     fn scales(&self, wanted: impl Fn(Smoothness) -> bool) -> Vec<usize> {
         let scales = self.models.model.scales.iter().enumerate();
         let chosen =
@@ -175,6 +192,12 @@ impl<'a> FamilySolver<'a> {
     }
 }
 
+/// Whether the two are too close to be on different summits.
+fn is_beside(one: &Parameters, other: &Parameters) -> bool {
+    let mut scales = one.scales.iter().zip(&other.scales);
+    !one.has_others() && scales.all(|(a, b)| (a - b).abs() <= 0.1 * a.max(*b))
+}
+
 fn point(at: Evaluation, converged: bool) -> Point<Parameters> {
     Point {
         parameters: at.parameters,
@@ -204,11 +227,15 @@ impl Solver for FamilySolver<'_> {
             None => likelihood.start(),
         };
         let at = likelihood.evaluate(self.tied(&likelihood, start)?)?;
+        // New weights will undo more than a small share of the first step's gain.
+        let first = OnceCell::new();
         let at = ascend(&likelihood, at, &self.free(), &|_, promised| {
-            Ok(promised < ROUGH.0)
+            Ok(promised < ROUGH.0.max(LEFT_OVER * first.get_or_init(|| promised)))
         })?
         .at;
-        Ok((at.parameters.clone(), at.derivatives()?.traces.total_edf))
+        let found = (at.parameters.clone(), at.derivatives()?.traces.total_edf);
+        self.models.offer(working, at);
+        Ok(found)
     }
 
     fn maxima(
@@ -229,7 +256,10 @@ impl Solver for FamilySolver<'_> {
         if self.scout.has_stopped() {
             return Ok(None);
         }
-        let first = Summit::new(&likelihood.evaluate(start.clone())?)?;
+        let first = match is_beside(&start, &best.parameters) {
+            true => Summit::new(&best)?,
+            false => Summit::new(&likelihood.evaluate(start.clone())?)?,
+        };
         let mut summits = vec![Summit::new(&best)?];
         let gain = if first.is_like(&summits[0]) {
             0.0
@@ -244,6 +274,7 @@ impl Solver for FamilySolver<'_> {
                 summits.push(summit);
             }
         }
+        self.models.offer(working, best);
         let found = summits
             .iter()
             .map(|summit| self.inside(&likelihood, &summit.parameters));
@@ -267,6 +298,7 @@ impl Solver for FamilySolver<'_> {
             &self.free(),
             &enough,
         )?;
+        self.reached.replace(Some(found.at.clone()));
         Ok(point(found.at, found.converged))
     }
 
@@ -279,9 +311,13 @@ impl Solver for FamilySolver<'_> {
         self.inside(&likelihood, &zero)
     }
 
+    fn has_process(&self) -> bool {
+        self.models.model.process().is_some()
+    }
+
     fn even_split(&self, working: &Rc<Working>) -> Result<Option<Parameters>> {
         let model = self.models.model;
-        if model.process().is_none() {
+        if !self.has_process() {
             return Ok(None);
         }
         let likelihood = self.models.likelihood(working, Dispersion::Profiled)?;
@@ -300,10 +336,21 @@ impl Solver for FamilySolver<'_> {
     fn snap(&self, from: Point<Parameters>) -> Result<Point<Parameters>> {
         let (solved, shape) = (&from.laplace.mode.solved, from.laplace.shape);
         let likelihood = self.laplace(shape, Rc::clone(solved))?;
-        let at = self
-            .models
-            .likelihood(solved, Dispersion::Known(shape.dispersion))?;
-        let at = at.evaluate(from.parameters)?.with_laplace(from.laplace);
+        let is_same = |at: &Evaluation| {
+            let laplace = at.laplace.as_ref();
+            at.parameters == from.parameters
+                && laplace.is_some_and(|own| Rc::ptr_eq(own, &from.laplace))
+        };
+        let at = match self.reached.take().filter(is_same) {
+            Some(at) => at,
+            None => {
+                let known = Dispersion::Known(shape.dispersion);
+                let working = self.models.likelihood(solved, known)?;
+                working
+                    .evaluate(from.parameters)?
+                    .with_laplace(from.laplace)
+            }
+        };
         Ok(point(
             snap(&likelihood, at, &self.free().scales)?,
             from.converged,

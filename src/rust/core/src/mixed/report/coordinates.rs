@@ -3,11 +3,12 @@
 //! Each coordinate t is about the logarithm of a variance, so one step size suits them all.
 
 use crate::error::Result;
-use crate::mixed::design::spec::Smoothness;
+use crate::mixed::design::spec::{Smoothness, Term};
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::components::Variance;
 use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::prior::Role;
+use crate::mixed::model::Model;
 use crate::search::quadrature::{Axis, DevianceParts, Flatness, Posterior, Resolution};
 
 /// The scale of the logistic prior on the log of a residual variance over the pool of the others.
@@ -110,6 +111,14 @@ fn shape_prior(likelihood: &Likelihood, index: usize) -> (f64, f64) {
     (low - scale * 3.0_f64.ln(), scale)
 }
 
+/// Rather than the departures of groups from one, which may well be absent.
+fn is_whole_curve(model: &Model, scale: usize) -> bool {
+    match &model.design.spec.terms[model.scales[scale].component] {
+        Term::Curve(term) => !term.random && (term.group.is_none() || term.smoothness.len() > 1),
+        _ => false,
+    }
+}
+
 impl Coordinate {
     pub fn value(self, likelihood: &Likelihood, at: &Parameters) -> f64 {
         match self {
@@ -175,6 +184,10 @@ impl Coordinate {
             (2.0 * balance.ln() - 4.0, (f64::NEG_INFINITY, top), prior)
         };
         let (inside, range, prior) = match self {
+            Self::Scale(k) if is_whole_curve(model, k) => variance(
+                likelihood.balance.scales[k],
+                Flatness::of_curve(likelihood.response.dispersion),
+            ),
             Self::Scale(k) if model.is_smooth(k) => {
                 variance(likelihood.balance.scales[k], Flatness::DegreesOfFreedom)
             }

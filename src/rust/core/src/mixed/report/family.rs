@@ -5,12 +5,10 @@ use crate::error::{Error, Result};
 use crate::family::{estimate, Fitted, Observations};
 use crate::mixed::design::columns::Design;
 use crate::mixed::knots::{Round, Verdict};
-use crate::mixed::likelihood::reweighting::WorkingModels;
 use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::Model;
 use crate::mixed::optimise::family::FamilySolver;
 use crate::mixed::optimise::Estimates;
-use std::rc::Rc;
 
 pub type FamilyFit = (MixedFit, Fitted<Parameters>);
 
@@ -25,11 +23,7 @@ pub fn fit_family_round(
     let mut orthogonal = false;
     loop {
         let model = Model::confined(design, &observations.start.0.response, orthogonal, None)?;
-        let solver = FamilySolver {
-            models: Rc::new(WorkingModels::new(&model)),
-            observations,
-            scout: round,
-        };
+        let solver = FamilySolver::new(&model, observations, round);
         let Some(found) = estimate(observations, &solver)? else {
             let lost = Error::Numerical("The search for the variances found no maximum.".into());
             return round.early_verdict().map(Err).ok_or(lost);

@@ -156,7 +156,8 @@ impl SortedScatter<'_> {
     /// Pairs of the user's lambda and a weight, which stand for the posterior of an estimated one.
     pub fn mixture(&self, y: &[f64], lambda: f64) -> Result<Vec<(f64, f64)>> {
         let (curve, unit) = (self.scaled(y)?.0, self.lambda_unit());
-        let nodes = crate::search::quadrature::over_lambda(&curve, lambda / unit)?;
+        let nodes =
+            crate::search::quadrature::over_lambda(&curve, lambda / unit, self.problem.dispersion)?;
         Ok(nodes.iter().map(|node| (node.0 * unit, node.1)).collect())
     }
 
