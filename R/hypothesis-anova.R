@@ -10,7 +10,8 @@
 #' the groups differ in any way, compare that fit with `y ~ spl(x)`.
 #'
 #' In `y ~ g + spl(x, by = g)` the row `g` asks whether the curves differ by a constant. It is
-#' tested beside one curve for all groups, unless their shapes plainly differ.
+#' tested beside one curve for all groups, unless their shapes plainly differ. That curve is made
+#' rougher than its estimate, so that the test holds its level even if the groups' x do not overlap.
 #'
 #' The test of a curve is that of [spline_test()], but its draws are the same in every call, and a
 #' p-value too small to simulate is extrapolated. It too leaves out the terms that contain it, so
@@ -39,8 +40,8 @@
 #' | a mean for each replicated x, in place of the curve | [lack_of_fit()] |
 #'
 #' The test that groups share a curve combines independent tests of their levels, their trends and
-#' their curvature, whose p-values it also prints. It gains power when several of them differ, and
-#' loses almost none when only one does.
+#' their curvature, whose p-values it also prints. It has more power than Bonferroni's rule
+#' when several of them differ, and the same when only one does.
 #'
 #' Other pairs have no valid test and are refused: fits to different data, fits that are not nested,
 #' and other fits that differ in both fixed and random terms, as penalties of different order do.
@@ -115,35 +116,6 @@ term_tests <- function(fit) {
     stats::setNames(as.data.frame(t(tests)), f_columns), fit$design$term_labels[tested],
     "Wald tests of fixed terms, with Kenward-Roger degrees of freedom"
   )
-}
-
-# Separate curves, as `by = g` gives, contain `g` and hold their margin, the curve that the groups
-# share. Where their x differ, only that curve can tell a level from a trend. So the `factors` are
-# tested beside it, by these `parts`, unless it plainly fits worse. NULL if there are no such
-# curves.
-common_curve_parts <- function(fit) {
-  design <- fit$design
-  curves <- design$terms[included_terms(design, NA)]
-  key <- function(term) shape_key(term, design)
-  shared <- vapply(Filter(function(term) is.null(term$group), curves), key, "")
-  separate <- vapply(design$terms, function(term) {
-    !term$random && !is.null(term$group) && !has_given_smoothness(term) && !(key(term) %in% shared)
-  }, NA)
-  if (!any(separate) || fit$loglik == Inf) {
-    return(NULL)
-  }
-  own <- common <- refit_problem(fit)
-  common$terms[separate] <- lapply(common$terms[separate], function(term) {
-    lambdas <- term[["lambdas"]][seq_along(term[["margins"]])]
-    utils::modifyList(term, list(group = NULL, variances = 1L, lambdas = lambdas))
-  })
-  common <- solved_problem(common)
-  variances <- sum(vapply(design$terms[separate], `[[`, 0, "variances"))
-  if (2 * (own_maximum(fit, own, NULL) - common$loglik) < stats::qchisq(0.95, variances)) {
-    groupings <- design$groupings[vapply(design$terms[separate], `[[`, 0L, "group")]
-    parts <- kenward_roger(fit, solved_working_problem(common))
-    list(parts = parts, factors = lapply(groupings, `[[`, "labels"))
-  }
 }
 
 # A term whose margin is not in the model holds that margin too, as `g:x` holds the common slope in

@@ -119,7 +119,7 @@ added_term_tests <- function(large, spaces, problem) {
   beyond <- setdiff(seq_len(nrow(inside)), seq_len(ncol(inside)))
   rows <- t(qr.Q(qr))[beyond, , drop = FALSE]
   owners <- large$design$assign[!is.na(large$coefficients)][qr$pivot[beyond] - ncol(inside)]
-  parts <- kenward_roger(large, problem)
+  parts <- undersmoothed_parts(large, problem)
   terms <- stats::setNames(unique(owners), large$design$term_labels[unique(owners)])
   vapply(terms, function(term) {
     later <- if (any(owners > term)) rows[owners > term, , drop = FALSE]

@@ -72,8 +72,12 @@ cases <- list(
   level_sine = function() level_test(sine, shift = 0.3),
   level_four = function() level_test(square, 15, 4, shift = 0.2),
   level_apart = function() level_test(square, shift = 1),
+  level_apart_sine = function() level_test(sine, shift = 1),
+  level_apart_decay = function() level_test(function(x) 4 * exp(-4 * x), shift = 1),
+  level_gap = function() level_test(square, shift = 1.3),
   shared = function() shared_test(groups(square)),
   shared_shifted = function() shared_test(groups(sine, 20, 3, shift = 0.2)),
+  shared_apart = function() shared_test(groups(square, shift = 1)),
   shared_subjects = function() shared_test(subjects(), y ~ spl(x) + (1 | id)),
   shared_slopes = function() shared_test(subjects(slopes = 0.5), y ~ spl(x) + (x | id)),
   shared_ar1 = function() {
@@ -82,6 +86,10 @@ cases <- list(
   power_level = function() shared_test(groups(square, change = function(x) 0.18)),
   power_bump = function() shared_test(groups(square, change = function(x) 0.3 * cos(2 * pi * x))),
   power_growth = function() shared_test(groups(square, change = function(x) 0.4 * x^3)),
+  power_ramp = function() shared_test(groups(square, change = function(x) 0.32 * x)),
+  power_peak = function() {
+    shared_test(groups(square, change = function(x) 0.5 * exp(-60 * (x - 0.4)^2)))
+  },
   power_subjects = function() {
     shared_test(subjects(change = function(x) 0.6 * x^2), y ~ spl(x) + (1 | id))
   },

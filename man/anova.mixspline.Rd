@@ -32,7 +32,8 @@ compares the groups' linear trends, and the test of \code{g:spl(x)} their curvat
 the groups differ in any way, compare that fit with \code{y ~ spl(x)}.
 
 In \code{y ~ g + spl(x, by = g)} the row \code{g} asks whether the curves differ by a constant. It is
-tested beside one curve for all groups, unless their shapes plainly differ.
+tested beside one curve for all groups, unless their shapes plainly differ. That curve is made
+rougher than its estimate, so that the test holds its level even if the groups' x do not overlap.
 
 The test of a curve is that of \code{\link[=spline_test]{spline_test()}}, but its draws are the same in every call, and a
 p-value too small to simulate is extrapolated. It too leaves out the terms that contain it, so
@@ -62,8 +63,8 @@ takes the first-order form, which does not depend on how the correlation is para
 
 
 The test that groups share a curve combines independent tests of their levels, their trends and
-their curvature, whose p-values it also prints. It gains power when several of them differ, and
-loses almost none when only one does.
+their curvature, whose p-values it also prints. It has more power than Bonferroni's rule
+when several of them differ, and the same when only one does.
 
 Other pairs have no valid test and are refused: fits to different data, fits that are not nested,
 and other fits that differ in both fixed and random terms, as penalties of different order do.

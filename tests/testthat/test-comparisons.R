@@ -134,6 +134,26 @@ test_that("the test of a factor leaves free the slope that its curves share", {
   expect_true(found[["DenDF"]] > 20 && found[[4L]] > 0.05)
 })
 
+test_that("the test of a level is calibrated where the groups' x do not overlap", {
+  for (curve in c(function(x) 2 * x^2, function(x) 4 * exp(-4 * x))) {
+    p <- withr::with_seed(1L, replicate(60L, {
+      d <- data.frame(g = gl(2L, 30L), x = c(runif(30L), 1 + runif(30L)))
+      d$y <- curve(d$x) + rnorm(60L, sd = 0.3)
+      term_tests(mixspline(y ~ g + spl(x, by = g), d))["g", "Pr(>F)"]
+    }))
+    expect_gt(ks.test(p, "punif")$p.value, 0.05)
+  }
+})
+
+test_that("a factor that only shifts each group's curve is averaged over", {
+  fit <- mixspline(y ~ block * trt + trt * spl(x), trial())
+  means <- suppressMessages(emmeans::emmeans(fit, ~trt, at = list(x = 3)))
+  found <- curve_difference(fit, interval = "confidence", at = list(x = 3))
+  expected <- emmeans_limits(pairs(means))
+  expect_equal(unname(as.matrix(found[c("estimate", "lower", "upper")])), expected)
+  expect_identical(nrow(curve_area(fit)), 3L)
+})
+
 test_that("a curve without variance leaves the tests their degrees of freedom", {
   d <- withr::with_seed(2L, {
     x <- c(runif(40L, 0, 0.7), runif(40L, 0.3, 1))
@@ -187,12 +207,15 @@ test_that("anova() and summary() test each curve as spline_test() does, without 
 })
 
 test_that("the test that groups share a curve combines independent parts", {
-  d <- trial()
-  d$y <- withr::with_seed(2L, sin(d$x / 2) * (1 + 0.3 * (d$trt == "a")) + rnorm(nrow(d), sd = 0.3))
+  d <- expand.grid(x = 0:7, trt = c("control", "a", "b"), block = factor(1:5))
+  d$y <- withr::with_seed(2L, sin(d$x / 2) * (1 + 0.4 * (d$trt == "a")) + rnorm(nrow(d), sd = 0.3))
   small <- mixspline(y ~ spl(x), d)
   large <- mixspline(y ~ trt * spl(x), d)
+  # The groups have the same x, so no curve changes their contrasts.
+  beside <- mixspline(y ~ trt * x + spl(x), d)
+  squares <- anova(lm(y ~ factor(x) + trt + trt:x, d))[c("trt", "trt:x"), "Mean Sq"]
   parts <- c(
-    anova(mixspline(y ~ trt * x + spl(x), d))[c("trt", "trt:x"), "Pr(>F)"],
+    pf(squares / sigma(beside)^2, 2, nrow(d) - beside$rank, lower.tail = FALSE),
     attr(anova(large), "curves")["trt:spl(x)", 3L]
   )
   statistic <- function(p) rowSums(pmax(log(0.15 / p), 0))
