@@ -22,9 +22,11 @@ resolved_posterior <- function(fit, rows, spread, mixture) {
     own_count <- length((curve$spec %||% curve_process(curve$term, x, label))$null_labels)
     curve$term$knots <- resolved_knots(fit, index, x)
     curve$spec <- curve_spec(curve$term, x, label)
-    # In the outermost intervals the variance falls to the zero of a natural spline.
+    # In the outermost intervals the variance falls to the zero of a natural spline: a cubic's
+    # halfway on average, and any other's almost at once.
     knots <- curve$spec$knots
-    curve$term$trusted <- range(x, knots[-c(1L, length(knots))])
+    inner <- if (curve$max_deriv > 3L) knots[-c(1L, length(knots))] else knots[-1L] - diff(knots) / 2
+    curve$term$trusted <- range(x, inner)
     if (length(curve$spec$null_labels) != own_count) {
       abort(
         "The operator of ", code(curve$label), " changes too fast over the range of the data for ",
@@ -37,9 +39,37 @@ resolved_posterior <- function(fit, rows, spread, mixture) {
   coarse <- as_mixed_fit(coarse)
   coarse$design$continued <- TRUE
   for (index in rough_curves(fit$design, rows)) coarse$design$curves[[index]]$spec$process <- NULL
-  result <- posterior(coarse, rows, spread, as_mixed_mixture(fit, mixture))
+  mixture <- as_mixed_mixture(fit, mixture)
+  # The variance rises and falls from knot to knot, so it is averaged over one interval.
+  curves <- coarse$design$curves[rough_curves(fit$design, rows)]
+  shifted <- lapply(c(-3, -1, 1, 3) / 8, shifted_rows, rows, curves)
+  result <- mean_of_results(lapply(shifted, posterior, fit = coarse, spread, mixture))
   result$mean <- posterior(fit, rows)$mean
   result
+}
+
+# The rows, moved along each of the `curves` by this `share` of the nearby gap between its knots.
+shifted_rows <- function(share, rows, curves) {
+  for (curve in curves[!duplicated(vapply(curves, `[[`, 0, "variable"))]) {
+    knots <- curve$spec$knots
+    gaps <- diff(knots)
+    gap <- stats::approxfun(knots, (c(gaps[[1L]], gaps) + c(gaps, rev(gaps)[[1L]])) / 2, rule = 2L)
+    rows$pieces <- lapply(rows$pieces, function(piece) {
+      x <- piece$variables[[curve$variable]]
+      piece$variables[[curve$variable]] <- x + share * gap(x)
+      piece
+    })
+  }
+  rows
+}
+
+mean_of_results <- function(results) {
+  first <- results[[1L]]
+  if (!is.list(first)) {
+    return(if (length(first) > 0L) Reduce(`+`, results) / length(results) else first)
+  }
+  first[] <- lapply(seq_along(first), function(i) mean_of_results(lapply(results, `[[`, i)))
+  first
 }
 
 # Two for each degree of freedom of one copy of the curve. They go on beyond the data, since at

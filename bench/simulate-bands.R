@@ -8,17 +8,20 @@ replicates <- as.integer(c(commandArgs(TRUE), 500L)[[1L]])
 set.seed(6L)
 
 # The percentages of points and of whole curves that are covered, and of points with lambda
-# taken as known.
+# taken as known. Then the median widths of the interval and the band, in hundredths.
 coverage <- function(fit, truth, deriv = 0L, wrt = NULL) {
   inside <- function(band) band[, "lwr"] <= truth & truth <= band[, "upr"]
   pointwise <- predict(fit, deriv = deriv, wrt = wrt, interval = "confidence", se.fit = TRUE)
   plugged <- qt(0.975, max(pointwise$df, 1)) * pointwise$se.fit
+  band <- predict(fit, deriv = deriv, wrt = wrt, interval = "simultaneous")
   100 * c(
-    pointwise = mean(inside(pointwise$fit)),
-    simultaneous = all(inside(predict(fit, deriv = deriv, wrt = wrt, interval = "simultaneous"))),
-    plug_in = mean(abs(pointwise$fit[, "fit"] - truth) <= plugged)
+    pointwise = mean(inside(pointwise$fit)), simultaneous = all(inside(band)),
+    plug_in = mean(abs(pointwise$fit[, "fit"] - truth) <= plugged),
+    width = width(pointwise$fit), band_width = width(band)
   )
 }
+
+width <- function(band) median(band[, "upr"] - band[, "lwr"])
 
 report <- function(title, cells, one) {
   rows <- lapply(seq_len(nrow(cells)), function(i) {
@@ -72,7 +75,8 @@ report("A population, with random levels", cells(subjects = c(5, 15)), function(
   band <- predict(fit, list(x = x), interval = "confidence", se.fit = TRUE, re.form = NA)
   100 * c(
     pointwise = mean(band$fit[, "lwr"] <= truth & truth <= band$fit[, "upr"]),
-    plug_in = mean(abs(band$fit[, "fit"] - truth) <= qt(0.975, band$df) * band$se.fit)
+    plug_in = mean(abs(band$fit[, "fit"] - truth) <= qt(0.975, band$df) * band$se.fit),
+    width = width(band$fit)
   )
 })
 

@@ -219,3 +219,14 @@ test_that("profile limits serve both solvers, levels of variance and a given smo
   expect_equal(9 * (ratios - 1 - log(ratios)), matrix(qchisq(0.95, 1), 4L, 2L), tolerance = 1e-3)
   expect_equal(generics::tidy(fit, "ran_pars", conf.int = TRUE)$conf.low, unname(limits[, 1L]))
 })
+
+test_that("the band of a derivative that the process lacks does not ripple between knots", {
+  fit <- mixspline(accel ~ spl(times), MASS::mcycle)
+  width <- function(x) {
+    band <- predict(fit, x, deriv = 2, interval = "confidence")
+    band[, "upr"] - band[, "fit"]
+  }
+  beyond <- width(c(seq(-40, -2, by = 0.3), seq(62, 100, by = 0.3)))
+  expect_lt(max(abs(beyond / width(200) - 1)), 0.12)
+  expect_lt(max(abs(diff(log(width(seq(3, 57, by = 0.25)))))), 0.2)
+})
