@@ -159,6 +159,8 @@ level_variances <- function(fit, frame, variances) {
   if (!is.null(along)) {
     result[unseen] <- interpolated_variances(grouping, along, variances, frame_rows(frame, unseen))
   }
+  # A row of weight zero has an infinite variance whatever its level.
+  result[is.na(result) & (frame[["(weights)"]] %||% 1) == 0] <- variances[[1L]]
   if (anyNA(result)) refuse_unknown_level(frame, grouping$labels, which(is.na(result))[[1L]])
   result
 }

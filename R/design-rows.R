@@ -8,10 +8,14 @@ refuse_unknown_level <- function(frame, labels, row) {
   )
 }
 
+coding_places <- function(variable, frame) {
+  levels <- structure(names(variable$coding), keys = attr(variable$coding, "keys"))
+  match_levels(frame[[variable$label]], levels)
+}
+
 variable_values <- function(variable, frame) {
   if (!is.null(variable$coding)) {
-    levels <- structure(names(variable$coding), keys = attr(variable$coding, "keys"))
-    codes <- match_levels(frame[[variable$label]], levels)
+    codes <- coding_places(variable, frame)
     if (anyNA(codes)) refuse_unknown_level(frame, variable$label, which(is.na(codes))[[1L]])
     return(as.vector(variable$coding)[codes])
   }
@@ -37,6 +41,24 @@ grouping_codes <- function(grouping, frame) {
     codes[unseen] <- length(grouping$cells) + combinations(others)
   }
   codes
+}
+
+# Whether each row has only levels that the mean can take. Those that occur only with a weight of
+# zero are not among them.
+has_fitted_levels <- function(design, frame) {
+  known <- rep(TRUE, nrow(frame))
+  for (variable in design$variables) {
+    if (!is.null(variable$coding) && variable$label %in% names(frame)) {
+      known <- known & !is.na(coding_places(variable, frame))
+    }
+  }
+  for (grouping in design$groupings) {
+    if (grouping$closed && all(grouping$labels %in% names(frame))) {
+      codes <- grouping_codes(replace(grouping, "closed", FALSE), frame)
+      known <- known & codes <= length(grouping$cells)
+    }
+  }
+  known
 }
 
 # Variables and groupings whose columns the frame lacks belong to terms that are left out.

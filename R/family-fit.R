@@ -17,27 +17,9 @@ family_model <- function(parsed, method) {
     )
   }
   if (!is.null(parsed$residual)) {
-    check_has_process(parsed$family$family)
     parsed$residual[c("latent", "nugget")] <- list(TRUE, NULL)
   }
   parsed
-}
-
-# These cannot tell their own noise from a process that has a value for each row.
-check_has_process <- function(name) {
-  if (name == "student_t") {
-    abort(
-      "`student_t()` cannot tell its outliers from a latent `ar1()`. Drop `residual` and let a ",
-      "curve in time take the correlation, or drop `family` and write `ar1(nugget = TRUE)`."
-    )
-  }
-  if (startsWith(name, "quasi")) {
-    abort(
-      "A latent `ar1()` gives the extra variation itself, so it needs a true family. Write ",
-      "`family = ", sub("quasi", "", name), "()`",
-      if (name == "quasipoisson") ", `negative_binomial()` or `Gamma(\"log\")`", "."
-    )
-  }
 }
 
 # Gives a problem the response of the `frame`, under the family of the `design` if it has one.
@@ -67,8 +49,7 @@ working_problem <- function(problem, fit) {
 
 # The parameters besides the fixed effects and the variances.
 shape_count <- function(family) {
-  rules <- family_rules(family)
-  isTRUE(rules$dispersed) + (!is.null(rules$tail) && is.null(family[[rules$tail]]))
+  isTRUE(family_rules(family)$dispersed) + length(free_tail(family))
 }
 
 # The fit with its `fitted.values` moved to the scale of the response.
@@ -82,9 +63,9 @@ family_fit <- function(fit) {
 
 # Student's t takes rows that lie exactly on one curve for the data, and all others for outliers.
 check_scale_of_ties <- function(fit) {
-  errors <- abs(family_residuals(fit, "pearson"))
-  if (fit$sigma < 1e-9 * stats::quantile(errors, 0.95,
-    type = 1L) && mean(errors < fit$sigma) > 0.5) {
+  errors <- abs(family_residuals(fit, "pearson"))[active_rows(fit$model) %||% TRUE]
+  most <- stats::quantile(errors, 0.95, type = 1L)
+  if (fit$sigma < 1e-9 * most && mean(errors < fit$sigma) > 0.5) {
     warn(
       "Most of ", code(fit$design$response), " lies exactly on one curve, so the scale of ",
       "`student_t()` is zero and every other row is an outlier. For counts write `poisson()`.",
@@ -99,7 +80,7 @@ overdispersion_note <- function(fit) {
     return(NULL)
   }
   df <- stats::df.residual(fit)
-  squares <- c(sum(family_residuals(fit, "pearson")^2), sum(family_residuals(fit, "deviance")^2))
+  squares <- c(pearson_statistic(fit), stats::deviance(fit))
   curves <- which(component_terms(fit$design) %in% which(included_terms(fit$design, NA)))
   sign <- if (sum(fit$components$edf[curves]) > max(20, nobs(fit) / 4)) {
     "The curves are so rough that they may be following more noise than this family allows."

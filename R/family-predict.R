@@ -108,9 +108,11 @@ observation_limits <- function(fit, eta, level, weights) {
     own <- rep_len(weights, nrow(eta))[rows]
     limits[rows, ] <- vapply(tails, mixed_quantile, sd, fit, eta[rows, 1L], sd, own)
   }
-  if (has_link(fit)) limits[limits > 1e12 * max(fit$fitted.values)] <- Inf
+  if (has_link(fit)) limits[limits > 1e12 * greatest_mean(fit)] <- Inf
   limits
 }
+
+greatest_mean <- function(fit) max(fit$fitted.values, na.rm = TRUE)
 
 # Linearised limits of a difference of probabilities, or of its integral over a `width`, cut to what
 # is possible.
@@ -137,7 +139,7 @@ mixed_quantile <- function(probability, fit, eta, sd, weights) {
   link <- link_of(fit)
   at <- function(shifts) {
     mean <- link$inverse(eta + as.vector(sd %o% shifts))
-    if (has_link(fit)) mean <- pmin(pmax(mean, 1e-150), 1e15 * max(fit$fitted.values))
+    if (has_link(fit)) mean <- pmin(pmax(mean, 1e-150), 1e15 * greatest_mean(fit))
     family_rows(fit, mean, weights)
   }
   noise <- fit$sigma * sqrt(rules$variance(at(0)) / weights) / link$slope(eta)

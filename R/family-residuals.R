@@ -16,13 +16,23 @@ family_residuals <- function(fit, type) {
     deviance = sign(errors) * sqrt(pmax(at$weights * rules$deviance(y, at), 0)),
     quantile = quantile_residuals(check_has_law(fit, "a quantile residual"), y, at),
     normalized = if (is_quasi(fit)) {
-      family_residuals(fit, "deviance") / fit$sigma
+      family_residuals(given_process(fit), "deviance") / fit$sigma
     } else {
       c(with_seed(plotting_seed, quantile_residuals(fit, y, at)))
     }
   )
   # A mean that has rounded to the edge of its range leaves no residual, nor does a weight of zero.
   replace(errors, TRUE, replace(values, is.nan(values) & (errors == 0 | at$weights == 0), 0))
+}
+
+pearson_statistic <- function(fit) sum(family_residuals(fit, "pearson")^2, na.rm = TRUE)
+
+# The fit, whose means include one draw of any latent process.
+given_process <- function(fit) {
+  if (!is.null(fit$phi)) {
+    fit$fitted.values <- inverse_link(fit, c(with_seed(plotting_seed, posterior_predictor(fit))))
+  }
+  fit
 }
 
 # Each tail is worked out from its own end, so that an outlier keeps a finite size.
@@ -47,7 +57,7 @@ quantile_residuals <- function(fit, y, at) {
 family_standardised <- function(fit, share, type) {
   sigma <- fit$sigma
   if (has_dispersion(fit) && has_link(fit)) {
-    sigma <- sqrt(sum(family_residuals(fit, "pearson")^2) / stats::df.residual(fit))
+    sigma <- sqrt(pearson_statistic(fit) / stats::df.residual(fit))
   }
   residuals <- family_residuals(fit, type) / (sigma * sqrt(pmax(1 - share, 0)))
   if (!is.null(fit$phi)) {

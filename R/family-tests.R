@@ -52,9 +52,8 @@ check_same_scale <- function(fits) {
 }
 
 is_special_case <- function(small, large) {
-  name <- family_rules(large)$tail
-  !is.null(name) && is.null(large[[name]]) &&
-    small$family %in% c(large$family, c(theta = "poisson", df = "gaussian")[[name]])
+  name <- free_tail(large)
+  !is.null(name) && small$family %in% c(large$family, c(theta = "poisson", df = "gaussian")[[name]])
 }
 
 # The test of an estimated `theta` or `df` against a given one, or against its limit.

@@ -72,7 +72,9 @@ fitted_on_frame <- function(fit, fitted, means) {
   }
   places <- match(seq_len(nrow(frame)), active)
   idle <- query_rows(fit, frame_rows(frame, -active), evaluated = TRUE)
-  replace(take_rows(fitted, places), is.na(places), means(idle))
+  known <- which(is.na(places))[idle$complete]
+  fitted <- take_rows(fitted, places)
+  if (idle$nrows == 0L) fitted else replace(fitted, seq_along(places) %in% known, means(idle))
 }
 
 # Through `do.call()` a call holds the function itself, and formulas with their whole environments.

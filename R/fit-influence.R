@@ -4,7 +4,8 @@
 #' times `h / (1 - h)`, over the effective degrees of freedom, where `h` is the variance of the
 #' fitted value over that of the error: the leverage, unless errors are correlated. Both hold the
 #' variances at their estimates, and agree with those of [lm()] or [glm()] for a linear model. A row
-#' of weight zero gives `NA`.
+#' of weight zero gives `NA`. `rstudent()` also leaves each row out of the estimate of `sigma`, so
+#' that an outlier does not hide itself.
 #'
 #' @param model A fit.
 #' @param ... Must be empty.
@@ -13,7 +14,7 @@
 #' @examples
 #' fit <- mixspline(dist ~ spl(speed), cars)
 #' plot(cooks.distance(fit), rstandard(fit))
-#' @importFrom stats cooks.distance rstandard
+#' @importFrom stats cooks.distance rstandard rstudent
 NULL
 
 #' @rdname mixspline-influence
@@ -21,6 +22,37 @@ NULL
 rstandard.mixspline <- function(model, ...) {
   check_dots_empty("rstandard()", ...)
   on_data_rows(model, function(fit) standardised(fit, type = "deviance")$residuals)
+}
+
+#' @rdname mixspline-influence
+#' @export
+rstudent.mixspline <- function(model, ...) {
+  check_dots_empty("rstudent()", ...)
+  on_data_rows(model, function(fit) {
+    found <- standardised(fit, type = "deviance")
+    left_out <- found$residuals
+    if (has_family(fit)) {
+      # The fall in deviance from leaving the row out (Williams 1987).
+      pearson <- standardised(fit, found$share)$residuals
+      left_out <- sign(left_out) * sqrt((1 - found$share) * left_out^2 + found$share * pearson^2)
+    }
+    left_out / sqrt(variance_without_row(fit, found$residuals))
+  })
+}
+
+# The dispersion without each row, over that which has `standardised` its residual. An outlier does
+# not move the scale of Student's t.
+variance_without_row <- function(fit, standardised) {
+  if (!has_dispersion(fit) || has_family(fit) && !has_link(fit)) {
+    return(1)
+  }
+  df <- stats::df.residual(fit)
+  total <- df
+  if (has_family(fit)) {
+    total <- df * stats::deviance(fit) / pearson_statistic(fit)
+  }
+  variance <- (total - standardised^2) / (df - 1)
+  replace(variance, variance < 0 | df <= 1, NaN)
 }
 
 #' @rdname mixspline-influence
@@ -49,8 +81,11 @@ standardised <- function(fit, share = hatvalues(fit), type = "pearson") {
     return(family_standardised(fit, share, type))
   }
   sd <- residual_sd(fit)
-  if (!is.null(fit$phi)) share <- posterior(fit, query_rows(fit), "variance")$variance / sd^2
+  if (!is.null(fit$phi)) {
+    rows <- query_rows(fit)
+    share <- in_rows(posterior(fit, rows, "variance")$variance, rows) / sd^2
+  }
   residuals <- fit_residuals(fit, "response") / (sd * sqrt(pmax(1 - share, 0)))
-  residuals[share > 1 - 1e-10 | fit$sigma == 0] <- NaN
+  residuals[which(share > 1 - 1e-10 | fit$sigma == 0)] <- NaN
   list(residuals = replace(residuals, is.infinite(sd), NA), share = share)
 }

@@ -7,17 +7,20 @@
 #' `confint(fit, "variances")` has a row for each variance and correlation of
 #' [variance_components()]. Its limits are where the restricted likelihood, maximised over all else,
 #' has fallen by half the quantile of chi-squared. They may be zero, or a correlation of one, and
-#' they are `NA` for a smoothness that was given. Under a [family][families], `theta` and `df` are
-#' held at their estimates.
+#' they are `NA` for a smoothness that was given. `confint(fit, "theta")` and `confint(fit, "df")`
+#' do the same for that parameter of a [family][families], and `summary()` gives its standard error
+#' from the curvature of the profile, unless it is at a limit.
 #'
 #' @param object,x A fit, or its summary.
-#' @param parm The names or numbers of coefficients, all by default; or `"variances"`.
+#' @param parm The names or numbers of coefficients, all by default; or `"variances"`, `"theta"` or
+#'   `"df"`.
 #' @param level The confidence level.
 #' @param digits The number of significant digits to show.
 #' @param ... Not used.
 #' @return `summary()` gives a list with `coefficients`, a matrix with columns `Estimate`,
 #'   `Std. Error`, `df`, `t value` and `Pr(>|t|)`; the tests of the `curves`; the
-#'   `variance_components`; `sigma`; `edf`; `logLik`; and the `fit`. `confint()` gives a matrix with
+#'   `variance_components`; `sigma`; `edf`; `logLik`; any `family_parameter`; and the `fit`.
+#'   `confint()` gives a matrix with
 #'   a row for each coefficient or variance. Aliased coefficients have `NA`.
 #' @examples
 #' fit <- mixspline(circumference ~ spl(age) + (age | Tree), Orange)
@@ -30,7 +33,8 @@ summary.mixspline <- function(object, ...) {
   structure(class = "summary.mixspline", list(
     call = check_fit(object, "object")$call, coefficients = coefficient_table(object),
     variance_components = variance_components(object), sigma = object$sigma, edf = object$edf,
-    logLik = logLik(object), curves = curve_tests(object), fit = object
+    logLik = logLik(object), curves = curve_tests(object), family_parameter = tail_table(object),
+    fit = object
   ))
 }
 
@@ -57,6 +61,7 @@ print.summary.mixspline <- function(x, digits = 4L, ...) {
   check_digits(digits)
   print_heading(x$fit)
   print_variances(x$fit, digits)
+  print_tail(x$family_parameter, digits)
   if (nrow(x$coefficients) > 0L) {
     cat("\nFixed effects, with Kenward-Roger standard errors and degrees of freedom:\n")
     stats::printCoefmat(x$coefficients, digits = digits, cs.ind = 1:2, tst.ind = 4L, ...)
@@ -73,8 +78,11 @@ confint.mixspline <- function(object, parm, level = 0.95, ...) {
   check_dots_empty("confint()", ...)
   names <- names(coef(check_fit(object)))
   tails <- (1 + c(-1, 1) * check_level(level)) / 2
-  limits <- if (!missing(parm) && identical(parm, "variances") && !(parm %in% names)) {
+  other <- if (!missing(parm) && is.character(parm) && !any(parm %in% names)) parm
+  limits <- if (identical(other, "variances")) {
     variance_limits(object, level)
+  } else if (!is.null(other) && identical(other, free_tail(object$design[["family"]]))) {
+    tail_limits(object, level)
   } else {
     rows <- if (missing(parm)) seq_along(names) else chosen_coefficients(parm, names)
     table <- coefficient_table(object)[rows, , drop = FALSE]

@@ -84,7 +84,8 @@ model.matrix.mixspline <- function(object, ...) {
   frame <- object$model
   rows <- query_rows(fit, frame, re_form = NA, evaluated = TRUE)
   product <- fixed_product(fit, rows$pieces[[1L]])
-  values <- vapply(design$fixed, function(column) product(list(column), 1), numeric(nrow(frame)))
+  values <- vapply(design$fixed, function(column) product(list(column), 1), numeric(rows$nrows))
+  values <- matrix(values, rows$nrows)[match(seq_len(nrow(frame)), rows$complete), ]
   structure(
     matrix(values, nrow(frame), dimnames = list(row.names(frame), names(fit$coefficients))),
     assign = cumsum(lengths(design$fixed_terms) > 0L)[design$assign],

@@ -9,6 +9,10 @@
 #' [predict.mixspline()]. A simultaneous band holds for all the rows of the result at once, so it
 #' allows for the number of pairs.
 #'
+#' The band can reach many times `std.error`, which takes the smoothness as known. Where the groups'
+#' curves are estimated as parallel, or differ only by a line, `std.error` is that of a line. The
+#' band also allows for bends that the data cannot rule out, most of all near the ends.
+#'
 #' @param fit A fit from [mixspline()].
 #' @param between The name of a factor, for all pairs of its levels; two or more of its levels; or
 #'   both, as in `list(g = c("a", "b"))`. The factor may be the grouping of a random term. By

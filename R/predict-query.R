@@ -30,12 +30,18 @@ plain_rows <- function(fit, newdata, deriv, wrt, re_form, evaluated) {
   }
   included <- included_terms(design, re_form)
   labels <- needed_labels(design, included)
-  if (!is.null(newdata) && !evaluated) newdata <- new_frame(fit, newdata, labels)
+  is_own <- is.null(newdata) || evaluated
+  if (!is_own) newdata <- new_frame(fit, newdata, labels)
   frame <- newdata %||% fit$model
   rows <- list(names = attr(frame, "row.names"), complete = seq_len(nrow(frame)), terms = included)
   if (anyNA(unclass(frame)[labels], recursive = TRUE)) {
     rows$complete <- which(stats::complete.cases(unclass(frame)[labels]))
     frame <- frame_rows(frame, rows$complete)
+  }
+  if (is_own && !is.null(active_rows(fit$model))) {
+    known <- which(has_fitted_levels(design, frame[labels]))
+    rows$complete <- rows$complete[known]
+    frame <- frame_rows(frame, known)
   }
   rows$nrows <- length(rows$complete)
   piece <- design_rows(design, as_frame(unclass(frame)[labels], .set_row_names(rows$nrows)))

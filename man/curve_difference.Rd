@@ -62,6 +62,10 @@ level of any other factor that changes the curve's shape, and averaged over the 
 blocks. Numbers are held at their medians, as in \code{\link[=plot.mixspline]{plot.mixspline()}}. The intervals are those of
 \code{\link[=predict.mixspline]{predict.mixspline()}}. A simultaneous band holds for all the rows of the result at once, so it
 allows for the number of pairs.
+
+The band can reach many times \code{std.error}, which takes the smoothness as known. Where the groups'
+curves are estimated as parallel, or differ only by a line, \code{std.error} is that of a line. The
+band also allows for bends that the data cannot rule out, most of all near the ends.
 }
 \examples{
 fit <- mixspline(weight ~ Diet * spl(Time) + (Time | Chick), ChickWeight)

@@ -3,10 +3,13 @@
 \name{mixspline-influence}
 \alias{mixspline-influence}
 \alias{rstandard.mixspline}
+\alias{rstudent.mixspline}
 \alias{cooks.distance.mixspline}
 \title{Standardised residuals and influence}
 \usage{
 \method{rstandard}{mixspline}(model, ...)
+
+\method{rstudent}{mixspline}(model, ...)
 
 \method{cooks.distance}{mixspline}(model, ...)
 }
@@ -23,7 +26,8 @@ A value for each row, or a matrix for several responses.
 times \code{h / (1 - h)}, over the effective degrees of freedom, where \code{h} is the variance of the
 fitted value over that of the error: the leverage, unless errors are correlated. Both hold the
 variances at their estimates, and agree with those of \code{\link[=lm]{lm()}} or \code{\link[=glm]{glm()}} for a linear model. A row
-of weight zero gives \code{NA}.
+of weight zero gives \code{NA}. \code{rstudent()} also leaves each row out of the estimate of \code{sigma}, so
+that an outlier does not hide itself.
 }
 \examples{
 fit <- mixspline(dist ~ spl(speed), cars)

@@ -80,7 +80,8 @@ probability \code{level}. It uses no random numbers. It is tight for rows along 
 the wide side for rows scattered over several variables.
 
 A level of a random grouping that the fit has not seen gets the population curve, with the
-wider uncertainty of a new subject. An unseen level of a fixed factor is an error. A prediction
+wider uncertainty of a new subject. An unseen level of a fixed factor is an error. So is one
+that had only weights of zero, whose own rows have \code{NA} for their fitted values. A prediction
 that depends on an aliased fixed effect is \code{NA}, with a warning.
 
 Levels are matched by value, so an id may be an integer, a double or text. A term that reads a

@@ -19,14 +19,16 @@
 
 \item{digits}{The number of significant digits to show.}
 
-\item{parm}{The names or numbers of coefficients, all by default; or \code{"variances"}.}
+\item{parm}{The names or numbers of coefficients, all by default; or \code{"variances"}, \code{"theta"} or
+\code{"df"}.}
 
 \item{level}{The confidence level.}
 }
 \value{
 \code{summary()} gives a list with \code{coefficients}, a matrix with columns \code{Estimate},
 \verb{Std. Error}, \code{df}, \verb{t value} and \verb{Pr(>|t|)}; the tests of the \code{curves}; the
-\code{variance_components}; \code{sigma}; \code{edf}; \code{logLik}; and the \code{fit}. \code{confint()} gives a matrix with
+\code{variance_components}; \code{sigma}; \code{edf}; \code{logLik}; any \code{family_parameter}; and the \code{fit}.
+\code{confint()} gives a matrix with
 a row for each coefficient or variance. Aliased coefficients have \code{NA}.
 }
 \description{
@@ -38,8 +40,9 @@ those of \code{\link[=anova.mixspline]{anova.mixspline()}}; \code{vcov()} is not
 \code{confint(fit, "variances")} has a row for each variance and correlation of
 \code{\link[=variance_components]{variance_components()}}. Its limits are where the restricted likelihood, maximised over all else,
 has fallen by half the quantile of chi-squared. They may be zero, or a correlation of one, and
-they are \code{NA} for a smoothness that was given. Under a \link[=families]{family}, \code{theta} and \code{df} are
-held at their estimates.
+they are \code{NA} for a smoothness that was given. \code{confint(fit, "theta")} and \code{confint(fit, "df")}
+do the same for that parameter of a \link[=families]{family}, and \code{summary()} gives its standard error
+from the curvature of the profile, unless it is at a limit.
 }
 \examples{
 fit <- mixspline(circumference ~ spl(age) + (age | Tree), Orange)

@@ -10,6 +10,7 @@ test_that("a linear model has the terms, matrices and diagnostics of lm()", {
     expect_equal(c(model.frame(fit)), c(model.frame(peer)), ignore_attr = TRUE)
     expect_identical(model.offset(model.frame(fit)), model.offset(model.frame(peer)))
     expect_equal(rstandard(fit), rstandard(peer))
+    expect_equal(rstudent(fit), rstudent(peer))
     expect_equal(unname(cooks.distance(fit)), unname(cooks.distance(peer)))
     expect_equal(predict(fit, d[1:5, ], type = "terms"), predict(peer, d[1:5, ], type = "terms"))
     tests <- drop1(peer, test = "F")[-1, ]

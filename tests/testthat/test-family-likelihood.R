@@ -136,8 +136,6 @@ test_that("a curve never lowers the likelihood of a latent process beside a shap
       expect_gt(logLik(update(line, . ~ spl(t))) - logLik(line), -1e-4)
     }
   }
-  expect_refused(update(line, family = student_t()), "nugget = TRUE")
-  expect_refused(update(line, family = quasipoisson()), "family = poisson")
 })
 
 test_that("huge counts and precise data keep their digits", {
@@ -212,6 +210,7 @@ test_that("without random terms every family is glm()", {
       expect_equal(residuals(fit, type), residuals(peer, type), tolerance = 1e-6)
     }
     expect_equal(rstandard(fit), rstandard(peer), tolerance = 1e-6)
+    expect_equal(rstudent(fit), rstudent(peer), tolerance = 1e-6)
     expect_equal(cooks.distance(fit), cooks.distance(peer), tolerance = 1e-6)
     for (type in c("link", "response")) {
       expect_equal(
