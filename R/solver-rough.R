@@ -25,7 +25,8 @@ resolved_posterior <- function(fit, rows, spread, mixture) {
     # In the outermost intervals the variance falls to the zero of a natural spline: a cubic's
     # halfway on average, and any other's almost at once.
     knots <- curve$spec$knots
-    inner <- if (curve$max_deriv > 3L) knots[-c(1L, length(knots))] else knots[-1L] - diff(knots) / 2
+    inner <- knots[-c(1L, length(knots))]
+    if (curve$max_deriv <= 3L) inner <- knots[-1L] - diff(knots) / 2
     curve$term$trusted <- range(x, inner)
     if (length(curve$spec$null_labels) != own_count) {
       abort(
