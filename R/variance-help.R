@@ -33,7 +33,8 @@
 #' * `anova()` tests the function against one variance, or against a simpler function. That
 #'   statistic integrates over the curve, so it is less than twice the gain in `logLik()`.
 #'
-#' Tests of the mean's terms, and the limits of its variances, take the function as known.
+#' Tests of the mean's terms, and the limits of its variances, take the function as known. So
+#' do prediction intervals under a family.
 #' @name variance-functions
 #' @examples
 #' fit <- mixspline(accel ~ spl(times), MASS::mcycle, residual = independent(~ spl(times)))

@@ -42,7 +42,8 @@ curve, or the power and the constant, so \code{AIC()} and \code{\link[=compare_f
 statistic integrates over the curve, so it is less than twice the gain in \code{logLik()}.
 }
 
-Tests of the mean's terms, and the limits of its variances, take the function as known.
+Tests of the mean's terms, and the limits of its variances, take the function as known. So
+do prediction intervals under a family.
 }
 
 \examples{
