@@ -108,6 +108,8 @@ asks_for_link <- function(fit, type) {
 
 drawn_response <- function(fit) {
   label <- fit$design$response
+  counts <- if (has_family(fit)) fit$design$expressions[[label]]
+  if (head_of(counts) == "cbind") label <- paste("Proportion of", label_of(counts[[2L]]))
   if (isTRUE(fit[["drawn_on_link"]])) paste0(fit$design$family$link, "(", label, ")") else label
 }
 

@@ -16,9 +16,11 @@ with_free_columns <- function(fit, free = character()) {
   fit
 }
 
+# A curve in `as.integer(f)` has values between the levels, which the factor cannot give it.
 follows_input <- function(fit, label) {
   input <- label_inputs(fit$design, label)
-  length(input) == 1L && NCOL(fit$model[[input]]) == 1L && is_rowwise(fit, label)
+  length(input) == 1L && NCOL(fit$model[[input]]) == 1L && is_rowwise(fit, label) &&
+    !(is_categorical(fit$model[[input]]) && label %in% curve_arguments(fit$design))
 }
 
 # The same fit, in which an input that changes only with `axis`, as an occasion does with time,

@@ -219,3 +219,19 @@ test_that("bad arguments are refused by name", {
     expect_error(do.call(drawn, c(list(crash), bad[i])), names(bad)[[i]], class = "mixspline_error")
   }
 })
+
+test_that("a curve in numbers made of a factor or of text is drawn against those numbers", {
+  withr::local_pdf(NULL)
+  d <- transform(esoph, age = as.integer(agegp), day = as.Date("2020-01-01") + seq_along(agegp))
+  d$text <- format(d$day)
+  drawn <- function(formula, ...) plot(mixspline(formula, d, ...))[[1]]
+  coded <- drawn(cbind(ncases, ncontrols) ~ spl(as.integer(agegp)) + alcgp, family = binomial)
+  plain <- drawn(cbind(ncases, ncontrols) ~ spl(age) + alcgp, family = binomial)
+  expect_equal(coded$curve, plain$curve)
+  expect_equal(coded$ylab, "Proportion of ncases")
+  expect_equal(drawn(ncases ~ spl(as.Date(text)))$curve, drawn(ncases ~ spl(day))$curve)
+  expect_equal(
+    curve_area(mixspline(ncases ~ spl(as.integer(agegp)), d))$estimate,
+    curve_area(mixspline(ncases ~ spl(age), d))$estimate
+  )
+})
