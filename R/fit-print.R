@@ -62,7 +62,7 @@ print_footing <- function(fit, digits) {
   if (fit$sigma == 0) {
     cat("The fit interpolates the data: the residual variance is zero.\n")
   }
-  cat(overdispersion_note(fit), shape_note(fit), sep = "")
+  cat(smoothness_notes(fit), overdispersion_note(fit), shape_note(fit), sep = "")
   if (isTRUE(fit$separated)) {
     cat("A term separates the responses, so its estimates and the likelihood are arbitrary.\n")
   } else if (!fit$converged) {

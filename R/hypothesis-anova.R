@@ -32,7 +32,7 @@
 #' | fixed effects | Kenward-Roger F test in the larger fit |
 #' | a surface, as `spl(x) * spl(z)` does | one test of its fixed terms and its variances |
 #' | one variance | [spline_test()] |
-#' | `adaptive = TRUE` in one curve | restricted likelihood ratio, against half a chi-squared |
+#' | `adaptive = TRUE` | restricted likelihood ratio, against a mixture of chi-squared |
 #' | correlations or residual variances | restricted likelihood ratio, against chi-squared |
 #' | a [variance function][variance-functions] | the same, or a mixture of chi-squared for a curve |
 #' | several variances, or `ar1()` at irregular times | the same, by parametric bootstrap |

@@ -43,6 +43,11 @@ print_curve_tests <- function(table, digits, ...) {
   }
 }
 
+# The large-sample tail of a likelihood ratio for `count` independent variances of zero.
+boundary_tail <- function(x, count) {
+  sum(stats::dbinom(seq_len(count), count, 0.5) * stats::pchisq(x, 1:count, lower.tail = FALSE))
+}
+
 # The variances whose null distributions are found; any others are like those.
 max_null_spectra <- 6L
 
@@ -51,9 +56,7 @@ max_null_spectra <- 6L
 # heavier.
 ratio_p_value <- function(ratio, nsim) {
   count <- length(ratio$scales)
-  tail <- function(x) {
-    sum(stats::dbinom(seq_len(count), count, 0.5) * stats::pchisq(x, 1:count, lower.tail = FALSE))
-  }
+  tail <- function(x) boundary_tail(x, count)
   if (ratio$statistic == 0 || tail(ratio$statistic) < 1e-5) {
     return(if (ratio$statistic == 0) 1 else tail(ratio$statistic))
   }
@@ -84,7 +87,7 @@ shared_curve_test <- function(fits, spaces, added, keys, nsim) {
   departs <- function(term) {
     is_surface_term(term) || !term$random && curve_key(design$curves[[term$curve]]) %in% shared
   }
-  others <- c(added$interior, grep(" for each level$", added$edge, value = TRUE, invert = TRUE))
+  others <- c(added$interior, grep(" (for each level|adaptive)$", added$edge, value = TRUE, invert = TRUE))
   if (length(others) > 0L || !all(vapply(terms, departs, NA))) {
     return(NULL)
   }

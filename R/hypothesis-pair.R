@@ -100,12 +100,12 @@ random_test <- function(fits, added, keys, nsim, shift) {
   list(columns = list(RLRT = test$statistic, `Pr(>Chisq)` = test$p.value), method = test$method)
 }
 
-# For one adaptive curve, or a nugget that is beyond what a bootstrap would reach. Otherwise NULL.
+# For adaptive curves, or a nugget that is beyond what a bootstrap would reach. Otherwise NULL.
 boundary_test <- function(statistic, added) {
-  p <- if (statistic > 0) stats::pchisq(statistic, 1, lower.tail = FALSE) / 2 else 1
-  key <- unlist(added)
-  if (length(key) == 1L && (key == "nugget" && p < 1e-4 || endsWith(key, " adaptive"))) {
-    method <- "Restricted likelihood ratio test (half of a chi-squared tail)"
+  keys <- unname(unlist(added))
+  p <- if (statistic > 0) boundary_tail(statistic, length(keys)) else 1
+  if (identical(keys, "nugget") && p < 1e-4 || all(endsWith(keys, " adaptive"))) {
+    method <- "Restricted likelihood ratio test (chi-squared, for variances on their boundary)"
     list(statistic = statistic, p.value = p, method = method)
   }
 }

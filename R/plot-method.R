@@ -117,7 +117,7 @@ fit_views.default <- function(fit, which = "curves", terms = NULL, ...) {
   which <- vapply(which, check_choice, "", "which", choices)
   kinds <- c(intersect(which, c("curves", "surface")), if ("curves" %in% which) "maps")
   views <- if (length(kinds) > 0L) curve_views(fit, terms, ..., kinds = kinds)
-  if ("smoothness" %in% which) views <- c(views, smoothness_views(fit))
+  if ("smoothness" %in% which) views <- c(views, smoothness_views(fit, terms))
   fields <- field_views(fit, intersect(which, field_checks))
   noise <- if ("sd" %in% which) sd_views(fit, terms, ...)
   if ("residuals" %in% which || "curves" %in% which && length(views) == 0L) which <- residual_checks

@@ -1,10 +1,14 @@
 # The local `lambda` of adaptive curves, as views: see R/plot-views.R.
 
-smoothness_views <- function(fit) {
+smoothness_views <- function(fit, terms) {
   design <- adapted_design(fit)
-  adaptive <- which(vapply(design$terms, is_adaptive, NA))
+  free <- with_free_columns(fit)
+  axes <- chosen_axes(free, terms, axis_variables(free), model_inputs(free$design))
+  adaptive <- which(vapply(design$terms, function(term) {
+    is_adaptive(term) && any(label_inputs(free$design, curve_arguments(design)[[term$curve]]) %in% axes)
+  }, NA))
   if (length(adaptive) == 0L) {
-    abort("The smoothness of every curve is constant. Write `spl(x, adaptive = TRUE)` to vary it.")
+    abort("The smoothness of those curves is constant. Write `spl(x, adaptive = TRUE)` to vary it.")
   }
   views <- lapply(adaptive, function(index) {
     term <- design$terms[[index]]

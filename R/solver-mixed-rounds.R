@@ -104,16 +104,21 @@ refine <- function(count, until = count + 1) {
 
 # The fit with more knots in curve `i`, or NULL if they gain nothing.
 more_knots <- function(best, i, problem, knots) {
-  attempt <- function(count) {
+  adaptive <- is_adaptive(problem$curves[[i]]$term)
+  attempt <- function(count, afresh = TRUE) {
+    if (adaptive) count <- min(count, max_adaptive_knots)
     if (count <= best$count[[i]]) {
       return(NULL)
     }
     problem$curves <- best$curves
     problem$curves[[i]]$spec <- knots$build(i, count)
-    grown <- fit_rounds(problem, knots)
-    if (grown$result$loglik > best$result$loglik + worthwhile_gain) {
-      c(grown, list(count = replace(best$count, i, count)))
+    round <- list(stage = "open", start = if (!afresh) best$result$parameters)
+    grown <- fit_rounds(problem, knots, round)
+    gain <- grown$result$loglik - best$result$loglik
+    if (adaptive && count == max_adaptive_knots && 2 * gain > certain_detail) {
+      refuse_detail(problem$curves[[i]], max_adaptive_knots)
     }
+    if (isTRUE(gain > worthwhile_gain)) c(grown, list(count = replace(best$count, i, count)))
   }
   # Without noise every knot gains, down to rounding error.
   working <- working_problem(problem, best$result)
@@ -122,8 +127,11 @@ more_knots <- function(best, i, problem, knots) {
   }
   own <- which(vapply(problem$terms, function(term) identical(term[["curve"]], i), NA))
   tried <- best$count[[i]]
-  if (!has_spare_knots(best, i, own, problem)) tried <- min(refine(tried), knots$limit[[i]])
-  attempt(tried) %||% {
+  # The degrees of freedom of an adaptive curve may all be in one place.
+  if (adaptive || !has_spare_knots(best, i, own, problem)) {
+    tried <- min(refine(tried), knots$limit[[i]])
+  }
+  attempt(tried, afresh = !adaptive) %||% {
     needed <- count_for_residuals(best$result, working, own, knots$x[[i]])
     if (needed > tried) attempt(min(refine(best$count[[i]], needed), max_default_knots))
   }
@@ -150,19 +158,25 @@ count_for_residuals <- function(result, problem, own, x) {
     detail <- from_rust(rust_unresolved_detail(list(
       x = x, residuals = residuals, weights = problem$weights,
       levels = if (!is.null(term$group)) problem$groups[[term$group]],
-      by = if (!is.null(term[["by"]])) problem$variables[[term$by]]
+      by = if (!is.null(term[["by"]])) problem$variables[[term$by]],
+      adaptive = is_adaptive(term)
     )))
     count <- if (detail$gain > visible_detail) count_for_detail(curve$term, x, detail$knots) else 0
     if (count > max_default_knots && detail$gain > certain_detail) {
-      abort(
-        code(curve$label), " would need over ", max_default_knots, " knots to follow the data, ",
-        "which change quickly in a small part of the range. Write `spl()` in its place, which ",
-        "puts knots where they are needed, or give `knots`.",
-        class = "limit"
-      )
+      refuse_detail(curve, max_default_knots)
     }
-    count * (count <= max_default_knots)
+    if (length(detail$spots) > 1L) count <- c(count, count_for_detail(curve$term, x, detail$spots))
+    max(count * (count <= max_default_knots))
   }, 0))
+}
+
+refuse_detail <- function(curve, limit) {
+  abort(
+    code(curve$label), " would need over ", limit, " knots to follow the data, which change ",
+    "quickly in a small part of the range. Write `spl()` in its place, which puts knots where ",
+    "they are needed, or give `knots`.",
+    class = "limit"
+  )
 }
 
 serially_independent <- function(residuals, result, problem) {

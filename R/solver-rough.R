@@ -84,7 +84,15 @@ resolved_knots <- function(fit, index, x) {
   if (!is.null(curve$term$period) || design$terms[[own[[1L]]]]$random) {
     return(count)
   }
-  knots <- subset_knots(distinct_values(x), count, curve$label)
+  values <- distinct_values(x)
+  knots <- subset_knots(values, count, curve$label)
+  if (is_adaptive(curve$term)) {
+    # A curve resolves detail in proportion to this root of its local scale.
+    term <- adapted_design(fit)$terms[[own[[1L]]]]
+    reach <- cumsum(local_scales(term, curve, values)^(1 / curve$term$order))
+    steps <- seq(reach[[1L]], reach[[length(reach)]], length.out = length(knots))
+    knots <- stats::approx(reach, values, steps, ties = "ordered")$y
+  }
   beyond <- mean_gap(knots) * seq_len(min(length(knots) %/% 2L, 100L))
   c(knots[[1L]] - rev(beyond), knots, knots[[length(knots)]] + beyond)
 }

@@ -4,6 +4,9 @@
 wave_count <- 24L
 quantile_parts <- 8L
 
+# The most default knots of an adaptive P-spline: 35, doubled seven times.
+max_adaptive_knots <- 4353
+
 # For a curve term as the formula has it, or for a term of the design.
 is_adaptive <- function(term) !is.null(.subset2(term, "adaptive"))
 
@@ -68,5 +71,16 @@ local_scales <- function(term, curve, x) {
   if (!is_adaptive(term)) {
     return(1)
   }
-  from_rust(rust_local_scales(curve$spec$adaptation, term$shapes, x))
+  from_rust(rust_local_scales(replace(curve$spec$adaptation, "places", list(NULL)), term$shapes, x))
+}
+
+# A sentence on each adaptive term.
+smoothness_notes <- function(fit) {
+  design <- adapted_design(fit)
+  vapply(Filter(is_adaptive, design$terms), function(term) {
+    curve <- design$curves[[term$curve]]
+    ratio <- exp(2 * diff(range(log(local_scales(term, curve, curve$spec$knots)))))
+    varies <- paste("varies by a factor of", format(ratio, digits = 2L))
+    paste0("The local lambda of ", term$label, " ", if (ratio > 1) varies else "is constant", ".\n")
+  }, "")
 }

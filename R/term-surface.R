@@ -37,7 +37,7 @@ margin_term <- function(term, curve) {
   if (is_adaptive(term)) {
     abort(
       code(curve$text), " is a margin of a surface, whose smoothness cannot vary. Add the ",
-      "adaptive curve to a plain surface, as in `pspl(x, adaptive = TRUE) + pspl(x):pspl(z)`."
+      "curves to a plain surface, as in `spl(x, adaptive = TRUE) + spl(z) + spl(x):spl(z)`."
     )
   }
   if (!is.null(term[["shape"]])) {

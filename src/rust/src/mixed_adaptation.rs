@@ -15,7 +15,9 @@ pub fn read_adaptation(adaptation: &Robj) -> Result<Adaptation> {
         fields.reals("quantiles")?,
         fields.flag("periodic")?,
         fields.count("waves")?,
-        fields.reals("places")?,
+        fields
+            .optional("places", Fields::reals)?
+            .unwrap_or_default(),
     ))
 }
 

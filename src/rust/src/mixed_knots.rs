@@ -24,7 +24,7 @@ const OPEN_CURVE: Shape = Shape::new(
 );
 const RESIDUALS: Shape = Shape::new(
     "set of residuals",
-    &["x", "residuals", "weights", "levels", "by"],
+    &["x", "residuals", "weights", "levels", "by", "adaptive"],
 );
 
 fn read_open_curve(curve: &Fields) -> Result<OpenCurve<'_>> {
@@ -108,9 +108,14 @@ fn rust_unresolved_detail(data: Robj) -> Robj {
             data.optional("by", Fields::reals)?,
         );
         let weights = data.optional("weights", Fields::reals)?;
-        let (knots, gain) =
-            unresolved_detail(data.reals("x")?, data.reals("residuals")?, weights, copies)?;
-        Ok(list!(knots = knots, gain = gain))
+        let (knots, gain, spots) = unresolved_detail(
+            data.reals("x")?,
+            data.reals("residuals")?,
+            weights,
+            copies,
+            data.flag("adaptive")?,
+        )?;
+        Ok(list!(knots = knots, gain = gain, spots = spots))
     })
 }
 

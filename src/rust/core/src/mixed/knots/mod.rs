@@ -6,7 +6,9 @@
 
 mod detail;
 mod pilot;
+mod spots;
 mod term;
+mod verdict;
 
 pub use detail::unresolved_detail;
 
@@ -293,28 +295,6 @@ impl<'a> Round<'a> {
             }
         }
         Ok(start)
-    }
-
-    /// What the next round needs, if the search has been stopped for that.
-    pub fn early_verdict(&self) -> Option<Verdict> {
-        self.verdict.take()
-    }
-
-    /// What the next round needs, unless the estimates `at` have knots enough.
-    pub fn verdict(&self, at: &Evaluation) -> Result<Option<Verdict>> {
-        if !self.has_stopped() && !self.curves.is_empty() {
-            let residuals = Residuals::new(at, &at.effects())?;
-            let mut placements = self.placements(at, &residuals, &at.parameters.scales);
-            for (placement, (curve, sorted)) in placements.iter_mut().zip(&self.curves) {
-                for (demand, term) in placement.demands.iter_mut().zip(self.terms(at, curve)) {
-                    demand.fitted = Some(term.fitted(at, sorted, &residuals, curve.order)?);
-                }
-            }
-            if refine(&mut placements)? {
-                self.stop(placements, at.parameters.clone(), Stage::Open);
-            }
-        }
-        Ok(self.verdict.take())
     }
 }
 

@@ -8,12 +8,10 @@ use super::evaluation::Evaluation;
 use crate::error::Result;
 use crate::linalg::dense::Eigen;
 use crate::mixed::model::parameters::Parameters;
+use crate::mixed::model::prior::WavePlaces;
 use nalgebra::{DMatrix, DVector};
-use std::ops::Range;
 
 pub struct Waves {
-    /// Their places among the shapes. The spread and the determinant follow.
-    pub places: Range<usize>,
     pub directions: DMatrix<f64>,
     pub information: DVector<f64>,
     pull: DVector<f64>,
@@ -25,19 +23,19 @@ pub fn prior_curvature(spread: f64) -> f64 {
 
 impl Waves {
     /// Their spread must be positive.
-    pub fn new(at: &Evaluation, places: Range<usize>) -> Result<Self> {
-        let (derivatives, shapes, count) = (at.derivatives()?, &at.parameters.shapes, places.len());
-        let from_end = at.parameters.residual.len() + shapes.len() - places.start;
+    pub fn new(at: &Evaluation, places: &WavePlaces) -> Result<Self> {
+        let (derivatives, shapes, count) =
+            (at.derivatives()?, &at.parameters.shapes, places.z.len());
+        let from_end = at.parameters.residual.len() + shapes.len() - places.z.start;
         let first = derivatives.joint.len() - from_end;
         let block = derivatives.information.view((first, first), (count, count));
         let gradient = derivatives
             .gradient
             .rows(derivatives.gradient.len() - from_end, count);
-        let z = DVector::from_column_slice(&shapes[places.clone()]);
-        let pull = block * &z + &z * prior_curvature(shapes[places.end]) - gradient;
+        let z = DVector::from_column_slice(&shapes[places.z.clone()]);
+        let pull = block * &z + &z * prior_curvature(places.spread(&at.parameters)) - gradient;
         let Eigen { values, vectors } = Eigen::of(&block.into_owned())?;
         Ok(Self {
-            places,
             pull: vectors.tr_mul(&pull),
             information: values.map(|value| value.max(0.0)),
             directions: vectors,
@@ -61,10 +59,8 @@ impl Waves {
     }
 
     /// Gives the parameters this spread, with its mode and its determinant.
-    pub fn set(&self, spread: f64, to: &mut Parameters) {
+    pub fn set(&self, places: &WavePlaces, spread: f64, to: &mut Parameters) {
         let z = &self.directions * self.mode(spread);
-        to.shapes[self.places.clone()].copy_from_slice(z.as_slice());
-        to.shapes[self.places.end] = spread;
-        to.shapes[self.places.end + 1] = self.determinant(spread);
+        places.set(to, z.as_slice(), spread, self.determinant(spread));
     }
 }

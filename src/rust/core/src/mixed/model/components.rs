@@ -16,6 +16,7 @@ use std::sync::Arc;
 const CROWD: usize = 16;
 
 /// The variance parameters of a component.
+#[derive(Clone)]
 pub enum Variance {
     /// Relative standard deviations: one for all levels, or one for each.
     Scales(Range<usize>),

@@ -26,7 +26,7 @@ use crate::numeric::runtime::{require_memory, FEWER_EFFECTS};
 use conditions::Conditions;
 use nalgebra::DMatrix;
 use parameters::{Multiplier, Parameters};
-use prior::{Prior, Role, ShapeParameter};
+use prior::{Prior, Role, ShapeParameter, WavePlaces};
 use room::require_room;
 use std::ops::Range;
 use std::sync::Arc;
@@ -306,18 +306,32 @@ impl<'a> Model<'a> {
         own.unpenalised.is_some() || !self.components[own.component].shapes.is_empty()
     }
 
-    /// Each adaptive curve, and the places of its waves among the shapes. Their spread follows them.
-    pub fn waves(&self) -> impl Iterator<Item = (&Component, Range<usize>)> {
-        self.components.iter().filter_map(|component| {
-            let (own, first) = (component.shapes.clone(), component.shapes.start);
-            let count = own.filter(|&i| self.shapes[i].role == Role::Wave).count();
-            (count > 0).then_some((component, first..first + count))
-        })
+    /// Those of each adaptive curve.
+    pub fn waves(&self) -> impl Iterator<Item = WavePlaces> + '_ {
+        self.components
+            .iter()
+            .enumerate()
+            .filter_map(|(component, own)| {
+                let (shapes, first) = (own.shapes.clone(), own.shapes.start);
+                let z = first
+                    ..first
+                        + shapes
+                            .filter(|&i| self.shapes[i].role == Role::Wave)
+                            .count();
+                match own.variance.clone() {
+                    Variance::Scales(scales) if !z.is_empty() => Some(WavePlaces {
+                        component,
+                        scales,
+                        z,
+                    }),
+                    _ => None,
+                }
+            })
     }
 
     /// Whether the smoothness of any curve varies.
     pub fn is_adapted(&self, at: &Parameters) -> bool {
-        self.waves().any(|(_, places)| at.shapes[places.end] > 0.0)
+        self.waves().any(|places| places.spread(at) > 0.0)
     }
 
     /// The latent process among the errors, if any.

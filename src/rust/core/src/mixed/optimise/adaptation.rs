@@ -5,16 +5,22 @@
 
 use super::chart::Free;
 use super::newton::{ascend, Optimum};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::waves::Waves;
 use crate::mixed::likelihood::Likelihood;
-use crate::mixed::model::components::Variance;
 use crate::mixed::model::parameters::Parameters;
+use crate::mixed::model::prior::WavePlaces;
 use crate::numeric::brent;
 
-/// The first spread is wide, so that a curve that a constant lambda has flattened can rise.
-const FIRST_SPREAD: f64 = 3.0;
+/// The spreads with which to start: from the plain fit, and from a rough one.
+const FIRST_SPREADS: (f64, f64) = (3.0, 10.0);
+/// The share of its columns, or else of the rows, that a rough fit takes as degrees of freedom.
+const ROUGH: f64 = 0.6;
+/// With so little of the response's variance left, the curve is through the data.
+const EXACT: f64 = 1e-14;
+/// A start is given up once its turns change so little, and it is so far behind in deviance.
+const HOPELESS: (f64, f64) = (0.3, 4.0);
 /// A smaller one changes lambda by a tenth, and is none. A greater could outrun the precision.
 const SPREADS: (f64, f64) = (0.1, 16.0);
 /// Changes in its logarithm: the most in a turn, and what counts as none.
@@ -33,8 +39,12 @@ struct Turns {
 
 impl Turns {
     /// Gives `next` the spread that the `waves` ask for, and returns the size of that change.
-    fn take(&mut self, waves: &Waves, next: &mut Parameters) -> Result<f64> {
-        let here = next.shapes[waves.places.end].ln();
+    fn take(
+        &mut self,
+        (waves, places): (&Waves, &WavePlaces),
+        next: &mut Parameters,
+    ) -> Result<f64> {
+        let here = places.spread(next).ln();
         let (low, high) = (
             here - LONGEST_TURN,
             (here + LONGEST_TURN).min(SPREADS.1.ln()),
@@ -52,72 +62,142 @@ impl Turns {
             .min(high)
             .exp();
         if spread < SPREADS.0 {
-            next.shapes[waves.places.start..waves.places.end + 2].fill(0.0);
+            places.reset(next, 0.0);
         } else {
-            waves.set(spread, next);
+            waves.set(places, spread, next);
         }
         Ok(asked.abs().min(longest))
     }
 }
 
-fn settle<'a>(
-    likelihood: &Likelihood<'a>,
-    mut next: Parameters,
-    free: &Free,
+/// Where a stretch of the data has no noise, the likelihood has no bound.
+fn is_exact(at: &Evaluation) -> bool {
+    at.variance() < EXACT
+}
+
+struct Search<'a, 'b> {
+    likelihood: &'b Likelihood<'a>,
+    free: &'b Free,
     tolerance: f64,
-) -> Result<Optimum<'a>> {
-    let all: Vec<_> = free.waves(likelihood.model).collect();
-    let first = Turns {
-        last: None,
-        longest: LONGEST_TURN,
-    };
-    let (mut turns, mut change) = (vec![first; all.len()], LONGEST_TURN);
-    for count in 1.. {
-        let is_last = change < AGREED || count == MOST_TURNS;
-        let within = if is_last { tolerance } else { change * change };
-        let enough = |_: &Evaluation, promised: f64| Ok(promised < within);
-        let mut found = ascend(likelihood, likelihood.evaluate(next)?, free, &enough)?;
-        if is_last {
-            found.converged &= change < AGREED;
-            return Ok(found);
+}
+
+impl<'a> Search<'a, '_> {
+    /// `None` if it has no hope to beat the deviance of a `rival`, or goes beyond double precision.
+    fn settle(&self, start: Parameters, rival: f64) -> Result<Option<Optimum<'a>>> {
+        match self.take_turns(start, rival) {
+            Err(Error::Numerical(_)) => Ok(None),
+            other => other,
         }
-        (next, change) = (found.at.parameters.clone(), 0.0);
-        for ((_, places), turns) in all.iter().zip(&mut turns) {
-            if next.shapes[places.end] > 0.0 {
-                let waves = Waves::new(&found.at, places.clone())?;
-                change = change.max(turns.take(&waves, &mut next)?);
+    }
+
+    fn take_turns(&self, mut next: Parameters, rival: f64) -> Result<Option<Optimum<'a>>> {
+        let (likelihood, first) = (
+            self.likelihood,
+            Turns {
+                last: None,
+                longest: LONGEST_TURN,
+            },
+        );
+        let all = self
+            .free
+            .waves(likelihood.model)
+            .map(|places| (places, first.clone()));
+        let (mut all, mut change, mut count): (Vec<_>, _, _) = (all.collect(), LONGEST_TURN, 0);
+        loop {
+            count += 1;
+            let is_last = change < AGREED || count == MOST_TURNS;
+            let within = if is_last {
+                self.tolerance
+            } else {
+                change * change
+            };
+            let enough = |at: &Evaluation, promised: f64| Ok(promised < within || is_exact(at));
+            let mut found = ascend(likelihood, likelihood.evaluate(next)?, self.free, &enough)?;
+            if is_last || is_exact(&found.at) {
+                found.converged &= count < MOST_TURNS;
+                return Ok(Some(found));
+            }
+            if change < HOPELESS.0 && found.at.deviance > rival + HOPELESS.1 {
+                return Ok(None);
+            }
+            (next, change) = (found.at.parameters.clone(), 0.0);
+            for (places, turns) in &mut all {
+                if places.spread(&next) > 0.0 {
+                    let waves = Waves::new(&found.at, places)?;
+                    change = change.max(turns.take((&waves, places), &mut next)?);
+                }
             }
         }
     }
-    unreachable!("the last turn returns")
+
+    /// Replaces the `best` if the search from `start` beats it.
+    fn attempt(
+        &self,
+        start: Parameters,
+        places: &WavePlaces,
+        best: &mut Optimum<'a>,
+    ) -> Result<()> {
+        let is_better = |found: &Optimum| {
+            places.spread(&found.at.parameters) > 0.0 && found.at.deviance < best.at.deviance
+        };
+        if let Some(found) = self.settle(start, best.at.deviance)?.filter(is_better) {
+            *best = found;
+        }
+        Ok(())
+    }
+
+    /// Raises the scales of a curve until it follows all that its knots can, a narrow peak included.
+    fn roughened(&self, mut start: Parameters, places: &WavePlaces) -> Result<Parameters> {
+        let (likelihood, model) = (self.likelihood, self.likelihood.model);
+        let own = || {
+            places
+                .scales
+                .clone()
+                .filter(|k| self.free.scales.contains(k))
+        };
+        let columns = own().map(|k| model.scales[k].columns.len()).sum::<usize>();
+        for power in 0..8 {
+            own()
+                .for_each(|k| start.scales[k] = 5.0_f64.powi(power) * likelihood.balance.scales[k]);
+            let traces = likelihood.evaluate(start.clone())?.traces()?;
+            if own().map(|k| traces.edf[k]).sum::<f64>() >= ROUGH * columns as f64
+                || traces.total_edf >= ROUGH * model.nrows() as f64
+            {
+                break;
+            }
+        }
+        Ok(start)
+    }
 }
 
-/// From a maximum at given spreads to the one over all, if there are adaptive curves.
+/// From a maximum at given spreads to the one over all. Each curve that is still constant is tried
+/// in turn, from where it is and from a rough fit.
 pub fn adapt<'a>(
     likelihood: &Likelihood<'a>,
     mut best: Optimum<'a>,
     free: &Free,
     tolerance: f64,
 ) -> Result<Optimum<'a>> {
-    let model = likelihood.model;
-    if model.is_adapted(&best.at.parameters) {
-        best = settle(likelihood, best.at.parameters, free, tolerance)?;
+    let search = Search {
+        likelihood,
+        free,
+        tolerance,
+    };
+    if likelihood.model.is_adapted(&best.at.parameters) {
+        best = search
+            .settle(best.at.parameters.clone(), f64::INFINITY)?
+            .unwrap_or(best);
     }
-    let (mut woken, balance) = (best.at.parameters.clone(), &likelihood.balance.scales);
-    for (component, places) in free.waves(model) {
-        if let (Variance::Scales(scales), 0.0) = (&component.variance, woken.shapes[places.end]) {
-            woken.shapes[places.end] = FIRST_SPREAD;
-            for &k in free.scales.iter().filter(|k| scales.contains(k)) {
-                if best.at.derivatives()?.traces.edf[k] < 0.5 * model.scales[k].levels as f64 {
-                    woken.scales[k] = woken.scales[k].max(0.02 * balance[k]);
-                }
-            }
+    for places in free.waves(likelihood.model) {
+        let mut start = best.at.parameters.clone();
+        if places.spread(&start) > 0.0 || is_exact(&best.at) {
+            continue;
         }
+        let mut rough = search.roughened(start.clone(), &places)?;
+        places.reset(&mut start, FIRST_SPREADS.0);
+        places.reset(&mut rough, FIRST_SPREADS.1);
+        search.attempt(start, &places, &mut best)?;
+        search.attempt(rough, &places, &mut best)?;
     }
-    if woken == best.at.parameters {
-        return Ok(best);
-    }
-    let found = settle(likelihood, woken, free, tolerance)?;
-    let gains = model.is_adapted(&found.at.parameters) && found.at.deviance < best.at.deviance;
-    Ok(if gains { found } else { best })
+    Ok(best)
 }

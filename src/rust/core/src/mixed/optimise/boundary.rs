@@ -67,6 +67,14 @@ pub fn snap<'a>(
             })?;
         }
     }
+    for places in likelihood.model.waves() {
+        if at.parameters.scales[places.scales.clone()]
+            .iter()
+            .all(|&scale| scale == 0.0)
+        {
+            attempt(&mut at, &|parameters| places.reset(parameters, 0.0))?;
+        }
+    }
     for (index, unit) in likelihood.balance.factors.iter().copied().enumerate() {
         let size = at.parameters.factors[index].nrows();
         for j in (0..size).rev() {

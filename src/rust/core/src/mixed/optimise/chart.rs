@@ -10,12 +10,11 @@ use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::balance::TOP;
 use crate::mixed::likelihood::derivatives::Derivatives;
 use crate::mixed::likelihood::Likelihood;
-use crate::mixed::model::components::Component;
 use crate::mixed::model::parameters::Parameters;
+use crate::mixed::model::prior::WavePlaces;
 use crate::mixed::model::Model;
 use crate::search::Dispersion;
 use nalgebra::{DMatrix, DVector};
-use std::ops::Range;
 
 /// `x` stays this far from zero, where gradients still have digits. Exact zeros come afterwards.
 const FLOOR: f64 = 1e-5;
@@ -41,12 +40,9 @@ impl Free {
     }
 
     /// Those of [`Model::waves`] that may move. Where GCV or `df` sets the scale, they would undo it.
-    pub fn waves<'a>(
-        &'a self,
-        model: &'a Model,
-    ) -> impl Iterator<Item = (&'a Component, Range<usize>)> {
-        model.waves().filter(|(_, places)| {
-            let scale = model.shapes[places.start].scale;
+    pub fn waves<'a>(&'a self, model: &'a Model) -> impl Iterator<Item = WavePlaces> + 'a {
+        model.waves().filter(|places| {
+            let scale = places.scales.start;
             self.scales.contains(&scale)
                 || matches!(model.scales[scale].smoothness, Smoothness::Lambda(_))
         })

@@ -56,7 +56,7 @@ impl Summit {
                     at.parameters.shapes[i].tanh() * traces.edf[shape.scale].min(2.0)
                 }
                 Role::Weight { .. } => -traces.shapes[i],
-                Role::Wave | Role::Held => at.parameters.shapes[i],
+                Role::Wave | Role::Spread => at.parameters.shapes[i],
             });
         Ok(Self {
             parameters: at.parameters.clone(),

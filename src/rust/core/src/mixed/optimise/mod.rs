@@ -189,7 +189,7 @@ fn optimise<'a>(
         return maximise(likelihood, parameters, &free, scout, zero);
     }
     let mut waves = likelihood.model.waves();
-    if waves.any(|(_, places)| tied.contains(&likelihood.model.shapes[places.start].scale)) {
+    if waves.any(|places| tied.contains(&places.scales.start)) {
         let all = [&free[..], &tied].concat();
         let by_reml = maximise(likelihood, parameters.clone(), &all, &(), zero)?;
         parameters.shapes = by_reml.at.parameters.shapes;

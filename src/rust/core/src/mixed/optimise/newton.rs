@@ -4,7 +4,7 @@
 
 use super::chart::{Chart, Free};
 use super::crowd::{CrowdChart, Footprint};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::likelihood::Likelihood;
 use crate::numeric::runtime::{check_interrupt, report_progress};
@@ -94,7 +94,13 @@ pub fn ascend<'a>(
             if !(shortened && longest > 0.5 * radius) && enough(&at, worth)? {
                 return end(at, true);
             }
-            let trial = likelihood.evaluate(moved)?;
+            let trial = match likelihood.evaluate(moved) {
+                Err(Error::Numerical(_)) if longest > SLIGHT_STEP => {
+                    radius = 0.3 * radius.min(longest);
+                    continue;
+                }
+                trial => trial?,
+            };
             let gained = at.deviance - trial.deviance;
             if gained > 0.05 * promised.abs() || (promised.abs() < noise && gained > -noise) {
                 stalls = if gained.max(promised) < noise.max(1e-10) {

@@ -53,8 +53,8 @@ pub fn shape_axis(
     let (model, traces) = (likelihood.model, &derivatives.traces);
     let (shape, own) = (&model.shapes[index], model.shapes[index].scale);
     let scale = &model.scales[own];
-    if let Some((_, places)) = free.waves(model).find(|waves| waves.1.contains(&index)) {
-        return match at.shapes[places.end] {
+    if let Some(places) = free.waves(model).find(|places| places.z.contains(&index)) {
+        return match places.spread(at) {
             spread if spread > 0.0 => ShapeAxis::Wave(prior_curvature(spread)),
             _ => ShapeAxis::Held,
         };

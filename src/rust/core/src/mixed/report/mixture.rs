@@ -151,21 +151,18 @@ fn with_rest(mut members: Members, centre: &Parameters) -> Members {
 /// Their posterior is taken to be normal, with Gauss's rule of three points.
 fn wave_members(estimates: &Evaluation, included: &[bool], centre: &Parameters) -> Result<Members> {
     let (model, mut members) = (estimates.model, Members::new());
-    for (_, places) in model.waves() {
-        let (spread, own) = (centre.shapes[places.end], model.shapes[places.start].scale);
-        if spread == 0.0 || !included[model.scales[own].component] {
+    for places in model.waves() {
+        let spread = places.spread(centre);
+        if spread == 0.0 || !included[places.component] {
             continue;
         }
-        let (waves, prior) = (
-            Waves::new(estimates, places.clone())?,
-            prior_curvature(spread),
-        );
+        let (waves, prior) = (Waves::new(estimates, &places)?, prior_curvature(spread));
         let all = waves.directions.column_iter().zip(&waves.information);
         for (direction, information) in all.filter(|one| *one.1 > INFORMED * prior) {
             for side in [-1.0, 1.0] {
                 let (mut member, step) = (centre.clone(), (6.0 / (information + prior)).sqrt());
                 add_multiple(
-                    &mut member.shapes[places.clone()],
+                    &mut member.shapes[places.z.clone()],
                     side * step,
                     direction.as_slice(),
                 );

@@ -30,7 +30,7 @@ pub fn is_idle(at: &Evaluation, derivatives: &Derivatives, index: usize) -> bool
             given.is_some() || -derivatives.traces.shapes[index] < VANISHED * levels
         }
         Role::Correlation { .. } => derivatives.information[(place, place)] < VANISHED * VANISHED,
-        Role::Wave | Role::Held => true,
+        Role::Wave | Role::Spread => true,
     }
 }
 

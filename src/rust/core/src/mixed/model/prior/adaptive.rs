@@ -10,12 +10,38 @@ use crate::error::Result;
 use crate::linalg::multifrontal::Cliques;
 use crate::linalg::sparse::SparseRows;
 use crate::mixed::design::adaptation::Adaptation;
+use crate::mixed::model::parameters::Parameters;
 use nalgebra::DVector;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub struct Adaptive {
     pub levels: Levels,
     pub adaptation: Arc<Adaptation>,
+}
+
+/// Where an adaptive curve's parameters are among the shapes.
+#[derive(Clone)]
+pub struct WavePlaces {
+    pub component: usize,
+    pub scales: Range<usize>,
+    pub z: Range<usize>,
+}
+
+impl WavePlaces {
+    pub fn spread(&self, at: &Parameters) -> f64 {
+        at.shapes[self.z.end]
+    }
+
+    pub fn set(&self, to: &mut Parameters, z: &[f64], spread: f64, determinant: f64) {
+        to.shapes[self.z.clone()].copy_from_slice(z);
+        to.shapes[self.z.end..][..2].copy_from_slice(&[spread, determinant]);
+    }
+
+    /// Makes the smoothness constant, but free to vary with this spread.
+    pub fn reset(&self, to: &mut Parameters, spread: f64) {
+        self.set(to, &vec![0.0; self.z.len()], spread, 0.0);
+    }
 }
 
 /// Multiplies the rows by the factors, which repeat from level to level.
@@ -35,7 +61,7 @@ impl Law for Adaptive {
             start: 0.0,
             role,
         };
-        waves.chain([Role::Held; 2]).map(shape).collect()
+        waves.chain([Role::Spread; 2]).map(shape).collect()
     }
 
     fn pattern(&self, first: usize, cliques: &mut Cliques) {

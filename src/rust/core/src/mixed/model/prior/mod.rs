@@ -9,7 +9,7 @@ mod levels;
 mod process;
 mod surface;
 
-pub use adaptive::Adaptive;
+pub use adaptive::{Adaptive, WavePlaces};
 pub use levels::Levels;
 pub use surface::SurfaceLaw;
 
@@ -29,8 +29,8 @@ pub enum Role {
     Weight { unit: f64, given: Option<f64> },
     /// A random coefficient in the log of a smoothness that varies.
     Wave,
-    /// What only the search for the spread of those changes.
-    Held,
+    /// The spread of those, or the determinant that goes with it. An ascent holds both.
+    Spread,
 }
 
 #[derive(Clone)]
@@ -48,7 +48,7 @@ impl ShapeParameter {
 
     /// Whether it is a parameter of the likelihood that tests and intervals allow for.
     pub fn is_estimated(&self) -> bool {
-        !self.is_given() && !matches!(self.role, Role::Wave | Role::Held)
+        !self.is_given() && !matches!(self.role, Role::Wave | Role::Spread)
     }
 }
 
