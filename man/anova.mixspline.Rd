@@ -53,7 +53,7 @@ takes the first-order form, which does not depend on how the correlation is para
    fixed effects \tab Kenward-Roger F test in the larger fit \cr
    a surface, as \code{spl(x) * spl(z)} does \tab one test of its fixed terms and its variances \cr
    one variance \tab \code{\link[=spline_test]{spline_test()}} \cr
-   \code{adaptive = TRUE} in one curve \tab restricted likelihood ratio, against half a chi-squared \cr
+   \code{adaptive = TRUE} \tab restricted likelihood ratio, against a mixture of chi-squared \cr
    correlations or residual variances \tab restricted likelihood ratio, against chi-squared \cr
    a \link[=variance-functions]{variance function} \tab the same, or a mixture of chi-squared for a curve \cr
    several variances, or \code{ar1()} at irregular times \tab the same, by parametric bootstrap \cr

@@ -145,3 +145,48 @@ test_that("what cannot adapt is refused", {
   expect_refused(mixspline(y ~ pspl(x, adaptive = TRUE):pspl(z), d), "margin of a surface")
   expect_refused(plot(mixspline(y ~ spl(x), d), "smoothness"), "adaptive = TRUE")
 })
+
+test_that("a peak that a constant lambda passes over is found", {
+  set.seed(1)
+  d <- data.frame(x = seq(0, 1, length.out = 200))
+  d$y <- 3 * exp(-((d$x - 0.5) / 0.005)^2) + rnorm(200, sd = 0.1)
+  given <- mixspline(y ~ spl(x, adaptive = TRUE, lambda = 0.01), d)
+  for (model in c(y ~ spl(x, adaptive = TRUE), y ~ pspl(x, adaptive = TRUE))) {
+    fit <- mixspline(model, d)
+    expect_gt(logLik(fit), logLik(given) - 1)
+    expect_gt(max(fitted(fit)), 0.9 * max(d$y))
+  }
+  expect_output(print(fit), "lambda of pspl\\(x\\) varies")
+
+  long <- data.frame(x = runif(5000))
+  long$y <- sin(3 * long$x) + exp(-((long$x - 0.3) / 0.002)^2) + rnorm(5000, sd = 0.2)
+  top <- predict(mixspline(y ~ spl(x, adaptive = TRUE), long), data.frame(x = 0.3))
+  expect_gt(top, sin(0.9) + 0.7)
+})
+
+test_that("a P-spline gets the knots that its roughest part needs, or is refused", {
+  fit <- function(model) logLik(mixspline(model, MASS::GAGurine))
+  expect_gt(fit(GAG ~ pspl(Age, adaptive = TRUE)), fit(GAG ~ spl(Age, adaptive = TRUE)) - 2)
+  expect_error(mixspline(brain ~ pspl(body, adaptive = TRUE), MASS::mammals), "Write `spl",
+    class = "mixspline_error_limit"
+  )
+})
+
+test_that("a stretch without noise, or a straight line, needs no special care", {
+  pulse <- data.frame(x = 1:60, y = c(rep(0, 25), 1, 5, 20, 60, 30, 8, 2, 1, rep(0, 27)))
+  fit <- expect_no_warning(mixspline(y ~ spl(x, adaptive = TRUE), pulse))
+  expect_equal(unname(fitted(fit)), pulse$y, tolerance = 1e-5)
+  d <- peaked()
+  expect_same_loglik(mixspline(y ~ spl(x, df = 2, adaptive = TRUE), d), mixspline(y ~ x, d))
+})
+
+test_that("groups of adaptive curves are tested, and curvature has an honest band", {
+  d <- transform(peaked(300), g = gl(2, 1, 300))
+  one <- mixspline(y ~ spl(x, adaptive = TRUE), d)
+  test <- anova(one, mixspline(y ~ g * spl(x, adaptive = TRUE), d))
+  expect_match(attr(test, "heading")[[1]], "share a curve")
+  at <- seq(0.3, 0.5, by = 0.01)
+  curvature <- 2 * exp(-300 * (at - 0.4)^2) * ((600 * (at - 0.4))^2 - 600)
+  band <- predict(one, data.frame(x = at), deriv = 2, interval = "confidence")
+  expect_gt(mean(band[, "lwr"] < curvature & curvature < band[, "upr"]), 0.9)
+})

@@ -213,3 +213,7 @@ test_that("a given df holds beside variances that REML estimates", {
   )
   expect_lt(abs(logLik(fit) - logLik(given)), 0.05)
 })
+
+test_that("a round that starts at its maximum has converged", {
+  expect_no_warning(fit_default(y ~ s(x) + (1 | id), random_trial(8, 1000), lambda = 0.004212505))
+})

@@ -20,8 +20,8 @@ const MOST_LOCAL_SWEEPS: usize = 25;
 const MOST_SEARCHES: usize = 4;
 /// Sweeps cannot settle on ascents that keep failing, and each of those takes its longest.
 const MOST_FAILURES: usize = 3;
-/// A deviance this much lower is another maximum.
-const BETTER: f64 = 1e-4;
+/// Local steps stop short of the top, so only a deviance this much lower is another maximum.
+const ANOTHER: f64 = 1e-4;
 
 pub struct Alternation<'a, 'b> {
     pub likelihood: &'b Likelihood<'a>,
@@ -103,7 +103,7 @@ impl<'a> Alternation<'a, '_> {
             if scout.has_stopped() {
                 return Ok(found);
             }
-            if found.at.deviance > near.at.deviance - BETTER {
+            if found.at.deviance > near.at.deviance - ANOTHER {
                 let mut at = snap(likelihood, near.at, self.free)?;
                 if at.parameters != parameters {
                     parameters = at.parameters;

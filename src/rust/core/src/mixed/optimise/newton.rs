@@ -14,6 +14,7 @@ const MAX_ITERATIONS: usize = 300;
 const MAX_STEP: f64 = 2.5;
 /// A shorter step changes no estimate in its third digit, so its gain counts for a thousandth.
 const SLIGHT_STEP: f64 = 1.5e-3;
+pub const SLIGHT_WORTH: f64 = 1e-3;
 
 #[derive(Clone)]
 pub struct Optimum<'a> {
@@ -87,7 +88,7 @@ pub fn ascend<'a>(
             let (longest, shortened) = (longest.max(step.amax()), radius < MAX_STEP);
             let worth = promised.abs()
                 * if longest < SLIGHT_STEP && at.laplace.is_none() {
-                    1e-3
+                    SLIGHT_WORTH
                 } else {
                     1.0
                 };

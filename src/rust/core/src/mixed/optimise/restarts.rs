@@ -4,7 +4,7 @@
 
 use super::chart::{covariance_score, Free};
 use super::crowd::better_peaks;
-use super::newton::{ascend, Optimum};
+use super::newton::{ascend, Optimum, SLIGHT_WORTH};
 use super::rivalry::{rivalries, Rivalry, STRONG_CORRELATION};
 use super::scan::Line;
 use super::shapes::other_correlations;
@@ -98,7 +98,9 @@ impl<'a> Restarts<'a, '_> {
         }
         self.scout.notice(&found.at);
         let behind = found.at.deviance - best.at.deviance;
-        if behind < -BETTER || (found.converged && !best.converged && behind < 10.0 * BETTER) {
+        // A start from an earlier round can be nearer the top than an ascent is asked to get.
+        let is_level = behind < 10.0 * BETTER + self.scout.tolerance() / SLIGHT_WORTH;
+        if behind < -BETTER || (found.converged && !best.converged && is_level) {
             self.best = found;
         }
         Ok(behind < -BETTER - 10.0 * self.scout.tolerance())
