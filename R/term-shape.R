@@ -142,7 +142,7 @@ shape_cells <- function(scope, problem) {
 
 shape_note <- function(fit) {
   if (isTRUE(fit$design[["shaped"]])) {
-    "The shape is imposed: the fit without it does not have it.\n"
+    "The shape is imposed: the plain fit lacks it.\n"
   } else if (has_shapes(fit$design[["curves"]])) {
     "The fit has its shape without being held to it.\n"
   }

@@ -105,8 +105,9 @@ impl<'a, 'b> Projector<'a, 'b> {
 
 impl Evaluation<'_> {
     /// The same, with the effects and the sum of squares that the model's conditions leave.
-    pub(super) fn shaped(mut self) -> Result<Self> {
-        let Some(conditions) = &self.model.conditions else {
+    pub(super) fn shaped(mut self, ceiling: f64) -> Result<Self> {
+        let conditions = self.model.conditions.as_ref();
+        let Some(conditions) = conditions.filter(|_| self.deviance <= ceiling) else {
             return Ok(self);
         };
         if let Some((solution, face)) = Projector::new(&self, conditions).project(&self.solve())? {

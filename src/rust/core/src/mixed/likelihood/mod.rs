@@ -214,6 +214,17 @@ impl<'a> Likelihood<'a> {
         parameters: Parameters,
         tolerated: f64,
     ) -> Result<Evaluation<'a>> {
+        self.evaluate_below(parameters, tolerated, f64::INFINITY)
+    }
+
+    /// A shape can only raise the deviance. So it is left out of one that is above the `ceiling`
+    /// already, which is then a lower bound.
+    pub fn evaluate_below(
+        &self,
+        parameters: Parameters,
+        tolerated: f64,
+        ceiling: f64,
+    ) -> Result<Evaluation<'a>> {
         if let Some(reweighting) = &self.reweighting {
             return reweighting.evaluate(&parameters);
         }
@@ -262,6 +273,6 @@ impl<'a> Likelihood<'a> {
             log_determinant,
             rss,
         }
-        .shaped()
+        .shaped(ceiling)
     }
 }

@@ -8,6 +8,9 @@ use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
 use crate::search::{position_for_edf, walk, Sample, Search};
 
+/// A sample whose deviance is this far above a known one is not near a peak.
+const HOPELESS: f64 = 10.0;
+
 /// One scale, at positions `t = log lambda`.
 pub struct Line<'a, 'b> {
     pub likelihood: &'b Likelihood<'a>,
@@ -51,7 +54,11 @@ impl<'a> Line<'a, '_> {
     pub fn peaks(&self, at: &Evaluation, zero: Option<&Evaluation>) -> Result<Vec<(f64, bool)>> {
         let sample = |position: f64| {
             let parameters = self.parameters.with_scale(self.index, scale_at(position));
-            Ok(self.sample(&self.likelihood.evaluate_within(parameters, 1e-4)?))
+            Ok(self.sample(&self.likelihood.evaluate_below(
+                parameters,
+                1e-4,
+                at.deviance + HOPELESS,
+            )?))
         };
         // Squaring bears only columns of like weight, and all those have lost their penalty sooner.
         let roughest = match at.squaring_error {

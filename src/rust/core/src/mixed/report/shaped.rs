@@ -20,13 +20,15 @@ use crate::mixed::model::components::Variance;
 use crate::mixed::model::conditions::Conditions;
 use crate::numeric::random::seeded;
 use crate::numeric::runtime::{self, check_interrupt, require_memory, FEWER_RESULTS};
+use std::ops::Range;
 
 /// Draws come in pairs of opposite sign.
 const PAIRS: usize = 500;
 const DRAWS: usize = 2 * PAIRS;
 const ROWS_OF_TASK: usize = 256;
-/// The draws give this tail, and are stretched to stand for any other.
-const TAIL: usize = DRAWS / 40;
+/// The draws at these ranks from the end give the 2.5% point, and are stretched to stand for any
+/// other. Their mean is a smoother function of x than any one of them.
+const TAIL: Range<usize> = DRAWS / 100..DRAWS / 22;
 const TAIL_QUANTILE: f64 = 1.96;
 
 /// Whether the effects have these shapes.
@@ -120,8 +122,11 @@ fn draws(
     Ok(all)
 }
 
-fn ranked(values: &mut [f64], rank: usize) -> f64 {
-    *values.select_nth_unstable_by(rank, f64::total_cmp).1
+fn upper_tail(values: &mut [f64]) -> f64 {
+    let descending = |a: &f64, b: &f64| b.total_cmp(a);
+    values.select_nth_unstable_by(TAIL.end, descending);
+    values[..TAIL.end].select_nth_unstable_by(TAIL.start, descending);
+    values[TAIL].iter().sum::<f64>() / TAIL.len() as f64
 }
 
 /// Writes for each row how far its interval reaches from the estimate, as a share of the plain
@@ -155,9 +160,11 @@ pub fn interval_shares(
             }
             let (plain, shaped) = values.split_at_mut(PAIRS);
             plain.iter_mut().for_each(|value| *value = value.abs());
-            let reach = ranked(plain, PAIRS - 1 - TAIL);
+            let reach = upper_tail(plain);
             if reach > 0.0 {
-                *out = ranked(shaped, DRAWS - 1 - TAIL).max(-ranked(shaped, TAIL)) / reach;
+                let above = upper_tail(shaped);
+                shaped.iter_mut().for_each(|value| *value = -*value);
+                *out = above.max(upper_tail(shaped)) / reach;
             }
         }
     })?;
