@@ -1,10 +1,11 @@
 # The error, coverage and width of curves with a shape, beside plain ones, and the size of its test.
 #
-#   Rscript bench/simulate-shapes.R [replicates]
+#   Rscript bench/simulate-shapes.R [replicates] [case ...]
 
 library(mixspline)
 
-replicates <- as.integer(c(commandArgs(trailingOnly = TRUE), 1000)[[1]])
+asked <- commandArgs(trailingOnly = TRUE)
+replicates <- as.integer(c(asked, 1000)[[1]])
 cases <- list(
   step = list(shape = "increasing", truth = function(x) plogis(30 * (x - 0.5))),
   hinge = list(shape = "increasing", truth = function(x) 6 * pmax(x - 0.5, 0)^2),
@@ -31,12 +32,13 @@ one <- function(case) {
   )
 }
 
-set.seed(1)
-print(round(t(vapply(cases, function(case) {
-  at <- rowMeans(replicate(replicates, one(case)), dims = 2)
+for (name in if (length(asked) > 1) asked[-1] else names(cases)) {
+  set.seed(1)
+  at <- rowMeans(replicate(replicates, one(cases[[name]])), dims = 2)
   means <- colMeans(at)
-  c(
+  figures <- c(
     means["curve"], worst = min(at[, "curve"]), plain_worst = min(at[, "plain"]),
     means[c("slope", "band", "width", "size")], error = means[["error"]] / means[["plain_error"]]
   )
-}, numeric(8))), 3))
+  print(round(matrix(figures, 1, dimnames = list(name, names(figures))), 3))
+}
