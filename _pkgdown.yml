@@ -32,6 +32,7 @@ reference:
       - anova.mixspline
       - spline_test
       - lack_of_fit
+      - check_assumptions
       - AIC.mixspline
       - compare_fits
       - average_fits

@@ -19,9 +19,9 @@
 #' @param ... Not used.
 #' @return `summary()` gives a list with `coefficients`, a matrix with columns `Estimate`,
 #'   `Std. Error`, `df`, `t value` and `Pr(>|t|)`; the tests of the `curves`; the
-#'   `variance_components`; `sigma`; `edf`; `logLik`; any `family_parameter`; and the `fit`.
-#'   `confint()` gives a matrix with
-#'   a row for each coefficient or variance. Aliased coefficients have `NA`.
+#'   `variance_components`; `sigma`; `edf`; `logLik`; any `family_parameter`; the `fit`; and the
+#'   rows of [check_assumptions()] that clearly fail, as `assumptions`. `confint()` gives a matrix
+#'   with a row for each coefficient or variance. Aliased coefficients have `NA`.
 #' @examples
 #' fit <- mixspline(circumference ~ spl(age) + (age | Tree), Orange)
 #' summary(fit)
@@ -34,7 +34,7 @@ summary.mixspline <- function(object, ...) {
     call = check_fit(object, "object")$call, coefficients = coefficient_table(object),
     variance_components = variance_components(object), sigma = object$sigma, edf = object$edf,
     logLik = logLik(object), curves = curve_tests(object), family_parameter = tail_table(object),
-    fit = object
+    fit = object, assumptions = failed_assumptions(object, substitute(object))
   ))
 }
 
@@ -68,6 +68,7 @@ print.summary.mixspline <- function(x, digits = 4L, ...) {
   }
   print_curve_tests(x$curves, digits, ...)
   print_footing(x$fit, digits)
+  print_failed_assumptions(x[["assumptions"]])
   invisible(x)
 }
 

@@ -196,6 +196,11 @@ check_supported.ode_solver <- function(fit, task) {
     curve_difference = abort(
       "`curve_difference()` compares groups in `mixspline()`, not differential equations."
     ),
+    check_assumptions = abort(
+      "`check_assumptions()` is for `mixspline()`. For a differential equation, `spline_test()` ",
+      "and `lack_of_fit()` test the system, `plot(fit, \"residuals\")` shows the errors, and ",
+      "`compare_fits()` weighs a fit with `residual = independent(mean_power())` against it."
+    ),
     curve_area = abort("`ode_endpoints()` gives the areas under a differential equation's curves."),
     fixed_terms = abort("A differential equation has rates, and no fixed terms or model matrix."),
     fit

@@ -21,6 +21,14 @@ as_mixed_mixture.mixed_solver <- function(fit, mixture) mixture
 #' @export
 maximum_loglik.mixed_solver <- function(fit, problem) solved_problem(problem)$loglik
 
+#' @export
+whitened_rows.mixed_solver <- function(fit, terms, variables) {
+  problem <- fitted_mixed_problem(fit)
+  rapply(call_mixed(rust_whitened_fit, problem, terms, variables), without_gaps,
+    how = "replace", problem = problem
+  )
+}
+
 # The problem with what `rust_mixed_fit()` finds for it.
 solved_problem <- function(problem) {
   result <- call_mixed(rust_mixed_fit, problem)

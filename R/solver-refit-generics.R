@@ -17,6 +17,10 @@ as_mixed_mixture <- function(fit, mixture) UseMethod("as_mixed_mixture", fit$sol
 # model for the mixed solver.
 maximum_loglik <- function(fit, problem) UseMethod("maximum_loglik", fit$solver)
 
+# For the active rows, the whitened `residuals`, their `leverages` and the whitened constant
+# `roots`, which may be NULL for ones; the `curves` of some `terms`; and some whitened `variables`.
+whitened_rows <- function(fit, terms, variables) UseMethod("whitened_rows", fit$solver)
+
 # The rest read only the `design`, `solver` and `model`, which may have several responses.
 # `effects` is a list of further fixed columns.
 

@@ -64,6 +64,26 @@ maximum_loglik.smoother_solver <- function(fit, problem) {
 }
 
 #' @export
+whitened_rows.smoother_solver <- function(fit, terms, variables) {
+  problem <- fitted_smoother_problem(fit)
+  curve <- active_values(fit, fit[["linear.predictors"]] %||% fit$fitted.values)
+  if (length(fit$design$offsets) > 0L) {
+    curve <- curve - frame_offset(fit$design, active_frame(fit$model))
+  }
+  residuals <- problem$y - curve
+  roots <- if (!is.null(problem$weights)) sqrt(problem$weights)
+  if (!is.null(problem$covariates)) {
+    effects <- fit$coefficients[-fit$design$own_columns]
+    curve <- curve - c(problem$covariates %*% replace(effects, is.na(effects), 0))
+  }
+  list(
+    residuals = if (is.null(roots)) residuals else roots * residuals, roots = roots,
+    leverages = from_rust(rust_smoother_leverage(problem, fit$solver$lambda)),
+    curves = rep(list(curve), length(terms))
+  )
+}
+
+#' @export
 refit_fixed.smoother_solver <- function(fit, effects) {
   problem <- with_covariates(fitted_smoother_problem(fit), effects)
   problem[c("y", "lambda", "family")] <- list(arbitrary_response(length(problem$x)), Inf, NULL)

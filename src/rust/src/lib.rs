@@ -2,6 +2,7 @@
 
 use extendr_api::prelude::*;
 
+mod assumptions;
 mod family;
 mod fields;
 mod host;
@@ -37,6 +38,7 @@ fn rust_first_infinite(values: &[f64]) -> f64 {
 extendr_module! {
     mod mixspline;
     fn rust_first_infinite;
+    use assumptions;
     use host;
     use mixed_adaptation;
     use mixed_fit;

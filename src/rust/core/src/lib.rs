@@ -25,3 +25,5 @@ pub mod mixed;
 pub mod kinetics;
 
 pub mod inference;
+
+pub mod assumptions;

@@ -59,6 +59,7 @@ pub use report::fit::{fit, fit_round, MixedFit};
 pub use report::mixture::mixture;
 pub use report::posterior::{self, Query};
 pub use report::scores::variance_scores;
+pub use report::residuals::{term_values, whitened_fit, whitened_variable};
 pub use report::shaped::{interval_shares, obeys};
 pub use report::simulate::simulate;
 pub use report::terms::{prediction_errors, term_correction};

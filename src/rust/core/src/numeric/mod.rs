@@ -6,3 +6,4 @@ pub mod random;
 pub mod runtime;
 pub mod simd;
 pub mod sort;
+pub mod tails;

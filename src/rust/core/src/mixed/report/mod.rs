@@ -8,6 +8,7 @@ pub mod fit;
 pub mod mixture;
 pub mod posterior;
 pub mod scores;
+pub mod residuals;
 mod selection;
 pub mod shaped;
 pub mod shapes;

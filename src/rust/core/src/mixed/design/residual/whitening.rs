@@ -328,6 +328,13 @@ impl<'a> Whitening<'a> {
         diagonal
     }
 
+    /// The diagonal of `W M W'`.
+    pub fn whitened_diagonal(&self, band: &Band) -> Vec<f64> {
+        let mut diagonal = vec![0.0; self.own.len()];
+        self.for_terms(band, self, |row, _, term| diagonal[row] += term);
+        diagonal
+    }
+
     /// The diagonal of `R^-1`.
     pub fn precisions(&self, nrows: usize) -> Vec<f64> {
         let mut diagonal = self.scaled(&self.scaled(&vec![1.0; nrows]));

@@ -1,0 +1,164 @@
+# The call that relaxes each assumption, built from expressions so that any name survives.
+#
+# A remedy is a list of the arguments of `mixspline()` that change.
+
+remedy_calls <- function(fit, written, study, found, made) {
+  vapply(made, function(test) {
+    chosen <- found$alternative[[test]]
+    changes <- switch(assumption_names[[test]],
+      "independence" = serial_remedy(fit, study$independence[[chosen]], found$tied),
+      "constant variance" = variance_remedy(fit, study$variance[[chosen]]),
+      "constant smoothness" = adaptive_remedy(fit, study$smoothness[[chosen]]$term),
+      "equal roughness" = roughness_remedy(fit, study$roughness[[chosen]]$term),
+      "equal subject slopes" = subject_remedy(fit, study$subjects[[chosen]], curved = FALSE),
+      "equal subject curves" = subject_remedy(fit, study$subjects[[chosen]], curved = TRUE),
+      "distribution" = family_remedy(fit, chosen)
+    )
+    call <- mended_call(fit, written, changes)
+    paste(deparse(call, 500L, backtick = TRUE, control = "niceNames"), collapse = " ")
+  }, "")
+}
+
+# Whether an expression will still find the fit, as `fit` and `fits$a` do but `X[[i]]` does not.
+is_lasting <- function(written) {
+  if (is.symbol(written)) {
+    return(!startsWith(as.character(written), ".") && written != "object")
+  }
+  head <- head_of(written)
+  (head == "$" || head == "[[" && is.atomic(written[[3L]])) && is_lasting(written[[2L]])
+}
+
+# Through `update()`, or for a fit without a name as its whole call.
+mended_call <- function(fit, written, changes) {
+  call <- fit$call
+  if (!is_lasting(written)) {
+    # `do.call()` puts the data themselves in a call.
+    is_whole <- !any(vapply(call, function(part) is.list(part) || !is.language(part) && length(part) > 1L, NA))
+    written <- if (is_whole) call else quote(fit)
+    if (is_whole && !is.null(call$formula)) {
+      formula <- fit$formula
+      new <- changes[["formula"]] %||% quote(. ~ .)
+      response <- do.call(substitute, list(new[[2L]], list(. = formula[[2L]])))
+      changes$formula <- call("~", response, if (identical(new[[3L]], quote(.))) formula[[3L]] else new[[3L]])
+      return(tidy_call(replace(call, names(changes), changes)))
+    }
+  }
+  if (is.null(call$formula)) {
+    return(vector_call(fit, written, changes))
+  }
+  tidy_call(as.call(c(quote(update), written, changes)))
+}
+
+tidy_call <- function(call) {
+  names(call)[names(call) == "formula"] <- ""
+  call
+}
+
+# `smoothing_spline()` has no formula and no `residual`.
+vector_call <- function(fit, written, changes) {
+  term <- unclass(fit$design$curves[[1L]]$term)
+  settings <- c(if (term$order != 2L) list(order = as.double(term$order)), term[c("lambda", "df")])
+  curve <- as.call(c(quote(spl), quote(x), Filter(Negate(is.null), settings)))
+  new <- changes[["formula"]] %||% quote(. ~ .)
+  if (is.call(new[[3L]])) curve <- adaptive_call(curve)
+  response <- do.call(substitute, list(new[[2L]], list(. = quote(y))))
+  arguments <- c(
+    list(formula = call("~", response, curve), data = call("model.frame", written)),
+    if (!is.null(fit$model[["(weights)"]])) list(weights = as.name("(weights)")),
+    if (fit$method != "REML") list(method = fit$method),
+    if (has_family(fit)) list(family = call("family", written))
+  )
+  changes$formula <- NULL
+  tidy_call(as.call(c(quote(mixspline), replace(arguments, names(changes), changes))))
+}
+
+# The expression behind a label, as it can stand in a formula.
+label_term <- function(fit, label) {
+  expr <- fit$design$expressions[[label]]
+  if (head_of(expr) %in% c("+", "-", "*", "/", "^", ":", "(", "|", "%in%")) call("I", expr) else expr
+}
+
+label_terms <- function(fit, labels, operator = ":") {
+  if (length(labels) == 1L) {
+    return(label_term(fit, labels))
+  }
+  if (length(labels) > 1L) joined_call(lapply(labels, label_term, fit = fit), operator)
+}
+
+ar1_form <- function(fit, directions, series) {
+  side <- label_terms(fit, directions, "+") %||% 1
+  call("~", if (length(series) > 0L) call("|", side, label_terms(fit, series)) else side)
+}
+
+# The fit's own `variance`, or NULL.
+given_variance <- function(fit) {
+  given <- fit$arguments$values[["residual"]]
+  power <- given[["mean_power"]]
+  if (!is.null(power)) {
+    return(as.call(c(quote(mean_power), power$power, if (power$constant) list(constant = TRUE))))
+  }
+  side <- given[["curve"]][[2L]] %||% label_terms(fit, fit$design$residual[["variance"]])
+  if (!is.null(side)) call("~", side)
+}
+
+residual_call <- function(name, ...) {
+  arguments <- list(...)
+  as.call(c(as.name(name), arguments[lengths(arguments) > 0L]))
+}
+
+serial_remedy <- function(fit, course, tied) {
+  directions <- c(course$label, course$across)
+  if (length(directions) > 1L) directions <- intersect(names(fit$model), directions)
+  form <- ar1_form(fit, directions, course$series)
+  family <- fit$design[["family"]]
+  # A latent process is the extra variation of these families, or cannot be told from it.
+  plain <- switch(family$family %||% "gaussian",
+    student_t = quote(gaussian()),
+    quasipoisson = quote(poisson()),
+    quasibinomial = call("binomial", family$link)
+  )
+  nugget <- if (tied && !has_link(fit)) TRUE
+  residual <- residual_call("ar1", form, variance = given_variance(fit), nugget = nugget)
+  c(list(residual = residual), if (!is.null(plain)) list(family = plain))
+}
+
+variance_remedy <- function(fit, spread) {
+  variance <- switch(spread$kind,
+    along = call("~", call("spl", fit$design$expressions[[spread$label]])),
+    between = call("~", label_terms(fit, spread$label)),
+    growing = quote(mean_power())
+  )
+  own <- fit$design$residual
+  residual <- if (isTRUE(own$correlated)) {
+    residual_call("ar1", ar1_form(fit, c(own[["time"]], own[["across"]]), own[["series"]]),
+      variance = variance, phi = if (!is.null(own[["sets"]])) call("~", label_terms(fit, own$sets)),
+      nugget = if (isTRUE(own[["nugget"]]) || has_family(fit)) TRUE
+    )
+  } else {
+    call("independent", variance = variance)
+  }
+  c(
+    if (has_link(fit)) list(formula = quote(log(.) ~ .)), list(residual = residual),
+    if (has_family(fit)) list(family = quote(gaussian()))
+  )
+}
+
+# In the order of `Departure` in the core.
+departures <- c("tails", "skew", "counts", "binary", "overdispersion")
+
+family_remedy <- function(fit, departure) {
+  departure <- departures[[departure]]
+  family <- fit$design[["family"]]
+  # A log link changes what an offset means.
+  has_logs <- length(fit$design$offsets) == 0L && departure == "skew" && min(fit$model[[1L]]) > 0
+  new <- switch(departure,
+    counts = quote(negative_binomial()),
+    binary = quote(binomial()),
+    overdispersion = if (is_binomial(family)) call("quasibinomial", family$link) else quote(negative_binomial()),
+    if (has_logs) quote(Gamma("log")) else quote(student_t())
+  )
+  c(
+    list(family = new), if (fit$method != "REML") list(method = "REML"),
+    if (!is.null(fit$design$residual %||% fit[["variance_function"]])) list(residual = NULL)
+  )
+}

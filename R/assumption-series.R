@@ -1,0 +1,112 @@
+# The series within which errors might be correlated along each variable: see assumption-courses.R.
+
+# A series with this many rows has a curve of its own in the test.
+long_series <- 20L
+
+with_serial_courses <- function(study, design, terms, axes) {
+  study$independence <- list()
+  if (isTRUE(design$residual$correlated)) {
+    return(study)
+  }
+  for (axis in axes) {
+    series <- likeliest_series(study, design, terms, axis, axes[axes != axis])
+    if (is.null(series)) next
+    if (is.null(series[["group"]]) && !is.null(series[["codes"]])) {
+      series$group <- length(study$groups) + 1L
+      study$groups[[series$group]] <- series$codes
+    }
+    course <- serial_course(study, terms, axis, series)
+    if (is.null(course)) next
+    course[c("label", "series", "across")] <- list(
+      design$variables[[axis]]$label, series[["labels"]],
+      if (!is.null(series[["across"]])) design$variables[[series$across]]$label
+    )
+    study$independence <- c(study$independence, list(course))
+  }
+  study
+}
+
+value_codes <- function(values) match(values, unique(values))
+
+crossed_codes <- function(one, other) value_codes((one - 1) * max(other) + other)
+
+# In order of preference: the lines of a grid, subjects, groups that have curves, all rows, and the
+# levels of factors. The first is taken in which few rows are at one place, or else the best.
+likeliest_series <- function(study, design, terms, axis, others) {
+  if (length(design$groupings) == 0L && length(others) == 0L) {
+    return(list())
+  }
+  of_group <- function(group, random = FALSE) {
+    labels <- design$groupings[[group]]$labels
+    list(group = group, codes = study$groups[[group]], labels = labels, random = random)
+  }
+  sizes <- vapply(design$groupings, function(grouping) length(grouping$cells), 0L)
+  subjects <- unique(unlist(lapply(Filter(function(term) term$random, terms), `[[`, "group")))
+  factors <- setdiff(which(vapply(design$groupings, `[[`, NA, "closed")), subjects)
+  curved <- unlist(lapply(Filter(function(term) is_curve_along(term, axis), terms), `[[`, "group"))
+  curved <- intersect(curved, factors)
+  fixed <- lapply(factors[order(sizes[factors])], of_group)
+  candidates <- c(
+    grid_lines(study, axis, others, fixed),
+    lapply(subjects[order(sizes[subjects])], of_group, random = TRUE),
+    if (length(subjects) == 0L) c(lapply(curved, of_group), list(list()), fixed)
+  )
+  x <- value_codes(study$variables[[axis]])
+  best <- list(series = NULL, places = 0)
+  for (series in candidates) {
+    codes <- series[["codes"]] %||% 1L
+    places <- max(crossed_codes(codes, x))
+    if (places >= 2.5 * max(codes) && places > 1.25 * best$places) best <- list(series = series, places = places)
+    if (best$places >= 0.8 * length(x)) break
+  }
+  best$series
+}
+
+# The lines along `axis` of each grid that it forms with another variable, at one site or several.
+grid_lines <- function(study, axis, others, sites) {
+  count <- length(study$variables[[axis]])
+  lines_of <- function(index) {
+    values <- rust_few_distinct(study$variables[[index]], count %/% 3L)
+    is_even <- length(values) > 2L && time_steps(diff(values), values)$regular &&
+      stats::median(diff(values)) < 1.5 * min(diff(values))
+    if (is_even) length(values) else Inf
+  }
+  candidates <- list()
+  for (other in others) {
+    if (lines_of(axis) * lines_of(other) > 3 * count) next
+    line <- list(codes = value_codes(study$variables[[other]]), across = other)
+    candidates <- c(candidates, list(line), lapply(sites, function(site) {
+      list(codes = crossed_codes(site$codes, line$codes), across = other, labels = site$labels)
+    }))
+  }
+  candidates
+}
+
+# NULL for a margin of a surface on scattered points, whose neighbours in one variable are far apart.
+serial_course <- function(study, terms, axis, series) {
+  group <- series[["group"]]
+  if (isTRUE(series[["random"]])) {
+    own <- random_terms_of(terms, group)
+    added <- those(own, function(term) is_curve_along(term, axis) && term$plain && !term$repeats)
+    return(new_course(axis, group, added, total_edf(own), own_powers(own, axis),
+      random = TRUE, refit = FALSE
+    ))
+  }
+  codes <- series[["codes"]] %||% 1L
+  bent <- those(terms, function(term) any(term$variables == axis) && !term$repeats)
+  own <- those(bent, function(term) {
+    all(term$variables %in% c(axis, series[["across"]])) && (is.null(term$group) ||
+      !is.null(group) && is_constant_within(study$groups[[term$group]], codes))
+  })
+  if (length(bent) > 0L && length(own) == 0L) {
+    return(NULL)
+  }
+  x <- study$variables[[axis]]
+  is_plain <- all(vapply(own, `[[`, NA, "plain"))
+  refit <- !is_plain && !anyDuplicated(crossed_codes(codes, value_codes(x)))
+  count <- max(codes)
+  is_shared <- count > 1L && all(vapply(own, function(term) is.null(term$group), NA))
+  if (!is_plain || is_shared && length(x) < long_series * count) own <- list()
+  levels <- if (is.null(series[["across"]])) count - (length(own) > 0L) else 0
+  new_course(axis, group, own, total_edf(own) + levels, 1L + (count == 1L), refit = refit)
+}
