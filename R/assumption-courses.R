@@ -43,7 +43,7 @@ numeric_variables <- function(design) {
   which(vapply(design$variables, is_number, NA, USE.NAMES = FALSE))
 }
 
-# The variables that may be a time or a place: those of curves and random slopes, or else all numbers.
+# The variables that may be a time or a place: those of curves and random slopes, or else all.
 study_axes <- function(design, terms) {
   bent <- slopes <- integer()
   for (term in terms) {
@@ -93,7 +93,9 @@ roughness_courses <- function(design, terms) {
       design$terms[[own$index]]$variances == 1L
   })
   lapply(shared, function(own) {
-    common <- those(terms, function(term) is_curve_along(term, own$variables) && is.null(term$group))
+    common <- those(terms, function(term) {
+      is_curve_along(term, own$variables) && is.null(term$group)
+    })
     count <- length(design$groupings[[own$group]]$cells)
     edf <- own$edf + count * max(total_edf(common), own$order)
     new_course(own$variables, own$group, c(list(own), common), edf, term = own$index)

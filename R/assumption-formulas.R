@@ -53,7 +53,8 @@ roughness_remedy <- function(fit, index) {
   old <- curve_call(fit, index)
   new <- named_call(old)
   groups <- unname(fit$design$expressions[labels])
-  new$by <- if (length(groups) == 1L) groups[[1L]] else as.call(c(quote(interaction), groups, drop = TRUE))
+  crossed <- as.call(c(quote(interaction), groups, drop = TRUE))
+  new$by <- if (length(groups) == 1L) groups[[1L]] else crossed
   parts <- expand_terms(fit$formula[[3L]])
   replaced <- function(term) label_of(old) %in% term && all(term %in% c(label_of(old), labels))
   # `by` brings the effects of its own levels.

@@ -33,13 +33,11 @@ mended_call <- function(fit, written, changes) {
   call <- fit$call
   if (!is_lasting(written)) {
     # `do.call()` puts the data themselves in a call.
-    is_whole <- !any(vapply(call, function(part) is.list(part) || !is.language(part) && length(part) > 1L, NA))
-    written <- if (is_whole) call else quote(fit)
-    if (is_whole && !is.null(call$formula)) {
-      formula <- fit$formula
-      new <- changes[["formula"]] %||% quote(. ~ .)
-      response <- do.call(substitute, list(new[[2L]], list(. = formula[[2L]])))
-      changes$formula <- call("~", response, if (identical(new[[3L]], quote(.))) formula[[3L]] else new[[3L]])
+    holds_data <- any(vapply(call, function(part) !is.language(part) && length(part) > 1L, NA))
+    written <- if (holds_data) quote(fit) else call
+    if (!holds_data && !is.null(call$formula)) {
+      side <- changes[["formula"]][[3L]] %||% fit$formula[[3L]]
+      changes$formula <- call("~", fit$formula[[2L]], side)
       return(tidy_call(replace(call, names(changes), changes)))
     }
   }
@@ -59,11 +57,9 @@ vector_call <- function(fit, written, changes) {
   term <- unclass(fit$design$curves[[1L]]$term)
   settings <- c(if (term$order != 2L) list(order = as.double(term$order)), term[c("lambda", "df")])
   curve <- as.call(c(quote(spl), quote(x), Filter(Negate(is.null), settings)))
-  new <- changes[["formula"]] %||% quote(. ~ .)
-  if (is.call(new[[3L]])) curve <- adaptive_call(curve)
-  response <- do.call(substitute, list(new[[2L]], list(. = quote(y))))
+  if (!is.null(changes[["formula"]])) curve <- adaptive_call(curve)
   arguments <- c(
-    list(formula = call("~", response, curve), data = call("model.frame", written)),
+    list(formula = call("~", quote(y), curve), data = call("model.frame", written)),
     if (!is.null(fit$model[["(weights)"]])) list(weights = as.name("(weights)")),
     if (fit$method != "REML") list(method = fit$method),
     if (has_family(fit)) list(family = call("family", written))
@@ -75,7 +71,8 @@ vector_call <- function(fit, written, changes) {
 # The expression behind a label, as it can stand in a formula.
 label_term <- function(fit, label) {
   expr <- fit$design$expressions[[label]]
-  if (head_of(expr) %in% c("+", "-", "*", "/", "^", ":", "(", "|", "%in%")) call("I", expr) else expr
+  is_syntax <- head_of(expr) %in% c("+", "-", "*", "/", "^", ":", "(", "|", "%in%")
+  if (is_syntax) call("I", expr) else expr
 }
 
 label_terms <- function(fit, labels, operator = ":") {
@@ -118,7 +115,8 @@ serial_remedy <- function(fit, course, tied) {
     quasibinomial = call("binomial", family$link)
   )
   nugget <- if (tied && !has_link(fit)) TRUE
-  residual <- residual_call("ar1", form, variance = given_variance(fit), nugget = nugget)
+  variance <- if (!has_link(fit) || is.null(plain)) given_variance(fit)
+  residual <- residual_call("ar1", form, variance = variance, nugget = nugget)
   c(list(residual = residual), if (!is.null(plain)) list(family = plain))
 }
 
@@ -132,15 +130,12 @@ variance_remedy <- function(fit, spread) {
   residual <- if (isTRUE(own$correlated)) {
     residual_call("ar1", ar1_form(fit, c(own[["time"]], own[["across"]]), own[["series"]]),
       variance = variance, phi = if (!is.null(own[["sets"]])) call("~", label_terms(fit, own$sets)),
-      nugget = if (isTRUE(own[["nugget"]]) || has_family(fit)) TRUE
+      nugget = if (isTRUE(own[["nugget"]])) TRUE
     )
   } else {
     call("independent", variance = variance)
   }
-  c(
-    if (has_link(fit)) list(formula = quote(log(.) ~ .)), list(residual = residual),
-    if (has_family(fit)) list(family = quote(gaussian()))
-  )
+  list(residual = residual)
 }
 
 # In the order of `Departure` in the core.
@@ -154,11 +149,18 @@ family_remedy <- function(fit, departure) {
   new <- switch(departure,
     counts = quote(negative_binomial()),
     binary = quote(binomial()),
-    overdispersion = if (is_binomial(family)) call("quasibinomial", family$link) else quote(negative_binomial()),
+    overdispersion = if (is_binomial(family)) {
+      call("quasibinomial", family$link)
+    } else {
+      quote(negative_binomial())
+    },
     if (has_logs) quote(Gamma("log")) else quote(student_t())
   )
+  # Of the residual structures only a variance function goes with Student's t.
+  keeps <- is.null(fit$design$residual) &&
+    (!has_variance_function(fit) || head_of(new) == "student_t")
   c(
     list(family = new), if (fit$method != "REML") list(method = "REML"),
-    if (!is.null(fit$design$residual %||% fit[["variance_function"]])) list(residual = NULL)
+    if (!keeps) list(residual = NULL)
   )
 }

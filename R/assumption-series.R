@@ -56,7 +56,9 @@ likeliest_series <- function(study, design, terms, axis, others) {
   for (series in candidates) {
     codes <- series[["codes"]] %||% 1L
     places <- max(crossed_codes(codes, x))
-    if (places >= 2.5 * max(codes) && places > 1.25 * best$places) best <- list(series = series, places = places)
+    if (places >= 2.5 * max(codes) && places > 1.25 * best$places) {
+      best <- list(series = series, places = places)
+    }
     if (best$places >= 0.8 * length(x)) break
   }
   best$series
@@ -82,7 +84,7 @@ grid_lines <- function(study, axis, others, sites) {
   candidates
 }
 
-# NULL for a margin of a surface on scattered points, whose neighbours in one variable are far apart.
+# NULL for a surface on scattered points, whose neighbours in one variable are far apart.
 serial_course <- function(study, terms, axis, series) {
   group <- series[["group"]]
   if (isTRUE(series[["random"]])) {

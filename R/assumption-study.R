@@ -13,7 +13,9 @@ assumption_study <- function(fit) {
   study$smoothness <- if (is_noisy) smoothness_courses(design, terms) else list()
   study$roughness <- if (is_noisy) roughness_courses(design, terms) else list()
   # A genotype has no slope across a field.
-  for (course in study$independence) if (!is.null(course$across)) axes <- axes[axes != course$variable]
+  for (course in study$independence) {
+    if (!is.null(course$across)) axes <- axes[axes != course$variable]
+  }
   study$subjects <- if (is_noisy) subject_courses(design, terms, axes) else list()
 
   courses <- c(study$independence, study$smoothness, study$roughness)
@@ -71,12 +73,11 @@ study_law <- function(fit, frame) {
   )
 }
 
-# Counts have the variance that their family gives them, and no remedy has another.
+# The residuals of counts change their shape with the mean, which would pass for a change of size.
 has_free_variance <- function(fit) {
   family <- fit$design[["family"]]$family %||% "gaussian"
-  is.null(fit$design$variance_group) && is.null(fit[["variance_function"]]) &&
-    family %in% c("gaussian", "student_t", "Gamma") &&
-    (!has_link(fit) || min(fit$model[[1L]]) > 0)
+  is.null(fit$design$variance_group) && !has_variance_function(fit) &&
+    family %in% c("gaussian", "student_t", "Gamma")
 }
 
 variance_spreads <- function(fit, study) {
@@ -87,7 +88,8 @@ variance_spreads <- function(fit, study) {
   spreads <- lapply(numeric_variables(design), function(index) {
     list(kind = "along", index = index, label = design$variables[[index]]$label)
   })
-  for (index in seq_along(design$groupings)) {
+  # Only a Gaussian response can have a variance for each level.
+  for (index in if (!has_family(fit)) seq_along(design$groupings)) {
     grouping <- design$groupings[[index]]
     if (grouping$closed && length(grouping$cells) <= min(max_variance_groups, fit$nobs / 4)) {
       spreads <- c(spreads, list(list(kind = "between", index = index, label = grouping$labels)))
@@ -98,7 +100,7 @@ variance_spreads <- function(fit, study) {
 
 # A power of the mean can follow the variance only if that mean is positive and changes enough.
 with_mean_spread <- function(study, fit) {
-  if (fit$sigma == 0 || has_family(fit) || !has_free_variance(fit)) {
+  if (fit$sigma == 0 || has_link(fit) || !has_free_variance(fit)) {
     return(study)
   }
   mean <- active_values(fit, fit$fitted.values)

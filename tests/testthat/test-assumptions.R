@@ -142,6 +142,7 @@ test_that("each fault fails its own row, and the remedy removes that row", {
     "independence" = mixspline(y ~ spl(x) + (1 | id), subject_data(15, 20, phi = 0.5)),
     "independence" = mixspline(y ~ pspl(row):pspl(col), grid),
     "constant variance" = mixspline(y ~ g, transform(three, y = rnorm(180, sd = as.integer(g)))),
+    "constant variance" = lone(sin(2 * pi * x) + rnorm(200, sd = 0.1 * 5^x)),
     "constant smoothness" = lone(2 * exp(-600 * (x - 0.5)^2) + rnorm(200, sd = 0.1)),
     "equal roughness" = mixspline(y ~ g * spl(x), three),
     "equal subject slopes" = mixspline(y ~ spl(x) + (1 | id), subject_data(30, 8, slope = 1)),
@@ -197,7 +198,9 @@ test_that("every remedy runs, whatever the names and however the fit was made", 
   k <- 8
   fits <- list(
     mixspline(`if` ~ `a\`b` * spl(`time (d)`, knots = k) + (1 | `the id`), d),
-    mixspline(log(`if`) ~ pspl(2 * `time (d)`, df = 5) + (1 | `a\`b` / `the id`), d, method = "GCV"),
+    mixspline(log(`if`) ~ pspl(2 * `time (d)`, df = 5) + (1 | `a\`b` / `the id`), d),
+    mixspline(`if` ~ spl(`time (d)`, adaptive = TRUE), d, residual = independent(mean_power())),
+    mixspline(`if` ~ spl(`time (d)`, shape = "decreasing") + (1 | `the id`), d),
     mixspline(`if` ~ `time (d)` + (1 | `the id`), d, residual = ar1(~ `time (d)` | `the id`)),
     mixspline(`if` ~ spl(`time (d)`) + `a\`b`, d, residual = independent(~`a\`b`)),
     mixspline(`if` ~ spl(`time (d)`), d, family = Gamma("log")),
@@ -209,11 +212,15 @@ test_that("every remedy runs, whatever the names and however the fit was made", 
   for (fit in fits) {
     checks <- check_assumptions(fit)
     expect_gt(nrow(checks), 1L)
-    for (remedy in checks$remedy[checks$assumption != "constant variance"]) expect_s3_class(eval(str2lang(remedy)), "mixspline")
+    for (remedy in checks$remedy) {
+      # Most of these relax what is true, which may leave a variance with no maximum.
+      wider <- suppressWarnings(eval(str2lang(remedy)), classes = "mixspline_warning_convergence")
+      expect_s3_class(wider, "mixspline")
+    }
   }
   unnamed <- check_assumptions(mixspline(`if` ~ spl(`time (d)`), d))
   expect_match(unnamed$remedy, "^mixspline")
-  for (remedy in unnamed$remedy[-2L]) expect_s3_class(eval(str2lang(remedy)), "mixspline")
+  for (remedy in unnamed$remedy) expect_s3_class(eval(str2lang(remedy)), "mixspline")
 })
 
 test_that("a remedy keeps the residual structure that the fit has", {
