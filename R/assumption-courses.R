@@ -74,7 +74,7 @@ new_course <- function(variable, group, added, edf = total_edf(added), order = 1
 # One for each curve that could be adaptive and is not: its common part, or else each level's.
 smoothness_courses <- function(design, terms) {
   chosen <- list()
-  for (own in those(terms, function(term) term$plain && !term$random && !term$repeats)) {
+  for (own in those(terms, function(term) all(term$plain, !term$random, !term$repeats))) {
     index <- design$terms[[own$index]]$curve
     term <- design$curves[[index]]$term
     if (!inherits(term, c("spl_term", "pspl_term")) || is_adaptive(term)) next

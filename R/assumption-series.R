@@ -15,7 +15,11 @@ with_serial_courses <- function(study, design, terms, axes) {
       series$group <- length(study$groups) + 1L
       study$groups[[series$group]] <- series$codes
     }
-    course <- serial_course(study, terms, axis, series)
+    course <- if (isTRUE(series[["random"]])) {
+      course_within_subjects(terms, axis, series$group)
+    } else {
+      serial_course(study, terms, axis, series)
+    }
     if (is.null(course)) next
     course[c("label", "series", "across")] <- list(
       design$variables[[axis]]$label, series[["labels"]],
@@ -84,22 +88,26 @@ grid_lines <- function(study, axis, others, sites) {
   candidates
 }
 
+course_within_subjects <- function(terms, axis, group) {
+  own <- random_terms_of(terms, group)
+  added <- those(own, function(term) all(is_curve_along(term, axis), term$plain, !term$repeats))
+  new_course(axis, group, added, total_edf(own), own_powers(own, axis),
+    random = TRUE, refit = FALSE
+  )
+}
+
+# Whether a term is one curve within each of the series.
+follows_series <- function(term, study, axis, series) {
+  codes <- series[["codes"]]
+  all(term$variables %in% c(axis, series[["across"]])) && (is.null(term$group) ||
+    !is.null(codes) && is_constant_within(study$groups[[term$group]], codes))
+}
+
 # NULL for a surface on scattered points, whose neighbours in one variable are far apart.
 serial_course <- function(study, terms, axis, series) {
-  group <- series[["group"]]
-  if (isTRUE(series[["random"]])) {
-    own <- random_terms_of(terms, group)
-    added <- those(own, function(term) is_curve_along(term, axis) && term$plain && !term$repeats)
-    return(new_course(axis, group, added, total_edf(own), own_powers(own, axis),
-      random = TRUE, refit = FALSE
-    ))
-  }
   codes <- series[["codes"]] %||% 1L
   bent <- those(terms, function(term) any(term$variables == axis) && !term$repeats)
-  own <- those(bent, function(term) {
-    all(term$variables %in% c(axis, series[["across"]])) && (is.null(term$group) ||
-      !is.null(group) && is_constant_within(study$groups[[term$group]], codes))
-  })
+  own <- those(bent, function(term) follows_series(term, study, axis, series))
   if (length(bent) > 0L && length(own) == 0L) {
     return(NULL)
   }
@@ -110,5 +118,7 @@ serial_course <- function(study, terms, axis, series) {
   is_shared <- count > 1L && all(vapply(own, function(term) is.null(term$group), NA))
   if (!is_plain || is_shared && length(x) < long_series * count) own <- list()
   levels <- if (is.null(series[["across"]])) count - (length(own) > 0L) else 0
-  new_course(axis, group, own, total_edf(own) + levels, 1L + (count == 1L), refit = refit)
+  new_course(axis, series[["group"]], own, total_edf(own) + levels, 1L + (count == 1L),
+    refit = refit
+  )
 }

@@ -13,9 +13,8 @@ assumption_study <- function(fit) {
   study$smoothness <- if (is_noisy) smoothness_courses(design, terms) else list()
   study$roughness <- if (is_noisy) roughness_courses(design, terms) else list()
   # A genotype has no slope across a field.
-  for (course in study$independence) {
-    if (!is.null(course$across)) axes <- axes[axes != course$variable]
-  }
+  on_grid <- those(study$independence, function(course) !is.null(course$across))
+  axes <- axes[!(axes %in% lapply(on_grid, `[[`, "variable"))]
   study$subjects <- if (is_noisy) subject_courses(design, terms, axes) else list()
 
   courses <- c(study$independence, study$smoothness, study$roughness)

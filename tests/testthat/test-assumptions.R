@@ -20,7 +20,7 @@ subject_data <- function(count, each, slope = 0, bend = 0, phi = 0) {
   noise <- if (phi == 0) rnorm(nrow(d)) else c(replicate(count, autoregressive(each, phi)))
   own <- rnorm(count)[d$id] + slope * rnorm(count)[d$id] * d$x +
     bend * rnorm(count)[d$id] * (d$x - 0.55)^2
-  transform(d, y = sin(2 * pi * x) + own + 0.3 * noise)
+  cbind(d, y = sin(2 * pi * d$x) + own + 0.3 * noise)
 }
 
 # The restricted deviance of y with these fixed effects and a covariance proportional to V.
