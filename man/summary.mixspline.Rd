@@ -27,9 +27,9 @@
 \value{
 \code{summary()} gives a list with \code{coefficients}, a matrix with columns \code{Estimate},
 \verb{Std. Error}, \code{df}, \verb{t value} and \verb{Pr(>|t|)}; the tests of the \code{curves}; the
-\code{variance_components}; \code{sigma}; \code{edf}; \code{logLik}; any \code{family_parameter}; and the \code{fit}.
-\code{confint()} gives a matrix with
-a row for each coefficient or variance. Aliased coefficients have \code{NA}.
+\code{variance_components}; \code{sigma}; \code{edf}; \code{logLik}; any \code{family_parameter}; the \code{fit}; and the
+rows of \code{\link[=check_assumptions]{check_assumptions()}} that clearly fail, as \code{assumptions}. \code{confint()} gives a matrix
+with a row for each coefficient or variance. Aliased coefficients have \code{NA}.
 }
 \description{
 Tests and intervals for the fixed effects, tests of the curves, and intervals for the variances.
