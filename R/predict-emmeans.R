@@ -16,6 +16,7 @@
 #' Intervals are those of [predict.mixspline()]: standard errors allow for the uncertainty in the
 #' smoothing parameters, and degrees of freedom follow the strata of the design, as in a split plot.
 #' For fixed effects in a model without curves, both are those of Kenward and Roger.
+#' For curves that have a `shape`, see [shapes].
 #'
 #' The `( | )` terms are left out unless `re.form` names them. So
 #' `emmeans(fit, ~ gen, re.form = ~ (1 | gen))` gives the predicted means of a random factor, and
@@ -135,7 +136,10 @@ emm_basis.mixspline <- function(object, trms, xlev, grid, # nolint: object_name_
     V = errors$averaged,
     nbasis = if (all(known)) matrix(NA) else diag(length(known))[, !known, drop = FALSE],
     dffun = function(k, dfargs) dfargs$df(k), dfargs = list(df = combination_df(errors)),
-    misc = c(link_labels(object), if (length(averaged) > 0L) list(avgd.over = averaged))
+    misc = c(
+      link_labels(object), if (length(averaged) > 0L) list(avgd.over = averaged),
+      if (has_shapes(object$design[["curves"]])) list(estHook = shaped_estimates(object, query))
+    )
   )
 }
 
