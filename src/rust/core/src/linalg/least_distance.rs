@@ -12,30 +12,38 @@ const DEPENDENT: f64 = 1e-9;
 /// What is left of a vector has lost digits if it is shorter than this, and is projected again.
 const CANCELLED: f64 = 1e-2;
 
-/// A sparse vector of length one, and the `length` that it had.
+/// Entries of a normal that are fewer than this apart are kept in one run.
+const GAP: usize = 8;
+
+/// A sparse vector of length one, as dense runs and where they start, and the `length` that it had.
 pub struct Normal {
-    entries: Vec<(usize, f64)>,
+    runs: Vec<(usize, Vec<f64>)>,
     pub length: f64,
 }
 
 impl Normal {
     pub fn new(dense: &[f64]) -> Self {
         let length = dot(dense, dense).sqrt();
-        let entries = dense.iter().enumerate().filter(|entry| *entry.1 != 0.0);
+        let places: Vec<usize> = (0..dense.len()).filter(|&j| dense[j] != 0.0).collect();
+        let runs = places.chunk_by(|a, b| b - a < GAP).map(|run| {
+            let values = dense[run[0]..=run[run.len() - 1]].iter();
+            (run[0], values.map(|value| value / length).collect())
+        });
         Self {
-            entries: entries.map(|(j, value)| (j, value / length)).collect(),
+            runs: runs.collect(),
             length,
         }
     }
 
     pub fn dot(&self, vector: &[f64]) -> f64 {
-        let products = self.entries.iter().map(|&(j, value)| value * vector[j]);
-        products.sum()
+        let runs = self.runs.iter();
+        runs.map(|(start, run)| dot(run, &vector[*start..][..run.len()]))
+            .sum()
     }
 
     fn add_to(&self, vector: &mut [f64], weight: f64) {
-        for &(j, value) in &self.entries {
-            vector[j] += weight * value;
+        for (start, run) in &self.runs {
+            add_multiple(&mut vector[*start..][..run.len()], weight, run);
         }
     }
 }
