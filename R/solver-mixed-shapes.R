@@ -9,21 +9,27 @@ shaped_gain <- c(spl_term = 0.02, pspl_term = 0.5)
 
 # As `fit_with_knots()`, and whether the result is `shaped` by force.
 fit_with_shapes <- function(problem, knots) {
+  # Refuses a shape that has no meaning before anything is fitted.
   problem_inequalities(problem)
   plain <- fit_with_knots(problem, knots)
   problem[c("curves", "shaped")] <- list(plain$curves, TRUE)
-  if (obeys_shapes(problem, plain$result)) {
-    return(plain)
-  }
+  obeys <- obeys_shapes(problem, plain$result)
   thinned <- Filter(function(i) can_thin(problem, i), seq_along(problem$curves))
-  attempt <- function(count, round) {
-    for (i in thinned) {
+  on_knots <- function(count, indices = thinned) {
+    for (i in indices) {
       problem$curves[[i]]$spec <- thinned_spec(problem$curves[[i]], count, knots$x[[i]])
     }
-    c(fit_rounds(problem, list(), round), shaped = TRUE)
+    problem
   }
   dfs <- unlist(lapply(plain$curves[thinned], function(curve) curve$term[["df"]]))
   count <- refine(first_shaped_count, 2 * max(dfs, 0))
+  # A curve with corners gains from every knot, so the doubling takes it back to them all.
+  smooth <- Filter(function(i) obeys || problem$curves[[i]]$spec$max_deriv > 1L, thinned)
+  check_shape_sizes(on_knots(refine(count), smooth))
+  if (obeys) {
+    return(plain)
+  }
+  attempt <- function(count, round) c(fit_rounds(on_knots(count), list(), round), shaped = TRUE)
   best <- attempt(count, list(stage = "open"))
   gain <- min(shaped_gain[vapply(plain$curves[thinned], function(x) class(x$term)[[1L]], "")], Inf)
   while (any(knot_counts(best$curves) < knot_counts(plain$curves))) {
@@ -33,6 +39,32 @@ fit_with_shapes <- function(problem, knots) {
     if (!(abs(best$result$loglik - before$loglik) > gain) %in% TRUE) break
   }
   best
+}
+
+max_shaped_curves <- 200L
+max_shaped_knots <- 5000L
+
+check_shape_sizes <- function(problem) {
+  for (inequality in problem_inequalities(problem)) {
+    curves <- inequality$nrows
+    knots <- curves * length(inequality$breaks)
+    if (curves > max_shaped_curves) {
+      abort(
+        curves, " curves have a `shape`, but the limit is ", max_shaped_curves, ". Shape the ",
+        "common curve alone, as in `spl(x, shape = \"increasing\") + (spl(x) | g)`, or fit the ",
+        "groups apart.",
+        class = "limit"
+      )
+    }
+    if (knots > max_shaped_knots) {
+      abort(
+        "The `shape` would be held at ", knots, " knots", if (curves > 1L) " over all the curves",
+        ", but the limit is ", max_shaped_knots, ". Give `knots` of at most ",
+        max_shaped_knots %/% curves, ".",
+        class = "limit"
+      )
+    }
+  }
 }
 
 obeys_shapes <- function(problem, result) {

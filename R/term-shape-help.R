@@ -29,7 +29,8 @@
 #'
 #' With default knots, `spl()` doubles them until that changes the log-likelihood by under 0.02.
 #' The time grows as the cube of the number of places at which the shape binds, which tells with
-#' `order = 1` and with hundreds of subjects.
+#' `order = 1` and with many groups. So a shape is limited to 200 curves, and to 5,000 knots over
+#' all of them. Any number of subjects may vary about a common curve that has one.
 #'
 #' @section Intervals and tests:
 #' Intervals and bands from [predict()][predict.mixspline()], plots, [curve_difference()] and
@@ -38,8 +39,11 @@
 #' are monotone, and those of its slope have its sign; so too for the slope and the second
 #' derivative of a convex curve.
 #'
-#' Standard errors give the shape no credit, and so err on the large side. That holds for `se.fit`,
-#' [vcov()], [summary()] and emmeans, whose intervals are symmetric about the shaped estimates.
+#' The standard errors of `se.fit`, [vcov()] and [summary()] give the shape no credit, and so err on
+#' the large side. Those of emmeans are scaled to give the intervals above, at the 95% level, until
+#' `regrid()` is called. But its limits are always symmetric. So it lacks the last step that makes
+#' limits monotone, and a slope from `emtrends()` keeps its plain interval, which can cross zero.
+#' `predict(deriv = 1)` cuts that interval at zero.
 #'
 #' `anova(shaped, plain)` tests the shape against the same model without it. The test is
 #' conservative. For any other test, give both fits the same shape. [simulate()] keeps the fitted

@@ -10,6 +10,8 @@ cases <- list(
   step = list(shape = "increasing", truth = function(x) plogis(30 * (x - 0.5))),
   hinge = list(shape = "increasing", truth = function(x) 6 * pmax(x - 0.5, 0)^2),
   flat = list(shape = "increasing", truth = function(x) 0 * x),
+  convex = list(shape = "convex", truth = function(x) 6 * pmax(x - 0.5, 0)^2),
+  concave = list(shape = "concave", truth = function(x) sinpi(x)),
   saturating = list(shape = c("increasing", "concave"), truth = function(x) 1 - exp(-8 * x))
 )
 grid <- data.frame(x = seq(0.01, 0.99, by = 0.02))

@@ -20,6 +20,7 @@ averaged over their own.
 Intervals are those of \code{\link[=predict.mixspline]{predict.mixspline()}}: standard errors allow for the uncertainty in the
 smoothing parameters, and degrees of freedom follow the strata of the design, as in a split plot.
 For fixed effects in a model without curves, both are those of Kenward and Roger.
+For curves that have a \code{shape}, see \link{shapes}.
 
 The \verb{( | )} terms are left out unless \code{re.form} names them. So
 \code{emmeans(fit, ~ gen, re.form = ~ (1 | gen))} gives the predicted means of a random factor, and

@@ -36,7 +36,8 @@ given \code{df}, and GCV, count them before that loss.
 
 With default knots, \code{spl()} doubles them until that changes the log-likelihood by under 0.02.
 The time grows as the cube of the number of places at which the shape binds, which tells with
-\code{order = 1} and with hundreds of subjects.
+\code{order = 1} and with many groups. So a shape is limited to 200 curves, and to 5,000 knots over
+all of them. Any number of subjects may vary about a common curve that has one.
 }
 
 \section{Intervals and tests}{
@@ -47,8 +48,11 @@ fixed set of draws, and do not use R's random numbers. The confidence limits of 
 are monotone, and those of its slope have its sign; so too for the slope and the second
 derivative of a convex curve.
 
-Standard errors give the shape no credit, and so err on the large side. That holds for \code{se.fit},
-\code{\link[=vcov]{vcov()}}, \code{\link[=summary]{summary()}} and emmeans, whose intervals are symmetric about the shaped estimates.
+The standard errors of \code{se.fit}, \code{\link[=vcov]{vcov()}} and \code{\link[=summary]{summary()}} give the shape no credit, and so err on
+the large side. Those of emmeans are scaled to give the intervals above, at the 95\% level, until
+\code{regrid()} is called. But its limits are always symmetric. So it lacks the last step that makes
+limits monotone, and a slope from \code{emtrends()} keeps its plain interval, which can cross zero.
+\code{predict(deriv = 1)} cuts that interval at zero.
 
 \code{anova(shaped, plain)} tests the shape against the same model without it. The test is
 conservative. For any other test, give both fits the same shape. \code{\link[=simulate]{simulate()}} keeps the fitted

@@ -188,3 +188,21 @@ test_that("shapes without a meaning are refused", {
   expect_refused(mixspline(y ~ spl(x, shape = "convex") * spl(z), d), "margin of a surface")
   expect_refused(mixspline(y ~ spl(x, shape = "convex") + spl(z, by = x), d), "cannot keep")
 })
+
+test_that("a shape on too many curves or knots is refused before it is imposed", {
+  d <- transform(plateau(6000), g = gl(300, 20))
+  expect_error(
+    mixspline(y ~ g * spl(x, shape = "increasing"), d), "300 curves",
+    class = "mixspline_error_limit"
+  )
+  expect_error(
+    mixspline(y ~ g * spl(x, knots = 60, shape = "increasing"), d[1:2000, ]), "at most 50\\.",
+    class = "mixspline_error_limit"
+  )
+  expect_error(
+    mixspline(y ~ pspl(x, knots = 5001, shape = "increasing"), d), "at most 5000",
+    class = "mixspline_error_limit"
+  )
+  fit <- mixspline(y ~ spl(x, shape = "increasing") + (spl(x) | g), d)
+  expect_gt(least_derivative(fit, re.form = NA), -1e-8)
+})
