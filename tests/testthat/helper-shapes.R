@@ -42,6 +42,17 @@ dense_pspline <- function(count = 12) {
   )
 }
 
+# Columns of coefficients of the P-spline `p`: draws from its posterior, each then made to rise.
+dense_draws <- function(d, p, lambda, sigma) {
+  root <- chol(crossprod(p$basis(d$x)) + lambda * p$penalty)
+  centre <- drop(backsolve(root, crossprod(p$basis(d$x), d$y), transpose = TRUE))
+  slopes <- p$basis(0:66 / 66, 1)
+  withr::local_seed(1)
+  replicate(4000, {
+    dense_shaped(centre + sigma * stats::rnorm(length(centre)), root, 0 * p$penalty, slopes)
+  })
+}
+
 fine_grid <- seq(0, 1, length.out = 11 * 200 + 1)
 
 # The least of a derivative times `sign`, far beyond the data too, relative to its largest.

@@ -2,16 +2,10 @@ test_that("means reach as far as dense draws do once they have the shape", {
   d <- plateau()
   p <- dense_pspline()
   fit <- mixspline(y ~ pspl(x, knots = 12, lambda = 0.05, shape = "increasing"), d)
-  root <- chol(crossprod(p$basis(d$x)) + 0.05 * p$penalty)
-  centre <- backsolve(root, crossprod(p$basis(d$x), d$y), transpose = TRUE)
   x <- c(0.15, 0.5, 0.85)
   # Three means, and the average of the outer two.
   k <- rbind(diag(3), c(0.5, 0, 0.5))
-  withr::local_seed(1)
-  draws <- replicate(4000, {
-    y <- drop(centre) + sigma(fit) * rnorm(14)
-    drop(k %*% p$basis(x) %*% dense_shaped(y, root, 0 * p$penalty, p$basis(0:66 / 66, 1)))
-  })
+  draws <- k %*% p$basis(x) %*% dense_draws(d, p, 0.05, sigma(fit))
   means <- emmeans::emmeans(fit, ~x, at = list(x = x))
   found <- confint(emmeans::contrast(means, as.data.frame(t(k))))
   reach <- apply(abs(apply(draws - found$estimate, 1, quantile, c(0.025, 0.975))), 2, max)

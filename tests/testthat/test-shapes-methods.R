@@ -26,14 +26,8 @@ test_that("intervals reach as far as dense draws do once they have the shape", {
   d <- plateau()
   p <- dense_pspline()
   fit <- mixspline(y ~ pspl(x, knots = 12, lambda = 0.05, shape = "increasing"), d)
-  root <- chol(crossprod(p$basis(d$x)) + 0.05 * p$penalty)
-  centre <- backsolve(root, crossprod(p$basis(d$x), d$y), transpose = TRUE)
   x <- c(0.15, 0.5, 0.85)
-  withr::local_seed(1)
-  draws <- replicate(4000, {
-    y <- drop(centre) + sigma(fit) * rnorm(14)
-    drop(p$basis(x) %*% dense_shaped(y, root, 0 * p$penalty, p$basis(0:66 / 66, 1)))
-  })
+  draws <- p$basis(x) %*% dense_draws(d, p, 0.05, sigma(fit))
   limits <- predict(fit, x, interval = "confidence")
   reach <- apply(abs(apply(draws - limits[, "fit"], 1, quantile, c(0.025, 0.975))), 2, max)
   # A neighbour's limit may have tightened one side.
