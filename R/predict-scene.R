@@ -20,7 +20,7 @@ new_scene <- function(fit, axis, request) {
   chosen <- c(groups, names(at))
   mean_inputs <- label_inputs(design, population_labels(design))
   random <- random_terms_given(fit, frame, setdiff(chosen, mean_inputs), request$included)
-  identifiers <- label_inputs(design, unlist(lapply(design$groupings, `[[`, "labels")))
+  identifiers <- label_inputs(design, unlist(lapply(design$terms, group_labels, design)))
   drawn <- label_inputs(design, needed_labels(design, request$included))
   held <- setdiff(union(mean_inputs, setdiff(drawn, identifiers)), c(axis, groups))
   averaged <- Filter(function(input) {

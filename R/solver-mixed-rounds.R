@@ -184,9 +184,7 @@ serially_independent <- function(residuals, result, problem) {
     return(residuals)
   }
   series <- problem[intersect(c("order", "lag", "regular", "across", "sets"), names(problem))]
-  # The correlations come first among the last parameters, before any ratios of variances.
-  ratios <- c(problem$levels[problem$variance_group], 1L)[[1L]] - 1L
-  series$parameters <- utils::tail(unlist(result$parameters), length(result$phi) / 2 + ratios)
+  series$parameters <- result$parameters$residual
   count <- length(residuals)
   residuals <- c(residuals, numeric(length(problem[["gaps"]])))
   from_rust(rust_whiten(series, seq_along(residuals), residuals))[seq_len(count)]

@@ -235,3 +235,11 @@ test_that("a curve in numbers made of a factor or of text is drawn against those
     curve_area(mixspline(ncases ~ spl(age), d))$estimate
   )
 })
+
+test_that("a factor of both the random effects and the residual variance is held", {
+  withr::local_pdf(NULL)
+  fit <- mixspline(distance ~ spl(age) + diag(0 + Sex | Subject), nlme::Orthodont,
+    residual = independent(~Sex)
+  )
+  expect_equal(nlevels(plot(fit)[[1]]$subjects$subject), 27)
+})

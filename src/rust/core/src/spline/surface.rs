@@ -8,6 +8,7 @@
 
 use super::basis::design;
 use super::curve::Curve;
+use super::penalty::gauss_legendre;
 use crate::error::{Error, Result};
 use crate::linalg::dense::right_singular;
 use crate::linalg::sparse::SparseRows;
@@ -17,12 +18,6 @@ use nalgebra::DMatrix;
 
 const MAX_MARGIN: usize = 1_000;
 const MAX_COEFFICIENTS: usize = 100_000;
-
-/// Gauss's rule of four points on the unit interval, as (point, weight) for the lower two.
-const GAUSS: [(f64, f64); 2] = [
-    (0.069_431_844_202_973_71, 0.173_927_422_568_726_93),
-    (0.330_009_478_207_571_87, 0.326_072_577_431_273_07),
-];
 
 /// What the penalties of the other directions are summed over.
 pub enum Measure<'a> {
@@ -61,13 +56,13 @@ impl Margin<'_> {
             Measure::Range(knots) => knots,
         };
         let (parts, range) = (basis.width().div_ceil(4), knots[knots.len() - 1] - knots[0]);
-        let mut triangle = SparseTriangle::new(basis.size());
+        let (mut triangle, rule) = (SparseTriangle::new(basis.size()), gauss_legendre(4));
         for (pair, part) in knots
             .windows(2)
             .flat_map(|pair| (0..parts).map(move |k| (pair, k)))
         {
             let length = (pair[1] - pair[0]) / parts as f64;
-            for (point, weight) in GAUSS.into_iter().flat_map(|(t, w)| [(t, w), (1.0 - t, w)]) {
+            for &(point, weight) in &rule {
                 let row = design(basis, &[pair[0] + length * (part as f64 + point)], 0);
                 let size = (weight * length / range).sqrt();
                 triangle.add(row.row(0).map(|(j, value)| (j, size * value)));

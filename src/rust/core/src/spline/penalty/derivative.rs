@@ -11,7 +11,7 @@ use crate::spline::basis::{BSplines, LocalBasis};
 use std::f64::consts::PI;
 
 /// Nodes and weights on [0, 1], by Newton's method on the Legendre polynomial.
-fn gauss_legendre(count: usize) -> Vec<(f64, f64)> {
+pub fn gauss_legendre(count: usize) -> Vec<(f64, f64)> {
     let n = count as f64;
     let node = |i: usize| {
         let mut z = (PI * (i as f64 + 0.75) / (n + 0.5)).cos();

@@ -7,6 +7,8 @@ pub mod constraint;
 mod derivative;
 mod matrix;
 
+pub(super) use derivative::gauss_legendre;
+
 use super::basis::{check_dense, Basis, BasisKind, LocalBasis};
 use crate::error::{Error, Result};
 use crate::linalg::sparse::SparseRows;
