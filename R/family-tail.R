@@ -11,8 +11,8 @@ free_tail <- function(family) {
 tail_profile <- function(fit) {
   problem <- likelihood_problem(fitted_mixed_problem(with_same_coefficients(fit)), fit)
   function(tail) {
-    problem$family[[free_tail(fit$design[["family"]])]] <- 1 / tail
-    -2 * solved_problem(problem)$loglik
+    family <- replace(problem$family, free_tail(fit$design[["family"]]), 1 / tail)
+    -2 * solved_problem(replace(problem, "family", list(family)))$loglik
   }
 }
 

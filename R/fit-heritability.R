@@ -6,8 +6,8 @@
 #' related varieties.
 #'
 #' The most is the number of levels with data, less what the fixed effects take: one for the mean.
-#' A singular `covariance` lowers it by the differences between levels that it rules out. Give such a
-#' matrix as it is: a small number added to its diagonal restores them, and lowers the heritability.
+#' A singular `covariance` lowers it by the differences between levels that it rules out. Give it
+#' as it is: a small number added to its diagonal restores them, and lowers the heritability.
 #'
 #' @param fit A fit.
 #' @param term A random term, named as in [variance_components()] or as the formula has it. Several

@@ -87,8 +87,8 @@ shared_curve_test <- function(fits, spaces, added, keys, nsim) {
   departs <- function(term) {
     is_surface_term(term) || !term$random && curve_key(design$curves[[term$curve]]) %in% shared
   }
-  others <- c(added$interior, grep(" (for each level|adaptive)$", added$edge, value = TRUE, invert = TRUE))
-  if (length(others) > 0L || !all(vapply(terms, departs, NA))) {
+  own <- grepl(" (for each level|adaptive)$", added$edge)
+  if (length(added$interior) > 0L || !all(own) || !all(vapply(terms, departs, NA))) {
     return(NULL)
   }
   ratio <- variance_ratio(large, rows)

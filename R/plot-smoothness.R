@@ -5,7 +5,8 @@ smoothness_views <- function(fit, terms) {
   free <- with_free_columns(fit)
   axes <- chosen_axes(free, terms, axis_variables(free), model_inputs(free$design))
   adaptive <- which(vapply(design$terms, function(term) {
-    is_adaptive(term) && any(label_inputs(free$design, curve_arguments(design)[[term$curve]]) %in% axes)
+    is_adaptive(term) &&
+      any(label_inputs(free$design, curve_arguments(design)[[term$curve]]) %in% axes)
   }, NA))
   if (length(adaptive) == 0L) {
     abort("The smoothness of those curves is constant. Write `spl(x, adaptive = TRUE)` to vary it.")

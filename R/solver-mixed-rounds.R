@@ -102,24 +102,26 @@ refine <- function(count, until = count + 1) {
   count
 }
 
+# The fit with `count` knots in curve `i`, or NULL if they gain nothing. It may `start` from the
+# parameters of another.
+fit_with_count <- function(best, i, count, problem, knots, start = NULL) {
+  limit <- if (is_adaptive(problem$curves[[i]]$term)) max_adaptive_knots else Inf
+  count <- min(count, limit)
+  if (count <= best$count[[i]]) {
+    return(NULL)
+  }
+  problem$curves <- best$curves
+  problem$curves[[i]]$spec <- knots$build(i, count)
+  grown <- fit_rounds(problem, knots, list(stage = "open", start = start))
+  gain <- grown$result$loglik - best$result$loglik
+  if (count == limit && isTRUE(2 * gain > certain_detail)) refuse_detail(problem$curves[[i]], limit)
+  if (isTRUE(gain > worthwhile_gain)) c(grown, list(count = replace(best$count, i, count)))
+}
+
 # The fit with more knots in curve `i`, or NULL if they gain nothing.
 more_knots <- function(best, i, problem, knots) {
   adaptive <- is_adaptive(problem$curves[[i]]$term)
-  attempt <- function(count, afresh = TRUE) {
-    if (adaptive) count <- min(count, max_adaptive_knots)
-    if (count <= best$count[[i]]) {
-      return(NULL)
-    }
-    problem$curves <- best$curves
-    problem$curves[[i]]$spec <- knots$build(i, count)
-    round <- list(stage = "open", start = if (!afresh) best$result$parameters)
-    grown <- fit_rounds(problem, knots, round)
-    gain <- grown$result$loglik - best$result$loglik
-    if (adaptive && count == max_adaptive_knots && 2 * gain > certain_detail) {
-      refuse_detail(problem$curves[[i]], max_adaptive_knots)
-    }
-    if (isTRUE(gain > worthwhile_gain)) c(grown, list(count = replace(best$count, i, count)))
-  }
+  attempt <- function(count, ...) fit_with_count(best, i, count, problem, knots, ...)
   # Without noise every knot gains, down to rounding error.
   working <- working_problem(problem, best$result)
   if (is.null(working$dispersion) && best$result$sigma <= 1e-9 * diff(range(working$y))) {
@@ -131,7 +133,7 @@ more_knots <- function(best, i, problem, knots) {
   if (adaptive || !has_spare_knots(best, i, own, problem)) {
     tried <- min(refine(tried), knots$limit[[i]])
   }
-  attempt(tried, afresh = !adaptive) %||% {
+  attempt(tried, start = if (adaptive) best$result$parameters) %||% {
     needed <- count_for_residuals(best$result, working, own, knots$x[[i]])
     if (needed > tried) attempt(min(refine(best$count[[i]], needed), max_default_knots))
   }

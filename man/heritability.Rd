@@ -23,8 +23,8 @@ related varieties.
 }
 \details{
 The most is the number of levels with data, less what the fixed effects take: one for the mean.
-A singular \code{covariance} lowers it by the differences between levels that it rules out. Give such a
-matrix as it is: a small number added to its diagonal restores them, and lowers the heritability.
+A singular \code{covariance} lowers it by the differences between levels that it rules out. Give it
+as it is: a small number added to its diagonal restores them, and lowers the heritability.
 }
 \examples{
 fit <- mixspline(Y ~ N + (1 | V) + (1 | B / V), MASS::oats)

@@ -61,8 +61,8 @@ curve repeats instead, and only its constant is unpenalised.
 With \code{adaptive = TRUE} the curve can follow a peak or a bend and stay smooth elsewhere. The
 logarithm of \code{lambda} is then a random curve of \code{x}, whose variance is one more parameter of the
 likelihood. Where that is estimated as zero, the fit is the plain one. The curve may take a gross
-outlier for a peak, which \code{\link[=student_t]{student_t()}} prevents, and it follows data exactly if a long stretch of
-them has no noise. Its likelihood is an approximation, good to about a unit.
+outlier for a peak, which \code{\link[=student_t]{student_t()}} makes less likely, and it follows data exactly if a long
+stretch of them has no noise. Its likelihood is an approximation, good to about a unit.
 
 The \code{lambda} that is given or reported is the geometric mean, and \code{plot(fit, "smoothness")} draws
 the rest. All levels of a term share that pattern, which REML finds even if \code{df} or GCV sets the

@@ -99,7 +99,9 @@ combination_faults <- function(seed) {
     result <- attempt(name, combined_methods[[name]], fit = fit)
     if (is.matrix(result) && anyNA(result)) note(name, "has missing values")
   }
-  untidy <- transform(case$d, x = 1e5 + 1e3 * x, g = factor(g, c("low", "high", "control", "none")))
+  untidy <- case$d
+  untidy$x <- 1e5 + 1e3 * untidy$x
+  untidy$g <- factor(untidy$g, c("low", "high", "control", "none"))
   untidy <- rbind(untidy[144:1, ], lost = transform(untidy[1L, ], y = NA))
   other <- attempt("the fit to untidy data", case$call, untidy)
   same <- function(what, values, tolerance) {

@@ -66,7 +66,7 @@ test_that("theta is free in the profile of a variance", {
 latent_series <- function(seed) {
   withr::with_seed(seed, {
     d <- data.frame(t = 1:120, process = as.vector(arima.sim(list(ar = 0.7), 120L, sd = 0.5)))
-    transform(d, count = rpois(120L, exp(1 + process)), y = process + rnorm(120L, sd = 0.3))
+    transform(d, count = rpois(120L, exp(1 + d$process)), y = d$process + rnorm(120L, sd = 0.3))
   })
 }
 
