@@ -33,7 +33,9 @@ const STUDY: Shape = Shape::new(
 );
 const COURSE: Shape = Shape::new(
     "course",
-    &["variable", "group", "curves", "order", "edf", "random"],
+    &[
+        "variable", "group", "curves", "order", "edf", "random", "adaptive",
+    ],
 )
 .keeping(&["label", "series", "across", "term", "refit"]);
 const SPREAD: Shape = Shape::new("spread", &["kind", "index"]).keeping(&["label"]);
@@ -50,6 +52,7 @@ fn read_course(course: &Robj) -> Result<Course> {
         order: course.count("order")?.clamp(1, MOST_ORDER),
         edf: course.optional("edf", Fields::real)?.unwrap_or(0.0),
         random: course.optional("random", Fields::flag)?.unwrap_or(false),
+        adaptive: course.optional("adaptive", Fields::flag)?.unwrap_or(false),
     })
 }
 
@@ -111,7 +114,8 @@ fn rust_examine(study: Robj) -> Robj {
         Ok(list!(
             p = r_reals(&all.map(p_value)),
             alternative = r_integers(&all.map(alternative)),
-            tied = found.tied
+            tied = found.tied,
+            row_order = found.row_order.exp()
         ))
     })
 }

@@ -6,19 +6,17 @@
 //!
 //! An information filter on `s = (f, Df, ...)`. The state before is `T(-gap) s + B eta`, and modified
 //! Gram-Schmidt on weighted rows removes `eta`, so neither a flat start nor `q = 0` is special.
-//! Costs O(n m^3) for eight settings at once.
+//! Costs O(n m^3) for a register of settings at once.
 
 use super::series::{Point, Series};
-use crate::numeric::simd::vectorised;
+use crate::smoother::lanes::{Lanes, LogProduct, Register};
 use nalgebra::DMatrix;
+use pulp::{Simd, WithSimd};
 use std::array::from_fn;
 
-pub const LANES: usize = 8;
 pub const MOST_ORDER: usize = 4;
 /// The weight of a flat prior, and the variance of a constant.
 const NOTHING: f64 = 1e-60;
-
-type Lanes = [f64; LANES];
 
 /// Variances are relative to that of the innovations.
 #[derive(Clone, Copy, Default)]
@@ -30,6 +28,13 @@ pub struct Setting {
     pub slope: Option<f64>,
     /// A window, and what multiplies q in it.
     pub raised: Option<(u32, f64)>,
+}
+
+impl Setting {
+    fn variance_in(&self, window: u32) -> f64 {
+        let raised = self.raised.filter(|raised| raised.0 == window);
+        self.variance * raised.map_or(1.0, |raised| raised.1)
+    }
 }
 
 /// The determinant is right up to a constant, for settings with the same free powers.
@@ -51,53 +56,51 @@ impl Parts {
     }
 }
 
-pub fn evaluate(series: &Series, order: usize, settings: &[Setting]) -> Vec<Parts> {
-    let mut all = Vec::with_capacity(settings.len());
-    for some in settings.chunks(LANES) {
-        let lanes = &from_fn(|lane| some[lane.min(some.len() - 1)]);
-        let parts = match order {
-            1 => pass::<1, 3>(series, lanes),
-            2 => pass::<2, 5>(series, lanes),
-            3 => pass::<3, 7>(series, lanes),
-            _ => pass::<4, 9>(series, lanes),
-        };
-        all.extend(&parts[..some.len()]);
+pub fn evaluate(
+    series: &Series,
+    order: usize,
+    settings: impl Iterator<Item = Setting>,
+) -> Vec<Parts> {
+    let settings = &settings.collect::<Vec<_>>();
+    let arch = pulp::Arch::new();
+    match order {
+        1 => arch.dispatch(Passes::<1, 3>(series, settings)),
+        2 => arch.dispatch(Passes::<2, 5>(series, settings)),
+        3 => arch.dispatch(Passes::<3, 7>(series, settings)),
+        _ => arch.dispatch(Passes::<4, 9>(series, settings)),
     }
-    all
 }
 
-#[inline(always)]
-fn each(mut value: impl FnMut(usize) -> f64) -> Lanes {
-    let mut out = [0.0; LANES];
-    for (lane, out) in out.iter_mut().enumerate() {
-        *out = value(lane);
-    }
-    out
-}
+/// For the order `M`, with `N = 2 M + 1` columns.
+struct Passes<'a, const M: usize, const N: usize>(&'a Series, &'a [Setting]);
 
-/// A product that neither overflows nor takes a logarithm at each step.
-struct Product {
-    logs: Lanes,
-    factors: Lanes,
-}
+impl<const M: usize, const N: usize> WithSimd for Passes<'_, M, N> {
+    type Output = Vec<Parts>;
 
-impl Product {
     #[inline(always)]
-    fn times(&mut self, factor: Lanes) {
-        self.factors = each(|l| self.factors[l] * factor[l]);
-        let is_moderate = |all, factor: &f64| all & (*factor < 1e100) & (*factor > 1e-100);
-        if !self.factors.iter().fold(true, is_moderate) {
-            self.logs = each(|l| self.logs[l] + self.factors[l].ln());
-            self.factors = [1.0; LANES];
+    fn with_simd<S: Simd>(self, simd: S) -> Vec<Parts> {
+        let (mut all, root) = (Vec::with_capacity(self.1.len()), unit_root::<M>());
+        for some in self.1.chunks(Register::<S>::WIDTH) {
+            pass::<_, M, N>(self.0, some, &root, Register::zero(simd), &mut all);
         }
+        all
     }
 }
 
-/// What is known of the state: rows with a unit diagonal, their right sides and their weights.
-struct Knowledge<const M: usize> {
-    rows: [[Lanes; M]; M],
-    sides: [Lanes; M],
-    weights: [Lanes; M],
+/// Runs `body` for each column. The compiler does not unroll so long a body by itself.
+#[inline(always)]
+fn unrolled<const N: usize>(mut body: impl FnMut(usize)) {
+    macro_rules! columns {
+        ($($column:literal)*) => {$(if $column < N { body($column); })*};
+    }
+    columns!(0 1 2 3 4 5 6 7 8);
+}
+
+/// What is known of the state: triangular rows whose unit diagonal is implied, their right sides and their weights.
+struct Knowledge<L, const M: usize> {
+    rows: [[L; M]; M],
+    sides: [L; M],
+    weights: [L; M],
 }
 
 /// The root of the covariance of `(f, Df, ...)` after a unit step.
@@ -130,137 +133,134 @@ fn step_back<const M: usize, const N: usize>(gap: f64, root: &[[f64; M]; M]) -> 
     back
 }
 
-impl<const M: usize> Knowledge<M> {
-    /// After the first point. `N` below is `2 M + 1`.
+impl<L: Lanes, const M: usize> Knowledge<L, M> {
+    /// After the first point.
     #[inline(always)]
-    fn first(point: &Point, phi: Lanes, slope_weights: Lanes) -> Self {
+    fn first(point: &Point, phi: L, slope_weight: L) -> Self {
+        let (zero, one) = (phi.splat(0.0), phi.splat(1.0));
         let mut known = Self {
-            rows: [[[0.0; LANES]; M]; M],
-            sides: [[0.0; LANES]; M],
-            weights: [slope_weights; M],
+            rows: [[zero; M]; M],
+            sides: [zero; M],
+            weights: [slope_weight; M],
         };
-        (0..M).for_each(|i| known.rows[i][i] = [1.0; LANES]);
-        known.sides[0] = [point.y; LANES];
-        known.weights[0] = each(|l| point.root * point.root * (1.0 - phi[l] * phi[l]));
+        known.sides[0] = phi.splat(point.y);
+        known.weights[0] = phi.splat(point.root * point.root) * one.minus(phi, phi);
         known
     }
 
-    /// Takes in `now`. Returns the factor of the determinant, and the term of the sum of squares.
+    /// Takes in `now`, and gives its term of the sum of squares.
     #[inline(always)]
     fn advance<const N: usize>(
         &mut self,
         (before, now): (&Point, &Point),
         back: &[[f64; N]; M],
-        phi: Lanes,
-        variance: Lanes,
-    ) -> (Lanes, Lanes) {
+        (phi, variance): (L, L),
+        determinant: &mut LogProduct<L>,
+    ) -> L {
+        let (zero, one) = (phi.splat(0.0), phi.splat(1.0));
         // The rows are the observation, what was known, and the prior of eta.
-        let (mut rows, mut weights) = ([[[0.0; LANES]; N]; N], [[1.0; LANES]; N]);
+        let (mut rows, mut weights) = ([[zero; N]; N], [one; N]);
+        let carried = phi * phi.splat(before.root);
         for k in 0..N - 1 {
-            let own = if k == M { now.root } else { 0.0 };
-            rows[0][k] = each(|l| own - phi[l] * (before.root * back[0][k]));
+            let own = phi.splat(if k == M { now.root } else { 0.0 });
+            rows[0][k] = own.minus(carried, phi.splat(back[0][k]));
         }
-        rows[0][N - 1] = each(|l| now.root * now.y - phi[l] * (before.root * before.y));
-        let precision = each(|l| variance[l].recip());
+        rows[0][N - 1] = phi
+            .splat(now.root * now.y)
+            .minus(carried, phi.splat(before.y));
+        let precision = one / variance;
         for i in 0..M {
             for k in 0..N - 1 {
-                let mut sum = [back[i][k]; LANES];
-                for (entry, back) in self.rows[i].iter().zip(back).skip(i + 1) {
-                    sum = each(|l| sum[l] + entry[l] * back[k]);
+                let mut sum = phi.splat(back[i][k]);
+                for (&entry, back) in self.rows[i].iter().zip(back).skip(i + 1) {
+                    sum = sum.plus(entry, phi.splat(back[k]));
                 }
                 rows[1 + i][k] = sum;
             }
             (rows[1 + i][N - 1], weights[1 + i]) = (self.sides[i], self.weights[i]);
-            (rows[1 + M + i][i], weights[1 + M + i]) = ([1.0; LANES], precision);
+            (rows[1 + M + i][i], weights[1 + M + i]) = (one, precision);
         }
-        let (mut factor, mut weighted) = ([1.0; LANES], [[0.0; LANES]; N]);
-        for j in 0..N {
-            let (reached, mut pivot) = (N.min(M + 2 + j), [0.0; LANES]);
-            for i in 0..reached {
-                weighted[i] = each(|l| weights[i][l] * rows[i][j][l]);
-                pivot = each(|l| pivot[l] + weighted[i][l] * rows[i][j][l]);
-            }
-            if j == N - 1 {
-                return (factor, pivot);
-            }
-            let inverse = each(|l| pivot[l].recip());
-            for k in j + 1..N {
-                let mut share = [0.0; LANES];
+        let mut squares = zero;
+        unrolled::<N>(
+            #[inline(always)]
+            |j| {
+                let (reached, mut weighted, mut pivot) = (N.min(M + 2 + j), [zero; N], zero);
                 for i in 0..reached {
-                    share = each(|l| share[l] + weighted[i][l] * rows[i][k][l]);
+                    weighted[i] = weights[i] * rows[i][j];
+                    pivot = pivot.plus(weighted[i], rows[i][j]);
                 }
-                share = each(|l| share[l] * inverse[l]);
-                for row in &mut rows[..reached] {
-                    row[k] = each(|l| row[k][l] - share[l] * row[j][l]);
-                }
+                let inverse = one / pivot;
+                unrolled::<N>(
+                    #[inline(always)]
+                    |k| {
+                        if k <= j {
+                            return;
+                        }
+                        let mut share = zero;
+                        for i in 0..reached {
+                            share = share.plus(weighted[i], rows[i][k]);
+                        }
+                        share = share * inverse;
+                        for row in &mut rows[..reached] {
+                            row[k] = row[k].minus(share, row[j]);
+                        }
+                        match j.checked_sub(M) {
+                            Some(state) if k == N - 1 => self.sides[state] = share,
+                            Some(state) => self.rows[state][k - M] = share,
+                            None => {}
+                        }
+                    },
+                );
                 match j.checked_sub(M) {
-                    Some(state) if k == N - 1 => self.sides[state] = share,
-                    Some(state) => self.rows[state][k - M] = share,
-                    None => {}
+                    _ if j == N - 1 => squares = pivot,
+                    Some(state) => self.weights[state] = pivot,
+                    None => determinant.mantissa = determinant.mantissa * (pivot * variance),
                 }
-            }
-            match j.checked_sub(M) {
-                Some(state) => self.weights[state] = pivot,
-                None => factor = each(|l| factor[l] * (pivot[l] * variance[l])),
-            }
-        }
-        unreachable!("the last column is the response")
+            },
+        );
+        determinant.normalise();
+        squares
     }
 }
 
-fn pass<const M: usize, const N: usize>(
+/// Adds to `all` the parts for as many `settings` as there are lanes.
+#[inline(always)]
+fn pass<L: Lanes, const M: usize, const N: usize>(
     series: &Series,
-    settings: &[Setting; LANES],
-) -> [Parts; LANES] {
-    let (phi, q) = (each(|l| settings[l].phi), each(|l| settings[l].variance));
-    let slopes = each(|l| {
-        settings[l]
-            .slope
-            .map_or(NOTHING, |own| own.max(NOTHING).recip())
-    });
-    let windows = settings.map(|own| own.raised.map_or(u32::MAX, |raised| raised.0));
-    let raised = each(|l| q[l] * settings[l].raised.map_or(1.0, |raised| raised.1));
-    let root = unit_root::<M>();
-    let (mut rss, mut determinant) = (
-        [0.0; LANES],
-        Product {
-            logs: [0.0; LANES],
-            factors: [1.0; LANES],
-        },
-    );
-    vectorised(
-        #[inline(always)]
-        || {
-            for run in &series.runs {
-                let points = &series.points[run.clone()];
-                let mut known = Knowledge::<M>::first(&points[0], phi, slopes);
-                for pair in points.windows(2) {
-                    let (now, gap) = (&pair[1], pair[1].x - pair[0].x);
-                    let own = each(|l| {
-                        if windows[l] == now.window {
-                            raised[l]
-                        } else {
-                            q[l]
-                        }
-                    });
-                    let variance = each(|l| own[l] * (gap * now.roughness) + NOTHING);
-                    let back = step_back::<M, N>(gap, &root);
-                    let (factor, squares) = known.advance((&pair[0], now), &back, phi, variance);
-                    determinant.times(factor);
-                    rss = each(|l| rss[l] + squares[l]);
-                }
-                for weight in known.weights {
-                    determinant.times(weight);
-                }
+    settings: &[Setting],
+    root: &[[f64; M]; M],
+    zero: L,
+    all: &mut Vec<Parts>,
+) {
+    let setting = |lane: usize| &settings[lane.min(settings.len() - 1)];
+    let phi = zero.gather(|lane| setting(lane).phi);
+    let slope_weight = |own: &Setting| own.slope.map(|slope| slope.max(NOTHING).recip());
+    let slope_weights = zero.gather(|lane| slope_weight(setting(lane)).unwrap_or(NOTHING));
+    let variance_in = |window: u32| zero.gather(|lane| setting(lane).variance_in(window));
+    let (mut window, mut q) = (0, variance_in(0));
+    let (mut rss, mut determinant) = (zero, LogProduct::new(zero.splat(1.0)));
+    for run in &series.runs {
+        let points = &series.points[run.clone()];
+        let mut known = Knowledge::<L, M>::first(&points[0], phi, slope_weights);
+        for pair in points.windows(2) {
+            let (now, gap) = (&pair[1], pair[1].x - pair[0].x);
+            if now.window != window {
+                (window, q) = (now.window, variance_in(now.window));
             }
-        },
-    );
-    from_fn(|l| {
-        let prior = settings[l].slope.map_or(1.0, |_| slopes[l]) * (1.0 - phi[l] * phi[l]);
-        let logs = determinant.logs[l] + determinant.factors[l].ln();
-        Parts {
-            log_determinant: logs - series.runs.len() as f64 * prior.ln(),
-            rss: rss[l],
+            let variance = zero.splat(NOTHING).plus(q, zero.splat(gap * now.roughness));
+            let back = step_back::<M, N>(gap, root);
+            rss = rss + known.advance((&pair[0], now), &back, (phi, variance), &mut determinant);
         }
-    })
+        for weight in known.weights {
+            determinant.mantissa = determinant.mantissa * weight;
+            determinant.normalise();
+        }
+    }
+    for (lane, own) in settings.iter().enumerate() {
+        let prior = slope_weight(own).unwrap_or(1.0) * (1.0 - own.phi * own.phi);
+        all.push(Parts {
+            log_determinant: determinant.ln(lane) - series.runs.len() as f64 * prior.ln(),
+            rss: rss.lane(lane),
+        });
+    }
 }

@@ -13,6 +13,7 @@ use super::subjects::Fault;
 use super::waves;
 use super::{Course, Finding, Rows};
 use crate::error::Result;
+use crate::linalg::vector::{dot, sum_pairs};
 use crate::numeric::runtime::check_interrupt;
 use crate::numeric::tails::log_normal;
 
@@ -30,7 +31,7 @@ const NEGATIVE: f64 = 0.1;
 
 /// Other faults that the test allows for.
 pub struct Allowance {
-    pub profile: Option<Profile>,
+    pub profiles: Vec<Profile>,
     pub subjects: Option<Fault>,
 }
 
@@ -120,11 +121,7 @@ fn signed_root(series: &Series, order: usize, edf: Option<f64>) -> (f64, f64) {
             phi: place[1].tanh(),
             ..Setting::default()
         };
-        let parts = evaluate(
-            series,
-            order,
-            &places.iter().map(setting).collect::<Vec<_>>(),
-        );
+        let parts = evaluate(series, order, places.iter().map(setting));
         parts
             .iter()
             .map(|own| own.profiled(series.contrasts(order)))
@@ -201,7 +198,7 @@ fn refitted(
     };
     let is_along =
         |profile: &&Profile| profile.variable == course.variable && !course.curves.is_empty();
-    if let Some(profile) = allowance.profile.as_ref().filter(is_along) {
+    if let Some(profile) = allowance.profiles.iter().find(is_along) {
         series
             .points
             .iter_mut()
@@ -262,6 +259,17 @@ fn along(
         correlation: links.correlation(),
     };
     Ok(Some((log_p, serial)))
+}
+
+/// The log p-value against positive correlation of neighbouring rows. The sum of their products is
+/// scaled by their own size, so it is normal whatever the variances and the tails.
+pub fn in_row_order(errors: &Errors) -> f64 {
+    let (before, after) = (
+        &errors.values[..errors.values.len() - 1],
+        &errors.values[1..],
+    );
+    let squares = sum_pairs(before, after, |a, b| (a * b).powi(2));
+    log_normal(dot(before, after) / squares.sqrt().max(f64::MIN_POSITIVE))
 }
 
 pub fn test(rows: &Rows, errors: &Errors, allowance: &Allowance) -> Result<Serial> {

@@ -1,12 +1,12 @@
 //! The least deviance over a log variance and a correlation, by Newton's steps from the best of
 //! some starts. One pass of the filter gives the value, the gradient and the curvature.
 
-use super::filter::LANES;
 use std::array::from_fn;
 
 /// The log variance, and the inverse hyperbolic tangent of the correlation.
 pub type Place = [f64; 2];
 
+const STARTS: usize = 8;
 const SPACING: Place = [0.02, 0.004];
 const LONGEST_STEP: Place = [3.0, 0.6];
 /// The correlation stays within 0.995.
@@ -30,13 +30,13 @@ pub struct Minimum {
 }
 
 /// Log variances around a guess, for one correlation.
-pub fn around([guess, correlation]: Place, spacing: f64) -> [Place; LANES] {
+pub fn around([guess, correlation]: Place, spacing: f64) -> [Place; STARTS] {
     from_fn(|k| [guess + spacing * (k as f64 - 3.0), correlation])
 }
 
 /// Log variances from one to another, without correlation.
-pub fn spanning(low: f64, high: f64) -> [Place; LANES] {
-    from_fn(|k| [low + (high - low) * k as f64 / (LANES - 1) as f64, 0.0])
+pub fn spanning(low: f64, high: f64) -> [Place; STARTS] {
+    from_fn(|k| [low + (high - low) * k as f64 / (STARTS - 1) as f64, 0.0])
 }
 
 /// Newton's step within the limits, and the gain that it promises.
@@ -61,6 +61,19 @@ fn newton(at: &[f64], place: Place, free: [bool; 2]) -> (Place, f64) {
     let shrink = step[0].abs().max(step[1].abs()).max(1.0);
     let gain = -0.5 * (slope[0] * step[0] + slope[1] * step[1]);
     (from_fn(|k| step[k] / shrink * LONGEST_STEP[k]), gain)
+}
+
+/// A coordinate that is held needs no neighbours, and they take the value at the centre.
+fn on_stencil(deviance: impl Fn(&[Place]) -> Vec<f64>, place: Place, free: [bool; 2]) -> [f64; 7] {
+    let is_needed = |&index: &usize| (0..2).all(|k| free[k] || STENCIL[index][k] == 0.0);
+    let needed = (0..STENCIL.len()).filter(is_needed);
+    let moved = |index: usize| from_fn(|k| place[k] + STENCIL[index][k] * SPACING[k]);
+    let values = deviance(&needed.clone().map(moved).collect::<Vec<_>>());
+    let mut all = [values[0]; 7];
+    needed
+        .zip(values)
+        .for_each(|(index, value)| all[index] = value);
+    all
 }
 
 /// Only the `free` coordinates move.
@@ -89,7 +102,7 @@ pub fn minimise(
     for _ in 0..30 {
         place = from_fn(|k| best.place[k] + step[k]);
         place[1] = place[1].clamp(-MOST_CORRELATED, MOST_CORRELATED);
-        let at = deviance(&STENCIL.map(|offset| from_fn(|k| place[k] + offset[k] * SPACING[k])));
+        let at = on_stencil(&deviance, place, free);
         if at[0] < best.value {
             let gain;
             (best, (step, gain)) = (

@@ -47,6 +47,8 @@ pub struct Course {
     pub edf: f64,
     /// Whether the series are the levels of a random term.
     pub random: bool,
+    /// Whether the curve's smoothness may change. The other tests then allow for that.
+    pub adaptive: bool,
 }
 
 /// A fit, and the tests to make of it. Indices count from zero, except for the levels in `groups`.
@@ -100,6 +102,8 @@ pub struct Findings {
     pub independence: Option<Finding>,
     /// Whether the series of that alternative have rows at one place.
     pub tied: bool,
+    /// The log p-value of independence in the order of the rows.
+    pub row_order: f64,
     pub variance: Option<Finding>,
     pub smoothness: Option<Finding>,
     pub roughness: Option<Finding>,
@@ -159,7 +163,7 @@ pub fn examine(study: &Study) -> Result<Findings> {
 
     // Curves that mostly follow extra variation have no smoothness of their own to test.
     let is_noise = clear(dispersion).is_some() && given.df() < 0.5 * study.residuals.len() as f64;
-    let ((smoothness, profile), roughness) = match is_noise {
+    let ((smoothness, profiles), roughness) = match is_noise {
         true => Default::default(),
         false => (
             roughness::along(rows, errors)?,
@@ -167,7 +171,7 @@ pub fn examine(study: &Study) -> Result<Findings> {
         ),
     };
     let mut allowance = Allowance {
-        profile,
+        profiles,
         subjects: None,
     };
     let mut serial = independence::test(rows, errors, &allowance)?;
@@ -188,6 +192,7 @@ pub fn examine(study: &Study) -> Result<Findings> {
     }
 
     let redundancy = clear(serial.finding).map_or(1.0, |_| serial.redundancy());
+    let row_order = independence::in_row_order(errors);
     let remaining;
     if let Some(fault) = own.fault(CLEAR) {
         remaining = subjects::remove(rows, &given, fault)?;
@@ -209,6 +214,7 @@ pub fn examine(study: &Study) -> Result<Findings> {
     Ok(Findings {
         independence: serial.finding,
         tied: serial.tied,
+        row_order,
         variance: spread.finding(redundancy),
         smoothness: smoothness.map(beside_correlation),
         roughness: roughness.map(beside_correlation),

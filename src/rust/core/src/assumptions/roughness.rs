@@ -10,7 +10,7 @@ use super::errors::Errors;
 use super::filter::{evaluate, Parts, Setting};
 use super::minimum::{around, minimise, Minimum, Place};
 use super::series::{Arrangement, Merging, Series};
-use super::{clear, Course, Finding, Rows};
+use super::{clear, Course, Finding, Rows, DOUBTFUL};
 use crate::error::Result;
 use crate::numeric::runtime::check_interrupt;
 use crate::numeric::tails::log_chi_squared;
@@ -29,6 +29,9 @@ const STEPS: usize = 6;
 const STRIDE: f64 = 1.5;
 const NUDGE: f64 = 1e-3;
 const FEWEST_POINTS: usize = 8;
+/// Enough for `MOST_DF`. Longer series may have a bin for every `BIN_ROWS` rows.
+const AMPLE_BINS: f64 = 200.0;
+const BIN_ROWS: f64 = 32.0;
 
 /// What multiplies a curve's variance, from each x on.
 pub struct Profile {
@@ -47,11 +50,7 @@ fn deviances(series: &Series, order: usize, places: &[Place]) -> Vec<f64> {
         variance: place[0].exp(),
         ..Setting::default()
     };
-    let parts = evaluate(
-        series,
-        order,
-        &places.iter().map(setting).collect::<Vec<_>>(),
-    );
+    let parts = evaluate(series, order, places.iter().map(setting));
     parts.iter().map(|own| own.known()).collect()
 }
 
@@ -65,10 +64,13 @@ pub fn own_variance(series: &Series, order: usize, guess: f64) -> Minimum {
     )
 }
 
-/// Bins far finer than the curves.
+/// Bins far finer than the curves, or than the windows of a curve that is very rough.
 fn binned(rows: &Rows, errors: &Errors, course: &Course) -> Result<Series> {
     let arrangement = Arrangement::new(rows, course)?;
-    let bins = (5.0 * course.edf / arrangement.runs.len() as f64).ceil() + 24.37;
+    let count = arrangement.runs.len() as f64;
+    let ample = AMPLE_BINS.max(errors.values.len() as f64 / count / BIN_ROWS);
+    // The fraction keeps evenly spaced points off the edges.
+    let bins = (5.0 * course.edf / count + 24.0).min(ample).ceil() + 0.37;
     Ok(arrangement.series(errors, Merging::Bins(bins.recip()), course.order + 1))
 }
 
@@ -110,11 +112,7 @@ impl Windows {
             raised: Some((window as u32, NUDGE.exp())),
             ..Setting::default()
         };
-        let parts = evaluate(
-            &self.series,
-            self.order,
-            &(0..=count).map(setting).collect::<Vec<_>>(),
-        );
+        let parts = evaluate(&self.series, self.order, (0..=count).map(setting));
         let slopes = |own: &Parts| {
             let changes = [
                 parts[count].rss - own.rss,
@@ -210,32 +208,34 @@ impl Windows {
     }
 }
 
-/// The test along x and, where it clearly fails, how the variance changes.
-pub fn along(rows: &Rows, errors: &Errors) -> Result<(Option<Finding>, Option<Profile>)> {
-    let mut tests = Vec::new();
-    for (index, course) in rows.study.smoothness.iter().enumerate() {
+/// The test along x, and how the variance changes where it clearly fails or the curve is adaptive.
+pub fn along(rows: &Rows, errors: &Errors) -> Result<(Option<Finding>, Vec<Profile>)> {
+    let (courses, mut tests, mut profiles) = (&rows.study.smoothness, Vec::new(), Vec::new());
+    for (index, course) in courses.iter().enumerate() {
         let series = binned(rows, errors, course)?;
         let (count, order) = (series.runs.len(), course.order);
         for run in (0..count).filter(|&run| series.runs[run].len() >= FEWEST_POINTS) {
             check_interrupt()?;
             let windows = Windows::new(series.only(run), order, course.edf / count as f64);
-            tests.push((windows.log_p(course.edf - order as f64), index, windows));
+            let log_p = windows.log_p(course.edf - order as f64);
+            if !course.adaptive {
+                tests.push((log_p, index, windows));
+            } else if log_p < DOUBTFUL {
+                profiles.push(windows.profile(course.variable));
+            }
         }
     }
-    let finding = Finding::among(tests.iter().map(|test| Some(test.0)));
-    let Some((found, (_, alternative, windows))) =
-        finding.map(|own| (own, tests.swap_remove(own.alternative)))
-    else {
-        return Ok((None, None));
+    let Some(found) = Finding::among(tests.iter().map(|test| Some(test.0))) else {
+        return Ok((None, profiles));
     };
-    let profile =
-        clear(finding).map(|_| windows.profile(rows.study.smoothness[alternative].variable));
+    let (_, alternative, windows) = tests.swap_remove(found.alternative);
+    profiles.extend(clear(Some(found)).map(|_| windows.profile(courses[alternative].variable)));
     Ok((
         Some(Finding {
             alternative,
             ..found
         }),
-        profile,
+        profiles,
     ))
 }
 

@@ -99,7 +99,7 @@ fn ratio(series: &Series, free: usize, correlated: bool, tolerated: f64) -> Opti
             slope: (free == 1).then(|| variance(log_excess)),
             raised: None,
         };
-        let parts = evaluate(series, 2, &places.iter().map(setting).collect::<Vec<_>>());
+        let parts = evaluate(series, 2, places.iter().map(setting));
         parts
             .iter()
             .map(|own| own.profiled(contrasts))

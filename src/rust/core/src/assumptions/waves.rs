@@ -3,6 +3,7 @@
 
 use super::series::{Point, Series};
 use crate::linalg::vector::{add_multiple, dot};
+use crate::numeric::simd::vectorised;
 use std::f64::consts::TAU;
 
 /// A series with more points has too many in each of the waves that are sought.
@@ -14,29 +15,38 @@ const SPACING: f64 = 1.0 / 3.0;
 const SLOW: f64 = 1.75;
 
 /// One series after whitening, less its line.
-struct Whitened<'a> {
-    points: &'a [Point],
+struct Whitened {
     phi: f64,
     line: [Vec<f64>; 2],
     response: Vec<f64>,
 }
 
-fn whiten(points: &[Point], phi: f64, values: impl Iterator<Item = f64>, out: &mut Vec<f64>) {
-    let mut before = 0.0;
+/// A sine and a cosine at some points.
+type Wave = [Vec<f64>; 2];
+
+#[inline(always)]
+fn whiten(phi: f64, weighted: &[f64], out: &mut Vec<f64>) {
     out.clear();
-    out.extend(points.iter().zip(values).map(|(point, value)| {
-        point.root * value - phi * std::mem::replace(&mut before, point.root * value)
-    }));
-    out[0] *= (1.0 - phi * phi).sqrt();
+    out.push(weighted[0] * (1.0 - phi * phi).sqrt());
+    out.extend(
+        weighted[1..]
+            .iter()
+            .zip(weighted)
+            .map(|(now, before)| now - phi * before),
+    );
 }
 
-impl<'a> Whitened<'a> {
-    fn new(points: &'a [Point], phi: f64) -> Self {
+impl Whitened {
+    fn new(points: &[Point], phi: f64) -> Self {
         let mut columns: Vec<Vec<f64>> = Vec::new();
         let sources: [fn(&Point) -> f64; 3] = [|_| 1.0, |point| point.x, |point| point.y];
         for source in sources {
+            let weighted: Vec<_> = points
+                .iter()
+                .map(|point| point.root * source(point))
+                .collect();
             let mut column = Vec::new();
-            whiten(points, phi, points.iter().map(source), &mut column);
+            whiten(phi, &weighted, &mut column);
             for earlier in &columns {
                 let share = dot(earlier, &column);
                 add_multiple(&mut column, -share, earlier);
@@ -49,21 +59,23 @@ impl<'a> Whitened<'a> {
         }
         let [level, slope, response] = columns.try_into().expect("there are three sources");
         Self {
-            points,
             phi,
             line: [level, slope],
             response,
         }
     }
 
-    /// The coefficients of a `wave`'s (sine, cosine), and the sum of squares that they explain.
-    fn fit(&self, wave: &[(f64, f64)], [sine, cosine]: &mut [Vec<f64>; 2]) -> ([f64; 2], f64) {
-        whiten(self.points, self.phi, wave.iter().map(|own| own.0), sine);
-        whiten(self.points, self.phi, wave.iter().map(|own| own.1), cosine);
-        let [s, c] = [&*sine, &*cosine].map(|own| self.line.each_ref().map(|line| dot(line, own)));
-        let ridge = 1e-9 * (dot(sine, sine) + dot(cosine, cosine));
-        let ss = dot(sine, sine) - dot(&s, &s) + ridge;
-        let cc = dot(cosine, cosine) - dot(&c, &c) + ridge;
+    /// The coefficients of a weighted `wave`'s (sine, cosine), and the sum of squares that they explain.
+    #[inline(always)]
+    fn fit(&self, wave: &Wave, [sine, cosine]: &mut Wave) -> ([f64; 2], f64) {
+        whiten(self.phi, &wave[0], sine);
+        whiten(self.phi, &wave[1], cosine);
+        let s = [dot(&self.line[0], sine), dot(&self.line[1], sine)];
+        let c = [dot(&self.line[0], cosine), dot(&self.line[1], cosine)];
+        let squares = [dot(sine, sine), dot(cosine, cosine)];
+        let ridge = 1e-9 * (squares[0] + squares[1]);
+        let ss = squares[0] - dot(&s, &s) + ridge;
+        let cc = squares[1] - dot(&c, &c) + ridge;
         let sc = dot(sine, cosine) - dot(&s, &c);
         let sides = [dot(sine, &self.response), dot(cosine, &self.response)];
         let solved = [cc * sides[0] - sc * sides[1], ss * sides[1] - sc * sides[0]];
@@ -72,11 +84,31 @@ impl<'a> Whitened<'a> {
     }
 }
 
-fn wave(points: &[Point], frequency: f64) -> Vec<(f64, f64)> {
-    points
-        .iter()
-        .map(|point| (frequency * point.x).sin_cos())
-        .collect()
+fn wave(points: &[Point], frequency: f64) -> Wave {
+    let values = points.iter().map(|point| (frequency * point.x).sin_cos());
+    let both: (Vec<_>, Vec<_>) = values.unzip();
+    both.into()
+}
+
+fn weighted(points: &[Point], wave: &Wave) -> Wave {
+    wave.each_ref().map(|own| {
+        own.iter()
+            .zip(points)
+            .map(|(value, point)| value * point.root)
+            .collect()
+    })
+}
+
+/// Adds the frequency of `turn` to that of a wave.
+#[inline(always)]
+fn quicken([sines, cosines]: &mut Wave, turn: &Wave) {
+    for ((sine, cosine), (s, c)) in sines
+        .iter_mut()
+        .zip(cosines)
+        .zip(turn[0].iter().zip(&turn[1]))
+    {
+        (*sine, *cosine) = (*sine * c + *cosine * s, *cosine * c - *sine * s);
+    }
 }
 
 /// Takes out the greatest wave if it stands out, and gives its number of cycles. The series share
@@ -90,19 +122,19 @@ fn remove_greatest(series: &mut Series, phi: f64) -> Option<f64> {
     let mut powers = vec![0.0; ((each / 3.0).min(MOST_CYCLES) / SPACING) as usize];
     let (mut total, mut scratch) = (0.0, Default::default());
     for run in &series.runs {
-        let own = Whitened::new(&series.points[run.clone()], phi);
+        let points = &series.points[run.clone()];
+        let (own, turn) = (Whitened::new(points, phi), wave(points, step));
         total += dot(&own.response, &own.response);
-        let turns = wave(own.points, step);
-        let mut values = turns.clone();
-        for power in &mut powers {
-            *power += own.fit(&values, &mut scratch).1;
-            for (value, turn) in values.iter_mut().zip(&turns) {
-                *value = (
-                    value.0 * turn.1 + value.1 * turn.0,
-                    value.1 * turn.1 - value.0 * turn.0,
-                );
-            }
-        }
+        let mut values = weighted(points, &turn);
+        vectorised(
+            #[inline(always)]
+            || {
+                for power in &mut powers {
+                    *power += own.fit(&values, &mut scratch).1;
+                    quicken(&mut values, &turn);
+                }
+            },
+        );
     }
     let best =
         (1..powers.len().saturating_sub(1)).max_by(|&a, &b| powers[a].total_cmp(&powers[b]))?;
@@ -124,11 +156,12 @@ fn remove_greatest(series: &mut Series, phi: f64) -> Option<f64> {
     for run in &series.runs {
         let points = &mut series.points[run.clone()];
         let values = wave(points, step * steps);
-        let [a, b] = Whitened::new(points, phi).fit(&values, &mut scratch).0;
-        points
-            .iter_mut()
-            .zip(values)
-            .for_each(|(point, own)| point.y -= a * own.0 + b * own.1);
+        let [a, b] = Whitened::new(points, phi)
+            .fit(&weighted(points, &values), &mut scratch)
+            .0;
+        for (i, point) in points.iter_mut().enumerate() {
+            point.y -= a * values[0][i] + b * values[1][i];
+        }
     }
     Some(SPACING * steps)
 }

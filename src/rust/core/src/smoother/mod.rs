@@ -3,7 +3,7 @@
 mod chain;
 mod cubic;
 mod filter;
-mod lanes;
+pub(crate) mod lanes;
 mod likelihood;
 mod model;
 mod polynomial;
