@@ -17,13 +17,19 @@
 #' Where several variables could be at fault the p-value allows for them all, and the remedy names
 #' the likeliest.
 #'
+#' Rows that are not sorted by the response or by a number in the model may be in order of time. If
+#' neighbouring rows are then clearly correlated, independence fails, and the remedy is `ar1()`
+#' without a formula. Where they are alike because they share a subject or a batch, add a random term
+#' instead. The order of the rows changes nothing else.
+#'
 #' A fault can hide others or mimic them. The tests allow for those that are clear, but it is best
 #' to mend one and check again. With very many rows a fault can be certain and yet too small to
 #' matter, so compare the two fits.
 #'
+#' A new family keeps the fit's `ar1()`. Under [student_t()] or `Gamma()` it keeps a variance curve
+#' too, and variances by level become `weights`.
+#'
 #' @section What is not tested:
-#' * The order of the rows, which never changes the result. If it is the order in time, make it a
-#'   variable of the model, or compare the fit with one that has `residual = ar1()`.
 #' * The form of the mean. A curve that is missing, or is held too stiff by `df` or `knots`, shows
 #'   as a lack of independence. See [lack_of_fit()] and [spline_test()].
 #' * The smoothness of surfaces, of varying coefficients, and of curves that cannot be adaptive.
@@ -56,7 +62,7 @@ assumption_table <- function(fit, written) {
   # Data without noise contradict nothing.
   if (fit$loglik < Inf) {
     study <- assumption_study(fit)
-    found <- examined(fit, study)
+    found <- with_row_order(examined(fit, study), fit)
     made <- which(!is.na(found$p))
     table <- list(
       assumption = assumption_names[made], p.value = found$p[made],
@@ -77,6 +83,31 @@ examined <- function(fit, study) {
   found$p[[1L]] <- refitted_independence(fit, study$independence[[refit]])
   found$alternative[[1L]] <- refit
   found
+}
+
+# The order of the rows may be that of time. It has a tenth of the level and counts only where it is
+# clearly at fault, so that shuffling the rows of a true model seldom changes the result.
+with_row_order <- function(found, fit) {
+  p <- 10 * found$row_order
+  is_news <- isTRUE(p < 0.01) && !isTRUE(found$p[[1L]] < 0.01)
+  if (is_news && !isTRUE(fit$design$residual$correlated) && !is_sorted_data(fit)) {
+    found$p[[1L]] <- p
+    found$alternative[[1L]] <- 0L
+    found$tied <- FALSE
+  }
+  found
+}
+
+# Whether the response or a variable mostly rises or mostly falls, if only within groups. Neighbouring
+# rows are then alike for that reason, or have had their test along that variable.
+is_sorted_data <- function(fit) {
+  frame <- active_frame(fit$model)
+  variables <- design_rows(fit$design, frame)$variables[numeric_variables(fit$design)]
+  is_sorted <- function(values) {
+    steps <- sign(diff(as.double(values)))
+    abs(sum(steps)) > 0.3 * sum(abs(steps))
+  }
+  any(vapply(c(variables, frame[1L]), is_sorted, NA))
 }
 
 #' @export

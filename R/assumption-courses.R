@@ -71,16 +71,20 @@ new_course <- function(variable, group, added, edf = total_edf(added), order = 1
   )
 }
 
-# One for each curve that could be adaptive and is not: its common part, or else each level's.
+# One for each curve that could be adaptive, or is: its common part, or else each level's.
 smoothness_courses <- function(design, terms) {
   chosen <- list()
   for (own in those(terms, function(term) all(term$plain, !term$random, !term$repeats))) {
     index <- design$terms[[own$index]]$curve
     term <- design$curves[[index]]$term
-    if (!inherits(term, c("spl_term", "pspl_term")) || is_adaptive(term)) next
+    if (!inherits(term, c("spl_term", "pspl_term"))) next
     key <- as.character(index)
     if (is.null(chosen[[key]]) || is.null(own$group)) {
-      chosen[[key]] <- new_course(own$variables, own$group, list(own), term = own$index)
+      # The test's curve has one smoothness, and needs more degrees of freedom for the same detail.
+      edf <- if (is_adaptive(term)) 3 * own$edf else own$edf
+      chosen[[key]] <- new_course(own$variables, own$group, list(own), edf,
+        term = own$index, adaptive = is_adaptive(term)
+      )
     }
   }
   chosen

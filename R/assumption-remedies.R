@@ -6,7 +6,7 @@ remedy_calls <- function(fit, written, study, found, made) {
   vapply(made, function(test) {
     chosen <- found$alternative[[test]]
     changes <- switch(assumption_names[[test]],
-      "independence" = serial_remedy(fit, study$independence[[chosen]], found$tied),
+      "independence" = serial_remedy(fit, if (chosen > 0L) study$independence[[chosen]], found$tied),
       "constant variance" = variance_remedy(fit, study$variance[[chosen]]),
       "constant smoothness" = adaptive_remedy(fit, study$smoothness[[chosen]]$term),
       "equal roughness" = roughness_remedy(fit, study$roughness[[chosen]]$term),
@@ -15,7 +15,7 @@ remedy_calls <- function(fit, written, study, found, made) {
       "distribution" = family_remedy(fit, chosen)
     )
     call <- mended_call(fit, written, changes)
-    paste(deparse(call, 500L, backtick = TRUE, control = "niceNames"), collapse = " ")
+    paste(deparse(call, 500L, backtick = TRUE, control = NULL), collapse = " ")
   }, "")
 }
 
@@ -83,6 +83,9 @@ label_terms <- function(fit, labels, operator = ":") {
 }
 
 ar1_form <- function(fit, directions, series) {
+  if (length(c(directions, series)) == 0L) {
+    return(NULL)
+  }
   side <- label_terms(fit, directions, "+") %||% 1
   call("~", if (length(series) > 0L) call("|", side, label_terms(fit, series)) else side)
 }
@@ -103,6 +106,7 @@ residual_call <- function(name, ...) {
   as.call(c(as.name(name), arguments[lengths(arguments) > 0L]))
 }
 
+# Without a `course` the rows are one series, in their own order.
 serial_remedy <- function(fit, course, tied) {
   directions <- c(course$label, course$across)
   if (length(directions) > 1L) directions <- intersect(names(fit$model), directions)
@@ -110,12 +114,11 @@ serial_remedy <- function(fit, course, tied) {
   family <- fit$design[["family"]]
   # A latent process is the extra variation of these families, or cannot be told from it.
   plain <- switch(family$family %||% "gaussian",
-    student_t = quote(gaussian()),
     quasipoisson = quote(poisson()),
     quasibinomial = call("binomial", family$link)
   )
-  nugget <- if (tied && !has_link(fit)) TRUE
-  variance <- if (!has_link(fit) || is.null(plain)) given_variance(fit)
+  nugget <- if (tied && !has_family(fit)) TRUE
+  variance <- if (is.null(plain)) given_variance(fit)
   residual <- residual_call("ar1", form, variance = variance, nugget = nugget)
   c(list(residual = residual), if (!is.null(plain)) list(family = plain))
 }
@@ -126,16 +129,19 @@ variance_remedy <- function(fit, spread) {
     between = call("~", label_terms(fit, spread$label)),
     growing = quote(mean_power())
   )
+  list(residual = residual_with(fit, variance))
+}
+
+# The fit's own correlation, if it has any, with this `variance`.
+residual_with <- function(fit, variance, nugget = isTRUE(own[["nugget"]])) {
   own <- fit$design$residual
-  residual <- if (isTRUE(own$correlated)) {
-    residual_call("ar1", ar1_form(fit, c(own[["time"]], own[["across"]]), own[["series"]]),
-      variance = variance, phi = if (!is.null(own[["sets"]])) call("~", label_terms(fit, own$sets)),
-      nugget = if (isTRUE(own[["nugget"]])) TRUE
-    )
-  } else {
-    call("independent", variance = variance)
+  if (!isTRUE(own$correlated)) {
+    return(if (!is.null(variance)) call("independent", variance = variance))
   }
-  list(residual = residual)
+  residual_call("ar1", ar1_form(fit, c(own[["time"]], own[["across"]]), own[["series"]]),
+    variance = variance, phi = if (!is.null(own[["sets"]])) call("~", label_terms(fit, own$sets)),
+    nugget = if (nugget) TRUE
+  )
 }
 
 # In the order of `Departure` in the core.
@@ -156,11 +162,38 @@ family_remedy <- function(fit, departure) {
     },
     if (has_logs) quote(Gamma("log")) else quote(student_t())
   )
-  # Of the residual structures only a variance function goes with Student's t.
-  keeps <- is.null(fit$design$residual) &&
-    (!has_variance_function(fit) || head_of(new) == "student_t")
   c(
     list(family = new), if (fit$method != "REML") list(method = "REML"),
-    if (!keeps) list(residual = NULL)
+    if (has_error_structure(fit)) errors_under(fit, head_of(new))
   )
+}
+
+# The arguments that keep what the family can have of the fit's errors. Its own noise is the nugget,
+# and the variance of counts is set by their mean.
+errors_under <- function(fit, family) {
+  has_scale <- family %in% c("student_t", "Gamma")
+  by_level <- !is.null(fit$design$variance_group)
+  variance <- if (has_scale && !by_level) given_variance(fit)
+  if (family == "Gamma" && head_of(variance) == "mean_power") variance <- NULL
+  c(
+    list(residual = residual_with(fit, variance, nugget = FALSE)),
+    if (has_scale && by_level) list(weights = level_weights(fit, relative = family == "Gamma"))
+  )
+}
+
+# A family has no variance for each level, so the fit's become weights, `relative` to the squared
+# mean or not.
+level_weights <- function(fit, relative) {
+  labels <- fit$design$residual$variance
+  frame <- active_frame(fit$model)
+  keys <- do.call(paste, unname(as.list(frame[labels])))
+  variances <- fit$components$variance[startsWith(fit$components$term, "Residual:")]
+  precisions <- 1 / level_variances(fit, frame, variances)
+  if (relative) precisions <- precisions * stats::ave(active_values(fit, fit$fitted.values)^2, keys)
+  first <- !duplicated(keys)
+  key <- as.call(c(quote(paste), unname(fit$design$expressions[labels])))
+  # A level with no active rows may have any weight.
+  place <- call("match", key, keys[first], nomatch = 1)
+  weights <- call("[", signif(unname(precisions[first]) / precisions[[1L]], 3L), place)
+  if (is.null(fit$call$weights)) weights else call("*", fit$call$weights, weights)
 }

@@ -2,6 +2,9 @@
 
 # A series with this many rows has a curve of its own in the test.
 long_series <- 20L
+# With this many rows for each degree of freedom a term leaves any correlation in the residuals.
+# It is `STIFF` in the core.
+stiff_rows <- 25
 
 with_serial_courses <- function(study, design, terms, axes) {
   study$independence <- list()
@@ -113,12 +116,20 @@ serial_course <- function(study, terms, axis, series) {
   }
   x <- study$variables[[axis]]
   is_plain <- all(vapply(own, `[[`, NA, "plain"))
-  refit <- !is_plain && !anyDuplicated(crossed_codes(codes, value_codes(x)))
   count <- max(codes)
-  is_shared <- count > 1L && all(vapply(own, function(term) is.null(term$group), NA))
-  if (!is_plain || is_shared && length(x) < long_series * count) own <- list()
-  levels <- if (is.null(series[["across"]])) count - (length(own) > 0L) else 0
-  new_course(axis, series[["group"]], own, total_edf(own) + levels, 1L + (count == 1L),
-    refit = refit
-  )
+  # The degrees of freedom of the terms and of the series' levels, of which a curve has one.
+  edf_with <- function(terms) {
+    total_edf(terms) + if (is.null(series[["across"]])) count - (length(terms) > 0L) else 0
+  }
+  course <- function(added, edf = edf_with(added), refit = FALSE) {
+    new_course(axis, series[["group"]], added, edf, 1L + (count == 1L), refit = refit)
+  }
+  if (is_plain) {
+    is_shared <- count > 1L && all(vapply(own, function(term) is.null(term$group), NA))
+    return(course(if (is_shared && length(x) < long_series * count) list() else own))
+  }
+  if (length(x) - count >= stiff_rows * max(edf_with(own), 1)) {
+    return(course(list(), edf_with(own)))
+  }
+  course(list(), refit = !anyDuplicated(crossed_codes(codes, value_codes(x))))
 }

@@ -90,6 +90,15 @@ true_designs <- alist(
   ),
   "sine, P-spline" = fitting(lone(even(100)), y ~ pspl(x)),
   "sine, GCV" = fitting(lone(even(100)), y ~ spl(x), method = "GCV"),
+  "prior draw, rough" = {
+    x <- runif(1000)
+    fitting(lone(x, 3000 * prior_curve(x)), y ~ spl(x))
+  },
+  "sharp peak, adaptive" = fitting(
+    lone(even(200), peak(even(200)), rnorm(200, sd = 0.1)), y ~ spl(x, adaptive = TRUE)
+  ),
+  "chirp, adaptive" = fitting(lone(even(400), sine(6 * even(400)^3)), y ~ spl(x, adaptive = TRUE)),
+  "large field, surface" = fitting(field(30, 30), y ~ pspl(row):pspl(col)),
   "linear model" = fitting(lone(even(40), even(40)), y ~ x),
   "additive" = fitting(additive(200), y ~ g + spl(x) + spl(z)),
   "3 groups" = fitting(groups(3, 40), y ~ g * spl(x)),
@@ -174,6 +183,11 @@ faulty_designs <- alist(
   "phi 0.6, 10 by 10 field" = fitting(field(10, 10, 0.6), y ~ pspl(row):pspl(col)),
   "phi -0.5, 100 rows" = fitting(correlated(100, -0.5), y ~ spl(x)),
   "phi 0.8, 300 rows" = fitting(correlated(300, 0.8), y ~ spl(x)),
+  "phi 0.6, 1,000 rows" = fitting(correlated(1000, 0.6), y ~ spl(x)),
+  "phi 0.6, 100 rows, adaptive" = fitting(correlated(100, 0.6), y ~ spl(x, adaptive = TRUE)),
+  "phi 0.6, 120 rows, L-spline" = fitting(
+    lone(1:120, sine(1:120 / 12), 0.3 * autoregressive(120, 0.6)), y ~ lspl(x, harmonics(12))
+  ),
   "phi 0.2, 1,000 rows" = fitting(correlated(1000, 0.2), y ~ spl(x)),
   "noise grows fivefold" = fitting(growing(100), y ~ spl(x)),
   "noise grows fivefold, 1,000 rows" = fitting(growing(1000), y ~ spl(x)),
@@ -210,5 +224,9 @@ timed_designs <- alist(
   "subjects" = fitting(subjects(n / 10, 10), y ~ spl(x) + (1 | id)),
   "subjects, correlated" = fitting(subjects(n / 10, 10, 1, phi = 0.6), y ~ spl(x) + (1 | id)),
   "field" = fitting(field(round(sqrt(n)), round(sqrt(n))), y ~ pspl(row):pspl(col)),
+  "field, correlated" = fitting(
+    field(round(sqrt(n)), round(sqrt(n)), 0.6), y ~ pspl(row):pspl(col)
+  ),
+  "lspl(x)" = fitting(lone(1:n, sine(1:n / 12)), y ~ lspl(x, harmonics(12))),
   "Poisson" = fitting(drawn(n, function(f) rpois(n, exp(f + 1))), y ~ spl(x), family = poisson)
 )

@@ -35,15 +35,21 @@ There is no row for an assumption that the fit has relaxed, or that the data are
 Where several variables could be at fault the p-value allows for them all, and the remedy names
 the likeliest.
 
+Rows that are not sorted by the response or by a number in the model may be in order of time. If
+neighbouring rows are then clearly correlated, independence fails, and the remedy is \code{ar1()}
+without a formula. Where they are alike because they share a subject or a batch, add a random term
+instead. The order of the rows changes nothing else.
+
 A fault can hide others or mimic them. The tests allow for those that are clear, but it is best
 to mend one and check again. With very many rows a fault can be certain and yet too small to
 matter, so compare the two fits.
+
+A new family keeps the fit's \code{ar1()}. Under \code{\link[=student_t]{student_t()}} or \code{Gamma()} it keeps a variance curve
+too, and variances by level become \code{weights}.
 }
 \section{What is not tested}{
 
 \itemize{
-\item The order of the rows, which never changes the result. If it is the order in time, make it a
-variable of the model, or compare the fit with one that has \code{residual = ar1()}.
 \item The form of the mean. A curve that is missing, or is held too stiff by \code{df} or \code{knots}, shows
 as a lack of independence. See \code{\link[=lack_of_fit]{lack_of_fit()}} and \code{\link[=spline_test]{spline_test()}}.
 \item The smoothness of surfaces, of varying coefficients, and of curves that cannot be adaptive.

@@ -232,6 +232,61 @@ test_that("a remedy keeps the residual structure that the fit has", {
   )
 })
 
+test_that("a new family keeps the correlation, and the variances of levels as weights", {
+  set.seed(14)
+  d <- transform(sine_data(200, autoregressive(200, 0.7) + rt(200, 2)), g = c("a", "b c"), w = 1:4)
+  fit <- mixspline(y ~ spl(x), d, residual = ar1(~x, nugget = TRUE))
+  direct <- mixspline(y ~ spl(x), d, residual = ar1(~x), family = student_t())
+  expect_equal(logLik(mended(fit, "distribution")), logLik(direct))
+  robust <- mixspline(y ~ spl(x), d, family = student_t())
+  expect_equal(logLik(mended(robust, "independence")), logLik(direct))
+
+  d$y <- rt(200, 3) * c(1, 5) / sqrt(d$w)
+  fit <- mixspline(y ~ g, d, weights = w, residual = independent(~g))
+  each <- vapply(split(d, d$g), function(own) sigma(lm(y ~ 1, own, weights = w))^2, 0)
+  expected <- d$w * unname(each[[1L]] / each[d$g])
+  expect_equal(unname(weights(mended(fit, "distribution"))), expected, tolerance = 0.005)
+})
+
+test_that("the curve that an adaptive fit has found is not taken for correlated errors", {
+  set.seed(15)
+  p <- replicate(30, {
+    d <- transform(sine_data(200), y = exp(-2500 * (x - 0.5)^2) + rnorm(200, sd = 0.05))
+    p_value(mixspline(y ~ spl(x, adaptive = TRUE), d), "independence")
+  })
+  expect_lte(mean(p < 0.05), 0.1)
+  fit <- mixspline(y ~ spl(x, adaptive = TRUE), sine_data(200, autoregressive(200, 0.6)))
+  expect_lt(p_value(fit, "independence"), 0.01)
+})
+
+test_that("rows in order of time are tested, and rows that were sorted are not", {
+  lake <- data.frame(level = c(LakeHuron))
+  fit <- mixspline(level ~ 1, lake)
+  errors <- lake$level - mean(lake$level)
+  products <- errors[-1L] * errors[-98L]
+  expect_equal(qnorm(p_value(fit, "independence") / 10), -sum(products) / sqrt(sum(products^2)))
+  expect_equal(logLik(mended(fit, "independence")), logLik(update(fit, residual = ar1())))
+  fit <- mixspline(Temp ~ spl(Wind), airquality)
+  expect_identical(summary(fit)$assumptions$remedy, "update(fit, residual = ar1())")
+
+  set.seed(16)
+  d <- data.frame(x = runif(200), g = gl(4, 50), y = rnorm(200))
+  for (formula in c(y ~ g, y ~ spl(x))) {
+    sorted <- check_assumptions(mixspline(formula, d[order(d$g, d$y), ]))
+    expect_equal(sorted$p.value, check_assumptions(mixspline(formula, d))$p.value, tolerance = 1e-6)
+  }
+})
+
+test_that("beside a stiff L-spline the test agrees with nlme's likelihood ratio", {
+  set.seed(17)
+  d <- data.frame(x = 1:600)
+  d$y <- sin(pi * d$x / 6) + 0.3 * autoregressive(600, 0.1)
+  plain <- nlme::gls(y ~ sin(pi * x / 6) + cos(pi * x / 6), d)
+  ratio <- 2 * c(logLik(update(plain, correlation = nlme::corAR1())) - logLik(plain))
+  p <- p_value(mixspline(y ~ lspl(x, harmonics(12)), d), "independence")
+  expect_equal(-qnorm(0.9 * p), sqrt(ratio), tolerance = 0.05)
+})
+
 test_that("summary() is quiet for a true model, and names a clear fault", {
   set.seed(13)
   quiet <- capture.output(summary(mixspline(y ~ spl(x), sine_data(100))))
