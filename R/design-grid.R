@@ -114,10 +114,11 @@ error_structure <- function(design, frame) {
     process <- error_grid(residual, frame, whole_strata(design, frame))
     precision <- if (is.null(design[["family"]])) frame[["(precision)"]]
     if (!is.null(precision)) process$scale <- 1 / sqrt(precision)
+    process$ceiling <- residual[["ceiling"]]
     return(list(process = process))
   }
   if (!is_on_grid(residual)) {
-    return(autoregression(residual, frame))
+    return(c(autoregression(residual, frame), ceiling = residual[["ceiling"]]))
   }
   grid <- error_grid(residual, frame)
   if (anyDuplicated(grid$cell)) refuse_shared_plot(residual, frame, anyDuplicated(grid$cell))
@@ -131,7 +132,7 @@ error_structure <- function(design, frame) {
   grid$across[c("previous", "lag")] <- list(row[grid$across$previous[cell]], grid$across$lag[cell])
   c(
     grid[c("regular", "unit", "across")], if (length(gaps) > 0L) list(gaps = gaps),
-    list(order = row, lag = grid$lag[cell], sets = grid$sets[cell])
+    list(order = row, lag = grid$lag[cell], sets = grid$sets[cell]), ceiling = residual[["ceiling"]]
   )
 }
 

@@ -22,7 +22,15 @@ use mixspline_core::smoother::Spread;
 const NORMALS: Shape = Shape::new("set of draws", &["noise", "draws"]);
 const SERIES: Shape = Shape::new(
     "autoregression",
-    &["order", "lag", "regular", "across", "sets", "parameters"],
+    &[
+        "order",
+        "lag",
+        "regular",
+        "across",
+        "sets",
+        "ceiling",
+        "parameters",
+    ],
 )
 .keeping(&["unit"]);
 
@@ -35,6 +43,7 @@ const GRID: Shape = Shape::new(
         "regular",
         "across",
         "sets",
+        "ceiling",
         "sizes",
         "parameters",
     ],

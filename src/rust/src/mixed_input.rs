@@ -35,6 +35,7 @@ pub const PROBLEM: Shape = Shape::new(
         "regular",
         "across",
         "sets",
+        "ceiling",
         "relations",
         "inequalities",
         "parameters",

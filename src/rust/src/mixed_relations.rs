@@ -15,7 +15,7 @@ const ACROSS: Shape =
 const PROCESS: Shape = Shape::new(
     "process",
     &[
-        "kind", "group", "order", "lag", "regular", "across", "sets", "sizes",
+        "kind", "group", "order", "lag", "regular", "across", "sets", "ceiling", "sizes",
     ],
 )
 .keeping(&["unit"]);
@@ -58,6 +58,9 @@ pub fn read_autoregression(fields: &Fields) -> Result<Autoregression> {
             across.reals("lag")?,
             across.flag("regular")?,
         );
+    }
+    if let Some(ceiling) = fields.optional("ceiling", Fields::real)? {
+        found = found.below(ceiling);
     }
     Ok(match fields.optional("sets", from_zero)? {
         Some(sets) => found.in_sets(sets),

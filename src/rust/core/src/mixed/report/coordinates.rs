@@ -89,26 +89,23 @@ fn level_parameters(likelihood: &Likelihood, residual: &[f64]) -> Vec<Option<usi
     ratios.iter().map(|ratio| place(&ratio.1)).collect()
 }
 
-/// The centre and scale of the logistic prior of a residual parameter. It is the one under which
-/// the correlation of typical neighbours is uniform.
-fn shape_prior(likelihood: &Likelihood, index: usize) -> (f64, f64) {
+/// The centre and scale of the logistic prior of a residual parameter, and its upper bound. The
+/// prior is the one under which the correlation of typical neighbours is uniform.
+fn shape_prior(likelihood: &Likelihood, index: usize) -> (f64, f64, f64) {
     let residual = &likelihood.model.design.spec.residual;
-    let [low, high] = [0.5, 0.9].map(|rho| {
-        match (
-            index.checked_sub(residual.parameter_count()),
-            likelihood.model.process(),
-        ) {
-            (Some(own), Some((component, process))) => {
-                process.autoregression.parameters_for(rho)[own - component.shapes.start]
-            }
-            _ => residual.with_correlation(rho)[index],
+    let latent = index.checked_sub(residual.parameter_count());
+    let (ar, own) = match (latent, likelihood.model.process()) {
+        (Some(own), Some((component, process))) => {
+            (Some(&process.autoregression), own - component.shapes.start)
         }
-    });
-    if low == high {
-        return (low, 1.0);
-    }
+        _ => (residual.autoregression(), index),
+    };
+    let Some(ar) = ar else {
+        return (0.0, 1.0, f64::INFINITY);
+    };
+    let [low, high] = [0.5, 0.9].map(|rho| ar.unbounded_for(rho)[own]);
     let scale = (high - low) / (19.0_f64 / 3.0).ln();
-    (low - scale * 3.0_f64.ln(), scale)
+    (low - scale * 3.0_f64.ln(), scale, ar.bounds()[own].1)
 }
 
 /// Rather than the departures of groups from one, which may well be absent.
@@ -135,7 +132,7 @@ impl Coordinate {
                 (own / pool).ln()
             }
             Self::Shape(index) => {
-                let (centre, scale) = shape_prior(likelihood, index);
+                let (centre, scale, _) = shape_prior(likelihood, index);
                 let value = at.residual.iter().chain(&at.shapes).nth(index);
                 value.map_or(0.0, |value| (value - centre) / scale)
             }
@@ -160,7 +157,7 @@ impl Coordinate {
                 raise_level(likelihood, &mut to, level, t - self.value(likelihood, from))
             }
             Self::Shape(index) => {
-                let (centre, scale) = shape_prior(likelihood, index);
+                let (centre, scale, _) = shape_prior(likelihood, index);
                 let value = to.residual.iter_mut().chain(&mut to.shapes).nth(index);
                 value
                     .into_iter()
@@ -202,11 +199,15 @@ impl Coordinate {
                 (-MOST_UNEQUAL, MOST_UNEQUAL),
                 Flatness::Logistic(POOLING),
             ),
-            Self::Shape(_) => (
-                3.0_f64.copysign(estimate),
-                (-OUTERMOST - 4.0, OUTERMOST + 4.0),
-                Flatness::Logistic(CORRELATION_SCALE),
-            ),
+            Self::Shape(index) => {
+                let (centre, scale, highest) = shape_prior(likelihood, index);
+                let top = ((highest - centre) / scale).min(OUTERMOST + 4.0);
+                (
+                    3.0_f64.copysign(estimate),
+                    (-OUTERMOST - 4.0, top),
+                    Flatness::Logistic(CORRELATION_SCALE),
+                )
+            }
         };
         let at_limit = matches!(self, Self::Shape(_)) && estimate.abs() > OUTERMOST;
         let axis = Axis {

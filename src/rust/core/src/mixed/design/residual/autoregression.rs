@@ -41,6 +41,20 @@ impl Direction {
         let inverse = lags.clone().map(|lag| 1.0 / lag).sum::<f64>() / lags.count() as f64;
         rho.abs().powf(inverse).atanh().copysign(rho)
     }
+
+    /// The same for the median lag, at which a positive correlation is reported.
+    fn parameter_at_median(&self, rho: f64) -> f64 {
+        if rho == 1.0 {
+            return f64::INFINITY;
+        }
+        if !self.regular {
+            return self.parameter_for(rho);
+        }
+        let mut lags = Vec::from_iter(self.lag.iter().copied().filter(|&lag| lag > 0.0));
+        let middle = (lags.len() - 1) / 2;
+        let median = *lags.select_nth_unstable_by(middle, f64::total_cmp).1;
+        rho.powf(median.recip()).atanh()
+    }
 }
 
 /// Its parameters go set by set, and within a set by direction.
@@ -53,6 +67,8 @@ pub struct Autoregression {
     /// For each row, which set of correlations it has; empty if there is one.
     sets: Vec<u32>,
     set_count: usize,
+    /// The greatest correlation at the median lag that may be estimated.
+    ceiling: f64,
 }
 
 impl Autoregression {
@@ -70,6 +86,7 @@ impl Autoregression {
             sources: vec![previous],
             sets: Vec::new(),
             set_count: 1,
+            ceiling: 1.0,
         }
     }
 
@@ -94,6 +111,10 @@ impl Autoregression {
         self
     }
 
+    pub fn below(self, ceiling: f64) -> Self {
+        Self { ceiling, ..self }
+    }
+
     pub fn direction_count(&self) -> usize {
         self.directions.len()
     }
@@ -106,20 +127,27 @@ impl Autoregression {
         self.directions.iter().cycle().take(self.parameter_count())
     }
 
-    /// The range of each parameter, far wider than data can tell apart.
+    /// The range of each parameter, which without a ceiling is far wider than data can tell apart.
     pub fn bounds(&self) -> Vec<(f64, f64)> {
         let bounds = |own: &Direction| {
-            if own.regular {
+            let (low, high) = if own.regular {
                 (-12.0, 12.0)
             } else {
                 (-30.0, 20.0)
-            }
+            };
+            (low, own.parameter_at_median(self.ceiling).min(high))
         };
         self.by_parameter().map(bounds).collect()
     }
 
-    /// The parameters at which neighbours have about the correlation `rho`.
+    /// The nearest to `unbounded_for(rho)` that may be estimated.
     pub fn parameters_for(&self, rho: f64) -> Vec<f64> {
+        let all = self.unbounded_for(rho).into_iter().zip(self.bounds());
+        all.map(|(own, bounds)| own.min(bounds.1)).collect()
+    }
+
+    /// The parameters at which neighbours have about the correlation `rho`.
+    pub fn unbounded_for(&self, rho: f64) -> Vec<f64> {
         let one: Vec<f64> = self
             .directions
             .iter()

@@ -35,6 +35,10 @@ impl<'a> Residual<'a> {
         }
     }
 
+    pub fn autoregression(&self) -> Option<&Autoregression> {
+        self.autoregression.as_ref()
+    }
+
     pub fn is_correlated(&self) -> bool {
         self.autoregression.is_some()
     }
