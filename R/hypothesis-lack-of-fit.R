@@ -13,6 +13,9 @@
 #' A curve with a knot at every x can follow any means, so REML takes up much of what a stiffer
 #' curve would miss. The test has most power against few knots or a given smoothness.
 #'
+#' Rows are weighted by any fitted `variance`, which is taken as known. Under a [family][families]
+#' with a dispersion, the test is that of the working residuals. Both are approximate.
+#'
 #' @section Differential equations:
 #' For an [odespline()] the test is of the equation alone, since forcing would take up any misfit.
 #' Replicates share their series, time and species. They are weighted by the fit's model for the
@@ -24,8 +27,7 @@
 #' at 5%. Rows that only restate an initial zero are left out. Each species is charged for the
 #' parameters that it needs beyond those of its precursors.
 #'
-#' @param fit A fit with independent errors of one variance, or any [odespline()]. Weights are
-#'   allowed.
+#' @param fit A fit with independent errors, or any [odespline()]. Weights are allowed.
 #' @param nsim The number of bootstrap draws, 999 by default. `set.seed()` makes them reproducible.
 #' @return An `htest`.
 #' @seealso [spline_test()], [anova.mixspline()].
@@ -41,16 +43,10 @@ lack_of_fit <- function(fit, nsim = NULL) {
 #' @export
 replicate_test.default <- function(fit, nsim) {
   nsim <- check_nsim(nsim)
-  if (has_error_structure(fit)) {
+  if (isTRUE(fit$design$residual$correlated) || !has_dispersion(fit)) {
     abort(
-      "Pure error needs independent errors of one variance. With `residual`, add a term such as ",
+      "Pure error needs independent errors whose variance is estimated. Add a term such as ",
       "`(1 | x)` and test it with `spline_test()`."
-    )
-  }
-  if (has_family(fit)) {
-    abort(
-      "Pure error is for Gaussian responses. With a `family`, add a term such as `(1 | x)` and ",
-      "test it with `spline_test()`."
     )
   }
   error <- pure_error(fit)
@@ -68,10 +64,11 @@ replicate_test.default <- function(fit, nsim) {
   name <- "Lack-of-fit test against pure error"
   keys <- variance_parameters(fit)
   linear <- length(keys$variances) == 0L && fit$edf - fit$rank < 1e-6
+  exact <- linear && !has_error_structure(fit) && !has_family(fit)
   test <- if (linear || df[[1L]] > 200) {
     list(
       p.value = stats::pf(error$statistic, df[[1L]], df[[2L]], lower.tail = FALSE),
-      method = paste0(name, if (linear) " (exact F)" else " (approximate F)")
+      method = paste0(name, if (exact) " (exact F)" else " (approximate F)")
     )
   } else {
     simulated_test(error$statistic, "parametric bootstrap", name = name, function(seed) {
@@ -85,16 +82,37 @@ replicate_test.default <- function(fit, nsim) {
   ))
 }
 
-predictor_labels <- function(design) setdiff(names(design$expressions)[-1L], design$offsets)
+# Rows that differ only in their variance are still replicates.
+predictor_labels <- function(design) {
+  noise <- c(design$residual$variance, design[["variance_labels"]])
+  if (length(noise) > 0L) noise <- setdiff(noise, needed_labels(design, TRUE))
+  setdiff(names(design$expressions)[-1L], c(design$offsets, noise))
+}
+
+# For the active rows. Under a family both are those of its working model.
+replicate_weights <- function(fit) {
+  if (!has_error_structure(fit) && !has_family(fit)) {
+    return(active_frame(fit$model)[["(weights)"]])
+  }
+  (fit$sigma / residual_sd(fit)[active_rows(fit$model) %||% TRUE])^2
+}
+
+replicate_residuals <- function(fit) {
+  rows <- active_rows(fit$model) %||% TRUE
+  if (!has_family(fit)) {
+    return(fit_residuals(fit, "response")[rows])
+  }
+  fit$working$y - (fit$linear.predictors - (frame_offset(fit$design, fit$model) %||% 0))[rows]
+}
 
 # The `cells` of rows with the same predictors and their `count`, the `squares` and `df` of pure
 # error, and the F `statistic`.
-pure_error <- function(fit, weights = active_frame(fit$model)[["(weights)"]], edf = fit$edf) {
+pure_error <- function(fit, weights = replicate_weights(fit), edf = fit$edf) {
   frame <- active_frame(fit$model)
   columns <- lapply(predictor_labels(fit$design), replicated_values, fit = fit, frame = frame)
   cells <- distinct_rows(columns, nrow(frame))
   replicates <- list(cells = cells, count = max(cells), weights = weights)
-  residuals <- fit_residuals(fit, "response")[active_rows(fit$model) %||% TRUE]
+  residuals <- replicate_residuals(fit)
   found <- from_rust(rust_pure_error(c(replicates, list(residuals = residuals, edf = edf))))
   c(replicates, found, list(df = nrow(frame) - replicates$count))
 }

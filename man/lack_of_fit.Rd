@@ -7,8 +7,7 @@
 lack_of_fit(fit, nsim = NULL)
 }
 \arguments{
-\item{fit}{A fit with independent errors of one variance, or any \code{\link[=odespline]{odespline()}}. Weights are
-allowed.}
+\item{fit}{A fit with independent errors, or any \code{\link[=odespline]{odespline()}}. Weights are allowed.}
 
 \item{nsim}{The number of bootstrap draws, 999 by default. \code{set.seed()} makes them reproducible.}
 }
@@ -29,6 +28,9 @@ degrees of freedom for lack of fit, where F is close.
 
 A curve with a knot at every x can follow any means, so REML takes up much of what a stiffer
 curve would miss. The test has most power against few knots or a given smoothness.
+
+Rows are weighted by any fitted \code{variance}, which is taken as known. Under a \link[=families]{family}
+with a dispersion, the test is that of the working residuals. Both are approximate.
 }
 \section{Differential equations}{
 

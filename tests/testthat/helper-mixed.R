@@ -152,3 +152,5 @@ growth_models <- list(
     )
   }
 )
+
+power_of <- function(fit) attr(variance_components(fit), "variance_function")$estimate

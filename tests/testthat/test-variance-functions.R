@@ -2,7 +2,6 @@ soybean <- transform(as.data.frame(nlme::Soybean), Plot = factor(Plot, ordered =
 growth <- weight ~ splines::ns(Time, 4)
 crash <- mixspline(accel ~ spl(times), MASS::mcycle, residual = independent(~ spl(times)))
 
-power_of <- function(fit) attr(variance_components(fit), "variance_function")$estimate
 sd_of <- function(fit, ...) unname(predict(fit, ..., type = "sd"))
 
 expect_as_nlme <- function(fit, peer, tolerance = 1e-4) {
@@ -264,7 +263,7 @@ test_that("what has no answer names its cause", {
   refused(update(crash, residual = independent(~ spl(times) + offset(times))), "`weights`")
   refused(update(crash, residual = mean_power()), "independent")
   refused(predict(crash, type = "sd", deriv = 1), "confidence")
-  refused(lack_of_fit(crash), "one variance")
+  refused(lack_of_fit(mixspline(growth, soybean, residual = ar1(~ Time | Plot))), "independent")
   refused(plot(update(crash, residual = NULL), "sd"), "no variance function")
   counts <- function(family, variance) {
     mixspline(dist ~ spl(speed), cars, family = family, residual = independent(variance))
