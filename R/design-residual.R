@@ -38,7 +38,8 @@
 #' @param variance `~ g` for a residual variance in each level of `g`: at most 500, and no more than
 #'   half the rows. `sigma()` and every `lambda` then refer to the first level. If the levels are
 #'   values of a number in the model, such as time, prediction intervals at other values
-#'   interpolate the log variance, and hold it constant beyond the ends.
+#'   interpolate the log variance, and hold it constant beyond the ends. Under a [family][families]
+#'   with a dispersion, each level has its own.
 #'
 #'   A formula with a curve, such as `~ spl(x)`, or [mean_power()], gives a
 #'   [variance function][variance-functions].
@@ -150,8 +151,8 @@ variance_grouping <- function(builder, labels) {
 }
 
 # The residual variance of each row of `frame`, given those of the fit's levels.
-level_variances <- function(fit, frame, variances) {
-  grouping <- fit$design$groupings[[fit$design$variance_group]]
+level_variances <- function(fit, frame, variances,
+                            grouping = fit$design$groupings[[fit$design$variance_group]]) {
   grouping$closed <- FALSE
   result <- variances[grouping_codes(grouping, frame)]
   unseen <- which(is.na(result))

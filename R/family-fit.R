@@ -9,13 +9,8 @@ family_model <- function(parsed, method) {
   if (method != "REML") {
     abort("GCV is for Gaussian responses. With a `family`, leave `method` as \"REML\".")
   }
+  parsed <- with_level_dispersions(parsed)
   check_variance_family(parsed[["variance_function"]], parsed$family)
-  if (length(parsed$residual$variance) > 0L) {
-    abort(
-      "A `variance` for each level is for Gaussian responses. With a `family`, give `weights`, or ",
-      "an effect for each row, as in `diag(0 + g | row)`."
-    )
-  }
   if (!is.null(parsed$residual)) {
     parsed$residual[c("latent", "nugget")] <- list(TRUE, NULL)
   }

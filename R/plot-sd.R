@@ -10,7 +10,7 @@ sd_views <- function(fit, terms, deriv = 0, interval = "confidence", level = 0.9
   if (!isTRUE(deriv == 0) || interval == "prediction") {
     abort("The standard deviation is drawn with no `deriv` and no prediction band.")
   }
-  if (!has_variance_function(fit)) {
+  if (!inherits(fit[["variance_function"]], c("variance_curve", "variance_power"))) {
     abort(
       "The fit has no variance function to draw. Write `residual = independent(~ spl(x))` or ",
       "`independent(mean_power())`, or see `variance_components()`."

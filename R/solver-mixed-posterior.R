@@ -10,7 +10,7 @@ smoothing_mixture.mixed_solver <- function(fit, terms = NULL, observed = FALSE) 
     return(if (fit$rank > 0L) list(fixed_only = TRUE))
   }
   asked <- list(terms = effect_flags(terms))
-  mixture <- call_mixed(rust_mixed_mixture, fitted_mixed_problem(fit), asked)
+  mixture <- call_mixed(rust_mixed_mixture, fitted_mixed_problem(with_room_above(fit)), asked)
   if (length(mixture) > 0L) mixture
 }
 

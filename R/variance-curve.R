@@ -33,10 +33,10 @@ squares_frame <- function(frame, scores, inflation) {
 fit_variance.variance_curve <- function(variance, mean, scores) {
   side <- with_saturated_curves(periods_as_numbers(variance$side, mean$model), mean$model)
   side$family <- log_variance_family
-  variance$inflation <- if (!is.null(variance[["model"]])) tail_inflation(variance, scores) else 1
+  is_first <- is.null(variance[["model"]])
+  variance$inflation <- if (is_first) 1 else tail_inflation(variance, scores)
   frame <- squares_frame(mean$model, scores, variance$inflation)
   model <- solve_model(side, frame, "REML")
-  is_first <- is.null(variance[["model"]])
   variance[c("labels", "count")] <- list(names(side$expressions)[-1L], max(model$edf - 1, 0))
   model[c("fitted", "effects")] <- model$design$family <- NULL
   if (has_shapes(model$design$curves)) model$design$shaped <- TRUE
@@ -49,15 +49,13 @@ fit_variance.variance_curve <- function(variance, mean, scores) {
   check_variance_range(variance, mean)
 }
 
-# Pearson's statistic for the squares, about the variances at which they were found. A smoothness
-# that was given refers to the likelihood itself.
+# A smoothness that was given refers to the likelihood itself.
 tail_inflation <- function(variance, scores) {
   terms <- variance$model$design$terms
   if (length(terms) == 0L || any(vapply(terms, has_given_smoothness, NA))) {
     return(1)
   }
-  spread <- sum((scores$squares - scores$counts)^2 / scores$counts) / (2 * sum(scores$counts))
-  max(spread, 1)
+  squares_inflation(scores)
 }
 
 # A run of equal responses, as of zero counts, says only that their variance is below that of
@@ -147,9 +145,8 @@ variance_function_limits.variance_curve <- function(fit, level) {
 
 #' @export
 describe_variance.variance_curve <- function(fit, number) {
-  ends <- fit$sigma / sqrt(rev(range(active_frame(fit$model)[["(precision)"]])))
   paste0(
-    "from ", number(ends[[1L]]), " to ", number(ends[[2L]]), ", a function of ",
+    spread_range(fit, number), ", a function of ",
     toString(fit$variance_function$labels), " with ", number(1 + fit$variance_function$count),
     " effective degrees of freedom"
   )

@@ -1,4 +1,4 @@
-# Residual variances that follow a curve or a power of the mean.
+# Residual variances that follow a curve, a power of the mean or, under a family, a grouping.
 #
 # The solvers see only the frame's column "(precision)", which multiplies the weights. The fit's
 # `variance_function` says where that came from. It has the class of its kind, the `count` of its
@@ -7,6 +7,9 @@
 # The function fitted afresh to the `scores` of the `mean` model, with the `logs` of the variances
 # that it gives to the active rows.
 fit_variance <- function(variance, mean, scores) UseMethod("fit_variance")
+
+# The same without any new choice, for a function that `refined()` has no method of its own for.
+next_variance <- function(variance, mean, scores) UseMethod("next_variance")
 
 # A round of the search (see `new_round()`), moved on the same knots and smoothness until its
 # `distance` from the solution is within `tolerance`, if that can be done.
@@ -45,6 +48,16 @@ has_error_structure <- function(fit) !is.null(fit$design$residual) || has_varian
 
 spread_name <- function(fit) if (has_family(fit)) "Scale" else "Standard deviation"
 
+spread_range <- function(fit, number) {
+  ends <- fit$sigma / sqrt(rev(range(active_frame(fit$model)[["(precision)"]])))
+  paste("from", number(ends[[1L]]), "to", number(ends[[2L]]))
+}
+
+# A row for each estimate, whose logarithm has that standard error.
+lognormal_limits <- function(estimates, errors, level) {
+  estimates * exp(errors %o% (stats::qnorm((1 + level) / 2) * c(-1, 1)))
+}
+
 # The precisions that the solvers use.
 row_weights <- function(frame) {
   weights <- .subset2(frame, "(weights)")
@@ -73,9 +86,9 @@ check_variance_family <- function(variance, family) {
   if (!family_rules(family)$dispersed) {
     abort(
       "Under `", family$family, "()` the mean sets the variance, so it can have no function of ",
-      "its own. Drop `variance`, or write `family = ",
-      if (is_binomial(family)) "quasibinomial" else "quasipoisson",
-      "()` with `variance = ~ spl(x)`."
+      "its own. Write `family = ", if (is_binomial(family)) "quasibinomial" else "quasipoisson",
+      "()` with `variance = ~ g` or `~ spl(x)`, or else an effect for each row, as in ",
+      "`diag(0 + g | row)`."
     )
   }
   if (inherits(variance, "variance_power") && !(family$family %in% c("gaussian", "student_t"))) {

@@ -20,6 +20,16 @@
 #' it. Under a [family][families] with a dispersion, it is the dispersion that follows the function.
 #' The other families have none, and refuse it.
 #'
+#' @section What the function changes in the mean:
+#' One smoothness cannot suit a mean whose noise spans powers of ten. So where the standard
+#' deviations differ over 30-fold, each [spl()] or [pspl()] whose smoothness is estimated becomes
+#' `adaptive`, if that gains 10 in log-likelihood. `print()` then says how far its `lambda` varies.
+#' A given `df` or `lambda` is kept, and so is any other kind of curve.
+#'
+#' With `mean_power()`, errors whose `phi` is near one could take the place of the curve, since they
+#' have its shape. `phi` is then held at the value at which the mean and the variances agree best.
+#' Intervals and tests keep it from running to one too, so its upper limit may be given as one.
+#'
 #' @section Using the fit:
 #' * `predict(fit, newdata, type = "sd")` gives the standard deviation, with limits if `interval =
 #'   "confidence"`. Under a family it is the root of the dispersion.

@@ -6,6 +6,9 @@
 # Sizes are held above this share of the greatest, where the power of zero would be a weight of Inf.
 least_size <- 1e-12
 
+# Those within which the core estimates it.
+power_limits <- c(0, 3)
+
 #' @export
 fit_variance.variance_power <- function(variance, mean, scores) {
   means <- mean_values(mean)
@@ -22,12 +25,13 @@ fit_variance.variance_power <- function(variance, mean, scores) {
     sizes <- (sizes + abs(as.double(mean$model[[1L]]))) / 2
     return(power_for(variance, sizes, scores, scores$counts))
   }
-  next_power(variance, mean, scores)
+  next_variance(variance, mean, scores)
 }
 
 # Squares and counts that have the exact score and, in the direction of the power, the expected
 # curvature. Correlation raises that, if neighbouring rows have different means.
-next_power <- function(variance, mean, scores) {
+#' @export
+next_variance.variance_power <- function(variance, mean, scores) {
   sizes <- pmax(abs(mean_values(mean)), variance$least)
   if (scores$correlated && min(sizes) < max(sizes)) {
     direction <- log(sizes) - mean(log(sizes))
@@ -36,34 +40,6 @@ next_power <- function(variance, mean, scores) {
     scores$squares <- scores$squares + max(added, 0) * scores$counts
   }
   power_for(variance, sizes, scores, scores$squares - scores$excess)
-}
-
-# A step that leads far from the best round so far is taken back.
-#' @export
-refined.variance_power <- function(state, tolerance) {
-  history <- list(points = list(), steps = list())
-  best <- list(distance = Inf)
-  caution <- 1
-  for (round in seq_len(max_refining_rounds)) {
-    state$variance <- next_power(state$variance, state$mean, state$scores)
-    state$distance <- step_length(state$variance$logs, state$scores)
-    if (state$distance < best$distance) best <- state
-    if (state$distance < tolerance || caution < 1e-3) break
-    if (length(history$points) > 1L && state$distance > max(4 * best$distance, 1)) {
-      state <- best
-      history[] <- list(list())
-      caution <- caution / 2
-    }
-    logs <- state$scores$logs
-    step <- caution * (state$variance$logs - logs)
-    history <- Map(history, list(logs, step), f = function(old, new) {
-      c(utils::tail(old, remembered_rounds - 1L), list(new))
-    })
-    moved <- moved_mean(state$mean, from_rust(rust_accelerated(history)), logs)
-    state <- new_round(moved, state$variance)
-  }
-  best$mean <- moved_mean(best$mean, best$variance$logs, best$scores$logs)
-  best
 }
 
 power_for <- function(variance, sizes, scores, counts) {
@@ -131,7 +107,7 @@ with_variance_components.variance_power <- function(variance, solution) {
 variance_coefficients.variance_power <- function(fit) {
   estimates <- fit$variance_function$estimates
   error <- sqrt(estimates$covariance[[1L]])
-  if (error == 0 || estimates$power %in% c(0, 3)) error <- NA_real_
+  if (error == 0 || estimates$power %in% power_limits) error <- NA_real_
   data.frame(term = "power", estimate = estimates$power, std.error = error)
 }
 
@@ -142,8 +118,7 @@ variance_function_limits.variance_power <- function(fit, level) {
     row <- which(fit$components$term == term)
     row <- row[row > length(component_terms(fit$design))]
     variance <- fit$components$variance[row]
-    reach <- stats::qnorm((1 + level) / 2) * fit$components$std.error[row] / variance
-    variance * exp(reach %o% c(-1, 1))
+    lognormal_limits(variance, fit$components$std.error[row] / variance, level)
   }
   list(limits = limits("Residual:constant"), residual = limits("Residual"))
 }
@@ -152,7 +127,13 @@ variance_function_limits.variance_power <- function(fit, level) {
 describe_variance.variance_power <- function(fit, number) {
   variance <- fit$variance_function
   sd <- sqrt(power_variances(variance, fit$sigma)$variance)
-  power_text(sd[[2L]], variance$estimates$power, if (variance$asked$constant) sd[[1L]], number)
+  power <- variance$estimates$power
+  paste0(
+    power_text(sd[[2L]], power, if (variance$asked$constant) sd[[1L]], number),
+    if (is.null(variance$asked$power) && power %in% power_limits) {
+      ". The power is at its limit, so the noise may not follow the mean: try `variance = ~ spl(x)`."
+    }
+  )
 }
 
 power_text <- function(sigma, power, constant, number) {

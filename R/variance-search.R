@@ -15,33 +15,50 @@ settled_distance <- 1e-3
 
 # The solution, with the `precision` of each active row.
 solve_with_variance <- function(parsed, frame, method) {
-  variance <- parsed$variance_function
-  parsed$variance_function <- NULL
-  solved <- function(frame) mean_model(solve_model(parsed, frame, method), frame, method)
-  state <- new_round(solved(frame), variance)
-  for (round in seq_len(max_choosing_rounds)) {
-    before <- state$scores
-    variance <- fit_variance(variance, state$mean, before)
-    near <- chosen_distance * (1 + variance$count)
-    mean <- solved(with_log_variances(frame, variance$logs))
-    variance <- with_rounding(variance, mean)
-    state <- new_round(mean, variance)
-    # Whitened squares can choose a smoothness, but only the exact score leads to the maximum.
-    if (before$correlated && !is.null(variance[["model"]])) state <- refined(state, near / 10)
-    if (step_length(state$scores$logs, before) < near) break
-  }
-  state <- refined(state, final_distance)
-  settled <- state$distance < settled_distance
+  can_run_away <- inherits(parsed$variance_function, "variance_power") &&
+    isTRUE(parsed$residual$correlated) && is.null(parsed[["family"]])
+  state <- (if (can_run_away) searched_with_ceilings else searched)(parsed, frame, method)
   solution <- unclass(state$mean)[setdiff(names(state$mean), c("model", "method"))]
-  solution$converged <- solution$converged && settled
+  solution$converged <- is_settled(state)
   variance <- state$variance
   variance[c("logs", "side", "point")] <- NULL
-  variance$settled <- settled
+  variance$settled <- state$distance < settled_distance
   solution$variance_function <- variance
   solution$design$variance_labels <- variance[["labels"]]
   solution$parameter_count <- solution$parameter_count + variance$count
   solution$precision <- state$mean$model[["(precision)"]]
   with_variance_components(variance, solution)
+}
+
+# The last round of a search, which may `start` from a fitted function.
+searched <- function(parsed, frame, method, start = NULL) {
+  variance <- start %||% parsed$variance_function
+  parsed$variance_function <- NULL
+  chosen <- if (is.null(start)) {
+    first_mean(parsed, frame, method)
+  } else {
+    chosen_mean(parsed, frame, method, start$logs)
+  }
+  state <- new_round(chosen$mean, variance)
+  for (round in seq_len(max_choosing_rounds)) {
+    before <- state$scores
+    variance <- fit_variance(variance, state$mean, before)
+    near <- chosen_distance * (1 + variance$count)
+    parsed <- chosen$parsed
+    chosen <- chosen_mean(parsed, frame, method, variance$logs)
+    variance <- with_rounding(variance, chosen$mean)
+    state <- new_round(chosen$mean, variance)
+    # Whitened squares can choose a smoothness, but only the exact score leads to the maximum.
+    if (before$correlated && !is.null(variance[["model"]])) state <- refined(state, near / 10)
+    if (step_length(state$scores$logs, before) < near && identical(chosen$parsed, parsed)) break
+  }
+  refined(state, final_distance)
+}
+
+is_settled <- function(state) state$mean$converged && state$distance < settled_distance
+
+solved_mean <- function(parsed, frame, method) {
+  mean_model(solve_model(parsed, frame, method), frame, method)
 }
 
 # Enough of a fit for the solvers' generics.
@@ -59,6 +76,34 @@ moved_mean <- function(mean, logs, before) {
 new_round <- function(mean, variance) {
   if (mean$sigma == 0) refuse_noiseless(mean)
   list(mean = mean, variance = variance, scores = scaled_scores(mean, variance[["rounding"]]))
+}
+
+# Accelerates the rounds of `next_variance()`. A step that leads far from the best is taken back.
+#' @export
+refined.default <- function(state, tolerance) {
+  history <- list(points = list(), steps = list())
+  best <- list(distance = Inf)
+  caution <- 1
+  for (round in seq_len(max_refining_rounds)) {
+    state$variance <- next_variance(state$variance, state$mean, state$scores)
+    state$distance <- step_length(state$variance$logs, state$scores)
+    if (state$distance < best$distance) best <- state
+    if (state$distance < tolerance || caution < 1e-3) break
+    if (length(history$points) > 1L && state$distance > max(4 * best$distance, 1)) {
+      state <- best
+      history[] <- list(list())
+      caution <- caution / 2
+    }
+    logs <- state$scores$logs
+    step <- caution * (state$variance$logs - logs)
+    history <- Map(history, list(logs, step), f = function(old, new) {
+      c(utils::tail(old, remembered_rounds - 1L), list(new))
+    })
+    moved <- moved_mean(state$mean, from_rust(rust_accelerated(history)), logs)
+    state <- new_round(moved, state$variance)
+  }
+  best$mean <- moved_mean(best$mean, best$variance$logs, best$scores$logs)
+  best
 }
 
 # Any change of level is taken up by sigma.
@@ -83,9 +128,9 @@ with_log_variances <- function(frame, logs) {
 # which they were found. Any variance of `rounding` is added to each square.
 scaled_scores <- function(mean, rounding = NULL) {
   found <- variance_scores(mean)
-  if (identical(mean$design$family$family, "student_t")) {
-    squares <- (mean_residuals(mean) / mean$sigma)^2 * (row_weights(mean$model) %||% 1)
-    found$products <- found$squares <- squares * (1 + mean$tail) / (1 + mean$tail * squares)
+  squares <- if (has_family(mean) && is.null(mean$phi)) family_squares(mean)
+  if (!is.null(squares)) {
+    found$products <- found$squares <- squares
   } else if (is_latent(mean$design$residual) && !has_family(mean)) {
     found$squares <- whitening(mean)(mean_residuals(mean))^2
   }
@@ -108,6 +153,30 @@ scaled_scores <- function(mean, rounding = NULL) {
   )
 }
 
+# What the likelihood of a dispersion takes in place of Pearson's squares, or NULL. Each has a mean
+# of one.
+family_squares <- function(mean) {
+  precision <- (row_weights(mean$model) %||% 1) / mean$sigma^2
+  switch(mean$design$family$family,
+    student_t = {
+      squares <- mean_residuals(mean)^2 * precision
+      squares * (1 + mean$tail) / (1 + mean$tail * squares)
+    },
+    Gamma = {
+      ratios <- as.double(mean$model[[1L]]) / mean_values(mean)
+      # Past this the divisor is a half, and would lose its digits.
+      shape <- pmin(precision, 1e7)
+      precision * (ratios - 1 - log(ratios)) / (shape * (log(shape) - digamma(shape)))
+    }
+  )
+}
+
+# Pearson's statistic for the squares, about the variances at which they were found. Heavy tails
+# raise it above one.
+squares_inflation <- function(scores) {
+  max(sum((scores$squares - scores$counts)^2 / scores$counts) / (2 * sum(scores$counts)), 1)
+}
+
 mean_residuals <- function(mean) as.double(mean$model[[1L]]) - mean_values(mean)
 
 # On the scale of the response.
@@ -122,7 +191,8 @@ refuse_noiseless <- function(mean) {
     abort(
       "The variance function leaves some rows of ", response, " no variance, so the mean passes ",
       "through them. If the mean reaches zero, write `mean_power(constant = TRUE)` or ",
-      "`variance = ~ spl(x)`. Otherwise give the mean or the variance fewer `df`."
+      "`variance = ~ spl(x)`. Otherwise give the mean or the variance fewer `df`.",
+      class = "no_variance"
     )
   }
   abort(

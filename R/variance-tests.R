@@ -20,7 +20,7 @@ changes_variance <- function(fits, added) {
 
 # Each variance that is added is zero half of the time, or more.
 variance_function_test <- function(fits, added, shift) {
-  logliks <- vapply(fits, function(fit) fit$loglik - wiggle_charge(fit), 0)
+  logliks <- vapply(fits, function(fit) fit$loglik + quasi_level(fit) - wiggle_charge(fit), 0)
   statistic <- ratio_statistic(logliks[[1L]], logliks[[2L]] - shift / 2)
   counts <- vapply(fits, nominal_count, 0)
   edges <- length(c(added$variances, added$edge))
@@ -34,6 +34,11 @@ variance_function_test <- function(fits, added, shift) {
       if (edges > 0L) "mixture of ", "chi-squared)"
     )
   )
+}
+
+# A quasi-likelihood leaves out the term of the weights, which here are estimated.
+quasi_level <- function(fit) {
+  if (is_quasi(fit)) sum(log(active_frame(fit$model)[["(precision)"]] %||% 1)) / 2 else 0
 }
 
 # The parameters, with one for each variance of the log variance in place of its degrees of freedom.

@@ -16,7 +16,8 @@ as equally spaced, in the order of the data. \code{~ row + col} or \code{~ row +
 \item{variance}{\code{~ g} for a residual variance in each level of \code{g}: at most 500, and no more than
 half the rows. \code{sigma()} and every \code{lambda} then refer to the first level. If the levels are
 values of a number in the model, such as time, prediction intervals at other values
-interpolate the log variance, and hold it constant beyond the ends.
+interpolate the log variance, and hold it constant beyond the ends. Under a \link[=families]{family}
+with a dispersion, each level has its own.
 
 A formula with a curve, such as \code{~ spl(x)}, or \code{\link[=mean_power]{mean_power()}}, gives a
 \link[=variance-functions]{variance function}.}

@@ -27,6 +27,18 @@ The function multiplies the whole error, any nugget and its process alike, and \
 it. Under a \link[=families]{family} with a dispersion, it is the dispersion that follows the function.
 The other families have none, and refuse it.
 }
+\section{What the function changes in the mean}{
+
+One smoothness cannot suit a mean whose noise spans powers of ten. So where the standard
+deviations differ over 30-fold, each \code{\link[=spl]{spl()}} or \code{\link[=pspl]{pspl()}} whose smoothness is estimated becomes
+\code{adaptive}, if that gains 10 in log-likelihood. \code{print()} then says how far its \code{lambda} varies.
+A given \code{df} or \code{lambda} is kept, and so is any other kind of curve.
+
+With \code{mean_power()}, errors whose \code{phi} is near one could take the place of the curve, since they
+have its shape. \code{phi} is then held at the value at which the mean and the variances agree best.
+Intervals and tests keep it from running to one too, so its upper limit may be given as one.
+}
+
 \section{Using the fit}{
 
 \itemize{

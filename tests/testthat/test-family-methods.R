@@ -239,7 +239,7 @@ test_that("a latent process is in simulations, prediction intervals and quantile
   expect_lt(anova(update(fit, residual = NULL), fit, nsim = 19)[2, "Pr(>Chisq)"], 0.06)
   withr::local_pdf(NULL)
   expect_named(plot(fit, "residuals"), c("fitted", "x:time", "qq", "acf"))
-  expect_refused(update(by_group, residual = independent(~g)), "weights")
+  expect_refused(update(by_group, residual = independent(~g)), "quasipoisson")
 })
 
 test_that("differences and areas stay in range, and plots and broom take either scale", {
