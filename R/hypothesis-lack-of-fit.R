@@ -43,23 +43,7 @@ lack_of_fit <- function(fit, nsim = NULL) {
 #' @export
 replicate_test.default <- function(fit, nsim) {
   nsim <- check_nsim(nsim)
-  if (isTRUE(fit$design$residual$correlated) || !has_dispersion(fit)) {
-    abort(
-      "Pure error needs independent errors whose variance is estimated. Add a term such as ",
-      "`(1 | x)` and test it with `spline_test()`."
-    )
-  }
-  error <- pure_error(fit)
-  predictors <- code(predictor_labels(fit$design))
-  if (error$df == 0) {
-    abort("There is no pure error: no two rows have the same ", predictors, ".")
-  }
-  if (error$count <= fit$rank) {
-    abort("The fit has a fixed effect for each value of ", predictors, ", so it cannot lack fit.")
-  }
-  if (fit$loglik == Inf || error$squares == 0) {
-    abort("The pure error is zero: rows with the same ", predictors, " have the same response.")
-  }
+  error <- checked_pure_error(fit)
   df <- c(df1 = max(error$count - fit$edf, 0), df2 = error$df)
   name <- "Lack-of-fit test against pure error"
   keys <- variance_parameters(fit)
@@ -80,6 +64,27 @@ replicate_test.default <- function(fit, nsim) {
     statistic = c(F = error$statistic), parameter = df, p.value = test$p.value,
     method = test$method, data.name = deparse1(fit$formula)
   ))
+}
+
+checked_pure_error <- function(fit) {
+  if (isTRUE(fit$design$residual$correlated) || !has_dispersion(fit)) {
+    abort(
+      "Pure error needs independent errors whose variance is estimated. Add a term such as ",
+      "`(1 | x)` and test it with `spline_test()`."
+    )
+  }
+  error <- pure_error(fit)
+  predictors <- code(predictor_labels(fit$design))
+  if (error$df == 0) {
+    abort("There is no pure error: no two rows have the same ", predictors, ".")
+  }
+  if (error$count <= fit$rank) {
+    abort("The fit has a fixed effect for each value of ", predictors, ", so it cannot lack fit.")
+  }
+  if (fit$loglik == Inf || error$squares == 0) {
+    abort("The pure error is zero: rows with the same ", predictors, " have the same response.")
+  }
+  error
 }
 
 # Rows that differ only in their variance are still replicates.

@@ -1,7 +1,7 @@
 # Keeps the correlation of errors that follow the mean from running to one.
 #
-# As `phi` nears one the errors gain a free multiple of their standard deviation, which has the shape
-# of the last round's mean. The likelihood at those variances then drops the curve, and the next
+# As `phi` nears one the errors gain a free multiple of their standard deviation, which has the
+# shape of the last round's mean. The likelihood at those variances drops the curve, and the next
 # round has lost that shape. So `phi` is held below a ceiling, and ceilings are compared only once
 # the mean and the variances agree under each.
 
@@ -51,17 +51,18 @@ with_room_above <- function(fit) {
   fit
 }
 
+settled_loglik <- function(state) {
+  failed <- inherits(state, "error") || !is_settled(state)
+  if (failed) -Inf else state$mean$loglik - abs(borrowed_gain(state))
+}
+
 # The best of the `free` state and those that `search(ceiling, from)` gives, each from the last.
 below_best_ceiling <- function(free, search) {
-  height <- function(state) {
-    failed <- inherits(state, "error") || !is_settled(state)
-    if (failed) -Inf else state$mean$loglik - abs(borrowed_gain(state))
-  }
   best <- NULL
   heights <- numeric()
   for (rung in ceiling_rungs) {
     state <- search(1 - 2^-rung, best)
-    heights[[rung]] <- height(state)
+    heights[[rung]] <- settled_loglik(state)
     if (heights[[rung]] > max(heights[-rung], -Inf) + 1e-3) {
       best <- state
     } else if (!is.null(best)) {
@@ -74,5 +75,5 @@ below_best_ceiling <- function(free, search) {
     top <- rung - 1 - (last[[3L]] - last[[1L]]) / (2 * diff(last, differences = 2L))
     states <- c(states, list(search(1 - 2^-top, best)))
   }
-  states[[which.max(vapply(states, height, 0) + 1e-3 * (seq_along(states) == 1L))]]
+  states[[which.max(vapply(states, settled_loglik, 0) + 1e-3 * (seq_along(states) == 1L))]]
 }

@@ -131,7 +131,7 @@ describe_variance.variance_power <- function(fit, number) {
   paste0(
     power_text(sd[[2L]], power, if (variance$asked$constant) sd[[1L]], number),
     if (is.null(variance$asked$power) && power %in% power_limits) {
-      ". The power is at its limit, so the noise may not follow the mean: try `variance = ~ spl(x)`."
+      ". The power is at its limit, so the noise may not follow the mean. Try `~ spl(x)`."
     }
   )
 }
