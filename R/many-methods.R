@@ -31,8 +31,12 @@
 #' any. One curve with a small basis is diagonalised once for all columns, after which a REML fit
 #' takes microseconds. Intervals are computed a column at a time.
 #'
-#' Fits are plain data, so beyond one machine you can split the columns over a \pkg{parallel} or
-#' \pkg{future} cluster. Set `options(mixspline.threads = 1)` on workers that have a core each.
+#' @section Clusters:
+#' No column's fit depends on the others, and fits are plain data. So blocks of columns can go to
+#' the workers of a \pkg{future} or \pkg{parallel} cluster, as in the last example, and their
+#' results be joined by `cbind()`, or by `rbind()` for tables. Give each worker only its own block,
+#' and set `options(mixspline.threads = 1)` on workers that have a core each. Under `binomial()` a
+#' block needs three columns, since two are successes and failures.
 #'
 #' @param x,object A fit to a matrix response.
 #' @param i Columns, by number or name.
@@ -51,6 +55,18 @@
 #' predict(fits, data.frame(age = c(500, 1000)), deriv = 1)
 #' fits[["tree3"]]
 #' sapply(fits, AIC)
+#'
+#' @examplesIf requireNamespace("future", quietly = TRUE)
+#' # Two local workers. For other machines, give their names as `workers`.
+#' previous <- future::plan(future::cluster, workers = 2)
+#' jobs <- lapply(parallel::splitIndices(ncol(girth), 2), function(columns) {
+#'   block <- list(girth = girth[, columns], age = age)
+#'   future::future(mixspline(girth ~ spl(age), block))
+#' })
+#' parts <- lapply(jobs, future::value)
+#' future::plan(previous)
+#' do.call(cbind, lapply(parts, predict, data.frame(age = c(500, 1000))))
+#' do.call(rbind, lapply(parts, summary))
 NULL
 
 #' @export

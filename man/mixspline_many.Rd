@@ -100,9 +100,15 @@ column can be fitted. A matrix of one column, as from \code{\link[=scale]{scale(
 Columns are quickest when they miss the same rows, except that a lone \code{spl()} is as quick with
 any. One curve with a small basis is diagonalised once for all columns, after which a REML fit
 takes microseconds. Intervals are computed a column at a time.
+}
 
-Fits are plain data, so beyond one machine you can split the columns over a \pkg{parallel} or
-\pkg{future} cluster. Set \code{options(mixspline.threads = 1)} on workers that have a core each.
+\section{Clusters}{
+
+No column's fit depends on the others, and fits are plain data. So blocks of columns can go to
+the workers of a \pkg{future} or \pkg{parallel} cluster, as in the last example, and their
+results be joined by \code{cbind()}, or by \code{rbind()} for tables. Give each worker only its own block,
+and set \code{options(mixspline.threads = 1)} on workers that have a core each. Under \code{binomial()} a
+block needs three columns, since two are successes and failures.
 }
 
 \examples{
@@ -114,4 +120,17 @@ fits
 predict(fits, data.frame(age = c(500, 1000)), deriv = 1)
 fits[["tree3"]]
 sapply(fits, AIC)
+
+\dontshow{if (requireNamespace("future", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
+# Two local workers. For other machines, give their names as `workers`.
+previous <- future::plan(future::cluster, workers = 2)
+jobs <- lapply(parallel::splitIndices(ncol(girth), 2), function(columns) {
+  block <- list(girth = girth[, columns], age = age)
+  future::future(mixspline(girth ~ spl(age), block))
+})
+parts <- lapply(jobs, future::value)
+future::plan(previous)
+do.call(cbind, lapply(parts, predict, data.frame(age = c(500, 1000))))
+do.call(rbind, lapply(parts, summary))
+\dontshow{\}) # examplesIf}
 }

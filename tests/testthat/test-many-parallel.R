@@ -41,10 +41,23 @@ test_that("fits made on socket workers come back whole", {
   withr::defer(parallel::stopCluster(cluster))
   parallel::clusterCall(cluster, eval, call(".libPaths", .libPaths()))
   expect_identical(uses(parallel::parLapply(cluster, halves, fit_columns, data)), expected)
+})
 
+test_that("blocks of columns on a future cluster join into the results of one fit", {
+  skip_on_cran()
   skip_if_not_installed("future")
-  previous <- future::plan(future::cluster, workers = cluster)
+  previous <- future::plan(future::cluster, workers = 2L)
   withr::defer(future::plan(previous))
-  futures <- lapply(halves, function(columns) future::future(fit_columns(columns, data)))
-  expect_identical(uses(lapply(futures, future::value)), expected)
+  jobs <- lapply(parallel::splitIndices(ncol(data$y), 2L), function(columns) {
+    block <- list(y = data$y[, columns], x = data$x)
+    future::future(list(fits = mixspline(y ~ pspl(x), block), process = Sys.getpid()))
+  })
+  done <- lapply(jobs, future::value)
+  expect_length(setdiff(vapply(done, `[[`, 0L, "process"), Sys.getpid()), 2L)
+
+  parts <- lapply(done, `[[`, "fits")
+  whole <- mixspline(y ~ pspl(x), data)
+  new <- data.frame(x = c(1.5, 3))
+  expect_equal(do.call(cbind, lapply(parts, predict, new)), predict(whole, new))
+  expect_equal(do.call(rbind, lapply(parts, summary)), summary(whole))
 })
