@@ -45,6 +45,19 @@ system <- reactions(k1 = "A -> B", k2 = "B ->")
 ode <- odespline(y ~ x, data, system, observe = "B", initial = c(A = 1, B = 0))
 forced <- update(ode, lambda = 1)
 basis <- bspline_basis(0:4 / 4)
+data$count <- rpois(32L, exp(1 + 2 * data$x))
+counts <- mixspline(count ~ pspl(x, knots = 4), data, family = negative_binomial())
+plain <- mixspline(y ~ pspl(x, knots = 5), data)
+shaped <- update(plain, . ~ pspl(x, knots = 5, shape = "decreasing"))
+adaptive <- mixspline(y ~ spl(x, adaptive = TRUE), data)
+data$size <- exp(3 * data$x + rnorm(32L, sd = 0.4))
+power <- mixspline(size ~ pspl(x, knots = 5), data, residual = independent(mean_power()))
+noisy <- update(plain, residual = independent(~ spl(x, lambda = Inf)))
+data$row <- as.integer(data$id)
+field <- mixspline(y ~ x, data[-3L, ], residual = ar1(~ x + row))
+surface <- mixspline(y ~ pspl(x, knots = 4):pspl(row, knots = 3), data)
+kinship <- matrix(0.25 + 0.75 * diag(4L), 4L, dimnames = list(1:4, 1:4))
+related <- mixspline(y ~ pspl(x, knots = 5) + (1 | id), data, covariance = list(id = kinship))
 
 results <- list(
   ode_endpoints(ode), confint(ode, ~ k1 / k2),
@@ -67,7 +80,13 @@ results <- list(
   mixspline(y ~ lspl(x, harmonics(2)), data),
   summary(smoothing_spline(runif(2100L), rnorm(2100L))),
   predict(basis, 0.5), change_basis(basis, power_basis(0:4 / 4)),
-  penalty_matrix(basis, derivative_penalty()), as_mixed(data$x, basis, difference_penalty())
+  penalty_matrix(basis, derivative_penalty()), as_mixed(data$x, basis, difference_penalty()),
+  lapply(list(counts, shaped, adaptive, power, noisy), predict, grid,
+    interval = "prediction", type = "response"
+  ),
+  anova(shaped, plain, nsim = 2L), residuals(field, "normalized"), hatvalues(surface),
+  ranef(related, condVar = TRUE), confint(related, "variances"), check_assumptions(related),
+  predict(related, grid, type = "terms", se.fit = TRUE)
 )
 
 # A refusal, and a jump of R that passes through Rust.
