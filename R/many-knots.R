@@ -24,10 +24,10 @@ remembering <- function(build) {
   }
 }
 
-# The fit of column `j` to `problem`, with its estimates unlisted. Columns come in order.
+# The fit of column `j` to `problem`. Its estimates are unlisted, but for the `parameters` of
+# correlated errors, by which its residuals are whitened. Columns come in order.
 trial_result <- function(trials, problem, y, j) {
-  counts <- vapply(problem$curves, function(curve) length(curve$spec$knots), 0L)
-  key <- paste(c(counts, problem$method, lengths(problem$terms)), collapse = " ")
+  key <- paste(c(knot_counts(problem$curves), problem$method, lengths(problem$terms)), collapse = " ")
   trial <- trials[[key]] %||% assign(key, list2env(list(asked = 0L, reached = 0L)), trials)
   trial$asked <- trial$asked + 1L
   if (j > trial$reached) {
@@ -42,7 +42,11 @@ trial_result <- function(trials, problem, y, j) {
   }
   place <- trial$places[[j - trial$first + 1L]]
   if (is.na(place)) abort("This column needs fitting alone.")
-  c(lapply(trial$latest$values, function(values) values[, place]), trial = key)
+  result <- c(lapply(trial$latest$values, function(values) values[, place]), trial = key)
+  if (!is.null(problem$lag)) {
+    result$parameters <- refill(trial$latest$shape$parameters, result$parameters)
+  }
+  result
 }
 
 merge_batches <- function(batches, columns) {

@@ -1,7 +1,9 @@
 # Responses that share a design, on the mixed solver.
 
+# Grids, surfaces and adaptive curves are left to be fitted a column at a time.
 mixed_parts <- function(parsed, frame, method) {
-  if (is_on_grid(parsed$residual) || any(vapply(parsed$curves, is_margin, NA))) {
+  is_apart <- function(curve) is_margin(curve) || is_adaptive(curve$term)
+  if (is_on_grid(parsed$residual) || any(vapply(all_curves(parsed), is_apart, NA))) {
     return(list())
   }
   start <- mixed_start(parsed, frame, method)

@@ -27,6 +27,18 @@ test_that("correlated errors, group variances and GCV apply to each column", {
   expect_columns_alone(function(data) mixspline(y ~ spl(x), data, method = "GCV"), data)
 })
 
+test_that("default knots grow beside correlated errors, and curves may be adaptive", {
+  set.seed(1)
+  data <- many_data(3L)
+  data$y[, 1L] <- 5 * exp(-200 * (data$x - 2)^2) + rnorm(48L, sd = 0.1)
+  for (errors in list(ar1(~ time | id), ar1(~ time | id, phi = ~g))) {
+    expect_columns_alone(function(data) mixspline(y ~ pspl(x), data, residual = errors), data)
+  }
+  for (model in c(y ~ spl(x, adaptive = TRUE), y ~ pspl(x, adaptive = TRUE))) {
+    expect_columns_alone(function(data) mixspline(model, data), data, data.frame(x = c(0, 2, 5)))
+  }
+})
+
 test_that("each column chooses its own knots", {
   set.seed(3)
   data <- data.frame(x = seq(0, 1, length.out = 200))
