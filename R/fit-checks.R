@@ -14,6 +14,11 @@ check_fit <- function(fit, name = "fit") {
   check_format(fit)
 }
 
+# The same for what also takes many responses.
+check_fits <- function(fits, name = "fit") {
+  if (is_many(fits)) check_format(fits) else check_fit(fits, name)
+}
+
 check_format <- function(fit) {
   format <- .subset2(fit, "format")
   if (length(format) != 1L || !any(format == seq_len(fit_format), na.rm = TRUE)) {

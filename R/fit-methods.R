@@ -13,6 +13,8 @@
 #' * `logLik()` is the restricted log-likelihood. Its `df` attribute counts the fixed effects and
 #'   every estimated variance parameter, those estimated as zero included, and the effective
 #'   degrees of freedom of any [variance function][variance-functions].
+#' * `deviance()` is the sum of the squared Pearson residuals, or under a [family][families] that of
+#'   [glm()].
 #' * `hatvalues()` sum to the effective degrees of freedom, and `df.residual()` is the number of
 #'   observations less that sum.
 #' * `simulate()` adds new errors to the fitted values. With `conditional = FALSE` it also draws
@@ -55,8 +57,11 @@ nlme::ranef
 #' @export
 coef.mixspline <- function(object, complete = TRUE, ...) {
   check_dots_empty("coef()", ...)
-  values <- check_fit(object)$coefficients
-  if (check_flag(complete, "complete")) values else values[!is.na(values)]
+  values <- check_fits(object)$coefficients
+  if (check_flag(complete, "complete")) {
+    return(values)
+  }
+  take_rows(values, rowSums(!is.na(as.matrix(values))) > 0L)
 }
 
 #' @rdname mixspline-methods
@@ -81,7 +86,7 @@ vcov.mixspline <- function(object, complete = TRUE, ...) {
 #' @export
 fitted.mixspline <- function(object, ...) {
   check_dots_empty("fitted()", ...)
-  fitted <- .subset2(check_fit(object), "fitted.values")
+  fitted <- .subset2(check_fits(object), "fitted.values")
   omitted <- .subset2(object, "na.action")
   if (is.null(omitted)) fitted else stats::napredict(omitted, fitted)
 }
@@ -98,7 +103,7 @@ residuals.mixspline <- function(object, type = NULL, ...) {
 #' @export
 sigma.mixspline <- function(object, ...) {
   check_dots_empty("sigma()", ...)
-  check_fit(object)$sigma
+  check_fits(object)$sigma
 }
 
 #' @rdname mixspline-methods
@@ -106,7 +111,7 @@ sigma.mixspline <- function(object, ...) {
 nobs.mixspline <- function(object, ...) {
   # `stats` passes this, and a fit never needs it.
   if (!identical(...names(), "use.fallback")) check_dots_empty("nobs()", ...)
-  check_fit(object)$nobs
+  check_fits(object)$nobs
 }
 
 #' @rdname mixspline-methods
@@ -142,7 +147,7 @@ hatvalues.mixspline <- function(model, ...) {
 #' @export
 weights.mixspline <- function(object, ...) {
   check_dots_empty("weights()", ...)
-  weights <- check_fit(object)$model[["(weights)"]]
+  weights <- check_fits(object)$model[["(weights)"]]
   if (!is.null(weights)) stats::napredict(object$na.action, weights)
 }
 

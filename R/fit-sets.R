@@ -14,8 +14,7 @@ labelled_fits <- function(fits, expressions) {
     labels[[i]] <- short_label(expressions[[i]]) %||% paste("fit", i)
   }
   names(fits) <- make.unique(labels, " ")
-  checked <- function(fit, label) if (is_many(fit)) check_format(fit) else check_fit(fit, label)
-  Map(checked, fits, names(fits))
+  Map(check_fits, fits, names(fits))
 }
 
 short_label <- function(expression) {

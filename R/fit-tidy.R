@@ -12,8 +12,8 @@
 #'   ones, which take the variances as known.
 #' @param exponentiate Whether to show the fixed effects and their limits as odds or rate ratios.
 #'   The standard errors stay on the scale of the link, as for `glm()`.
-#' @param type.predict,type,type.residuals Under a [family][families], the `type` of `predict()`, by
-#'   either name, and that of `residuals()`.
+#' @param type.predict,type,type.residuals The `type` of `predict()`, by either name, and that of
+#'   `residuals()`.
 #' @param conf.level The coverage of intervals.
 #' @param data The data of the fit, with or without the rows that it left out. By default, the
 #'   model frame.
@@ -183,9 +183,9 @@ augment.mixspline <- function(x, data = NULL, newdata = NULL, # nolint: object_n
 
 # NULL where the predictions, with these `options`, have none.
 augmented_residuals <- function(fit, newdata, fitted, options, type) {
-  if (has_family(fit)) {
+  if (has_family(fit) || residual_type(type, fit) != "response") {
     wanted <- is.null(newdata) && length(options) == 0L
-    return(if (wanted) unname(residuals(fit, type = type %||% "deviance")))
+    return(if (wanted) unname(residuals(fit, type)))
   }
   y <- if (is.null(newdata)) fit$model[[1L]] else new_response(fit, newdata)
   if (!is.null(y) && all(options$deriv == 0)) as.double(y) - fitted

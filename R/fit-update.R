@@ -59,6 +59,9 @@ own_call <- function(fit, call, changed, caller) {
   values <- fit$arguments$values
   kept <- setdiff(intersect(names(values), names(call)), changed)
   call[kept] <- values[kept]
+  if (is_many(fit) && length(fit) == 2L && is_binomial(values[kept][["family"]])) {
+    abort("Two binomial columns would be read as successes and failures. Update each `fits[[j]]`.")
+  }
   stale <- Filter(function(name) is_stale(fit$call[[name]], values[[name]], fit, caller), kept)
   if (is.null(fit$call$formula)) {
     call[[1L]] <- smoothing_spline

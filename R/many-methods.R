@@ -18,8 +18,9 @@
 #' | `simulate()` | a list of `nsim` new response matrices |
 #' | `plot()` | a panel for each of the first few columns |
 #' | `update()` | refits all columns |
+#' | `tidy()`, `glance()`, `augment()`, `compare_fits()` | their usual tables, stacked |
 #'
-#' Everything else, such as `anova()` or `vcov()`, takes one column.
+#' Tests and other summaries, such as `anova()` or `vcov()`, take one column.
 #'
 #' A column that cannot be fitted, because it has too few values or an infinite one, does not stop
 #' the others. It gives a warning of class `mixspline_warning_columns`, and `NA` in every result;
@@ -70,27 +71,10 @@
 NULL
 
 #' @export
-coef.mixspline_many <- function(object, ...) {
-  check_dots_empty("coef()", ...)
-  check_format(object)$coefficients
-}
-
-#' @export
-sigma.mixspline_many <- function(object, ...) {
-  check_dots_empty("sigma()", ...)
-  check_format(object)$sigma
-}
-
-#' @export
-nobs.mixspline_many <- function(object, ...) {
-  check_dots_empty("nobs()", ...)
-  check_format(object)$nobs
-}
-
-#' @export
 df.residual.mixspline_many <- function(object, ...) {
   check_dots_empty("df.residual()", ...)
-  pmax(check_format(object)$nobs - object$edf, 0)
+  left <- check_format(object)$components$edf["Residual", ]
+  stats::setNames(pmax(left, 0), names(object))
 }
 
 #' @export
@@ -100,18 +84,6 @@ logLik.mixspline_many <- function(object, REML = TRUE, ...) { # nolint: object_n
   values <- check_format(object)$loglik
   if (is_quasi(first_block(object))) values[] <- NA
   structure(values, df = object$parameter_count, nobs = object$nobs)
-}
-
-#' @export
-weights.mixspline_many <- function(object, ...) {
-  check_dots_empty("weights()", ...)
-  stats::napredict(object$na.action, check_format(object)$model[["(weights)"]])
-}
-
-#' @export
-fitted.mixspline_many <- function(object, ...) {
-  check_dots_empty("fitted()", ...)
-  stats::napredict(object$na.action, check_format(object)$fitted.values)
 }
 
 # A matrix like the fitted values, from `values(fit)` for the rows of each column's own frame.
@@ -128,8 +100,7 @@ residuals.mixspline_many <- function(object, type = NULL, ...) {
   if (type != "response") {
     return(by_column(object, function(fit) residuals(fit, type)))
   }
-  fitted <- check_format(object)$fitted.values
-  stats::naresid(object$na.action, as.vector(object$model[[1L]]) - fitted)
+  stats::naresid(object$na.action, as.vector(object$model[[1L]]) - object$fitted.values)
 }
 
 #' @export
@@ -160,16 +131,21 @@ stacked_components <- function(fits) {
     lapply(values, `[`, present)
   )
   structure(as_frame(table, .set_row_names(nrow(present))),
-    correlations = stacked_correlations(fits, labels),
+    correlations = stacked_by_column(fits, correlations),
+    variance_function = if (has_variance_function(first_block(fits))) {
+      stacked_by_column(fits, variance_coefficients)
+    },
     class = c("mixspline_components", "data.frame")
   )
 }
 
-stacked_correlations <- function(fits, labels) {
+# The `table(fit)` of each column after its `response`, or NULL if they have none.
+stacked_by_column <- function(fits, table) {
   columns <- fitted_columns(fits)
-  if (length(columns) > 0L && !is.null(correlations(bare_column(fits, columns[[1L]])))) {
+  labels <- column_labels(fits$model)
+  if (length(columns) > 0L && !is.null(table(bare_column(fits, columns[[1L]])))) {
     do.call(rbind, lapply(columns, function(j) {
-      cbind(response = labels[[j]], correlations(bare_column(fits, j)))
+      cbind(response = labels[[j]], table(bare_column(fits, j)))
     }))
   }
 }

@@ -9,9 +9,9 @@ predict.mixspline_many <- function(object, newdata = NULL, deriv = 0,
                                    wrt = NULL, ...) {
   check_format(object)
   deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
-  interval <- check_choice(interval, "interval", eval(formals(predict.mixspline)$interval))
+  interval <- check_interval(interval, deriv)
   check_level(level)
-  if (identical(list(...)[["type"]], "terms")) check_fit(object)
+  if (check_prediction_type(list(...)[["type"]] %||% "link") == "terms") check_fit(object)
   spread <- if (check_flag(se.fit, "se.fit")) "variance" else "none"
   parts <- if (interval == "none" && ...length() == 0L) {
     block_predictions(object, newdata, list(deriv = deriv, wrt = wrt, re_form = re.form), spread)

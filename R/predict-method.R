@@ -44,10 +44,11 @@
 #' @param wrt The variable of the derivative, if the model has curves in several. For
 #'   `spl(log(x))` the default is `"x"`, and `"log(x)"` may be given.
 #' @param weights The precisions of new observations, for prediction intervals and `type = "sd"`.
-#' @param type `"link"` and `"response"` both give the mean. `"terms"` gives a matrix of what each
-#'   term of the formula adds to it, as for [predict.glm()]. A curve's column has its unpenalised
-#'   part, unless that is also written as a term. Random terms follow. `"sd"` gives the standard
-#'   deviation of each row's error: see [variance-functions].
+#' @param type `"link"` and `"response"` give the mean on those scales, which differ only under a
+#'   [family][families]. `"terms"` gives a matrix of what each term of the formula adds on the
+#'   first, as for [predict.glm()]. A curve's column has its unpenalised part, unless that is also
+#'   written as a term. Random terms follow. `"sd"` gives the standard deviation of each row's
+#'   error: see [variance-functions].
 #' @param terms With `type = "terms"`, the names or numbers of the columns to give.
 #' @param ... Must be empty.
 #' @return As for [predict.lm()]: a vector; a matrix with columns `fit`, `lwr` and `upr` if there
@@ -67,7 +68,7 @@ predict.mixspline <- function(object, newdata = NULL, deriv = 0,
                               wrt = NULL, weights = NULL,
                               type = c("link", "response", "terms", "sd"), terms = NULL, ...) {
   check_fit(object, "object")
-  type <- check_choice(type, "type", c("link", "response", "terms", "sd"))
+  type <- check_prediction_type(type)
   if (type == "terms") {
     check_dots_empty("predict()", ...)
     if (!isTRUE(deriv == 0) || check_interval(interval, 0L) != "none" ||
@@ -142,6 +143,10 @@ predicted_values <- function(result, noisy, sources, interval, level, deriv) {
   } else {
     with_limits(noisy %||% result, sources, interval, level)
   }
+}
+
+check_prediction_type <- function(type) {
+  check_choice(type, "type", c("link", "response", "terms", "sd"))
 }
 
 check_interval <- function(interval, deriv) {

@@ -98,6 +98,8 @@ prediction, which unlike lme4's include the error in the fixed effects.
 \item \code{logLik()} is the restricted log-likelihood. Its \code{df} attribute counts the fixed effects and
 every estimated variance parameter, those estimated as zero included, and the effective
 degrees of freedom of any \link[=variance-functions]{variance function}.
+\item \code{deviance()} is the sum of the squared Pearson residuals, or under a \link[=families]{family} that of
+\code{\link[=glm]{glm()}}.
 \item \code{hatvalues()} sum to the effective degrees of freedom, and \code{df.residual()} is the number of
 observations less that sum.
 \item \code{simulate()} adds new errors to the fitted values. With \code{conditional = FALSE} it also draws

@@ -85,10 +85,11 @@ the set-up and are spread over threads. \code{fits[[j]]} is the ordinary fit of 
    \code{simulate()} \tab a list of \code{nsim} new response matrices \cr
    \code{plot()} \tab a panel for each of the first few columns \cr
    \code{update()} \tab refits all columns \cr
+   \code{tidy()}, \code{glance()}, \code{augment()}, \code{compare_fits()} \tab their usual tables, stacked \cr
 }
 
 
-Everything else, such as \code{anova()} or \code{vcov()}, takes one column.
+Tests and other summaries, such as \code{anova()} or \code{vcov()}, take one column.
 
 A column that cannot be fitted, because it has too few values or an infinite one, does not stop
 the others. It gives a warning of class \code{mixspline_warning_columns}, and \code{NA} in every result;

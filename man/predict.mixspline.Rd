@@ -41,10 +41,11 @@ includes the effects that it names and no others, as in lme4.}
 
 \item{weights}{The precisions of new observations, for prediction intervals and \code{type = "sd"}.}
 
-\item{type}{\code{"link"} and \code{"response"} both give the mean. \code{"terms"} gives a matrix of what each
-term of the formula adds to it, as for \code{\link[=predict.glm]{predict.glm()}}. A curve's column has its unpenalised
-part, unless that is also written as a term. Random terms follow. \code{"sd"} gives the standard
-deviation of each row's error: see \link{variance-functions}.}
+\item{type}{\code{"link"} and \code{"response"} give the mean on those scales, which differ only under a
+\link[=families]{family}. \code{"terms"} gives a matrix of what each term of the formula adds on the
+first, as for \code{\link[=predict.glm]{predict.glm()}}. A curve's column has its unpenalised part, unless that is also
+written as a term. Random terms follow. \code{"sd"} gives the standard deviation of each row's
+error: see \link{variance-functions}.}
 
 \item{terms}{With \code{type = "terms"}, the names or numbers of the columns to give.}
 

@@ -58,8 +58,8 @@ model frame.}
 
 \item{interval}{As for \code{\link[=predict.mixspline]{predict.mixspline()}}.}
 
-\item{type.predict, type, type.residuals}{Under a \link[=families]{family}, the \code{type} of \code{predict()}, by
-either name, and that of \code{residuals()}.}
+\item{type.predict, type, type.residuals}{The \code{type} of \code{predict()}, by either name, and that of
+\code{residuals()}.}
 }
 \value{
 A data frame. For a matrix response, those of its columns are stacked, and named in a

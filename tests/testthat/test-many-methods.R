@@ -105,3 +105,30 @@ test_that("responses come as any matrix, and one column is an ordinary fit", {
 test_that("AIC of several sets of fits asks for one response", {
   expect_error(AIC(fits, fits), class = "mixspline_error_columns")
 })
+
+test_that("accessors take the arguments that they take for one response", {
+  aliased <- mixspline(y ~ z + I(2 * z), data)
+  expect_identical(coef(aliased, complete = FALSE), coef(aliased)[1:2, ])
+  expect_identical(nobs(fits, use.fallback = TRUE), nobs(fits))
+  expect_error(predict(fits, type = "term"), class = "mixspline_error_columns")
+})
+
+test_that("each column has the residual degrees of freedom and the power of its own fit", {
+  decays <- data.frame(time = 1:20)
+  decays$y <- exp(-outer(decays$time, c(a = 0.1, b = 0.2)) + rnorm(40L, sd = 0.05))
+  equations <- odespline(y ~ time, decays, reactions(k = "A ->"), lambda = Inf)
+  # A rate and an initial amount.
+  expect_equal(df.residual(equations), c(a = 18, b = 18))
+  expect_equal(df.residual(equations["b"]), c(b = 18))
+
+  curves <- mixspline(y ~ pspl(time, knots = 6), decays, residual = independent(mean_power()))
+  power <- function(fit) attr(variance_components(fit), "variance_function")$estimate
+  expect_identical(power(curves), c(power(curves[[1L]]), power(curves[[2L]])))
+})
+
+test_that("two binary responses are not refitted as successes and failures", {
+  data$y[] <- rbinom(length(data$y), 1L, 0.5)
+  binary <- mixspline(y ~ z, data, family = binomial)
+  expect_equal(coef(update(binary[1:3])), coef(binary)[, 1:3])
+  expect_error(update(binary[1:2]), "successes and failures", class = "mixspline_error")
+})

@@ -94,3 +94,12 @@ test_that("the columns of a matrix response are stacked", {
   expect_equal(part(generics::glance(fits)), as.list(generics::glance(alone)), tolerance = 1e-6)
   expect_equal(part(generics::augment(fits))$.resid, unname(residuals(alone)), tolerance = 1e-6)
 })
+
+test_that("augment() gives the type of residual that is asked for", {
+  fit <- mixspline(dist ~ speed, cars, weights = speed)
+  expect_equal(
+    generics::augment(fit, type.residuals = "pearson")$.resid,
+    unname(residuals(lm(dist ~ speed, cars, weights = speed), "pearson"))
+  )
+  expect_error(generics::augment(fit, type.residuals = "other"), class = "mixspline_error")
+})
