@@ -15,7 +15,8 @@ rough_curves <- function(design, rows) {
 # knots. So its spread is that of the same model on the knots that the fit can resolve.
 resolved_posterior <- function(fit, rows, spread, mixture) {
   coarse <- fit
-  for (index in rough_curves(fit$design, rows)) {
+  rough <- rough_curves(fit$design, rows)
+  for (index in rough) {
     curve <- fit$design$curves[[index]]
     label <- curve_arguments(fit$design)[[index]]
     x <- numeric_column(active_frame(fit$model), label)
@@ -39,11 +40,14 @@ resolved_posterior <- function(fit, rows, spread, mixture) {
   }
   coarse <- as_mixed_fit(coarse)
   coarse$design$continued <- TRUE
-  for (index in rough_curves(fit$design, rows)) coarse$design$curves[[index]]$spec$process <- NULL
+  # These are plain splines, even where few x leave them a knot at each.
+  for (index in rough) {
+    coarse$design$curves[[index]]$spec$process <- NULL
+    coarse$design$curves[[index]]$spec$complete <- FALSE
+  }
   mixture <- as_mixed_mixture(fit, mixture)
   # The variance rises and falls from knot to knot, so it is averaged over one interval.
-  curves <- coarse$design$curves[rough_curves(fit$design, rows)]
-  shifted <- lapply(c(-3, -1, 1, 3) / 8, shifted_rows, rows, curves)
+  shifted <- lapply(c(-3, -1, 1, 3) / 8, shifted_rows, rows, coarse$design$curves[rough])
   result <- mean_of_results(lapply(shifted, posterior, fit = coarse, spread, mixture))
   result$mean <- posterior(fit, rows)$mean
   result

@@ -230,3 +230,12 @@ test_that("the band of a derivative that the process lacks does not ripple betwe
   expect_lt(max(abs(beyond / width(200) - 1)), 0.12)
   expect_lt(max(abs(diff(log(width(seq(3, 57, by = 0.25)))))), 0.2)
 })
+
+test_that("a second derivative has a standard error beside random curves at few x", {
+  fit <- mixspline(circumference ~ spl(age) + (spl(age) | Tree), Orange)
+  natural <- natural_basis(unique(Orange$age))
+  same <- update(fit, . ~ spl(age) + (genspl(age, natural, derivative_penalty()) | Tree))
+  errors <- function(fit, ...) predict(fit, Orange[2:6, ], deriv = 2, se.fit = TRUE, ...)$se.fit
+  expect_equal(errors(fit, re.form = NA), errors(same, re.form = NA), tolerance = 1e-3)
+  expect_equal(errors(fit), errors(same), tolerance = 1e-3)
+})
