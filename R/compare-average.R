@@ -9,7 +9,8 @@
 #' between the fits.
 #'
 #' @param ... For `average_fits()`: fits, one list of them, or the result of [compare_fits()]. For
-#'   `plot()`: the arguments of the fits' own `plot()` that concern curves.
+#'   `plot()`: the arguments of the fits' own `plot()` that concern curves. For `predict()`: its
+#'   `type`, `"link"` or `"response"`. Under a family the average is taken on the first scale.
 #' @param object,x An average.
 #' @inheritParams predict.mixspline
 #' @param response For fits to many responses, the column to draw.
@@ -93,7 +94,8 @@ predict.mixspline_average <- function(object, newdata = NULL, deriv = 0,
   if (!is_many(first)) {
     return(one(object))
   }
-  if (!check_flag(se.fit, "se.fit") && identical(interval, "none") && !has_link(one_fit(first))) {
+  means_only <- !check_flag(se.fit, "se.fit") && check_interval(interval, 0L) == "none"
+  if (means_only && !has_link(one_fit(first))) {
     means <- lapply(object$fits, predict, newdata, deriv, re.form = re.form, wrt = wrt, ...)
     return(weighted_total(means, object))
   }
@@ -107,7 +109,7 @@ predict.mixspline_average <- function(object, newdata = NULL, deriv = 0,
     joined$df <- colSums(object$weights * do.call(rbind, lapply(object$fits, stats::df.residual)))
     joined$residual.scale <- colSums(object$weights * do.call(rbind, lapply(object$fits, sigma)))
   }
-  joined
+  if (means_only) joined$fit else joined
 }
 
 column_average <- function(average, j) {

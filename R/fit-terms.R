@@ -40,7 +40,9 @@ one_fit <- function(fit) {
   if (!is_many(fit)) {
     return(check_fit(fit))
   }
-  bare_column(check_format(fit), fitted_columns(fit)[[1L]])
+  columns <- fitted_columns(check_format(fit))
+  if (length(columns) == 0L) abort(failure_text(fit), class = "columns")
+  bare_column(fit, columns[[1L]])
 }
 
 # The terms object for `products` of labels, which knows how to compute them for new data.

@@ -111,7 +111,8 @@ fitted_columns <- function(fits) which(is.na(unname(fits$failure)))
   fits[by_column] <- take_columns(fits[by_column], columns)
   fits$components <- take_columns(fits$components, columns)
   fits$model <- block_frame(fits$model, NULL, columns)
-  kept <- sort(unique(fits$block))
+  # A block is kept even if no column was fitted, since it describes the model.
+  kept <- if (all(is.na(fits$block))) 1L else sort(unique(fits$block))
   fits[c("blocks", "block")] <- list(fits$blocks[kept], match(fits$block, kept))
   structure(fits, class = class(x))
 }

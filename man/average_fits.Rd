@@ -34,7 +34,8 @@ average_fits(...)
 }
 \arguments{
 \item{...}{For \code{average_fits()}: fits, one list of them, or the result of \code{\link[=compare_fits]{compare_fits()}}. For
-\code{plot()}: the arguments of the fits' own \code{plot()} that concern curves.}
+\code{plot()}: the arguments of the fits' own \code{plot()} that concern curves. For \code{predict()}: its
+\code{type}, \code{"link"} or \code{"response"}. Under a family the average is taken on the first scale.}
 
 \item{object, x}{An average.}
 

@@ -132,3 +132,21 @@ test_that("two binary responses are not refitted as successes and failures", {
   expect_equal(coef(update(binary[1:3])), coef(binary)[, 1:3])
   expect_error(update(binary[1:2]), "successes and failures", class = "mixspline_error")
 })
+
+test_that("a choice of columns that all failed still prints, and gives the reason", {
+  data$y[, 3L] <- NA
+  failed <- suppressWarnings(mixspline(y ~ spl(x), data))[3L]
+  expect_output(print(failed), "could not be fitted")
+  expect_identical(c(logLik(failed)), c(y3 = NA_real_))
+  expect_identical(nrow(variance_components(failed)), 0L)
+  expect_error(model.matrix(failed), "could not be fitted", class = "mixspline_error_columns")
+})
+
+test_that("an average of fits with a link has a column for each response", {
+  data$y[] <- rpois(length(data$y), 5)
+  rivals <- list(mixspline(y ~ z, data, family = poisson), mixspline(y ~ 1, data, family = poisson))
+  average <- average_fits(rivals)
+  alone <- average_fits(lapply(rivals, `[[`, 2L))
+  expect_equal(fitted(average)[, 2L], fitted(alone))
+  expect_equal(residuals(average)[, 2L], residuals(alone))
+})
