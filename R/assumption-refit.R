@@ -29,6 +29,5 @@ refitted_independence <- function(fit, course) {
   if (ratio <= 0) {
     return(1)
   }
-  df <- seq_along(directions)
-  sum(stats::dbinom(df, length(df), 0.5) * stats::pchisq(ratio, df, lower.tail = FALSE))
+  boundary_tail(ratio, length(directions))
 }

@@ -31,6 +31,8 @@ check_level <- function(level) {
   level
 }
 
+check_deriv <- function(deriv) check_count(deriv, "deriv", min = 0L, max = 20L)
+
 check_digits <- function(digits) {
   if (!is.null(digits)) check_count(digits, "digits", max = 22L)
 }
@@ -92,6 +94,11 @@ as_doubles <- function(value, name, rows) {
 }
 
 time_classes <- c("Date", "POSIXct", "difftime")
+
+# What such a time counts as a double.
+time_unit <- function(time) {
+  if (inherits(time, "difftime")) units(time) else if (inherits(time, "Date")) "days" else "secs"
+}
 
 # Says why a column is text, by showing an entry that is not a number.
 describe_text <- function(value, rows) {

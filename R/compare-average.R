@@ -55,7 +55,7 @@ weighted_total <- function(values, average) {
 #' @export
 fitted.mixspline_average <- function(object, ...) {
   check_dots_empty("fitted()", ...)
-  if (has_link(one_fit(check_format(object)$fits[[1L]]))) {
+  if (has_link(first_block(check_format(object)$fits[[1L]]))) {
     return(predict(object, type = "response"))
   }
   weighted_total(lapply(object$fits, fitted), object)
@@ -66,7 +66,7 @@ fitted.mixspline_average <- function(object, ...) {
 residuals.mixspline_average <- function(object, ...) {
   check_dots_empty("residuals()", ...)
   first <- check_format(object)$fits[[1L]]
-  if (has_family(one_fit(first))) {
+  if (has_family(first_block(first))) {
     return(residuals(first, "response") + fitted(first) - fitted(object))
   }
   weighted_total(lapply(object$fits, residuals), object)
@@ -95,7 +95,7 @@ predict.mixspline_average <- function(object, newdata = NULL, deriv = 0,
     return(one(object))
   }
   means_only <- !check_flag(se.fit, "se.fit") && check_interval(interval, 0L) == "none"
-  if (means_only && !has_link(one_fit(first))) {
+  if (means_only && !has_link(first_block(first))) {
     means <- lapply(object$fits, predict, newdata, deriv, re.form = re.form, wrt = wrt, ...)
     return(weighted_total(means, object))
   }

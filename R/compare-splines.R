@@ -5,7 +5,7 @@
 
 #' @export
 comparison.mixspline <- function(fits) {
-  check_has_law(if (is_many(fits[[1L]])) first_block(fits[[1L]]) else fits[[1L]], "a comparison")
+  check_has_law(first_block(fits[[1L]]), "a comparison")
   found <- if (is_many(fits[[1L]])) {
     compare_columns(fits)
   } else {
@@ -28,11 +28,7 @@ comparison.mixspline <- function(fits) {
 
 # What a comparison needs of a fit, or of those `columns` of a fit that share a block.
 as_candidate <- function(fit, columns = NULL) {
-  block <- fit
-  if (!is.null(columns)) {
-    block <- fit$blocks[[fit$block[[columns[[1L]]]]]]
-    block <- block$fit %||% block
-  }
+  block <- if (is.null(columns)) fit else fit$blocks[[fit$block[[columns[[1L]]]]]]
   chosen <- columns %||% 1L
   rank <- colSums(!is.na(as.matrix(fit$coefficients)))
   list(
@@ -102,11 +98,10 @@ lacking_columns <- function(candidates) {
     }
     for (k in which(lengths(values) > 0L)) {
       column <- design$fixed[[wanted[[k]]]]
+      curve <- if (length(column[["curve"]]) == 1L) design$curves[[column$curve]]
       pool[[keys[[i]][[wanted[[k]]]]]] <- list(
         values = values[[k]], inputs = product_inputs(design, column),
-        period = if (length(
-          column[["curve"]]
-        ) == 1L) design$curves[[column$curve]]$term$operator$period
+        period = curve$term$operator$period
       )
     }
   }

@@ -5,7 +5,7 @@
 # groupings  factors or their combinations: `labels`, the `values` of each, and the `cells` seen
 # fixed      one product for each column of X; `coefficients`, `assign` and `term_labels` name them
 # terms      the random terms, in the form that the mixed solver reads
-# continued  whether curves vary beyond their end knots, which in earlier fits they did not
+# continued  whether curves vary beyond their end knots; in fits of format 1 they do not
 # shaped     TRUE if the plain fit lacked the shape of a curve, so that the solver must impose it
 
 # A label as it appears in the names of terms and coefficients.
@@ -73,8 +73,8 @@ cell_names <- function(grouping) {
 }
 
 # The terms with each curve replaced by its unpenalised part, once each, in order of degree.
-# `shapes` has the `null_labels` and `has_constant` of each curve of this side.
-implied_terms <- function(side, shapes, intercept) {
+# `outlines` have the `null_labels` and `has_constant` of each curve of this side.
+implied_terms <- function(side, outlines, intercept) {
   terms <- if (intercept) list(character())
   for (term in side$terms) {
     at <- which(term %in% names(side$curves))
@@ -85,8 +85,8 @@ implied_terms <- function(side, shapes, intercept) {
     by <- unlist(lapply(side$curves[term[at]], `[[`, "by"), use.names = FALSE)
     products <- list(term)
     for (k in at) {
-      shape <- shapes[[term[[k]]]]
-      products <- unlist(recursive = FALSE, lapply(c(if (shape$has_constant) NA, shape$null_labels),
+      own <- outlines[[term[[k]]]]
+      products <- unlist(recursive = FALSE, lapply(c(if (own$has_constant) NA, own$null_labels),
         function(label) lapply(products, replace, k, label)
       ))
     }
@@ -104,18 +104,18 @@ implied_terms <- function(side, shapes, intercept) {
 }
 
 # Which curve, and which of its unpenalised functions, each implied label stands for.
-unpenalised_symbols <- function(shapes, indices) {
+unpenalised_symbols <- function(outlines, indices) {
   symbols <- list()
-  for (i in rev(seq_along(shapes))) {
-    for (k in seq_along(shapes[[i]]$null_labels)) {
-      symbols[[shapes[[i]]$null_labels[[k]]]] <-
-        list(curve = indices[[i]], unpenalised = k + shapes[[i]]$has_constant)
+  for (i in rev(seq_along(outlines))) {
+    for (k in seq_along(outlines[[i]]$null_labels)) {
+      symbols[[outlines[[i]]$null_labels[[k]]]] <-
+        list(curve = indices[[i]], unpenalised = k + outlines[[i]]$has_constant)
     }
   }
   symbols
 }
 
-refuse_removed_effects <- function(parsed, shapes, terms, frame) {
+refuse_removed_effects <- function(parsed, outlines, terms, frame) {
   for (removed in parsed$removed) {
     among <- function(terms) any(vapply(terms, setequal, NA, removed))
     if (among(terms) && !among(parsed$terms)) {
@@ -127,12 +127,9 @@ refuse_removed_effects <- function(parsed, shapes, terms, frame) {
   }
   if (!parsed$intercept) {
     spans_constant <- function(term) all(vapply(term, function(x) is_categorical(frame[[x]]), NA))
-    plain <- lengths(
-      lapply(parsed$curves, `[[`, "by")
-    ) == 0L & vapply(shapes, `[[`, NA, "has_constant")
-    needed <- any(
-      vapply(parsed$terms, function(term) all(term %in% names(parsed$curves)[plain]), NA)
-    )
+    alone <- lengths(lapply(parsed$curves, `[[`, "by")) == 0L
+    plain <- names(parsed$curves)[alone & vapply(outlines, `[[`, NA, "has_constant")]
+    needed <- any(vapply(parsed$terms, function(term) all(term %in% plain), NA))
     if (needed && !any(vapply(terms, spans_constant, NA))) {
       abort(
         "The formula removes the intercept, which is part of a curve. Keep it, or use `genspl()` ",
@@ -142,53 +139,53 @@ refuse_removed_effects <- function(parsed, shapes, terms, frame) {
   }
 }
 
-# `shapes` describes the unpenalised part of each of `all_curves(parsed)`.
-build_design <- function(parsed, frame, shapes) {
-  shapes <- lapply(shapes, `[`, c("null_labels", "has_constant", "pinned_level", "max_deriv"))
-  if (length(shapes) > 1L) shapes <- with_distinct_labels(shapes, all_curves(parsed))
+# `outlines` describe the unpenalised part of each of `all_curves(parsed)`.
+build_design <- function(parsed, frame, outlines) {
+  outlines <- lapply(outlines, `[`, c("null_labels", "has_constant", "pinned_level", "max_deriv"))
+  if (length(outlines) > 1L) outlines <- with_distinct_labels(outlines, all_curves(parsed))
   plain <- vapply(unclass(frame)[-1L], function(column) is.numeric(column) && !is.array(column), NA)
   if (all(plain) && length(parsed$bars) == 0L && is.null(parsed$residual)) {
     # Without groups or matrices the data's values play no part.
-    key <- list(parsed, shapes, attr(frame, "names"))
-    return(remembered("design", key, assemble_design(parsed, frame, shapes)))
+    key <- list(parsed, outlines, attr(frame, "names"))
+    return(remembered("design", key, assemble_design(parsed, frame, outlines)))
   }
-  assemble_design(parsed, frame, shapes)
+  assemble_design(parsed, frame, outlines)
 }
 
 # Unpenalised functions that have no formula differ between curves, even of one variable. A margin
 # has those of the first curve that is written as it is.
-with_distinct_labels <- function(shapes, curves) {
+with_distinct_labels <- function(outlines, curves) {
   seen <- character()
   texts <- vapply(curves, `[[`, "", "text")
-  for (i in seq_along(shapes)) {
-    labels <- shapes[[i]]$null_labels
+  for (i in seq_along(outlines)) {
+    labels <- outlines[[i]]$null_labels
     unnamed <- startsWith(as.character(labels), "unpenalised(")
     if (!any(unnamed)) next
     first <- match(texts[[i]], texts)
-    alike <- first < i && length(shapes[[first]]$null_labels) == length(labels)
+    alike <- first < i && length(outlines[[first]]$null_labels) == length(labels)
     if (alike && is_margin(curves[[i]])) {
-      shapes[[i]]$null_labels <- shapes[[first]]$null_labels
+      outlines[[i]]$null_labels <- outlines[[first]]$null_labels
       next
     }
     seen <- make.unique(c(seen, labels[unnamed]))
-    shapes[[i]]$null_labels[unnamed] <- utils::tail(seen, sum(unnamed))
+    outlines[[i]]$null_labels[unnamed] <- utils::tail(seen, sum(unnamed))
   }
-  shapes
+  outlines
 }
 
-assemble_design <- function(parsed, frame, shapes) {
+assemble_design <- function(parsed, frame, outlines) {
   builder <- new.env(hash = FALSE, parent = emptyenv())
   builder$frame <- unclass(frame)
   builder$expressions <- parsed$expressions
   builder$relationships <- parsed[["relationships"]]
   builder$variables <- builder$groupings <- list()
   curves <- all_curves(parsed)
-  names(shapes) <- names(curves)
+  names(outlines) <- names(curves)
   own <- seq_along(parsed$curves)
-  pinned <- any(unlist(lapply(shapes[own], `[[`, "pinned_level"))) && !parsed$wrote_intercept
-  terms <- implied_terms(parsed, shapes, parsed$intercept && !pinned)
-  refuse_removed_effects(parsed, shapes[own], terms, frame)
-  columns <- columns_by_term(builder, terms, unpenalised_symbols(shapes[own], own))
+  pinned <- any(unlist(lapply(outlines[own], `[[`, "pinned_level"))) && !parsed$wrote_intercept
+  terms <- implied_terms(parsed, outlines, parsed$intercept && !pinned)
+  refuse_removed_effects(parsed, outlines[own], terms, frame)
+  columns <- columns_by_term(builder, terms, unpenalised_symbols(outlines[own], own))
 
   random <- list()
   for (term in parsed$terms) {
@@ -204,13 +201,13 @@ assemble_design <- function(parsed, frame, shapes) {
   placed <- length(own)
   for (bar in parsed$bars) {
     indices <- placed + seq_along(bar$curves)
-    random <- c(random, bar_terms(builder, bar, shapes[indices], indices))
+    random <- c(random, bar_terms(builder, bar, outlines[indices], indices))
     placed <- placed + length(indices)
   }
   curves <- lapply(unname(curves), function(curve) {
     list(term = curve$term, label = curve$label, variable = variable_index(builder, curve$variable))
   })
-  for (i in seq_along(curves)) curves[[i]]$max_deriv <- shapes[[i]]$max_deriv
+  for (i in seq_along(curves)) curves[[i]]$max_deriv <- outlines[[i]]$max_deriv
   variance <- parsed$residual$variance
   design <- list(
     response = parsed$response, offsets = parsed$offsets, residual = parsed$residual,

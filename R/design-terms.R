@@ -33,7 +33,7 @@ curve_term <- function(builder, curve, index, others, random = FALSE) {
 }
 
 # The terms of one `(effects | groups)`. `indices` are its curves' places among all curves.
-bar_terms <- function(builder, bar, shapes, indices) {
+bar_terms <- function(builder, bar, outlines, indices) {
   if (any(lengths(lapply(bar$curves, `[[`, "by")) > 0L) ||
     any(unlist(bar$terms[lengths(bar$terms) > 1L]) %in% names(bar$curves))) {
     abort(
@@ -41,11 +41,11 @@ bar_terms <- function(builder, bar, shapes, indices) {
       "instead, as in `(spl(x) | id:g)`. For a surface in each level, write `g:pspl(x):pspl(z)`."
     )
   }
-  effects <- implied_terms(bar, shapes, bar$intercept)
+  effects <- implied_terms(bar, outlines, bar$intercept)
+  symbols <- unpenalised_symbols(outlines, indices)
   # As in lme4, `||` makes each term one of its own, in which a factor has all its levels.
   sets <- lapply(if (bar$independent) lapply(effects, list) else list(effects), function(terms) {
-    columns <- columns_by_term(builder, terms, unpenalised_symbols(shapes, indices), random = TRUE)
-    unlist(columns, recursive = FALSE)
+    unlist(columns_by_term(builder, terms, symbols, random = TRUE), recursive = FALSE)
   })
   if (!is.null(bar[["diagonal"]])) sets <- lapply(unlist(sets, recursive = FALSE), list)
   terms <- list()

@@ -43,7 +43,7 @@ working_problem <- function(problem, fit) {
 }
 
 # The parameters besides the fixed effects and the variances.
-shape_count <- function(family) {
+family_parameter_count <- function(family) {
   isTRUE(family_rules(family)$dispersed) + length(free_tail(family))
 }
 
@@ -58,7 +58,7 @@ family_fit <- function(fit) {
 
 # Student's t takes rows that lie exactly on one curve for the data, and all others for outliers.
 check_scale_of_ties <- function(fit) {
-  errors <- abs(family_residuals(fit, "pearson"))[active_rows(fit$model) %||% TRUE]
+  errors <- active_values(fit, abs(family_residuals(fit, "pearson")))
   most <- stats::quantile(errors, 0.95, type = 1L)
   if (fit$sigma < 1e-9 * most && mean(errors < fit$sigma) > 0.5) {
     warn(

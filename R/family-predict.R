@@ -74,9 +74,11 @@ observation_weights <- function(fits, newdata, type, weights) {
   }
   own <- fit$model[["(trials)"]] %||% fit$model[["(weights)"]]
   if (is.null(weights) && !is.null(own)) {
-    weights <- if (is.null(newdata)) stats::napredict(fit$na.action, own) else new_trials(
-      fit, newdata, own
-    )
+    weights <- if (is.null(newdata)) {
+      stats::napredict(fit$na.action, own)
+    } else if (is_binomial(fit$design$family)) {
+      new_trials(fit, newdata, own)
+    }
   }
   weights <- check_weights(weights %||% 1)
   if (!has_variance_function(fit)) {
@@ -87,11 +89,8 @@ observation_weights <- function(fits, newdata, type, weights) {
 
 # Those that `newdata` gives as successes and failures, or else the median of the fit's `own`.
 new_trials <- function(fit, newdata, own) {
-  if (is_binomial(fit$design$family)) {
-    given <- if (is.list(newdata)) new_response(fit, newdata)
-    if (NCOL(given) == 2L) rowSums(given) else stats::quantile(own[own > 0], 0.5, type = 1L,
-      names = FALSE)
-  }
+  given <- if (is.list(newdata)) new_response(fit, newdata)
+  if (NCOL(given) == 2L) rowSums(given) else unname(stats::quantile(own[own > 0], 0.5, type = 1L))
 }
 
 # The quantiles of the family, mixed over a normal `eta` that has the given limits at this `level`.

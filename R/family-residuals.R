@@ -74,6 +74,6 @@ family_standardised <- function(fit, share, type) {
 #' @export
 deviance.mixspline <- function(object, ...) {
   check_dots_empty("deviance()", ...)
-  type <- if (has_family(one_fit(object))) "deviance" else "pearson"
+  type <- if (has_family(first_block(check_fits(object)))) "deviance" else "pearson"
   colSums(as.matrix(residuals(object, type))^2, na.rm = TRUE)
 }

@@ -6,7 +6,7 @@
 warns_of_separation <- function(fit) {
   frame <- active_frame(fit$model)
   y <- as.double(.subset2(frame, 1L))
-  mean <- fit$fitted.values[active_rows(fit$model) %||% TRUE]
+  mean <- active_values(fit, fit$fitted.values)
   binary <- is_binomial(fit$design$family)
   size <- sum(abs(y)) / length(y)
   nearly <- 1e-5 * if (binary) min(size, 1 - size) else size

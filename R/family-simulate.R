@@ -5,7 +5,7 @@ family_draws <- function(fit, nsim, conditional) {
   check_has_law(fit, "simulation")
   frame <- active_frame(fit$model)
   if (conditional && is.null(fit$phi)) {
-    eta <- matrix(fit$linear.predictors[active_rows(fit$model) %||% TRUE], nrow(frame), nsim)
+    eta <- matrix(active_values(fit, fit$linear.predictors), nrow(frame), nsim)
     return(responses_at(fit, eta, frame))
   }
   held <- if (conditional) TRUE else held_by_shapes(fit$design)
@@ -32,7 +32,7 @@ drawn_effect_count <- function(problem, held) {
 # estimating a process from the prior has the distribution of the error in estimating the true one.
 posterior_predictor <- function(fit) {
   problem <- fitted_mixed_problem(fit)
-  rows <- active_rows(fit$model) %||% TRUE
+  rows <- active_places(fit$model)
   offset <- frame_offset(fit$design, active_frame(fit$model)) %||% 0
   drawn <- drop(drawn_predictors(problem, 1L, fit$sigma, held = TRUE))
   process <- drawn + offset - fit$linear.predictors[rows]

@@ -30,9 +30,7 @@ family_ratios <- function(small, large, nsim) {
 
 # Restricted likelihoods integrate over the fixed effects, whose units are those of the link.
 check_same_scale <- function(fits) {
-  families <- lapply(
-    fits, function(fit) (if (is_many(fit)) first_block(fit) else fit)$design$family
-  )
+  families <- lapply(fits, function(fit) first_block(fit)$design$family)
   kinds <- lapply(families, function(family) {
     rules <- family_rules(family)
     list(family$link %||% "identity", rules$counts, if (is.null(rules$law)) family$family)
@@ -57,7 +55,7 @@ is_special_case <- function(small, large) {
 }
 
 # The test of an estimated `theta` or `df` against a given one, or against its limit.
-shape_test <- function(fits, spaces, keys) {
+tail_test <- function(fits, spaces, keys) {
   fits <- fits[order(vapply(fits, function(fit) fit$parameter_count, 0))]
   small <- fits[[1L]]$design$family %||% list(family = "gaussian")
   large <- fits[[2L]]$design$family

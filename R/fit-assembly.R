@@ -9,7 +9,7 @@ new_solution <- function(state, result, estimated, components, ...) {
   c(state, list(
     fitted = result$fitted, coefficients = result$coefficients, sigma = result$sigma,
     loglik = result$loglik, edf = result$edf, converged = result$converged, rank = result$rank,
-    parameter_count = result$rank + shape_count(state$design[["family"]]) + estimated,
+    parameter_count = result$rank + family_parameter_count(state$design[["family"]]) + estimated,
     components = components, ...
   ), if (!is.null(result[["working"]])) result[c("working", "tail")])
 }
@@ -36,7 +36,7 @@ new_fit <- function(solution, frame, method, formula, call, class = "mixspline")
   check_residual_scale(solution, names(frame)[[1L]])
   fitted <- solution$fitted
   if (!is.null(solution[["precision"]])) {
-    rows <- active_rows(frame) %||% TRUE
+    rows <- active_places(frame)
     frame <- with_precision(frame, replace(rep(1, nrow(frame)), rows, solution$precision))
   }
   solution[c("fitted", "precision")] <- NULL

@@ -26,7 +26,7 @@ residual_type <- function(type, fit) {
 residual_sd <- function(fit) {
   if (has_family(fit)) {
     sd <- rep(Inf, nrow(fit$model))
-    return(replace(sd, active_rows(fit$model) %||% TRUE, fit$sigma / sqrt(fit$working$weights)))
+    return(replace(sd, active_places(fit$model), fit$sigma / sqrt(fit$working$weights)))
   }
   rows <- list(names = attr(fit$model, "row.names"), complete = seq_len(nrow(fit$model)))
   variance <- if (fit$sigma > 0) noise_variance(fit, NULL, NULL, rows) else 1
@@ -41,7 +41,7 @@ whitening <- function(fit, rows = seq_len(nrow(fit$model))) {
   if (is.null(fit$phi) || has_family(fit)) {
     return(function(values) values / sd)
   }
-  places <- match(rows, active_rows(fit$model) %||% seq_len(nrow(fit$model)))
+  places <- match(rows, active_places(fit$model))
   active <- !is.na(places)
   residual <- fit$design$residual
   whiten <- if (is_on_grid(residual)) {

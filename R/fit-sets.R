@@ -24,7 +24,7 @@ short_label <- function(expression) {
 
 check_same_data <- function(fits) {
   frames <- lapply(fits, function(fit) active_frame(fit$model))
-  kinds <- lapply(fits, function(fit) likelihood_kind(if (is_many(fit)) first_block(fit) else fit))
+  kinds <- lapply(lapply(fits, first_block), likelihood_kind)
   for (label in names(fits)) {
     if (is_many(fits[[label]]) && kinds[[label]] != "restricted") {
       abort(code(label), " has many responses. Compare one at a time, as in `fits[[1]]`.")

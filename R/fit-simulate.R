@@ -34,7 +34,7 @@ simulated_frame <- function(object, nsim, conditional) {
     rows <- unname(padded)
     names <- names(padded)
   }
-  places <- match(rows, active_rows(object$model) %||% seq_len(nrow(draws)))
+  places <- match(rows, active_places(object$model))
   columns <- lapply(seq_len(nsim), function(j) as_given_response(draws[places, j], object, rows))
   as_frame(stats::setNames(columns, paste0("sim_", seq_len(nsim))), names)
 }

@@ -47,7 +47,7 @@ one_fit <- function(fit) {
 
 # The terms object for `products` of labels, which knows how to compute them for new data.
 terms_of <- function(fit, products, intercept) {
-  expressions <- if (is_many(fit)) fit$expressions else fit$design$expressions
+  expressions <- frame_expressions(fit)
   labels <- unique(unlist(products))
   variables <- lapply(stats::setNames(nm = labels), function(label) {
     plain <- is.symbol(expressions[[label]]) || startsWith(label, "unpenalised(")
@@ -68,7 +68,7 @@ terms_of <- function(fit, products, intercept) {
 model.frame.mixspline <- function(formula, ...) {
   check_dots_empty("model.frame()", ...)
   fit <- check_format(formula)
-  labels <- names(if (is_many(fit)) fit$expressions else fit$design$expressions)[-1L]
+  labels <- names(frame_expressions(fit))[-1L]
   columns <- unclass(given_frame(fit$model))
   columns <- c(columns[1L], columns[c(labels, intersect("(weights)", names(columns)))])
   columns[] <- lapply(columns, function(x) if (is.factor(x)) without_unused(x) else x)

@@ -59,9 +59,7 @@ own_call <- function(fit, call, changed, caller) {
   values <- fit$arguments$values
   kept <- setdiff(intersect(names(values), names(call)), changed)
   call[kept] <- values[kept]
-  if (is_many(fit) && length(fit) == 2L && is_binomial(values[kept][["family"]])) {
-    abort("Two binomial columns would be read as successes and failures. Update each `fits[[j]]`.")
-  }
+  refuse_binomial_pair(fit, values[kept][["family"]])
   stale <- Filter(function(name) is_stale(fit$call[[name]], values[[name]], fit, caller), kept)
   if (is.null(fit$call$formula)) {
     call[[1L]] <- smoothing_spline
@@ -87,6 +85,12 @@ own_call <- function(fit, call, changed, caller) {
     call[name] <- list(bound_argument(call[[name]], names(call$data), caller))
   }
   call
+}
+
+refuse_binomial_pair <- function(fit, family) {
+  if (is_many(fit) && length(fit) == 2L && is_binomial(family)) {
+    abort("Two binomial columns would be read as successes and failures. Update each `fits[[j]]`.")
+  }
 }
 
 # Whether the `expr` of an argument now gives another value than the fit's `own`. Other calls than
@@ -127,7 +131,7 @@ warn_of_stale <- function(fit, arguments, variables = NULL) {
 }
 
 gives_own_rows <- function(fit, data, caller) {
-  expressions <- if (is_many(fit)) fit$expressions else fit$design$expressions
+  expressions <- frame_expressions(fit)
   expressions[[1L]] <- fit$formula[[2L]]
   env <- environment(fit$formula)
   frame <- tryCatch(suppressWarnings({

@@ -26,6 +26,9 @@ active_rows <- function(frame) {
   if (!is.null(weights) && min(weights) == 0) which(weights > 0)
 }
 
+# The same as positions, even if all rows count.
+active_places <- function(frame) active_rows(frame) %||% seq_len(nrow(frame))
+
 active_frame <- function(frame) {
   rows <- active_rows(frame)
   if (is.null(rows)) frame else frame_rows(frame, rows)

@@ -99,11 +99,11 @@ replicate_weights <- function(fit) {
   if (!has_error_structure(fit) && !has_family(fit)) {
     return(active_frame(fit$model)[["(weights)"]])
   }
-  (fit$sigma / residual_sd(fit)[active_rows(fit$model) %||% TRUE])^2
+  (fit$sigma / active_values(fit, residual_sd(fit)))^2
 }
 
 replicate_residuals <- function(fit) {
-  rows <- active_rows(fit$model) %||% TRUE
+  rows <- active_places(fit$model)
   if (!has_family(fit)) {
     return(fit_residuals(fit, "response")[rows])
   }

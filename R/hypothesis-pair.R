@@ -5,7 +5,7 @@ pair_test <- function(fits, nsim) {
   spaces <- lapply(fits, function(fit) fixed_space(unpenalised_fit(fit)))
   keys <- lapply(fits, variance_parameters)
   if (!identical(fits[[1L]]$design$family, fits[[2L]]$design$family)) {
-    return(shape_test(fits, spaces, keys))
+    return(tail_test(fits, spaces, keys))
   }
   if (differ_in_shapes(fits)) {
     return(curve_shape_test(fits, spaces, nsim))

@@ -47,7 +47,7 @@ bare_column <- function(fits, j) {
   frame <- column_frame(fits$model, j, fits$na_action)
   active <- active_frame(frame)
   fitted <- unname(fits$fitted.values[!is.na(fits$model[[1L]][, j]), j])
-  fitted <- fitted[active_rows(frame) %||% TRUE] - (frame_offset(block$design, active) %||% 0)
+  fitted <- fitted[active_places(frame)] - (frame_offset(block$design, active) %||% 0)
   solution <- block_solution(block, fits$place[[j]], active, fits$method, fitted)
   suppressWarnings(
     new_fit(solution, frame, fits$method, fits$formula, fits$call),
@@ -75,8 +75,13 @@ rename_response <- function(fit, label) {
   fit
 }
 
-# An ordinary fit or a shared design, either of which has the `solver`.
-first_block <- function(fits) fits$blocks[[1L]]$fit %||% fits$blocks[[1L]]
+# An ordinary fit or a shared design, either of which has the `design` and the `solver`.
+first_block <- function(fits) {
+  if (is_many(fits)) fits$blocks[[1L]]$fit %||% fits$blocks[[1L]] else fits
+}
+
+# The expression behind each column of the frame, for one response or many.
+frame_expressions <- function(fit) if (is_many(fit)) fit$expressions else fit$design$expressions
 
 fitted_columns <- function(fits) which(is.na(unname(fits$failure)))
 

@@ -27,7 +27,8 @@ remembering <- function(build) {
 # The fit of column `j` to `problem`. Its estimates are unlisted, but for the `parameters` of
 # correlated errors, by which its residuals are whitened. Columns come in order.
 trial_result <- function(trials, problem, y, j) {
-  key <- paste(c(knot_counts(problem$curves), problem$method, lengths(problem$terms)), collapse = " ")
+  counts <- knot_counts(problem$curves)
+  key <- paste(c(counts, problem$method, lengths(problem$terms)), collapse = " ")
   trial <- trials[[key]] %||% assign(key, list2env(list(asked = 0L, reached = 0L)), trials)
   trial$asked <- trial$asked + 1L
   if (j > trial$reached) {

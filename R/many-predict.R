@@ -8,7 +8,7 @@ predict.mixspline_many <- function(object, newdata = NULL, deriv = 0,
                                    re.form = NULL, # nolint: object_name_linter.
                                    wrt = NULL, ...) {
   check_format(object)
-  deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
+  deriv <- check_deriv(deriv)
   interval <- check_interval(interval, deriv)
   check_level(level)
   if (check_prediction_type(list(...)[["type"]] %||% "link") == "terms") check_fit(object)

@@ -6,7 +6,7 @@ replicate_test.ode_solver <- function(fit, nsim) {
     abort("The test of a differential equation draws nothing, so leave out `nsim`.")
   }
   fit <- equation_alone(fit)
-  weights <- (fit$sigma / residual_sd(fit))[active_rows(fit$model) %||% TRUE]^2
+  weights <- (fit$sigma / active_values(fit, residual_sd(fit)))^2
   used <- fit$nobs - df.residual(fit)
   error <- pure_error(fit, unname(weights), used)
   if (error$df == 0 || error$squares == 0) {
@@ -40,13 +40,13 @@ print_error_levels <- function(levels, digits) {
 # For a fit without forcing: a row for each measured species, after one for several together.
 error_levels <- function(fit) {
   model <- fit$solver
-  active <- active_rows(fit$model) %||% TRUE
+  active <- active_places(fit$model)
   plain <- function(values) {
     if (is.null(model[["log_scale"]])) values else exp(values * model$log_scale)
   }
   observed <- plain(as.double(fit$model[[1L]])[active][model$rows])
   fitted <- plain(unname(fit$fitted.values)[active][model$rows])
-  run <- rep.int(seq_along(model$counts), model$counts)
+  run <- row_series(model)
   cell <- distinct_rows(list(run, model$times, model$observed), length(run))
   means <- rowsum(cbind(observed, fitted), cell) / tabulate(cell)
   first <- !duplicated(cell)

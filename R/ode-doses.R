@@ -84,6 +84,9 @@ series_doses <- function(doses, frame, design, keys, count = max(length(keys), 1
   time <- .subset2(frame, design$time)
   doses$time <- check_dose_column(like_fitted(doses$time, time, "doses$time"), "time", -Inf)
   if (inherits(doses$duration, "difftime")) {
+    if (!inherits(time, time_classes)) {
+      abort("`doses$duration` must be a number, in the units of the time.")
+    }
     units(doses$duration) <- time_unit(time)
   }
   doses$duration <- check_dose_column(doses$duration, "duration")
@@ -94,13 +97,6 @@ series_doses <- function(doses, frame, design, keys, count = max(length(keys), 1
     split(all, as_groups(doses$key, design$series))[match_series(keys, doses$key, design$series)]
   }
   doses_in(doses, rows)
-}
-
-time_unit <- function(time) {
-  if (!inherits(time, time_classes)) {
-    abort("`doses$duration` must be a number, in the units of the time.")
-  }
-  if (inherits(time, "difftime")) units(time) else if (inherits(time, "Date")) "days" else "secs"
 }
 
 # `rows` has the positions of the doses of each series.

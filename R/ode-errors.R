@@ -14,7 +14,8 @@ logarithm_scale <- function(response) {
   switch(head_of(response), log = 1, log2 = log(2), log10 = log(10))
 }
 
-on_response_scale <- function(design, means) {
+# The `means` of the equation, or their logarithms if the response is one.
+as_modelled_response <- function(design, means) {
   if (is.null(design$logarithm)) means else log(pmax(means, 0)) / design$logarithm
 }
 
@@ -102,7 +103,7 @@ relative_variance.ode_solver <- function(fit, newdata, rows) {
   model <- fit$solver
   if (!is.null(model[["mean_power"]]) && is.null(rows$request)) {
     # The fit's own weights also cover the rows whose mean must be zero.
-    sorted <- (active_rows(fit$model) %||% seq_len(nrow(fit$model)))[model$rows]
+    sorted <- active_places(fit$model)[model$rows]
     variances <- row_variances(fit, NULL, unname(fit$fitted.values))
     return(replace(variances, sorted, model$weights / model$working$weights)[rows$complete])
   }

@@ -142,7 +142,7 @@ ode_solution <- function(model, design, system) {
   interpolates <- model$lambda == 0 && edf > nobs - 1e-6
   variance <- if (interpolates) 0 else model$rss / model$freedom
   if (interpolates) model$loglik[["profile"]] <- Inf
-  fitted <- on_response_scale(design, at_least_zero(model, model$fitted, model$observe))
+  fitted <- as_modelled_response(design, at_least_zero(model, model$fitted, model$observe))
   amounts <- initial_amounts(model, system)
   # The equation need not hold before the data, and then is not followed back to time zero.
   negative <- amounts < -1e-9 * max(abs(amounts), 0, na.rm = TRUE)

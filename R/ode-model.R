@@ -27,6 +27,9 @@ ode_model <- function(frame, design, settings) {
   with_population(model, frame, design, settings)
 }
 
+# The series of each sorted row.
+row_series <- function(model) rep.int(seq_along(model$counts), model$counts)
+
 first_rows <- function(model) cumsum(model$counts) - model$counts + 1L
 
 # The value that names each series, from the active rows of the model frame.

@@ -109,7 +109,7 @@ volume_size <- function(at, model) {
   response <- if (is.null(model$log_scale)) abs(model$response) else exp(model$response)
   own <- model$volumes[model$observed] == at
   if (all(given == 0)) given <- max(response[!own])
-  sizes <- given / largest(response[own], rep.int(seq_len(count), model$counts)[own])
+  sizes <- given / largest(response[own], row_series(model)[own])
   sizes <- sizes[is.finite(sizes) & sizes > 0]
   if (length(sizes) > 0L) stats::median(sizes) else 1
 }

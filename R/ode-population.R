@@ -71,7 +71,7 @@ covariate_effects <- function(model, frame, design) {
   }
   check_varying(names(design$covariates), "covariates", model)
   first <- model$rows[first_rows(model)]
-  run <- replace(model$rows, model$rows, rep.int(seq_along(first), model$counts))
+  run <- replace(model$rows, model$rows, row_series(model))
   labels <- unique(unlist(lapply(design$covariates, `[[`, "labels")))
   levels <- lapply(stats::setNames(nm = labels), function(label) {
     column <- frame[[label]]

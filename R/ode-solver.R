@@ -94,7 +94,7 @@ leverages.ode_solver <- function(fit) {
 #' @export
 draw_responses.ode_solver <- function(fit, nsim, conditional) {
   model <- fit$solver
-  active <- active_rows(fit$model) %||% seq_len(nrow(fit$model))
+  active <- active_places(fit$model)
   means <- matrix(fit$fitted.values[active], length(active), nsim)
   if (!conditional) means[model$rows, ] <- new_means(fit, nsim)
   relative <- row_variances(fit, frame_rows(fit$model, active), means)
@@ -106,7 +106,7 @@ draw_responses.ode_solver <- function(fit, nsim, conditional) {
 new_means <- function(fit, nsim) {
   model <- fit$solver
   own <- fitted_cases(model)
-  run <- rep.int(seq_along(model$counts), model$counts)
+  run <- row_series(model)
   starts <- ode_posterior(model, fit$system, state_request(model, own$parents, model$origins))$mean
   # A state that the rows do not show can start anywhere.
   added <- t(matrix(replace(starts, is.na(starts), 0), length(model$counts)))
@@ -129,7 +129,7 @@ new_means <- function(fit, nsim) {
     # On the log scale the forcing is linearised about the solution, which keeps a draw positive.
     means <- if (is.null(fit$design$logarithm)) means + paths else means * exp(paths / means)
   }
-  on_response_scale(fit$design, at_least_zero(model, means, model$observe))
+  as_modelled_response(fit$design, at_least_zero(model, means, model$observe))
 }
 
 # A curve for each series and measured species.

@@ -21,7 +21,7 @@ ode_states <- function(fit, times = NULL, level = 0.95) {
   observed <- .subset2(fit$model, fit$design$time)
   if (is.null(times)) {
     times <- active_frame(fit$model)[[fit$design$time]][model$rows]
-    run <- rep.int(seq_along(model$counts), model$counts)
+    run <- row_series(model)
     distinct <- c(TRUE, diff(run) != 0L | diff(model$times) != 0)
     times <- times[distinct]
     run <- run[distinct]

@@ -14,7 +14,7 @@ curve_views <- function(fit, terms = NULL, deriv = 0, interval = "confidence", l
   known <- model_inputs(fit$design)
   if (!is.logical(panels)) panels <- check_names(panels, "panels", known)
   request <- list(
-    deriv = check_count(deriv, "deriv", min = 0L, max = 20L), level = check_level(level),
+    deriv = check_deriv(deriv), level = check_level(level),
     interval = check_choice(interval, "interval", plot_intervals),
     by = check_names(by, "by", known), at = check_held(at, known),
     panels = if (is.logical(panels)) check_flag(panels, "panels") else panels,
@@ -162,9 +162,8 @@ is_defined <- function(scene, x) {
 
 # Each curve spans its own data, unless `xlim` asks for more.
 scene_view <- function(scene, request, deriv, wrt) {
-  x <- as.double(scene$frame[[scene$axis]])
   count <- nrow(scene$cells)
-  ranges <- if (length(scene$groups) > 0L) lapply(split(x, scene$cell), range) else list(range(x))
+  ranges <- cell_ranges(scene)
   ends <- request$xlim %||% finite_range(unlist(ranges))
   most <- if (request$interval == "simultaneous") 1000 else 5000
   detail <- min(max(150, ceiling(6 * scene$fit$edf / count)), most)
@@ -222,7 +221,7 @@ scene_points <- function(scene) {
   values <- c(scene$held, scene$moved)
   if (length(values) > 0L) {
     moved <- with_values(frame[intersect(names(frame), fit$design$inputs)], values)
-    fitted <- fit$fitted.values[active_rows(fit$model) %||% TRUE]
+    fitted <- active_values(fit, fit$fitted.values)
     y <- moved_responses(fit, y, fitted, quiet_prediction(fit, moved, type = "response"))
   }
   x <- frame[[scene$axis]]

@@ -45,7 +45,7 @@ finite_range <- function(...) {
   if (length(ends) > 0L) range(ends) else c(0, 0)
 }
 
-# Empty axes that cover `x` and `y`. `...` goes to `plot.default()`.
+# Empty axes that cover `x` and `y`, whatever `type` is given. `...` goes to `plot.default()`.
 open_panel <- function(x, y, ..., type = NULL, bty = "l") {
   ends <- like_variable(finite_range(as.double(x)), x)
   graphics::plot.default(ends, finite_range(y), type = "n", bty = bty, ...)

@@ -81,7 +81,7 @@ field_maps <- function(fit, layout) {
       ...
     )
   }
-  rows <- active_rows(fit$model) %||% seq_len(nrow(fit$model))
+  rows <- active_places(fit$model)
   residuals <- unname(fit_residuals(fit, "response")[rows])
   process <- predicted_process(fit, rows, residuals)
   trend <- field_trend(fit, layout) + process
@@ -146,7 +146,7 @@ variogram_views <- function(fit, layout) {
     function(x, step) round((x - stats::ave(x, site, FUN = min)) / step), layout$positions, steps
   )
   lags <- pmin(ceiling(vapply(places, max, 0) * 2 / 3), max_variogram_lag)
-  residuals <- unname(fit_residuals(fit, "pearson")[active_rows(fit$model) %||% TRUE])
+  residuals <- unname(active_values(fit, fit_residuals(fit, "pearson")))
   table <- sample_variogram(residuals, places, site, lags)
   table[1:2] <- Map(`*`, table[1:2], steps)
   labels <- paste("Distance in", layout$axes)

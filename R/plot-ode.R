@@ -46,8 +46,7 @@ ode_views <- function(fit, which = "fit", deriv = 0, interval = "confidence", le
   check_fit(fit, "x")
   choices <- c("fit", "states", "forcing", "profile", "residuals")
   which <- vapply(if (length(which) > 0L) which else NA, check_choice, "", "which", choices)
-  intervals <- c("confidence", "prediction", "simultaneous", "none")
-  interval <- check_choice(interval, "interval", intervals)
+  interval <- check_choice(interval, "interval", plot_intervals)
   check_flag(points, "points")
   band <- if (interval != "none") check_level(level)
   grid <- ode_grid(fit, series, check_limits(xlim))
@@ -144,7 +143,7 @@ output_rows <- function(fit, levels, output) {
   model <- fit$solver
   series <- if (!is.null(levels)) factor(rep.int(model$levels, model$counts), levels)
   kept <- which(model$observed %in% output & !is.na(series %||% 1))
-  rows <- (active_rows(fit$model) %||% seq_len(nrow(fit$model)))[model$rows[kept]]
+  rows <- active_places(fit$model)[model$rows[kept]]
   list(rows = rows, series = series[kept])
 }
 

@@ -6,7 +6,7 @@ residual_views <- function(fit, which, terms = NULL) {
   if (length(which) == 0L) {
     return(NULL)
   }
-  rows <- active_rows(fit$model) %||% TRUE
+  rows <- active_places(fit$model)
   residuals <- unname(fit_residuals(fit, "normalized")[rows])
   frame <- active_frame(fit$model)
   fit <- with_free_columns(fit)
@@ -119,7 +119,7 @@ expected_autocorrelation <- function(fit, series, lags) {
   rows <- series$order[places]
   frame <- frame_rows(active_frame(fit$model), rows)
   covariance <- posterior(fit, query_rows(fit, frame, evaluated = TRUE), "covariance")$covariance
-  whiten <- whitening(fit, (active_rows(fit$model) %||% seq_len(count))[rows])
+  whiten <- whitening(fit, active_places(fit$model)[rows])
   taken <- whiten(t(whiten(matrix(covariance, length(rows)))))
   own <- series$series[rows]
   shares <- vapply(lags, function(lag) {

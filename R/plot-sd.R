@@ -50,7 +50,7 @@ on_sd_scale <- function(view, fit) {
 
 power_view <- function(fit, interval, level, points, xlim, log) {
   variance <- fit$variance_function
-  means <- unname(fit$fitted.values[active_rows(fit$model) %||% TRUE])
+  means <- unname(active_values(fit, fit$fitted.values))
   ends <- check_limits(xlim) %||% range(means)
   x <- sort(unique(c(
     seq(ends[[1L]], ends[[2L]], length.out = 150L),

@@ -45,7 +45,7 @@ curve_difference <- function(fit, between = NULL, deriv = 0,
                              ...) {
   check_dots_empty("curve_difference()", ...)
   check_supported(check_fit(fit), "curve_difference")
-  deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
+  deriv <- check_deriv(deriv)
   interval <- check_choice(interval, "interval", c("simultaneous", "confidence"))
   check_level(level)
   fit <- on_scale(with_free_columns(fit), type)

@@ -102,7 +102,7 @@ predict_pooled <- function(fits, shares, newdata, deriv, se_fit, interval, level
                            weights, type = "link", ...) {
   check_dots_empty("predict()", ...)
   type <- check_choice(type, "type", c("link", "response"))
-  deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
+  deriv <- check_deriv(deriv)
   interval <- check_interval(interval, deriv)
   check_level(level)
   check_flag(se_fit, "se.fit")

@@ -131,13 +131,13 @@ curve_scene <- function(fit, axis, by, at, deriv) {
     by = check_names(by, "by", known), at = check_held(at, known), panels = FALSE, deriv = deriv,
     included = included_terms(fit$design, NULL), alone = FALSE, interval = "none"
   ))
-  x <- as.double(scene$frame[[axis]])
-  scene$ranges <- if (length(scene$groups) > 0L) {
-    unname(lapply(split(x, scene$cell), range))
-  } else {
-    list(range(x))
-  }
+  scene$ranges <- cell_ranges(scene)
   scene
+}
+
+cell_ranges <- function(scene) {
+  x <- as.double(scene$frame[[scene$axis]])
+  if (length(scene$groups) > 0L) unname(lapply(split(x, scene$cell), range)) else list(range(x))
 }
 
 # A curve in the logarithm of a variable is drawn on a logarithmic axis.

@@ -40,7 +40,7 @@ turning_points <- function(fit, deriv = 0, level = 0.95, wrt = NULL, by = NULL, 
                            type = c("link", "response"), ...) {
   check_dots_empty("turning_points()", ...)
   fit <- on_scale(check_fit(fit), type)
-  deriv <- check_count(deriv, "deriv", min = 0L, max = 20L)
+  deriv <- check_deriv(deriv)
   check_level(level)
   scenes <- turning_scenes(fit, wrt, by, at, deriv)
   tables <- lapply(scenes, scene_turns, deriv, level)

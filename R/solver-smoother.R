@@ -9,15 +9,15 @@ smoother_design <- function(parsed, frame) {
   }
   curve <- parsed$curves[[1L]]
   x <- numeric_column(frame, curve$variable)
-  shape <- curve_process(curve$term, x, curve$variable)
-  if (is.null(shape)) {
+  outline <- curve_process(curve$term, x, curve$variable)
+  if (is.null(outline)) {
     return(NULL)
   }
   if (length(parsed$terms) > 1L) {
-    return(build_smoother_design(parsed, frame, shape, x))
+    return(build_smoother_design(parsed, frame, outline, x))
   }
   # That of a curve alone does not depend on the data.
-  remembered("smoother", list(parsed, shape), build_smoother_design(parsed, frame, shape, x))
+  remembered("smoother", list(parsed, outline), build_smoother_design(parsed, frame, outline, x))
 }
 
 # Whether the model is fixed effects, an intercept among them, and one curve that stands alone.
@@ -30,13 +30,14 @@ has_one_plain_curve <- function(parsed) {
     (length(products) == 0L || !(names(parsed$curves) %in% unlist(products)))
 }
 
-build_smoother_design <- function(parsed, frame, shape, x) {
-  design <- build_design(parsed, frame, list(shape))
-  own <- lapply(c(if (shape$has_constant) list(character()), shape$null_labels), function(labels) {
+build_smoother_design <- function(parsed, frame, outline, x) {
+  design <- build_design(parsed, frame, list(outline))
+  unpenalised <- c(if (outline$has_constant) list(character()), outline$null_labels)
+  own <- lapply(unpenalised, function(labels) {
     which(vapply(design$fixed, function(column) identical(column$labels, labels), NA))
   })
   design$own_columns <- unlist(own)
-  design$process <- shape$process
+  design$process <- outline$process
   others <- design$fixed[!(seq_along(design$fixed) %in% design$own_columns)]
   for (column in others[!vapply(others, function(column) is.null(column[["curve"]]), NA)]) {
     # Here `g:x` is an ordinary covariate, which loses digits if x is far from zero.
@@ -155,7 +156,7 @@ draw_responses.smoother_solver <- function(fit, nsim, conditional) {
 
 draw_independent <- function(fit, nsim) {
   frame <- active_frame(fit$model)
-  mean <- unname(fit$fitted.values[active_rows(fit$model) %||% TRUE])
+  mean <- unname(active_values(fit, fit$fitted.values))
   mean <- mean - (frame_offset(fit$design, frame) %||% 0)
   sd <- fit$sigma / sqrt(row_weights(frame) %||% 1)
   matrix(stats::rnorm(length(mean) * nsim, mean, sd), ncol = nsim)

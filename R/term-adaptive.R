@@ -10,7 +10,7 @@ max_adaptive_knots <- 4353
 # For a curve term as the formula has it, or for a term of the design.
 is_adaptive <- function(term) !is.null(.subset2(term, "adaptive"))
 
-# NULL unless it is asked for, so that the term is the same as in a fit from before the argument.
+# NULL unless it is asked for, so that `adaptive = FALSE` gives the very term of the default.
 check_adaptive <- function(adaptive, lambda) {
   if (!check_flag(adaptive, "adaptive")) {
     return(NULL)

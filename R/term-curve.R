@@ -85,11 +85,10 @@ periods_as_numbers <- function(side, frame) {
   convert <- function(holder, label) {
     if (inherits(holder[["period"]], "difftime")) {
       x <- frame[[label]]
-      if (!inherits(x, c(time_classes, "POSIXlt"))) {
+      if (!inherits(x, time_classes)) {
         abort("`period` is a time difference, but ", code(label), " is not a time. Give a number.")
       }
-      unit <- if (inherits(x, "Date")) "days" else if (inherits(x, "POSIXt")) "secs" else units(x)
-      holder$period <- as.double(holder$period, units = unit)
+      holder$period <- as.double(holder$period, units = time_unit(x))
     }
     holder
   }

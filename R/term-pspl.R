@@ -82,6 +82,7 @@ knot_plan.pspl_term <- function(term, x) {
   list(start = start, limit = min(max(start, length(values), resolving), max_default_knots))
 }
 
+#' @export
 count_for_detail.pspl_term <- function(term, x, detail) {
   (term$period %||% diff(range(x))) / stats::quantile(diff(detail), 0.25, names = FALSE)
 }

@@ -56,6 +56,7 @@ knot_plan.tpspl_term <- function(term, x) {
   list(start = ruppert_count(distinct, 3L), limit = min(max(distinct, 3L), max_knots))
 }
 
+#' @export
 count_for_detail.tpspl_term <- function(term, x, detail) {
   values <- distinct_values(x)
   length(values) / stats::quantile(diff(match(detail, values)), 0.25, names = FALSE)

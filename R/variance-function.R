@@ -29,7 +29,7 @@ variance_coefficients <- function(fit) {
   UseMethod("variance_coefficients", fit[["variance_function"]])
 }
 
-# The `limits` of its rows among the components, and those of its `coefficients`.
+# The `limits` of its rows among the components, and any of its own for the `residual` row.
 variance_function_limits <- function(fit, level) {
   UseMethod("variance_function_limits", fit[["variance_function"]])
 }

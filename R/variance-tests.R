@@ -54,7 +54,7 @@ wiggle_charge <- function(fit) {
   if (!inherits(fit[["variance_function"]], "variance_curve")) {
     return(0)
   }
-  fitted <- (fit[["linear.predictors"]] %||% fit$fitted.values)[active_rows(fit$model) %||% TRUE]
+  fitted <- active_values(fit, fit[["linear.predictors"]] %||% fit$fitted.values)
   fit$model <- active_frame(fit$model)
   fit[["fitted"]] <- unname(fitted) - (frame_offset(fit$design, fit$model) %||% 0)
   design <- as_mixed_fit(log_variance_fit(fit))$design
