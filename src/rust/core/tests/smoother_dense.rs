@@ -142,10 +142,8 @@ fn agrees_with_dense_kriging() {
         -0.5 * (count * ((TAU * y.dot(&scores) / count).ln() + 1.0) + factor.ln_determinant())
     };
     let restricted = gaussian(n - 4) - 0.5 * information.determinant().ln();
-    let marginal = restricted + 0.5 * x.columns(0, 3).tr_mul(&x.columns(0, 3)).determinant().ln();
     let evaluation = smoother.evaluate(&[LAMBDA]).unwrap()[0];
     assert_relative_eq!(evaluation.restricted(), restricted, epsilon = 1e-8);
-    assert_relative_eq!(evaluation.marginal(), marginal, epsilon = 1e-8);
     assert_relative_eq!(evaluation.profile(), gaussian(n), epsilon = 1e-8);
 
     let mean = |at: &[Point]| means(at).0 * &fixed + means(at).1 + kernel(at, data) * &scores;
@@ -175,7 +173,7 @@ fn agrees_with_dense_kriging() {
         covariates: &[0.5],
     };
     let predict = |queries: &[StateQuery], spread| {
-        let results = smoother.posterior(&[1.0, LAMBDA], queries, spread, &|from, to| {
+        let results = smoother.unit_posterior(&[1.0, LAMBDA], queries, spread, &|from, to| {
             Ok(flow(from, to))
         });
         results.unwrap().remove(1)
@@ -189,7 +187,7 @@ fn agrees_with_dense_kriging() {
     let covariance = kernel(&new, &new) - cross.tr_mul(&factor.solve(&cross))
         + &loadings * inverse * loadings.transpose();
     assert_relative_eq!(DVector::from(found.mean), mean(&new), epsilon = 1e-9);
-    let found = DMatrix::from_vec(new.len(), new.len(), found.spread);
+    let found = DMatrix::from_vec(new.len(), new.len(), found.spread) * found.sigma2;
     assert_relative_eq!(
         found,
         covariance * evaluation.sigma2(),

@@ -92,9 +92,20 @@ fn errors(case: &Value, closed_form: bool, tolerance: f64) -> Vec<(&'static str,
             covariates: &[],
         };
         let queries: Vec<_> = new_times.iter().map(query).collect();
-        let result = smoother.posterior(&[lambda], &queries, Spread::Variance, &transitions);
-        let Posterior { mean, spread, .. } = result.unwrap().remove(0);
-        (mean, spread.iter().map(|v| v.sqrt()).collect::<Vec<_>>())
+        let result = smoother.unit_posterior(&[lambda], &queries, Spread::Variance, &transitions);
+        let Posterior {
+            mean,
+            spread,
+            sigma2,
+            ..
+        } = result.unwrap().remove(0);
+        (
+            mean,
+            spread
+                .iter()
+                .map(|v| (v * sigma2).sqrt())
+                .collect::<Vec<_>>(),
+        )
     };
     let (level, level_se) = predict(&h);
     let mut errors = vec![

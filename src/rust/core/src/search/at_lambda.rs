@@ -61,8 +61,6 @@ pub struct AtLambda {
     pub(crate) rank: usize,
     /// log|X'V^-1 X|
     pub(crate) log_information: f64,
-    /// log|T'T|
-    pub(crate) log_design: f64,
 }
 
 impl AtLambda {
@@ -73,12 +71,6 @@ impl AtLambda {
 
     pub fn restricted(&self) -> f64 {
         self.gaussian(self.contrasts, self.log_determinant)
-    }
-
-    /// Unlike the restricted likelihood, this does not depend on how the initial state is
-    /// parametrised (Francke, Koopman and de Vos 2010).
-    pub fn marginal(&self) -> f64 {
-        self.restricted() + 0.5 * self.log_design
     }
 
     /// With the initial state and the coefficients as parameters.

@@ -50,7 +50,6 @@ impl LaneWork for LikelihoodPass<'_> {
                     contrasts: smoother.nobs - pivots.len(),
                     rank: pivots.len(),
                     log_information,
-                    log_design: smoother.log_design,
                     dispersion: smoother.dispersion,
                 });
             }

@@ -56,7 +56,6 @@ pub struct Smoother<'a> {
     starts: Vec<Start>,
     nobs: usize,
     log_weights: f64,
-    log_design: f64,
     range: (f64, f64),
     dispersion: Dispersion,
     /// Whether likelihoods take the best unknown initial states that are not negative.
@@ -101,7 +100,6 @@ impl<'a> Smoother<'a> {
             model,
             nobs: positive().count(),
             log_weights: positive().filter(|&&w| w != 1.0).map(|w| w.ln()).sum(),
-            log_design: starts.iter().map(|start| start.log_design).sum(),
             starts,
             range: lambda_range(&model),
             dispersion: Dispersion::Profiled,

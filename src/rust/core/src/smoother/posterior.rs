@@ -250,24 +250,8 @@ impl Smoother<'_> {
         found
     }
 
-    /// The posterior of the queries at each lambda, with that lambda's estimate of sigma^2.
-    pub fn posterior(
-        &self,
-        lambdas: &[f64],
-        queries: &[StateQuery],
-        spread: Spread,
-        transitions: &Transitions,
-    ) -> Result<Vec<Posterior>> {
-        let mut results = self.unit_posterior(lambdas, queries, spread, transitions)?;
-        for result in &mut results {
-            let sigma2 = result.sigma2;
-            result.spread.iter_mut().for_each(|value| *value *= sigma2);
-        }
-        Ok(results)
-    }
-
-    /// The same with spreads per unit sigma^2.
-    pub(crate) fn unit_posterior(
+    /// The posterior of the queries at each lambda, with spreads per unit sigma^2.
+    pub fn unit_posterior(
         &self,
         lambdas: &[f64],
         queries: &[StateQuery],

@@ -19,8 +19,6 @@ pub struct Start {
     pub basis: DMatrix<f64>,
     /// Orthonormal columns for what is neither known nor estimable.
     pub hidden: DMatrix<f64>,
-    /// log|T'T|
-    pub log_design: f64,
 }
 
 /// Finds R with R'R = T'T, for all the states.
@@ -87,7 +85,6 @@ impl Start {
         Self {
             basis: DMatrix::identity(size, size),
             hidden: DMatrix::zeros(size, 0),
-            log_design: 0.0,
         }
     }
 
@@ -100,15 +97,14 @@ impl Start {
         if free.is_empty() || matches!(model.dynamics, Dynamics::Polynomial(_)) {
             return Ok(start);
         }
-        let root = dispatch(m, InitialRoot(model, series)).select_columns(&free);
+        let mut scaled = dispatch(m, InitialRoot(model, series)).select_columns(&free);
         check_interrupt()?;
-        if !root.norm().is_finite() {
+        if !scaled.norm().is_finite() {
             return Err(Error::Numerical(
                 "The solutions of this system overflow within the range of the data.".into(),
             ));
         }
         let natural = natural_lengths(model, series);
-        let mut scaled = root.clone();
         let mut lengths = vec![1.0; free.len()];
         for (j, mut column) in scaled.column_iter_mut().enumerate() {
             let length = column.norm();
@@ -121,7 +117,6 @@ impl Start {
         }
         let svd = scaled.svd(false, true);
         let rank = svd.rank(NEGLIGIBLE);
-        let mut reduced = root;
         if let Some(directions) = svd.v_t.filter(|_| rank < free.len()) {
             // The unseen directions come first, so that the rest of Q is their complement.
             let count = free.len();
@@ -129,13 +124,8 @@ impl Start {
                 directions[(count - 1 - j, i)] / lengths[i]
             });
             let q = directions.qr().q();
-            reduced *= q.columns(count - rank, rank);
             start.hidden = &start.basis * q.columns(0, count - rank);
             start.basis = &start.basis * q.columns(count - rank, rank);
-        }
-        if rank > 0 {
-            let diagonal = reduced.qr().r().diagonal();
-            start.log_design = diagonal.iter().map(|r| 2.0 * r.abs().ln()).sum();
         }
         Ok(start)
     }

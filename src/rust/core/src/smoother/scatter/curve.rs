@@ -164,7 +164,6 @@ impl<'a> GridCurve<'a> {
             starts: vec![Start::free(design.problem.order)],
             nobs: design.nobs(),
             log_weights: design.log_weights,
-            log_design: 0.0,
             range: grid.range,
             within: self.within.as_ref(),
             dispersion: self.dispersion,
@@ -181,7 +180,6 @@ impl<'a> GridCurve<'a> {
             contrasts: self.design.nobs() - 2,
             rank: 2,
             log_information: f64::NAN,
-            log_design: f64::NAN,
             dispersion: self.dispersion,
         }
     }
