@@ -6,7 +6,7 @@ use crate::ode_system::{columns, dynamics, flags};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::kinetics::{
-    Dose, Estimate, MeanPower, Observations, Output, Parameter, Problem, Regimen, Treatment,
+    Dose, Estimate, Observations, Output, Parameter, PowerChoice, Problem, Regimen, Treatment,
 };
 use mixspline_core::numeric::runtime::{require_memory, FEWER_ROWS};
 use mixspline_core::process::System;
@@ -169,7 +169,7 @@ fn problem<'a>(
     let (logarithm, constant) = (model.flag("logarithm")?, model.flag("constant")?);
     let power = model
         .optional("power", Fields::reals)?
-        .map(|power| MeanPower {
+        .map(|power| PowerChoice {
             power: power.first().copied(),
             constant,
         });

@@ -69,11 +69,7 @@ fn by_series(
     let sample = replication.in_turn(|generator| {
         let (mut response, mut departures) = (Vec::new(), Vec::new());
         for index in 0..data.series.len() {
-            let series = OneSeries {
-                problem,
-                data,
-                index,
-            };
+            let series = OneSeries::new(problem, data, index);
             let expected = problem.expected(point, &data.treatments[index].covariates);
             let (standard, noise) = (
                 normals(generator, problem.spreads.len()),

@@ -14,6 +14,7 @@ use super::observations::Observations;
 use super::problem::{Output, Problem};
 use super::solution::Regimen;
 use crate::error::Result;
+use crate::linalg::vector::dot;
 use crate::process::observability::next_row;
 use crate::process::System;
 use crate::smoother::{Posterior, Series, Spread, StateQuery, Target};
@@ -211,7 +212,7 @@ impl Curves<'_> {
                 &own.regimen,
                 &times,
                 |k, state| {
-                    sums[places[k]] = rows.get(k).iter().zip(state).map(|(g, x)| g * x).sum();
+                    sums[places[k]] = dot(rows.get(k), state);
                 },
             )?;
         }

@@ -15,6 +15,7 @@ use super::problem::Problem;
 use super::profile::{Cutoff, Profiler};
 use super::surface::invert;
 use crate::error::Result;
+use crate::linalg::vector::largest;
 
 /// An end this many times larger or smaller than the estimate is infinite or zero.
 const BEYOND: f64 = 1e5;
@@ -163,10 +164,7 @@ impl Derived<'_> {
     }
 
     fn size(&self) -> f64 {
-        self.amounts
-            .values
-            .iter()
-            .fold(1e-100, |most, amount| amount.abs().max(most))
+        largest(self.amounts.values).max(1e-100)
     }
 
     fn over_amounts(

@@ -54,15 +54,6 @@ impl Course<'_> {
             .matrix(&values[..self.problem.matrix_rates], time)
     }
 
-    fn seen(&self, state: &[f64]) -> f64 {
-        self.output
-            .vector
-            .iter()
-            .zip(state)
-            .map(|(h, x)| h * x)
-            .sum()
-    }
-
     /// The wait at which a search begins, and the one at which it ends.
     fn waits(&self, values: &[f64]) -> Result<[f64; 2]> {
         let fastest = self.matrix(values, self.origin + 0.01 * self.span)?.amax();
@@ -87,11 +78,7 @@ impl Course<'_> {
 
     fn disappearance(&self, values: &[f64], amounts: &[f64], share: f64) -> Result<f64> {
         let own = |state: usize| f64::from(self.output.vector[state] != 0.0);
-        let mut pulse = amounts.to_vec();
-        self.regimen
-            .doses
-            .iter()
-            .for_each(|dose| pulse[dose.into] += dose.amount);
+        let mut pulse = self.regimen.total(amounts);
         pulse
             .iter_mut()
             .enumerate()
@@ -99,7 +86,7 @@ impl Course<'_> {
         if self.output.vector.iter().filter(|h| **h != 0.0).count() == 1 {
             pulse = (0..amounts.len()).map(own).collect();
         }
-        let (whole, none) = (self.seen(&pulse), Regimen::default());
+        let (whole, none) = (self.output.seen(&pulse), Regimen::default());
         if whole == 0.0 {
             return Ok(f64::NAN);
         }
@@ -108,8 +95,8 @@ impl Course<'_> {
             let start = (self.origin + before, &pulse[..]);
             let after = |wait: f64| self.state_at(values, start, &none, self.origin + wait);
             let next = after(wait)?;
-            if self.seen(&next) / whole <= share {
-                let excess = |wait: f64| Ok(self.seen(&after(wait)?) / whole - share);
+            if self.output.seen(&next) / whole <= share {
+                let excess = |wait: f64| Ok(self.output.seen(&after(wait)?) / whole - share);
                 return root(excess, before, wait, 1e-14 * wait);
             }
             (pulse, before, wait) = (next, wait, 2.0 * wait);
@@ -122,14 +109,8 @@ impl Course<'_> {
         if self.problem.dynamics.is_varying() {
             return Ok(f64::NAN);
         }
-        let (m, mut given) = (
-            self.matrix(values, self.origin)?,
-            DVector::from_column_slice(amounts),
-        );
-        self.regimen
-            .doses
-            .iter()
-            .for_each(|dose| given[dose.into] += dose.amount);
+        let m = self.matrix(values, self.origin)?;
+        let given = DVector::from(self.regimen.total(amounts));
         let (upstream, reached) = (
             linked(&m.transpose(), &self.output.vector),
             linked(&m, &given),
@@ -185,9 +166,9 @@ impl Course<'_> {
                 .iter()
                 .zip(&state[size..])
                 .for_each(|(&into, rate)| change[into] += rate);
-            Ok(self.seen(change.as_slice()))
+            Ok(self.output.seen(change.as_slice()))
         };
-        let heights: Vec<f64> = states.iter().map(|state| self.seen(state)).collect();
+        let heights: Vec<f64> = states.iter().map(|state| self.output.seen(state)).collect();
         let top = heights
             .iter()
             .fold(f64::MIN, |most, height| height.max(most));
@@ -212,7 +193,7 @@ impl Course<'_> {
                     to,
                     1e-14 * (to - from + to.abs()),
                 )?;
-                own = (time, self.seen(&at(time)?));
+                own = (time, self.output.seen(&at(time)?));
             }
             best = if own.1 > best.1 { own } else { best };
         }

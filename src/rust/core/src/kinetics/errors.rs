@@ -11,8 +11,9 @@ use super::observations::Observations;
 use super::parameter::Parameter;
 use super::problem::KineticModel;
 
+/// What the user asks of a variance that is a power of the mean.
 #[derive(Clone, Copy)]
-pub struct MeanPower {
+pub struct PowerChoice {
     /// `None` if it is to be estimated.
     pub power: Option<f64>,
     pub constant: bool,
@@ -30,7 +31,7 @@ pub struct Errors {
 }
 
 impl KineticModel {
-    pub fn set_errors(&mut self, data: &Observations, logarithm: bool, power: Option<MeanPower>) {
+    pub fn set_errors(&mut self, data: &Observations, logarithm: bool, power: Option<PowerChoice>) {
         let groups = data.groups.iter().max().copied().unwrap_or(0);
         let sizes = data.response.iter().map(|y| y.abs());
         self.errors = Errors {

@@ -50,14 +50,8 @@ impl<'a> Laplace<'a> {
         lambda_unit: f64,
         departures: &'a [Vec<f64>],
     ) -> Self {
-        let each = (0..data.series.len()).map(|index| {
-            OneSeries {
-                problem,
-                data,
-                index,
-            }
-            .contrasts()
-        });
+        let each =
+            (0..data.series.len()).map(|index| OneSeries::new(problem, data, index).contrasts());
         Self {
             problem,
             data,
@@ -161,15 +155,7 @@ impl<'a> Laplace<'a> {
                             .cloned()
                             .unwrap_or_else(|| vec![0.0; prior.spreads.len()])],
                     };
-                    Evaluator::new(
-                        OneSeries {
-                            problem,
-                            data,
-                            index,
-                        },
-                        prior,
-                    )
-                    .at_mode(
+                    Evaluator::new(OneSeries::new(problem, data, index), prior).at_mode(
                         &expected,
                         starts,
                         near.is_none() && departures.is_empty(),
@@ -229,6 +215,18 @@ impl<'a> Laplace<'a> {
         })
     }
 
+    /// The gradient and Hessian of `F` in the `free` coordinates.
+    pub fn deviance_derivatives(
+        &self,
+        near: &Expanded,
+        (point, free): (&[f64], &[usize]),
+        curvature: bool,
+    ) -> Result<Derivatives> {
+        let deviance = |point: &Point| self.deviance(near, point, curvature);
+        let deviances = |points: &[Point]| Ok(points.iter().map(deviance).collect());
+        derivatives(&deviances, point, None, free)
+    }
+
     fn value_near(&self, near: &Expanded, point: &[f64]) -> f64 {
         let value = (self.deviance(near, point, true) / self.contrasts - 1.0).exp();
         if value.is_nan() {
@@ -285,13 +283,9 @@ impl Misfit for Nearby<'_> {
 
     /// Through `F`, which is quadratic in the typical rates however precise the series are.
     fn derivatives(&self, at: &Minimum, free: &[usize]) -> Result<Derivatives> {
-        let deviances = |points: &[Point]| {
-            Ok(points
-                .iter()
-                .map(|point| self.0.deviance(self.1, point, true))
-                .collect())
-        };
-        let (slopes, bends) = derivatives(&deviances, &at.point, None, free)?;
+        let (slopes, bends) = self
+            .0
+            .deviance_derivatives(self.1, (&at.point, free), true)?;
         let (slopes, bends) = (slopes / self.0.contrasts, bends / self.0.contrasts);
         let hessian = (bends + &slopes * slopes.transpose()) * at.value;
         Ok((slopes * at.value, hessian))

@@ -38,7 +38,7 @@ pub use bootstrap::{test_forcing, ForcingTest};
 pub use curve::{Case, Curves, Request};
 pub use derived::{Amounts, Derived};
 pub use endpoints::{Course, Endpoint};
-pub use errors::{Errors, MeanPower};
+pub use errors::{Errors, PowerChoice};
 pub use fit::{fit, Estimate, KineticFit, OwnRates};
 pub use marginal::Marginal;
 pub use newton::Misfit;

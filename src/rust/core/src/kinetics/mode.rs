@@ -6,7 +6,7 @@ use super::problem::Problem;
 use super::series::{OneSeries, SeriesFit, Trajectories};
 use super::surface::unless_overflow;
 use crate::error::{Error, Result};
-use crate::linalg::vector::dot;
+use crate::linalg::vector::{dot, largest};
 use nalgebra::{DMatrix, DVector};
 
 const STEP: f64 = 2e-4;
@@ -199,10 +199,7 @@ impl<'a> Evaluator<'a> {
             }
             let expansion = self.expand(&centre, curvature)?;
             expansion.deviance(prior, expected, true, &mut mode);
-            let length = mode
-                .shift
-                .iter()
-                .fold(0.0, |most, shift| shift.abs().max(most));
+            let length = largest(&mode.shift);
             let stiffness = expansion.information.trace() / prior.variance;
             let arrived =
                 length < prior.near && stiffness * length.powi(3) < 100.0 * prior.near.powi(2);

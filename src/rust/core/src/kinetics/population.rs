@@ -66,12 +66,7 @@ fn pooled_starts(problem: &Problem, sample: &Observations) -> Result<Vec<Point>>
 pub fn lambda_unit(problem: &Problem, data: &Observations, point: &[f64]) -> Result<f64> {
     let sums = problem.map_series(data.series.len(), |problem, index| {
         let point = problem.expected(point, &data.treatments[index].covariates);
-        OneSeries {
-            problem,
-            data,
-            index,
-        }
-        .forcing_variance(&point)
+        OneSeries::new(problem, data, index).forcing_variance(&point)
     })?;
     let unit = sums.iter().sum::<f64>() / data.times.len() as f64;
     Ok(if unit.is_normal() {
@@ -105,11 +100,7 @@ fn full_start(problem: &Problem, data: &Observations, rates: &[f64]) -> Result<P
 
 fn require_positive_means(problem: &Problem, data: &Observations) -> Result<()> {
     for index in 0..data.series.len() {
-        let series = OneSeries {
-            problem,
-            data,
-            index,
-        };
+        let series = OneSeries::new(problem, data, index);
         let basis = series.basis(&problem.values(&problem.guess()), false)?;
         let first = series.empty_rows(&basis).position(|empty| empty);
         if let Some(row) = first {

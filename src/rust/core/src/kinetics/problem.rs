@@ -12,6 +12,7 @@ use super::newton::Point;
 use super::observations::Observations;
 use super::parameter::Parameter;
 use crate::error::Result;
+use crate::linalg::vector::dot;
 use crate::numeric::runtime::{self, check_interrupt};
 use crate::process::{Propagator, Step, System};
 use crate::smoother::{Dynamics, Smoother, StateSpace};
@@ -28,6 +29,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// `vector'x`, before any volume divides it. The `state` may go on to a regimen's sources.
+    pub fn seen(&self, state: &[f64]) -> f64 {
+        dot(self.vector.as_slice(), state)
+    }
+
     pub fn scale(&self, values: &[f64]) -> f64 {
         self.volume.map_or(1.0, |at| 1.0 / values[at])
     }
@@ -253,8 +259,7 @@ impl<'a> Problem<'a> {
                 times,
                 |_, state| {
                     let output = &self.outputs[data.observed[dosed.len()]];
-                    let sum: f64 = output.vector.iter().zip(state).map(|(h, x)| h * x).sum();
-                    dosed.push(sum * output.scale(values));
+                    dosed.push(output.seen(state) * output.scale(values));
                 },
             )?;
         }

@@ -8,6 +8,7 @@ use super::newton::{derivatives, Minimum, Point};
 use super::series::OneSeries;
 use super::surface::{invert, Surface};
 use crate::error::Result;
+use crate::linalg::vector::dot;
 use nalgebra::DMatrix;
 use std::f64::consts::TAU;
 
@@ -18,13 +19,8 @@ fn information(
     free: &[usize],
     curvature: bool,
 ) -> Result<DMatrix<f64>> {
-    let deviances = |points: &[Point]| {
-        Ok(points
-            .iter()
-            .map(|p| laplace.deviance(near, p, curvature))
-            .collect())
-    };
-    Ok(derivatives(&deviances, &near.point, None, free)?.1 * 0.5)
+    let (_, hessian) = laplace.deviance_derivatives(near, (&near.point, free), curvature)?;
+    Ok(hessian * 0.5)
 }
 
 /// For the free rates and effects. With forcing its determinant informs them too, so the observed
@@ -55,14 +51,7 @@ pub fn summarise(laplace: &Laplace, best: &Minimum) -> Result<KineticFit> {
             &near.series,
         );
         let each = problem.map_series(data.series.len(), |problem, index| {
-            let (series, expansion) = (
-                OneSeries {
-                    problem,
-                    data,
-                    index,
-                },
-                &expansions[index],
-            );
+            let (series, expansion) = (OneSeries::new(problem, data, index), &expansions[index]);
             let (expected, mut mode) = (
                 problem.expected(point, &data.treatments[index].covariates),
                 Mode::new(prior),
@@ -90,12 +79,7 @@ pub fn summarise(laplace: &Laplace, best: &Minimum) -> Result<KineticFit> {
                 carry: in_order(&carry),
                 covariance: in_order(&spread),
             };
-            Ok((
-                fit,
-                leverages,
-                rates,
-                mode.standard.iter().map(|u| u * u).sum::<f64>(),
-            ))
+            Ok((fit, leverages, rates, dot(&mode.standard, &mode.standard)))
         });
         (lambda, prior.variance, each)
     });
@@ -108,8 +92,8 @@ pub fn summarise(laplace: &Laplace, best: &Minimum) -> Result<KineticFit> {
         ..KineticFit::default()
     };
     let (mut weights, mut response) = (Vec::new(), Vec::new());
-    // The penalised sum of squares, the rest of the deviance with the amounts as parameters, and
-    // log|T'WT| for errors of typical variance.
+    // The penalised sum of squares, log|T'WT| for errors of typical variance, and the rest of the
+    // deviance with the amounts as parameters.
     let (mut squares, mut log_design) = (0.0, 0.0);
     let mut rest = deviance - contrasts * variance.ln() - data.log_weights();
     for ((own, leverages, rates, prior), run) in each?.into_iter().zip(&data.series) {
@@ -117,7 +101,7 @@ pub fn summarise(laplace: &Laplace, best: &Minimum) -> Result<KineticFit> {
             run.rows.len() as f64,
             own.amounts.len().min(run.rows.len()) as f64,
         );
-        squares += own.residuals.iter().map(|e| e * e).sum::<f64>() + own.excess + prior * variance;
+        squares += dot(&own.residuals, &own.residuals) + own.excess + prior * variance;
         let unweighted = unknown / count * own.log_variances;
         rest += unweighted - own.log_information[0] + own.log_information[1];
         log_design += unweighted + own.log_information[1];

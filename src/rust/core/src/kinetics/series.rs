@@ -53,7 +53,15 @@ pub struct OneSeries<'a> {
     pub index: usize,
 }
 
-impl OneSeries<'_> {
+impl<'a> OneSeries<'a> {
+    pub fn new(problem: &'a Problem<'a>, data: &'a Observations, index: usize) -> Self {
+        Self {
+            problem,
+            data,
+            index,
+        }
+    }
+
     pub fn rows(&self) -> std::ops::Range<usize> {
         self.data.series[self.index].rows.clone()
     }

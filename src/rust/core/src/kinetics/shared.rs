@@ -128,12 +128,7 @@ fn constrain(
         if !problem.nonnegative || lambda == 0.0 || run.known.iter().all(Option::is_some) {
             return Ok(Vec::new());
         }
-        let fit = OneSeries {
-            problem,
-            data,
-            index,
-        }
-        .fit_at(point, lambda)?;
+        let fit = OneSeries::new(problem, data, index).fit_at(point, lambda)?;
         if !fit.is_constrained {
             return Ok(Vec::new());
         }

@@ -26,7 +26,7 @@ pub struct Jump {
 
 #[derive(Clone, Default)]
 pub struct Regimen {
-    pub doses: Vec<Dose>,
+    doses: Vec<Dose>,
     /// In order of time.
     pub jumps: Vec<Jump>,
     /// The states that are infused, each from a constant state after those of the system.
@@ -83,6 +83,15 @@ impl Regimen {
 
     pub fn is_empty(&self) -> bool {
         self.jumps.is_empty()
+    }
+
+    /// All that each state is given: its initial amount and its doses.
+    pub fn total(&self, amounts: &[f64]) -> Vec<f64> {
+        let mut total = amounts.to_vec();
+        for dose in &self.doses {
+            total[dose.into] += dose.amount;
+        }
+        total
     }
 
     pub fn times(&self) -> impl Iterator<Item = f64> + '_ {

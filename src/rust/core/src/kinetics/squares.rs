@@ -22,11 +22,7 @@ impl Squares<'_> {
         let (problem, data) = (self.0.problem, self.0.data);
         let (values, mut residuals) = (problem.values(point), Vec::with_capacity(data.times.len()));
         for index in 0..data.series.len() {
-            let series = OneSeries {
-                problem,
-                data,
-                index,
-            };
+            let series = OneSeries::new(problem, data, index);
             let fit = series
                 .basis(&values, false)
                 .and_then(|basis| series.fit(&basis, &values, f64::INFINITY));
