@@ -64,12 +64,7 @@ pub fn r_parameters(parameters: &Parameters) -> List {
 }
 
 pub fn r_fit(fit: &MixedFit, fitted: Robj) -> List {
-    let variances = fit
-        .terms
-        .iter()
-        .flat_map(|term| &term.variances)
-        .chain(&fit.residual_variances);
-    let (variance, error): (Vec<f64>, Vec<f64>) = variances.copied().unzip();
+    let (variance, error): (Vec<f64>, Vec<f64>) = fit.variances().copied().unzip();
     let effects = fit.terms.iter().filter(|term| !term.covariance.is_empty());
     let effects = effects.map(|term| {
         list!(

@@ -23,11 +23,6 @@ fn gather(fits: &[Result<MixedFit>], first: &MixedFit, values: fn(&MixedFit) -> 
     ))
 }
 
-fn variances(fit: &MixedFit) -> impl Iterator<Item = &(f64, f64)> {
-    let terms = fit.terms.iter().flat_map(|term| &term.variances);
-    terms.chain(&fit.residual_variances)
-}
-
 fn flatten(parameters: &Parameters) -> Vec<f64> {
     let factors = parameters.factors.iter().flatten();
     let all = parameters.scales.iter().chain(factors);
@@ -76,8 +71,8 @@ fn rust_many_fit(problem: Robj) -> Robj {
             edf = each(|fit| vec![fit.edf]),
             rank = each(|fit| vec![fit.rank as f64]),
             coefficients = each(|fit| fit.coefficients.clone()),
-            variance = each(|fit| variances(fit).map(|estimate| estimate.0).collect()),
-            variance_se = each(|fit| variances(fit).map(|estimate| estimate.1).collect()),
+            variance = each(|fit| fit.variances().map(|estimate| estimate.0).collect()),
+            variance_se = each(|fit| fit.variances().map(|estimate| estimate.1).collect()),
             lambda = each(|fit| fit.terms.iter().flat_map(|t| &t.lambdas).copied().collect()),
             term_edf = each(|fit| fit.terms.iter().flat_map(|t| &t.edf).copied().collect()),
             effects = each(|fit| {

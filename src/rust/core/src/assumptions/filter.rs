@@ -10,7 +10,7 @@
 
 use super::series::{Point, Series};
 use crate::smoother::lanes::{Lanes, LogProduct, Register};
-use nalgebra::DMatrix;
+use crate::smoother::Polynomial;
 use pulp::{Simd, WithSimd};
 use std::array::from_fn;
 
@@ -105,13 +105,8 @@ struct Knowledge<L, const M: usize> {
 
 /// The root of the covariance of `(f, Df, ...)` after a unit step.
 fn unit_root<const M: usize>() -> [[f64; M]; M] {
-    let factorial = |k: usize| (1..=k).product::<usize>() as f64;
-    let entry =
-        |i, j| ((2 * M - 1 - i - j) as f64 * factorial(M - 1 - i) * factorial(M - 1 - j)).recip();
-    let root = DMatrix::from_fn(M, M, entry)
-        .cholesky()
-        .expect("it is a covariance")
-        .unpack();
+    let (_, noise) = Polynomial::new(M, 1.0).transition(1.0);
+    let root = noise.cholesky().expect("it is a covariance").unpack();
     from_fn(|i| from_fn(|j| root[(i, j)]))
 }
 

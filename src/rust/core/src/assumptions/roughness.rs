@@ -17,7 +17,8 @@ use crate::numeric::tails::log_chi_squared;
 
 const WINDOWS: usize = 12;
 /// How many of those are compared as one, and the share of the level that each such test has.
-const WIDTHS: [(usize, f64); 5] = [(6, 0.2), (4, 0.2), (3, 0.2), (2, 0.2), (1, 0.2)];
+const WIDTHS: [usize; 5] = [6, 4, 3, 2, 1];
+const WIDTH_SHARE: f64 = 0.2;
 /// The share of the likelihood ratio. The tests overlap so much that the sum can be above one.
 const RATIO_SHARE: f64 = 0.4;
 /// The degrees of freedom that each of its windows should have.
@@ -169,7 +170,7 @@ impl Windows {
         let filled = (expected / self.series.points.len() as f64).powi(2);
         let overlap = 1.0 - 0.5 * (1.0 - filled) / self.order as f64;
         let df = (expected.min(most) / overlap).min(MOST_DF);
-        let bartlett = |&(width, share): &(usize, f64)| {
+        let bartlett = |&width: &usize| {
             let parts = windows
                 .chunks(width)
                 .map(sum)
@@ -183,7 +184,7 @@ impl Windows {
             }
             let statistic = statistic / (1.0 + correction / (3.0 * (count - 1.0)));
             (count > 1.0 && df >= count)
-                .then(|| log_chi_squared(statistic, count - 1.0) - share.ln())
+                .then(|| log_chi_squared(statistic, count - 1.0) - WIDTH_SHARE.ln())
         };
         let ratio = [6, 4, 3, 2]
             .into_iter()

@@ -82,7 +82,7 @@ pub enum Leverages<'a> {
     Each(&'a [f64]),
 }
 
-/// The function above.
+/// The function in the header, at one mode.
 pub struct AlongShape<'a> {
     observations: &'a Observations<'a>,
     shape: Shape,

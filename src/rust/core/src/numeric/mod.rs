@@ -1,4 +1,4 @@
-//! Tools that know nothing of statistics: roots, sorting, random draws, SIMD and threads.
+//! Tools that know nothing of statistics: roots, minima, tail areas, sorting, draws and threads.
 
 pub mod brent;
 pub mod descent;

@@ -180,9 +180,9 @@ pub fn each<const M: usize>(size: usize, mut body: impl FnMut(usize)) {
     }
 }
 
-struct Sized<K, const M: usize>(K);
+struct OfSize<K, const M: usize>(K);
 
-impl<K: LaneWork, const M: usize> pulp::WithSimd for Sized<K, M> {
+impl<K: LaneWork, const M: usize> pulp::WithSimd for OfSize<K, M> {
     type Output = K::Output;
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> K::Output {
@@ -194,12 +194,12 @@ impl<K: LaneWork, const M: usize> pulp::WithSimd for Sized<K, M> {
 pub fn dispatch<K: LaneWork>(size: usize, kernel: K) -> K::Output {
     let arch = pulp::Arch::new();
     match size {
-        1 => arch.dispatch(Sized::<K, 1>(kernel)),
-        2 => arch.dispatch(Sized::<K, 2>(kernel)),
-        3 => arch.dispatch(Sized::<K, 3>(kernel)),
-        4 => arch.dispatch(Sized::<K, 4>(kernel)),
-        5 => arch.dispatch(Sized::<K, 5>(kernel)),
-        6..=8 => arch.dispatch(Sized::<K, 8>(kernel)),
-        _ => arch.dispatch(Sized::<K, MAX_STATES>(kernel)),
+        1 => arch.dispatch(OfSize::<K, 1>(kernel)),
+        2 => arch.dispatch(OfSize::<K, 2>(kernel)),
+        3 => arch.dispatch(OfSize::<K, 3>(kernel)),
+        4 => arch.dispatch(OfSize::<K, 4>(kernel)),
+        5 => arch.dispatch(OfSize::<K, 5>(kernel)),
+        6..=8 => arch.dispatch(OfSize::<K, 8>(kernel)),
+        _ => arch.dispatch(OfSize::<K, MAX_STATES>(kernel)),
     }
 }

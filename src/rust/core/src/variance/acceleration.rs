@@ -5,7 +5,7 @@
 use super::ascent::difference;
 use crate::error::Result;
 use crate::linalg::dense::Eigen;
-use crate::linalg::vector::{add_multiple, dot};
+use crate::linalg::vector::{add_multiple, dot, largest};
 use nalgebra::{DMatrix, DVector};
 
 /// No entry moves further than this from the last point.
@@ -34,7 +34,7 @@ pub fn accelerated(points: &[&[f64]], steps: &[&[f64]]) -> Result<Vec<f64>> {
         add_multiple(&mut moved, share, &changes[j]);
         add_multiple(&mut moved, share, &difference(points[j], point));
     }
-    let longest = moved.iter().fold(LONGEST, |most, x| x.abs().max(most));
+    let longest = largest(&moved).max(LONGEST);
     let mut next = point.to_vec();
     add_multiple(&mut next, LONGEST / longest, &moved);
     Ok(next)

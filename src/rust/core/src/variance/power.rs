@@ -5,6 +5,7 @@
 
 use crate::error::Result;
 use crate::family::{descend, Slopes};
+use crate::linalg::vector::largest;
 use nalgebra::{DMatrix, DVector, Matrix2, Vector2};
 
 const MOST_POWER: f64 = 3.0;
@@ -120,8 +121,7 @@ impl Squares<'_> {
 
     /// `power` is `None` if it is estimated. A constant that gains nothing is exactly zero.
     pub fn fit(&self, power: Option<f64>, constant: bool) -> Result<PowerFit> {
-        let widest = self.log_sizes.iter().fold(0.0, |w, x| x.abs().max(w));
-        let reach = 2.0 * MOST_POWER * widest + MARGIN;
+        let reach = 2.0 * MOST_POWER * largest(self.log_sizes) + MARGIN;
         let mut free = Vec::from_iter(power.is_none().then_some(0));
         let start = |log_constant| MeanPower {
             power: power.unwrap_or(1.0),

@@ -5,15 +5,15 @@ mod spectral;
 
 use super::design::columns::Design;
 use super::design::layout::Layout;
-use super::many::spectral::Spectrum;
+use super::likelihood::Likelihood;
+use super::model::parameters::Parameters;
 use super::model::Model;
 use super::optimise::{estimate, Method};
 use super::report::fit::{fit, report, MixedFit};
 use super::report::posterior::{self, Query};
 use crate::error::Result;
-use crate::mixed::likelihood::Likelihood;
-use crate::mixed::model::parameters::Parameters;
 use crate::numeric::runtime::map_responses;
+use spectral::Spectrum;
 
 /// Values of the response in a task for one thread, when each column takes microseconds.
 const TASK_VALUES: usize = 2048;

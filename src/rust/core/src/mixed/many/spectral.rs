@@ -367,8 +367,7 @@ impl Rotated<'_> {
                 variances: vec![(variance * ratio, variance * ratio * errors[0])],
                 lambdas: vec![if interpolates { 0.0 } else { ratio.recip() }],
                 edf: vec![edf],
-                covariance: DMatrix::zeros(0, 0),
-                effects: DMatrix::zeros(0, 0),
+                ..TermFit::default()
             }],
             residual_variances: vec![(residual, residual * errors[1])],
             phi: Vec::new(),

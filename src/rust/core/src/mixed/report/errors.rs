@@ -1,4 +1,4 @@
-//! What needs the covariance of the errors as a whole, where a latent process is a part of it.
+//! The leverages of the mean, and whitened residuals, where the errors may include a latent process.
 
 use super::shaped::keep_leverages_to_face;
 use crate::error::{Error, Result};

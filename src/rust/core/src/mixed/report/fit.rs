@@ -20,6 +20,7 @@ use crate::search::Dispersion;
 use nalgebra::DMatrix;
 
 /// The variance parameters of one term.
+#[derive(Default)]
 pub struct TermFit {
     /// One for each scale, or for each column of an unstructured term.
     pub variances: Vec<Estimate>,
@@ -50,6 +51,14 @@ pub struct MixedFit {
     pub residual_variances: Vec<Estimate>,
     /// Of the errors, or of a latent process among them.
     pub phi: Vec<Estimate>,
+}
+
+impl MixedFit {
+    /// Those of the terms, and then those of the residuals.
+    pub fn variances(&self) -> impl Iterator<Item = &Estimate> {
+        let terms = self.terms.iter().flat_map(|term| &term.variances);
+        terms.chain(&self.residual_variances)
+    }
 }
 
 /// Fits `y` on the knots that the curves have, and writes the fitted values.
@@ -202,11 +211,9 @@ fn term_fits(
             &component.to_reported
         };
         let mut fit = TermFit {
-            variances: Vec::new(),
-            lambdas: Vec::new(),
-            edf: Vec::new(),
             covariance: basis * 0.0,
             effects: basis * 0.0,
+            ..TermFit::default()
         };
         if !basis.is_empty() {
             let own = &effects[component.columns()];

@@ -1,11 +1,12 @@
-//! Posterior means, variances and covariances of linear functions of the effects, and leverages.
+//! Posterior means, variances and covariances of linear functions of the effects.
 //!
 //! Variances cost one selected inverse and one pass over the rows asked for.
 
 use super::coefficients::unpenalised_share;
-use super::selection::{projection, selected_map};
+use super::selection::projection;
 use crate::error::Result;
 use crate::linalg::sparse::SparseRows;
+use crate::linalg::sparse_algebra::product;
 use crate::linalg::vector::dot;
 use crate::mixed::design::forms::CovarianceRoot;
 use crate::mixed::design::layout::Layout;
@@ -82,7 +83,7 @@ impl Query<'_> {
 /// The rows as functionals of `(Lambda u, beta, y)`.
 pub fn query_functionals(model: &Model, query: &Query) -> Result<SparseRows> {
     let (map, mut entries) = (
-        selected_map(model, &projection(model, query.terms)?),
+        product(&model.map, &projection(model, query.terms)?),
         Vec::new(),
     );
     query.for_each_entry(|row, raw, value| {
@@ -147,7 +148,7 @@ pub fn variance<'a>(
     out: &mut [f64],
 ) -> Result<()> {
     let included = projection(centre.model, query.terms)?;
-    let map = selected_map(centre.model, &included);
+    let map = product(&centre.model.map, &included);
     let middle = query_coefficients(centre, &included);
     let mut total = CovarianceRoot::for_each_front(layout);
     // The covariance of the raw coefficients with what the rows share.

@@ -4,6 +4,15 @@ use crate::error::Result;
 use crate::mixed::design::rows::Rows;
 use crate::mixed::likelihood::evaluation::Evaluation;
 
+/// `y - fitted` for these `effects`, in the user's units.
+pub(super) fn left_by(at: &Evaluation, effects: &[f64]) -> Result<Vec<f64>> {
+    let mut residuals = vec![0.0; at.model.nrows()];
+    at.write_fitted(effects, &mut residuals)?;
+    let rows = residuals.iter_mut().zip(at.response.values());
+    rows.for_each(|(fitted, y)| *fitted = y - *fitted);
+    Ok(residuals)
+}
+
 pub struct WhitenedFit {
     /// `W (y - fitted)`, in the user's units.
     pub residuals: Vec<f64>,
@@ -14,13 +23,7 @@ pub struct WhitenedFit {
 }
 
 pub fn whitened_fit(at: &Evaluation) -> Result<WhitenedFit> {
-    let (whitening, mut errors) = (&at.data.whitening, vec![0.0; at.model.nrows()]);
-    at.write_fitted(&at.effects(), &mut errors)?;
-    let response = at.response.values();
-    errors
-        .iter_mut()
-        .zip(response)
-        .for_each(|(fitted, y)| *fitted = y - *fitted);
+    let (whitening, errors) = (&at.data.whitening, left_by(at, &at.effects())?);
     Ok(WhitenedFit {
         residuals: whitening.times(&errors),
         roots: whitening.times(&vec![1.0; errors.len()]),

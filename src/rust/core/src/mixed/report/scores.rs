@@ -1,6 +1,7 @@
 //! What each row says of its own variance: the parts of the score in `crate::variance`.
 
 use super::errors::leverages;
+use super::residuals::left_by;
 use crate::error::Result;
 use crate::mixed::likelihood::evaluation::Evaluation;
 
@@ -15,20 +16,13 @@ pub struct VarianceScores {
 
 /// The variance is also that of any latent process if `whole`, and otherwise only the nugget's.
 pub fn variance_scores(at: &Evaluation, whole: bool) -> Result<VarianceScores> {
-    let left_by = |effects: &[f64]| -> Result<Vec<f64>> {
-        let mut residuals = vec![0.0; at.model.nrows()];
-        at.write_fitted(effects, &mut residuals)?;
-        let rows = residuals.iter_mut().zip(at.response.values());
-        rows.for_each(|(fitted, y)| *fitted = y - *fitted);
-        Ok(residuals)
-    };
     let mut effects = at.effects();
-    let mut residuals = left_by(&effects)?;
+    let mut residuals = left_by(at, &effects)?;
     let whitened = at.data.whitening.times(&residuals);
     let weighted = at.data.whitening.transpose_times(&whitened);
     if whole && at.model.process().is_some() {
         effects[at.model.error_columns()].fill(0.0);
-        residuals = left_by(&effects)?;
+        residuals = left_by(at, &effects)?;
     }
     Ok(VarianceScores {
         products: weighted

@@ -30,18 +30,3 @@ pub fn projection(model: &Model, terms: &[Vec<bool>]) -> Result<SparseRows> {
     (projection.nrows()..model.ncols()).for_each(|j| projection.push_row([(j, 1.0)]));
     Ok(projection)
 }
-
-/// The model's map times the projection.
-pub fn selected_map(model: &Model, projection: &SparseRows) -> SparseRows {
-    let (mut map, mut entries) = (SparseRows::new(model.ncols()), Vec::new());
-    for raw in 0..model.map.nrows() {
-        entries.clear();
-        for (j, value) in model.map.row(raw) {
-            entries.extend(projection.row(j).map(|(k, weight)| (k, value * weight)));
-        }
-        entries.sort_by_key(|entry| entry.0);
-        let places = entries.chunk_by(|a, b| a.0 == b.0);
-        map.push_row(places.map(|same| (same[0].0, same.iter().map(|entry| entry.1).sum())));
-    }
-    map
-}

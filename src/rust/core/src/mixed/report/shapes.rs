@@ -7,7 +7,6 @@ use crate::mixed::likelihood::derivatives::Derivatives;
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::model::components::Component;
 use crate::mixed::model::prior::Role;
-use nalgebra::DMatrix;
 
 /// A direction with fewer degrees of freedom in each level has no variance.
 const VANISHED: f64 = 1e-5;
@@ -48,13 +47,7 @@ pub(super) fn direction_fits(
     component: &Component,
     (uncertainty, variance): (&Uncertainty, f64),
 ) -> TermFit {
-    let mut fit = TermFit {
-        variances: Vec::new(),
-        lambdas: Vec::new(),
-        edf: Vec::new(),
-        covariance: DMatrix::zeros(0, 0),
-        effects: DMatrix::zeros(0, 0),
-    };
+    let mut fit = TermFit::default();
     for index in component.shapes.clone() {
         let (shape, place) = (
             &at.model.shapes[index],

@@ -3,7 +3,9 @@
 use super::coefficients::unpenalised_share;
 use crate::error::Result;
 use crate::mixed::design::rows::Rows;
+use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::numeric::runtime::check_interrupt;
 
 /// Overwrites each column of `noise`, n long, with a response. The random effects are those
 /// estimated, unless `draws` holds new values for each column: for all `first_fixed()` of them,
@@ -17,7 +19,7 @@ pub fn simulate(at: &Evaluation, noise: &mut [f64], draws: Option<&[f64]>) -> Re
     let count = draws.map_or(0, |draws| draws.len() / (noise.len() / rows.len));
     let kept = random - count;
     for (index, response) in noise.chunks_mut(rows.len).enumerate() {
-        crate::numeric::runtime::check_interrupt()?;
+        check_interrupt()?;
         at.data.whitening.solve(response);
         response
             .iter_mut()
@@ -39,7 +41,7 @@ pub fn simulate(at: &Evaluation, noise: &mut [f64], draws: Option<&[f64]>) -> Re
         for scale in model
             .scales
             .iter()
-            .filter(|s| s.smoothness == crate::mixed::Smoothness::Lambda(0.0))
+            .filter(|s| s.smoothness == Smoothness::Lambda(0.0))
         {
             change[scale.columns.clone()].fill(0.0);
         }

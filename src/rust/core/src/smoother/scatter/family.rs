@@ -19,7 +19,7 @@ const NEAR: f64 = 3.0;
 /// One whose log lambda is closer than this to another is the same.
 const SAME: f64 = 2.0;
 
-struct Smoother<'a> {
+struct FamilySmoother<'a> {
     design: &'a SortedScatter<'a>,
     observations: &'a Observations<'a>,
     choice: Choice,
@@ -75,7 +75,7 @@ impl SortedScatter<'_> {
                  `lambda` or fewer `df`, or make the variable a factor.",
             ));
         }
-        let solver = Smoother {
+        let solver = FamilySmoother {
             design: self,
             observations,
             choice,
@@ -107,7 +107,7 @@ impl SortedScatter<'_> {
     }
 }
 
-impl<'a> Smoother<'a> {
+impl<'a> FamilySmoother<'a> {
     /// The rows with the weights of a working model. The latest are kept.
     fn weighted(&self, working: &Rc<Working>) -> Result<Rc<SortedScatter<'a>>> {
         let design = match self
@@ -177,7 +177,7 @@ impl<'a> Smoother<'a> {
     }
 }
 
-impl Solver for Smoother<'_> {
+impl Solver for FamilySmoother<'_> {
     type Parameters = f64;
 
     fn solve(&self, working: &Rc<Working>, &lambda: &f64) -> Result<Solved> {
