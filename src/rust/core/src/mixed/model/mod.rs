@@ -7,6 +7,7 @@ pub mod conditions;
 mod confined;
 pub mod fixed;
 pub mod parameters;
+mod pattern;
 pub mod prior;
 mod room;
 mod span;
@@ -15,17 +16,18 @@ use super::design::columns::{Design, Scaling};
 use super::design::layout::Layout;
 use super::design::relation::{Process, Relation};
 use super::design::residual::Whitening;
-use super::model::components::{components, Component, Scale, Variance};
-use super::model::fixed::Fixed;
+use super::design::rows::Rows;
 use crate::error::Result;
-use crate::linalg::multifrontal::{Accumulator, Cliques, Nodes, Structure, Triangular};
+use crate::linalg::multifrontal::{Accumulator, Structure, Triangular};
 use crate::linalg::sparse::SparseRows;
 use crate::linalg::sparse_algebra::sandwich;
-use crate::mixed::design::rows::Rows;
 use crate::numeric::runtime::{require_memory, FEWER_EFFECTS};
+use components::{components, Component, Scale, Variance};
 use conditions::Conditions;
+use fixed::Fixed;
 use nalgebra::DMatrix;
-use parameters::{Multiplier, Parameters};
+use parameters::{multipliers, Multiplier, Parameters};
+use pattern::{assign, cliques, light_fronts, nodes, raw_map, reach, unstructured_levels};
 use prior::{Prior, Role, ShapeParameter, WavePlaces};
 use room::require_room;
 use std::ops::Range;
@@ -74,33 +76,6 @@ pub struct Model<'a> {
     pub reference_is_whitened: bool,
     /// If the mean must have a shape.
     pub conditions: Option<Conditions>,
-}
-
-/// The columns of the model that each raw front reaches, with the response.
-fn reach(map: &SparseRows, layout: &Layout) -> Vec<Vec<usize>> {
-    let mut seen = vec![usize::MAX; map.ncols()];
-    let fronts = layout.structure.fronts.iter().enumerate();
-    fronts
-        .map(|(index, front)| {
-            let reached = front.columns.iter().flat_map(|&raw| map.columns(raw));
-            let new = |&column: &usize| std::mem::replace(&mut seen[column], index) != index;
-            reached
-                .copied()
-                .filter(new)
-                .chain([map.ncols() - 1])
-                .collect()
-        })
-        .collect()
-}
-
-fn assign(structure: &Structure, reach: &[Vec<usize>]) -> Vec<Vec<usize>> {
-    let mut assigned = vec![Vec::new(); structure.fronts.len()];
-    for (raw_front, columns) in reach.iter().enumerate() {
-        structure
-            .front_for(columns)
-            .inspect(|&front| assigned[front].push(raw_front));
-    }
-    assigned
 }
 
 impl<'a> Model<'a> {
@@ -179,88 +154,25 @@ impl<'a> Model<'a> {
         // A shape reaches beyond the rows of a level.
         let confined = confined && !spec.inequalities.iter().any(|own| own.random);
         let (components, scales, shapes) = components(design, confined)?;
-        let random = components.last().map_or(0, |last| last.columns().end);
-        let ncols = random + fixed.rank() + 1;
-        let (mut entries, mut nodes, mut cliques) =
-            (Vec::new(), Nodes::default(), Cliques::default());
-        for component in components.iter().filter(|component| component.size > 0) {
-            component.add_map(&mut entries);
-            component.law.pattern(component.start, &mut cliques);
-            let (levels, size) = (component.levels, component.size);
-            match () {
-                _ if component.whole => nodes.push(None, component.columns().len()),
-                _ if component.relationship.is_some() => {
-                    (0..levels).for_each(|_| nodes.push(None, size))
-                }
-                _ if !component.confined.is_empty() => {
-                    nodes.push_blocks(component.confined.iter().map(|own| own.0.ncols()))
-                }
-                _ if component.dense => nodes.push_blocks(std::iter::repeat_n(size, levels)),
-                _ => nodes.push_bands(levels, size, component.band),
-            }
-        }
-        let by_column = fixed.by_raw.transpose();
-        for j in 0..fixed.rank() {
-            let mut levels = by_column.columns(j).iter().map(|&raw| design.level_of(raw));
-            let first = levels.next().flatten();
-            nodes.push(first.filter(|_| levels.all(|level| level == first)), 1);
-        }
-        nodes.push(None, 1);
-        nodes.separable = design.is_separable() && !related;
-        for raw in 0..design.ncols() {
-            entries.extend(
-                fixed
-                    .by_raw
-                    .row(raw)
-                    .map(|(j, value)| (raw, random + j, value)),
-            );
-        }
-        let map = SparseRows::from_entries(design.ncols(), ncols, entries);
-
+        let map = raw_map(design, &components, &fixed);
         require_memory(&[(1, layout.structure.bytes(3))], FEWER_EFFECTS)?;
         let reached = reach(&map, &layout);
         let queried = query.map_or(Vec::new(), |query| reach(&map, query));
-        reached
-            .iter()
-            .chain(&queried)
-            .for_each(|columns| cliques.push(columns.iter().copied()));
+        let cliques = cliques(&components, reached.iter().chain(&queried));
+        let mut nodes = nodes(design, &components, &fixed);
+        nodes.separable = design.is_separable() && !related;
         let structure = Structure::analyse(&nodes, &cliques)?;
 
         require_memory(&[(1, structure.bytes(4))], FEWER_EFFECTS)?;
         let start: Vec<f64> = shapes.iter().map(|shape| shape.start).collect();
-        let prior = Arc::new(Prior::new(&components, ncols, &start, None)?);
-        let mut multiplier_of = vec![Multiplier::One; ncols];
-        let mut banded = vec![false; ncols];
-        for (index, scale) in scales.iter().enumerate() {
-            multiplier_of[scale.columns.clone()].fill(Multiplier::Scale(index as u32));
-        }
-        for component in &components {
-            banded[component.columns()].fill(!component.dense);
-            if let Variance::Factor(factor) = component.variance {
-                for (j, within) in component.columns().zip((0..component.size as u16).cycle()) {
-                    multiplier_of[j] = Multiplier::Factor(factor as u32, within);
-                }
-            }
-        }
-        let (mut light, mut unstructured) = (vec![true; structure.fronts.len()], Vec::new());
-        for (index, front) in structure.fronts.iter().enumerate() {
-            let starts = front.columns.iter().enumerate();
-            unstructured.push(
-                starts
-                    .filter_map(|(at, &j)| match multiplier_of[j] {
-                        Multiplier::Factor(factor, 0) => Some((at, factor as usize)),
-                        _ => None,
-                    })
-                    .collect(),
-            );
-            light[index] &= !front.columns[..front.pivots].iter().any(|&j| banded[j]);
-            front
-                .parent
-                .inspect(|&parent| light[parent] &= light[index]);
-        }
+        let prior = Arc::new(Prior::new(&components, map.ncols(), &start, None)?);
+        let multiplier_of = multipliers(&components, &scales, map.ncols());
         let mut model = Self {
             design,
             layout,
+            unstructured: unstructured_levels(&structure, &multiplier_of),
+            raw_fronts: assign(&structure, &reached),
+            light: light_fronts(&structure, &components, map.ncols()),
             fixed,
             components,
             scales,
@@ -268,9 +180,6 @@ impl<'a> Model<'a> {
             map,
             prior,
             multiplier_of,
-            unstructured,
-            raw_fronts: assign(&structure, &reached),
-            light,
             structure,
             orthogonal,
             squares,

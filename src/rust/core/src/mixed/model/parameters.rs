@@ -1,5 +1,6 @@
 //! The variance parameters, and the matrix `Lambda` that they make.
 
+use super::components::{Component, Scale, Variance};
 use super::Model;
 use crate::numeric::simd::Element;
 use nalgebra::DMatrix;
@@ -10,6 +11,26 @@ pub enum Multiplier {
     Scale(u32),
     /// A factor, and the column's place in its level.
     Factor(u32, u16),
+}
+
+/// For each of the model's columns, what multiplies it in `Lambda`.
+pub(super) fn multipliers(
+    components: &[Component],
+    scales: &[Scale],
+    ncols: usize,
+) -> Vec<Multiplier> {
+    let mut all = vec![Multiplier::One; ncols];
+    for (index, scale) in scales.iter().enumerate() {
+        all[scale.columns.clone()].fill(Multiplier::Scale(index as u32));
+    }
+    for component in components {
+        if let Variance::Factor(factor) = component.variance {
+            for (j, within) in component.columns().zip((0..component.size as u16).cycle()) {
+                all[j] = Multiplier::Factor(factor as u32, within);
+            }
+        }
+    }
+    all
 }
 
 #[derive(Clone, Debug, PartialEq)]
