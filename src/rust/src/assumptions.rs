@@ -2,7 +2,7 @@
 
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
-use crate::mixed_input::{read_design, with_equations, PROBLEM};
+use crate::mixed_input::respond_at_estimates;
 use crate::output::{filled, r_integers, r_reals};
 use extendr_api::prelude::*;
 use extendr_api::AsTypedSlice;
@@ -42,13 +42,10 @@ const SPREAD: Shape = Shape::new("spread", &["kind", "index"]).keeping(&["label"
 
 fn read_course(course: &Robj) -> Result<Course> {
     let course = Fields::new(course, &COURSE)?;
-    let curves = course.optional("curves", Fields::integers)?.unwrap_or(&[]);
     Ok(Course {
-        variable: course.count("variable")? - 1,
-        group: course
-            .optional("group", Fields::count)?
-            .map(|group| group - 1),
-        curves: curves.iter().map(|&curve| curve as usize - 1).collect(),
+        variable: course.index("variable")?,
+        group: course.optional("group", Fields::index)?,
+        curves: course.indices("curves")?,
         order: course.count("order")?.clamp(1, MOST_ORDER),
         edf: course.optional("edf", Fields::real)?.unwrap_or(0.0),
         random: course.optional("random", Fields::flag)?.unwrap_or(false),
@@ -57,7 +54,7 @@ fn read_course(course: &Robj) -> Result<Course> {
 }
 
 fn read_spread(spread: &Robj) -> Result<Spread> {
-    let index = Fields::new(spread, &SPREAD)?.count("index")? - 1;
+    let index = Fields::new(spread, &SPREAD)?.index("index")?;
     match kind_of(spread)?.as_str() {
         "along" => Ok(Spread::Along(index)),
         "growing" => Ok(Spread::Growing(index)),
@@ -123,25 +120,22 @@ fn rust_examine(study: Robj) -> Robj {
 /// A fitted problem's whitened rows, with the values of some `terms` and some whitened `variables`.
 #[extendr]
 fn rust_whitened_fit(problem: Robj, terms: &[i32], variables: &[i32]) -> Robj {
-    respond(|| {
-        let problem = Fields::new(&problem, &PROBLEM)?;
-        with_equations(&problem, &read_design(&problem)?, (None, true), |_, at| {
-            let rows = whitened_fit(at)?;
-            let values = |&term: &i32| {
-                let own = filled(rows.roots.len(), |out| {
-                    term_values(at, term as usize - 1, out)
-                });
-                own.map(|own| own.0)
-            };
-            let whitened = |&variable: &i32| r_reals(&whitened_variable(at, variable as usize - 1));
-            Ok(list!(
-                residuals = r_reals(&rows.residuals),
-                roots = r_reals(&rows.roots),
-                leverages = r_reals(&rows.leverages),
-                curves = List::from_values(terms.iter().map(values).collect::<Result<Vec<_>>>()?),
-                variables = List::from_values(variables.iter().map(whitened))
-            ))
-        })
+    respond_at_estimates(problem, |_, at| {
+        let rows = whitened_fit(at)?;
+        let values = |&term: &i32| {
+            let own = filled(rows.roots.len(), |out| {
+                term_values(at, term as usize - 1, out)
+            });
+            own.map(|own| own.0)
+        };
+        let whitened = |&variable: &i32| r_reals(&whitened_variable(at, variable as usize - 1));
+        Ok(list!(
+            residuals = r_reals(&rows.residuals),
+            roots = r_reals(&rows.roots),
+            leverages = r_reals(&rows.leverages),
+            curves = List::from_values(terms.iter().map(values).collect::<Result<Vec<_>>>()?),
+            variables = List::from_values(variables.iter().map(whitened))
+        ))
     })
 }
 

@@ -127,6 +127,23 @@ impl Fields {
         Ok(self.real(name)? as usize)
     }
 
+    /// A position, which R counts from one and the core from zero.
+    pub fn index(&self, name: &str) -> Result<usize> {
+        let index = self.count(name)?.checked_sub(1);
+        index.ok_or_else(|| malformed(name))
+    }
+
+    /// Any number of those. There are none if the element is absent.
+    pub fn indices(&self, name: &str) -> Result<Vec<usize>> {
+        let values = self.optional(name, Self::integers)?.unwrap_or_default();
+        Ok(values.iter().map(|&value| value as usize - 1).collect())
+    }
+
+    /// Integers, of which zero is false.
+    pub fn flags(&self, name: &str) -> Result<Vec<bool>> {
+        Ok(self.integers(name)?.iter().map(|&v| v != 0).collect())
+    }
+
     pub fn flag(&self, name: &str) -> Result<bool> {
         self.read(name, |value| value.as_bool())
     }
@@ -160,6 +177,15 @@ impl Fields {
     /// An element that has a reader of its own.
     pub fn element(&self, name: &str) -> Result<&Robj> {
         self.read(name, Some)
+    }
+
+    /// The same, if it is present.
+    pub fn optional_with<T>(
+        &self,
+        name: &str,
+        reader: impl FnOnce(&Robj) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.find(name).map(reader).transpose()
     }
 
     /// A list of vectors, each read by `view`.

@@ -12,7 +12,7 @@ use mixspline_core::error::{Error, Result};
 use mixspline_core::numeric::runtime::{attach, check_interrupt, Host};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::panic::{catch_unwind, set_hook, AssertUnwindSafe};
+use std::panic::{catch_unwind, resume_unwind, set_hook, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
 // The lint takes `SEXP` for more than an opaque pointer.
@@ -92,6 +92,11 @@ fn failure(kind: &str, message: &str) -> Robj {
     list!(mixspline_failure = kind, message = message).into()
 }
 
+/// Unwinds to `respond`, from a function that has no `Result` to return.
+pub fn abandon(error: Error) -> ! {
+    resume_unwind(Box::new(error))
+}
+
 /// Runs the body of an entry point.
 pub fn respond<T: Into<Robj>>(body: impl FnOnce() -> Result<T>) -> Robj {
     attach(Host {
@@ -103,6 +108,7 @@ pub fn respond<T: Into<Robj>>(body: impl FnOnce() -> Result<T>) -> Robj {
     set_hook(Box::new(|_| ()));
     JUMPING.set(false);
     let outcome = catch_unwind(AssertUnwindSafe(|| body().map(Into::into)));
+    let outcome = outcome.or_else(|panic| panic.downcast::<Error>().map(|error| Err(*error)));
     // An interrupt leaves work unfinished, so it overrides whatever came of that.
     match check_interrupt().map_or_else(|error| Ok(Err(error)), |()| outcome) {
         Ok(Ok(value)) => value,

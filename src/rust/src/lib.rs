@@ -13,6 +13,7 @@ mod mixed_input;
 mod mixed_knots;
 mod mixed_many;
 mod mixed_posterior;
+mod mixed_query;
 mod mixed_relations;
 mod mixed_shapes;
 mod mixture;

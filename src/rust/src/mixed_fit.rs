@@ -4,20 +4,14 @@ use crate::family::fit_mixed;
 use crate::fields::{Fields, Shape};
 use crate::host::respond;
 use crate::mixed_input::{
-    indices, read_design, read_frame, read_included, read_method, read_piece, with_equations,
-    with_estimates, PIECE, PROBLEM, QUERY,
+    read_design, read_method, respond_at_estimates, with_equations, Columns, PROBLEM,
 };
 use crate::mixed_relations::{read_autoregression, read_process};
-use crate::mixture::read_spread;
 use crate::output::{filled, r_matrix, r_reals};
 use extendr_api::prelude::*;
-use mixspline_core::error::Result;
-use mixspline_core::mixed::posterior::Sums;
 use mixspline_core::mixed::{
-    coefficients, fit, leverages, simulate, Design, Layout, MixedFit, NoisyProcess, Parameters,
-    Query, Residual, Rows, Whitening,
+    coefficients, fit, leverages, simulate, MixedFit, NoisyProcess, Parameters, Residual, Whitening,
 };
-use mixspline_core::smoother::Spread;
 
 const NORMALS: Shape = Shape::new("set of draws", &["noise", "draws"]);
 const SERIES: Shape = Shape::new(
@@ -116,74 +110,15 @@ fn rust_mixed_fit(problem: Robj) -> Robj {
     })
 }
 
-fn with_rows<T>(
-    design: &Design,
-    asked: &Fields,
-    body: impl FnOnce(&Rows) -> Result<T>,
-) -> Result<T> {
-    let pieces = asked.lists("pieces", |piece| Fields::new(piece, &PIECE))?;
-    let frames = pieces.iter().map(read_frame).collect::<Result<Vec<_>>>()?;
-    let pieces = pieces
-        .iter()
-        .zip(&frames)
-        .map(|(piece, frame)| read_piece(piece, frame));
-    body(&Rows::new(
-        design,
-        asked.count("nrows")?,
-        pieces.collect::<Result<_>>()?,
-    ))
-}
-
-/// Gives `body` the rows that are `asked` for and, if variances are wanted, their layout. Every row
-/// also has the sum of any that are `shared`.
-pub fn with_query<T>(
-    design: &Design,
-    asked: &Fields,
-    body: impl FnOnce(&Query, Option<&Layout>) -> Result<T>,
-) -> Result<T> {
-    let shared = asked.optional("shared", |asked, name| {
-        with_rows(
-            design,
-            &Fields::new(asked.element(name)?, &QUERY)?,
-            |rows| Ok(rows.transpose_times(&[vec![1.0; rows.len]])?.concat()),
-        )
-    })?;
-    with_rows(design, asked, |rows| {
-        let layout = (read_spread(asked)? == Spread::Variance)
-            .then(|| Layout::new(rows))
-            .transpose()?;
-        let query = Query {
-            rows,
-            terms: &read_included(asked)?,
-            shared: shared.as_deref(),
-            sums: asked.optional("sum_index", |asked, name| {
-                Ok(Sums {
-                    index: asked.integers(name)?,
-                    weights: asked.reals("sum_weights")?,
-                })
-            })?,
-        };
-        body(&query, layout.as_ref())
-    })
-}
-
 #[extendr]
 fn rust_mixed_leverage(problem: Robj) -> Robj {
-    respond(|| {
-        let problem = Fields::new(&problem, &PROBLEM)?;
-        with_equations(&problem, &read_design(&problem)?, (None, true), |_, at| {
-            Ok(r_reals(&leverages(at)?))
-        })
-    })
+    respond_at_estimates(problem, |_, at| Ok(r_reals(&leverages(at)?)))
 }
 
 #[extendr]
 fn rust_mixed_covariance(problem: Robj) -> Robj {
-    respond(|| {
-        let problem = Fields::new(&problem, &PROBLEM)?;
-        with_equations(&problem, &read_design(&problem)?, (None, true), |_, at| {
-            Ok(r_matrix(&coefficients::coefficient_covariance(at)?))
-        })
+    respond_at_estimates(problem, |_, at| {
+        Ok(r_matrix(&coefficients::coefficient_covariance(at)?))
     })
 }
 
@@ -199,7 +134,8 @@ fn rust_mixed_simulate(problem: Robj, normals: Robj) -> Robj {
             normals.reals("noise")?,
             normals.optional("draws", Fields::reals)?,
         );
-        with_estimates(&problem, &read_design(&problem)?, None, |_, at| {
+        let design = read_design(&problem)?;
+        with_equations(&problem, &design, (None, Columns::Whole), |_, at| {
             let simulated = filled(noise.len(), |out| {
                 out.copy_from_slice(noise);
                 simulate(at, out, draws)
@@ -239,14 +175,10 @@ fn rust_whiten_grid(grid: Robj, shares: &[f64], values: &[f64]) -> Robj {
         let errors = NoisyProcess {
             process: read_process(&grid)?,
             parameters: grid.reals("parameters")?,
-            cells: indices(&grid, "cell")?,
+            cells: grid.indices("cell")?,
             shares,
         };
-        let whitened = filled(values.len(), |out| {
-            out.fill(0.0);
-            errors.whiten(values, out)
-        });
-        Ok(whitened?.0)
+        Ok(filled(values.len(), |out| errors.whiten(values, out))?.0)
     })
 }
 

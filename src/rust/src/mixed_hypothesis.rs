@@ -3,7 +3,9 @@
 use crate::family::with_observations;
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
-use crate::mixed_input::{read_design, read_method, read_parameters, with_equations, PROBLEM};
+use crate::mixed_input::{
+    read_design, read_method, read_parameters, respond_at_estimates, PROBLEM,
+};
 use crate::output::{filled, r_matrix, r_reals};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
@@ -35,23 +37,15 @@ fn r_adjustment(parts: &KenwardRoger) -> List {
 /// For the coefficients of the well-conditioned fixed columns.
 #[extendr]
 fn rust_adjust_coefficients(problem: Robj) -> Robj {
-    respond(|| {
-        let problem = Fields::new(&problem, &PROBLEM)?;
-        with_equations(
-            &problem,
-            &read_design(&problem)?,
-            (None, true),
-            |likelihood, at| {
-                require_functionals(at.model, at.model.fixed.rank(), 4)?;
-                let functionals = coefficient_functionals(at.model, false);
-                Ok(list!(
-                    estimates = conditioned_estimates(at, &functionals),
-                    to_reported = r_matrix(&at.model.to_reported()),
-                    sigma = at.sigma(),
-                    adjustment = r_adjustment(&kenward_roger(likelihood, at, functionals)?)
-                ))
-            },
-        )
+    respond_at_estimates(problem, |likelihood, at| {
+        require_functionals(at.model, at.model.fixed.rank(), 4)?;
+        let functionals = coefficient_functionals(at.model, false);
+        Ok(list!(
+            estimates = conditioned_estimates(at, &functionals),
+            to_reported = r_matrix(&at.model.to_reported()),
+            sigma = at.sigma(),
+            adjustment = r_adjustment(&kenward_roger(likelihood, at, functionals)?)
+        ))
     })
 }
 
@@ -59,25 +53,17 @@ fn rust_adjust_coefficients(problem: Robj) -> Robj {
 /// A working model may come with the `observed` problem that it stands for, and its `tail`.
 #[extendr]
 fn rust_profile_limits(problem: Robj, observed: Robj, tail: f64, cutoff: f64) -> Robj {
-    respond(|| {
-        let problem = Fields::new(&problem, &PROBLEM)?;
-        with_equations(
-            &problem,
-            &read_design(&problem)?,
-            (None, true),
-            |likelihood, at| {
-                let find = |observed: Option<Observed>| {
-                    profile_limits(likelihood, &at.parameters, observed, cutoff)
-                };
-                let limits = match observed.is_null() {
-                    true => find(None)?,
-                    false => with_observations(&Fields::new(&observed, &PROBLEM)?, |own| {
-                        find(Some((own.family, own.data, tail)))
-                    })?,
-                };
-                Ok(r_reals(&limits.concat()))
-            },
-        )
+    respond_at_estimates(problem, |likelihood, at| {
+        let find = |observed: Option<Observed>| {
+            profile_limits(likelihood, &at.parameters, observed, cutoff)
+        };
+        let limits = match observed.is_null() {
+            true => find(None)?,
+            false => with_observations(&Fields::new(&observed, &PROBLEM)?, |own| {
+                find(Some((own.family, own.data, tail)))
+            })?,
+        };
+        Ok(r_reals(&limits.concat()))
     })
 }
 
@@ -106,7 +92,7 @@ fn rust_fixed_space(problem: Robj) -> Robj {
     })
 }
 
-/// `test` has the index of a `scale`, the `residual` parameters, `nsim` and a `seed`.
+/// `test` has the index of a `scale`, the parameters of the `errors`, `nsim` and a `seed`.
 #[extendr]
 fn rust_simulate_ratio(problem: Robj, test: Robj) -> Robj {
     respond(|| {
@@ -119,7 +105,7 @@ fn rust_simulate_ratio(problem: Robj, test: Robj) -> Robj {
         let likelihood = Likelihood::new(&model)?;
         let spectrum = spectrum(
             &likelihood,
-            test.count("scale")? - 1,
+            test.index("scale")?,
             &read_parameters(test.element("errors")?)?,
         )?;
         let replication = read_replication(&test)?;

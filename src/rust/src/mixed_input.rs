@@ -1,17 +1,17 @@
-//! Reads the mixed solver's problem, parameters and queries. R counts from one; the core from zero.
+//! Reads the mixed solver's problem and its parameters, and rebuilds the equations of a fitted one.
 
 use crate::family::read_dispersion;
 use crate::fields::{kind_of, unknown, Fields, Shape};
+use crate::host::respond;
 use crate::mixed_adaptation::read_adaptation;
 use crate::mixed_relations::{read_autoregression, read_relation, read_surface};
 use crate::mixed_shapes::read_inequality;
 use crate::spline_curve::read_curve;
-use extendr_api::scalar::Rbool;
 use extendr_api::{AsTypedSlice, Robj};
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
-    CurveTerm, Design, Evaluation, FixedColumn, Frame, Layout, Likelihood, Method, Model, Moving,
-    Parameters, Piece, Residual, Smoothness, Spec, Strata, Symbol, Term,
+    CurveTerm, Design, Evaluation, FixedColumn, Frame, Layout, Likelihood, Method, Model,
+    Parameters, Residual, Smoothness, Spec, Strata, Symbol, Term,
 };
 use mixspline_core::spline::curve::Curve;
 use std::sync::Arc;
@@ -86,44 +86,6 @@ const PARAMETERS: Shape = Shape::new(
     &["scales", "factors", "shapes", "residual"],
 );
 const FACTOR: Shape = Shape::new("factor", &["factor"]);
-pub const QUERY: Shape = Shape::new(
-    "query",
-    &[
-        "nrows",
-        "pieces",
-        "terms",
-        "spread",
-        "shared",
-        "sum_index",
-        "sum_weights",
-        "members",
-        "weights",
-        "steps",
-        "loadings",
-        "fixed_only",
-    ],
-);
-pub const PIECE: Shape = Shape::new(
-    "piece of a query",
-    &[
-        "nrows",
-        "variables",
-        "groups",
-        "scale",
-        "moving_variables",
-        "moving_curves",
-    ],
-);
-
-pub fn index(fields: &Fields, name: &str) -> Result<usize> {
-    Ok(fields.count(name)? - 1)
-}
-
-pub fn indices(fields: &Fields, name: &str) -> Result<Vec<usize>> {
-    let values = fields.optional(name, Fields::integers)?.unwrap_or_default();
-    Ok(values.iter().map(|&value| value as usize - 1).collect())
-}
-
 pub fn read_frame(fields: &Fields) -> Result<Frame<'_>> {
     Ok(Frame {
         nrows: fields.count("nrows")?,
@@ -133,22 +95,25 @@ pub fn read_frame(fields: &Fields) -> Result<Frame<'_>> {
 }
 
 fn read_symbols(product: &Fields) -> Result<Vec<Symbol>> {
-    let mut symbols: Vec<Symbol> = indices(product, "variables")?
+    let mut symbols: Vec<Symbol> = product
+        .indices("variables")?
         .into_iter()
         .map(Symbol::Variable)
         .collect();
-    let functions = indices(product, "curve")?
+    let functions = product
+        .indices("curve")?
         .into_iter()
-        .zip(indices(product, "unpenalised")?);
+        .zip(product.indices("unpenalised")?);
     symbols.extend(functions.map(|(curve, index)| Symbol::Unpenalised { curve, index }));
     Ok(symbols)
 }
 
 fn read_fixed(column: &Robj) -> Result<FixedColumn> {
     let column = &Fields::new(column, &FIXED)?;
-    let group = column.optional("group", index)?;
+    let group = column.optional("group", Fields::index)?;
     let contrast = match group {
-        Some(_) => indices(column, "levels")?
+        Some(_) => column
+            .indices("levels")?
             .into_iter()
             .zip(column.reals("values")?.iter().copied())
             .collect(),
@@ -169,7 +134,7 @@ fn read_term(term: &Robj, curves: &[(Curve, usize)]) -> Result<Term> {
             let term = Fields::new(term, &EFFECTS_TERM)?;
             let effect = |column: &Robj| read_symbols(&Fields::new(column, &EFFECT)?);
             Ok(Term::Effects {
-                group: index(&term, "group")?,
+                group: term.index("group")?,
                 columns: term.lists("columns", effect)?,
             })
         }
@@ -197,15 +162,13 @@ fn read_curve_term(term: &Fields) -> Result<CurveTerm> {
     });
     Ok(CurveTerm {
         label: term.text("label")?.to_owned(),
-        curve: index(term, "curve")?,
-        group: term.optional("group", index)?,
-        by: term.optional("by", index)?,
+        curve: term.index("curve")?,
+        group: term.optional("group", Fields::index)?,
+        by: term.optional("by", Fields::index)?,
         smoothness: each.unwrap_or(vec![smoothness; term.count("variances")?]),
         random: term.flag("random")?,
         adaptation: term
-            .optional("adaptive", Fields::element)?
-            .map(read_adaptation)
-            .transpose()?
+            .optional_with("adaptive", read_adaptation)?
             .map(Arc::new),
     })
 }
@@ -215,13 +178,13 @@ pub fn read_design(problem: &Fields) -> Result<Design<'_>> {
         let curve = Fields::new(curve, &CURVE)?;
         Ok((
             read_curve(curve.element("spec")?)?,
-            index(&curve, "variable")?,
+            curve.index("variable")?,
         ))
     };
     let autoregression = problem.has("lag").then(|| read_autoregression(problem));
     let (frame, levels) = (read_frame(problem)?, problem.integers("levels")?);
     let strata = problem
-        .optional("variance_group", index)?
+        .optional("variance_group", Fields::index)?
         .map(|group| Strata {
             levels: frame.groups[group],
             // A query may have added levels to the group, which have no variance.
@@ -268,59 +231,49 @@ pub fn read_parameters(parameters: &Robj) -> Result<Parameters> {
     })
 }
 
-pub fn read_piece<'a>(piece: &'a Fields, frame: &'a Frame<'a>) -> Result<Piece<'a>> {
-    let variables = indices(piece, "moving_variables")?
-        .into_iter()
-        .map(Moving::Variable);
-    let curves = indices(piece, "moving_curves")?
-        .into_iter()
-        .map(Moving::Curve);
-    Ok(Piece {
-        scale: piece.optional("scale", Fields::reals)?,
-        partial: variables.chain(curves).collect(),
-        ..Piece::plain(frame)
-    })
-}
-
-/// For each term, one flag or one for each of its effects.
-pub fn read_included(query: &Fields) -> Result<Vec<Vec<bool>>> {
-    let terms = query.each("terms", |flags| flags.as_typed_slice())?;
-    let flags = |term: &&[Rbool]| term.iter().map(Rbool::is_true).collect();
-    Ok(terms.iter().map(flags).collect())
+/// The columns that random curves have.
+#[derive(Clone, Copy)]
+pub enum Columns {
+    Whole,
+    /// As in [`Model::confined`].
+    Confined,
 }
 
 /// Rebuilds the equations of a fitted problem at its estimates. `query` is the layout of rows
 /// whose variances are wanted.
-pub fn with_estimates<T>(
-    problem: &Fields,
-    design: &Design,
-    query: Option<&Layout>,
-    body: impl for<'a> FnOnce(&Likelihood<'a>, &Evaluation<'a>) -> Result<T>,
-) -> Result<T> {
-    with_equations(problem, design, (query, false), body)
-}
-
-/// The same with random curves `confined`, as in [`Model::confined`].
 pub fn with_equations<T>(
     problem: &Fields,
     design: &Design,
-    (query, confined): (Option<&Layout>, bool),
+    (query, columns): (Option<&Layout>, Columns),
     body: impl for<'a> FnOnce(&Likelihood<'a>, &Evaluation<'a>) -> Result<T>,
 ) -> Result<T> {
     assert!(
         !problem.has("family"),
         "a posterior is that of the working model"
     );
-    let y = problem.reals("y")?;
-    let build = if confined {
-        Model::confined
-    } else {
-        Model::new
+    let build = match columns {
+        Columns::Whole => Model::new,
+        Columns::Confined => Model::confined,
     };
-    let model = build(design, y, problem.flag("orthogonal")?, query)?;
+    let model = build(
+        design,
+        problem.reals("y")?,
+        problem.flag("orthogonal")?,
+        query,
+    )?;
     let likelihood = Likelihood::new(&model)?;
-    body(
-        &likelihood,
-        &likelihood.evaluate(read_parameters(problem.element("parameters")?)?)?,
-    )
+    let parameters = read_parameters(problem.element("parameters")?)?;
+    body(&likelihood, &likelihood.evaluate(parameters)?)
+}
+
+/// The whole of an entry point that needs only the equations of a fitted `problem`.
+pub fn respond_at_estimates<T: Into<Robj>>(
+    problem: Robj,
+    body: impl for<'a> FnOnce(&Likelihood<'a>, &Evaluation<'a>) -> Result<T>,
+) -> Robj {
+    respond(|| {
+        let problem = Fields::new(&problem, &PROBLEM)?;
+        let design = read_design(&problem)?;
+        with_equations(&problem, &design, (None, Columns::Confined), body)
+    })
 }

@@ -29,12 +29,9 @@ const RESIDUALS: Shape = Shape::new(
 
 fn read_open_curve(curve: &Fields) -> Result<OpenCurve<'_>> {
     Ok(OpenCurve {
-        index: curve.count("index")? - 1,
+        index: curve.index("index")?,
         order: curve.count("order")?,
-        operator: curve
-            .optional("operator", Fields::element)?
-            .map(read_operator)
-            .transpose()?,
+        operator: curve.optional_with("operator", read_operator)?,
         periodic: curve.flag("periodic")?,
         knots: curve.reals("knots")?,
     })
@@ -48,10 +45,7 @@ pub fn with_round<T>(
 ) -> Result<T> {
     let round = Fields::new(round, &ROUND)?;
     let curves = round.lists("curves", |curve| Fields::new(curve, &OPEN_CURVE))?;
-    let start = round
-        .optional("start", Fields::element)?
-        .map(read_parameters)
-        .transpose()?;
+    let start = round.optional_with("start", read_parameters)?;
     let curves = curves.iter().map(read_open_curve).collect::<Result<_>>()?;
     body(&Round::new(
         spec,

@@ -2,8 +2,9 @@
 
 use crate::fields::Fields;
 use crate::host::respond;
-use crate::mixed_fit::{r_fit, with_query};
-use crate::mixed_input::{read_design, read_method, read_parameters, PROBLEM, QUERY};
+use crate::mixed_fit::r_fit;
+use crate::mixed_input::{read_design, read_method, read_parameters, PROBLEM};
+use crate::mixed_query::{with_query, QUERY};
 use crate::output::{filled, r_matrix};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;

@@ -2,10 +2,11 @@
 
 use crate::fields::Fields;
 use crate::host::respond;
-use crate::mixed_fit::{r_parameters, with_query};
+use crate::mixed_fit::r_parameters;
 use crate::mixed_input::{
-    read_design, read_included, read_parameters, with_equations, PROBLEM, QUERY,
+    read_design, read_parameters, respond_at_estimates, with_equations, Columns, PROBLEM,
 };
+use crate::mixed_query::{read_included, with_query, QUERY};
 use crate::output::{filled, r_matrix, r_reals, shaped};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
@@ -18,29 +19,21 @@ use mixspline_core::mixed::{
 /// for the terms that are left out, the `steps` and `loadings` of their strata.
 #[extendr]
 fn rust_mixed_mixture(problem: Robj, query: Robj) -> Robj {
-    respond(|| {
-        let problem = Fields::new(&problem, &PROBLEM)?;
+    respond_at_estimates(problem, |likelihood, at| {
         let terms = read_included(&Fields::new(&query, &QUERY)?)?;
         let included: Vec<bool> = terms.iter().map(|flags| flags.contains(&true)).collect();
-        with_equations(
-            &problem,
-            &read_design(&problem)?,
-            (None, true),
-            |likelihood, at| {
-                let (weights, members): (Vec<f64>, Vec<_>) =
-                    mixture(likelihood, at, &included)?.into_iter().unzip();
-                let r_all = |all: &[_]| Robj::from(List::from_values(all.iter().map(r_parameters)));
-                let mut result = Vec::new();
-                if !members.is_empty() {
-                    result.extend([("members", r_all(&members)), ("weights", weights.into())]);
-                }
-                if let Some(strata) = error_strata(likelihood, &at.parameters, &included)? {
-                    let loadings = r_matrix(&strata.loadings);
-                    result.extend([("steps", r_all(&strata.steps)), ("loadings", loadings)]);
-                }
-                Ok(List::from_pairs(result))
-            },
-        )
+        let (weights, members): (Vec<f64>, Vec<_>) =
+            mixture(likelihood, at, &included)?.into_iter().unzip();
+        let r_all = |all: &[_]| Robj::from(List::from_values(all.iter().map(r_parameters)));
+        let mut result = Vec::new();
+        if !members.is_empty() {
+            result.extend([("members", r_all(&members)), ("weights", weights.into())]);
+        }
+        if let Some(strata) = error_strata(likelihood, &at.parameters, &included)? {
+            let loadings = r_matrix(&strata.loadings);
+            result.extend([("steps", r_all(&strata.steps)), ("loadings", loadings)]);
+        }
+        Ok(List::from_pairs(result))
     })
 }
 
@@ -60,8 +53,11 @@ fn rust_mixed_posterior(problem: Robj, query: Robj) -> Robj {
             let is_own = |(term, kept): (&Term, &Vec<bool>)| {
                 kept[0] && matches!(term, Term::Curve(curve) if curve.random)
             };
-            let confined = asked.text("spread")? == "none" || !terms.any(is_own);
-            with_equations(&problem, &design, (layout, confined), |likelihood, at| {
+            let columns = match asked.text("spread")? != "none" && terms.any(is_own) {
+                true => Columns::Whole,
+                false => Columns::Confined,
+            };
+            with_equations(&problem, &design, (layout, columns), |likelihood, at| {
                 r_posterior(likelihood, at, (query, layout), &asked)
             })
         })
@@ -145,7 +141,7 @@ fn rust_mixed_parts(problem: Robj, query: Robj) -> Robj {
         );
         let design = read_design(&problem)?;
         with_query(&design, &asked, |query, _| {
-            with_equations(&problem, &design, (None, true), |_, at| {
+            with_equations(&problem, &design, (None, Columns::Confined), |_, at| {
                 let size = query.rows.len * query.terms.len();
                 Ok(filled(size, |out| posterior::parts(at, query, out))?.0)
             })
@@ -164,7 +160,7 @@ fn rust_term_correction(problem: Robj, query: Robj, own: &[i32]) -> Robj {
         let design = read_design(&problem)?;
         let own: Vec<bool> = own.iter().map(|&flag| flag != 0).collect();
         with_query(&design, &asked, |query, _| {
-            with_equations(&problem, &design, (None, true), |_, at| {
+            with_equations(&problem, &design, (None, Columns::Confined), |_, at| {
                 Ok(filled(query.rows.len, |out| term_correction(at, query, &own, out))?.0)
             })
         })
@@ -174,12 +170,9 @@ fn rust_term_correction(problem: Robj, query: Robj, own: &[i32]) -> Robj {
 /// For each term of random effects, the covariances of the prediction errors of its levels.
 #[extendr]
 fn rust_prediction_errors(problem: Robj) -> Robj {
-    respond(|| {
-        let problem = Fields::new(&problem, &PROBLEM)?;
-        with_equations(&problem, &read_design(&problem)?, (None, true), |_, at| {
-            let terms = prediction_errors(at)?;
-            Ok(List::from_values(terms.iter().map(|term| r_reals(term))))
-        })
+    respond_at_estimates(problem, |_, at| {
+        let terms = prediction_errors(at)?;
+        Ok(List::from_values(terms.iter().map(|term| r_reals(term))))
     })
 }
 

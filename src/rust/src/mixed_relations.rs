@@ -1,7 +1,6 @@
 //! Reads autoregressions, relations between levels, and surfaces.
 
 use crate::fields::{kind_of, unknown, Fields, Shape};
-use crate::mixed_input::{index, indices};
 use extendr_api::Robj;
 use mixspline_core::error::Result;
 use mixspline_core::linalg::sparse::SparseRows;
@@ -102,27 +101,23 @@ pub fn read_process(fields: &Fields) -> Result<Process> {
 pub fn read_relation(relation: &Robj) -> Result<(usize, Relation)> {
     match kind_of(relation)?.as_str() {
         "gaps" => Ok((
-            index(&Fields::new(relation, &GAPS)?, "group")?,
+            Fields::new(relation, &GAPS)?.index("group")?,
             Relation::Gaps,
         )),
         "process" => {
             let fields = Fields::new(relation, &PROCESS)?;
             let process = read_process(&fields)?;
-            Ok((
-                index(&fields, "group")?,
-                Relation::Process(Arc::new(process)),
-            ))
+            Ok((fields.index("group")?, Relation::Process(Arc::new(process))))
         }
         "known" => {
             let fields = Fields::new(relation, &KNOWN)?;
-            let loadings = fields.optional("loadings", Fields::element)?;
             let relationship = Relationship::new(
                 fields.text("label")?,
                 read_sparse(fields.element("precision")?, true)?,
-                loadings.map(|own| read_sparse(own, false)).transpose()?,
+                fields.optional_with("loadings", |own| read_sparse(own, false))?,
             )?;
             Ok((
-                index(&fields, "group")?,
+                fields.index("group")?,
                 Relation::Known(Arc::new(relationship)),
             ))
         }
@@ -133,7 +128,7 @@ pub fn read_relation(relation: &Robj) -> Result<(usize, Relation)> {
 /// NaN among the `lambdas` leaves one to be estimated.
 pub fn read_surface(term: &Robj, curves: &[(Curve, usize)]) -> Result<SurfaceTerm> {
     let term = Fields::new(term, &SURFACE)?;
-    let (own, lambdas) = (indices(&term, "margins")?, term.reals("lambdas")?);
+    let (own, lambdas) = (term.indices("margins")?, term.reals("lambdas")?);
     let measures = term.lists("measures", |measure| Fields::new(measure, &MEASURE))?;
     let is_rigid = |k: usize| {
         let mut given = lambdas[k..].iter().step_by(own.len());
@@ -156,8 +151,8 @@ pub fn read_surface(term: &Robj, curves: &[(Curve, usize)]) -> Result<SurfaceTer
     Ok(SurfaceTerm {
         surface: Arc::new(Surface::new(term.text("label")?, &margins)?),
         margins: own,
-        group: term.optional("group", index)?,
-        by: term.optional("by", index)?,
+        group: term.optional("group", Fields::index)?,
+        by: term.optional("by", Fields::index)?,
         lambdas: lambdas
             .iter()
             .map(|&lambda| if vanishes { f64::INFINITY } else { lambda })

@@ -2,8 +2,8 @@
 
 use crate::fields::{Fields, Shape};
 use crate::host::respond;
-use crate::mixed_fit::with_query;
-use crate::mixed_input::{index, indices, read_design, read_frame, with_equations, PROBLEM, QUERY};
+use crate::mixed_input::{read_design, read_frame, with_equations, Columns, PROBLEM};
+use crate::mixed_query::{with_query, QUERY};
 use crate::output::{filled, r_reals};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
@@ -31,12 +31,12 @@ pub fn read_inequality(inequality: &Robj) -> Result<Inequality> {
     let fields = Fields::new(inequality, &INEQUALITY)?;
     let cells = read_frame(&fields)?;
     Ok(Inequality {
-        variable: index(&fields, "variable")?,
+        variable: fields.index("variable")?,
         order: fields.count("order")?,
         sign: fields.real("sign")?,
-        by: fields.optional("by", index)?,
+        by: fields.optional("by", Fields::index)?,
         random: fields.flag("random")?,
-        curves: indices(&fields, "curves")?,
+        curves: fields.indices("curves")?,
         breaks: fields.reals("breaks")?.to_vec(),
         degree: fields.count("degree")?,
         variables: cells.variables.iter().map(|own| own.to_vec()).collect(),
@@ -51,7 +51,7 @@ fn rust_obeys_shapes(problem: Robj) -> Robj {
         let problem = Fields::new(&problem, &PROBLEM)?;
         let mut design = read_design(&problem)?;
         let inequalities = std::mem::take(&mut design.spec.inequalities);
-        with_equations(&problem, &design, (None, true), |_, at| {
+        with_equations(&problem, &design, (None, Columns::Confined), |_, at| {
             obeys(at, &inequalities)
         })
     })
@@ -64,7 +64,7 @@ fn rust_interval_shares(problem: Robj, query: Robj, critical: f64) -> Robj {
         let problem = Fields::new(&problem, &PROBLEM)?;
         let design = read_design(&problem)?;
         with_query(&design, &Fields::new(&query, &QUERY)?, |query, _| {
-            with_equations(&problem, &design, (None, false), |_, at| {
+            with_equations(&problem, &design, (None, Columns::Whole), |_, at| {
                 let fill = |out: &mut [f64]| interval_shares(at, query, critical, out);
                 Ok(filled(query.count(), fill)?.0)
             })
@@ -80,7 +80,7 @@ fn rust_shape_statistics(problem: Robj, nsim: f64, seed: f64) -> Robj {
         let mut design = read_design(&problem)?;
         let inequalities = std::mem::take(&mut design.spec.inequalities);
         let (count, seed) = (nsim as usize, seed as u64);
-        with_equations(&problem, &design, (None, false), |_, at| {
+        with_equations(&problem, &design, (None, Columns::Whole), |_, at| {
             let found = shape_statistics(at, &inequalities, Replication { count, seed })?;
             Ok(list!(statistic = found.0, sample = r_reals(&found.1)))
         })

@@ -41,7 +41,6 @@ fn rust_mixture_spread(mixture: Robj) -> Robj {
             return Err(Error::input("The members of this mixture differ in size."));
         }
         let (total, ()) = filled(size, |total| {
-            total.fill(0.0);
             for ((&weight, mean), spread) in weights.iter().zip(means).zip(spreads) {
                 add_member(total, centre, weight, (mean, spread));
             }

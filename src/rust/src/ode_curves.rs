@@ -4,7 +4,7 @@ use crate::fields::{Fields, Shape};
 use crate::host::call_r;
 use crate::mixture::{r_lambdas, read_spread};
 use crate::ode_input::{
-    column_vectors, estimate, optional_positions, outputs, positions, regimens, with_problem,
+    column_vectors, estimate, optional_positions, outputs, regimens, with_problem,
 };
 use crate::output::{r_matrix, r_reals};
 use extendr_api::prelude::*;
@@ -60,16 +60,17 @@ fn rust_ode_curves(system: Robj, model: Robj, request: Robj) -> Robj {
         let mix = fields.optional("mix", Fields::matrix)?;
         let request = Request {
             cases: &cases(&fields, size)?,
-            series: &positions(&fields, "series")?,
+            series: &fields.indices("series")?,
             times,
-            targets: &positions(&fields, "targets")?,
+            targets: &fields.indices("targets")?,
             outputs: &outputs(&fields)?,
             deriv: fields.count("deriv")?,
             mix: mix.as_ref(),
             costate: fields.flag("costate")?,
         };
         let mut pinned = vec![Vec::new(); data.series.len()];
-        positions(&fields, "pinned")?
+        fields
+            .indices("pinned")?
             .iter()
             .for_each(|at| pinned[at / size].push(at % size));
         let curves = Curves {

@@ -2,7 +2,7 @@
 
 use crate::fields::{Fields, Shape};
 use crate::host::respond;
-use crate::ode_system::{columns, dynamics, flags};
+use crate::ode_system::{columns, dynamics};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::kinetics::{
@@ -24,16 +24,7 @@ const OUTPUTS: Shape = Shape::new("outputs", &["vectors", "volumes"]);
 const DOSES: Shape = Shape::new("doses", &["series", "time", "amount", "into", "duration"]);
 const EFFECTS: Shape = Shape::new("effects", &["rates", "means", "sds", "values"]);
 
-/// R's positions, which count from one.
-pub fn positions(fields: &Fields, name: &str) -> Result<Vec<usize>> {
-    Ok(fields
-        .integers(name)?
-        .iter()
-        .map(|&i| i as usize - 1)
-        .collect())
-}
-
-/// The same, where zero stands for none.
+/// As `Fields::indices`, where zero stands for none.
 pub fn optional_positions(fields: &Fields, name: &str) -> Result<Vec<Option<usize>>> {
     Ok(fields
         .integers(name)?
@@ -69,9 +60,10 @@ pub fn regimens(fields: &Fields, count: usize, size: usize) -> Result<Vec<Regime
             doses.reals("amount")?,
             doses.reals("duration")?,
         );
-        for (k, (series, into)) in positions(&doses, "series")?
+        for (k, (series, into)) in doses
+            .indices("series")?
             .into_iter()
-            .zip(positions(&doses, "into")?)
+            .zip(doses.indices("into")?)
             .enumerate()
         {
             each[series].push(Dose {
@@ -89,16 +81,13 @@ pub fn regimens(fields: &Fields, count: usize, size: usize) -> Result<Vec<Regime
 }
 
 fn effects(model: &Fields) -> Result<Option<Fields>> {
-    let given = model.optional("effects", Fields::element)?;
-    given
-        .map(|effects| Fields::new(effects, &EFFECTS))
-        .transpose()
+    model.optional_with("effects", |effects| Fields::new(effects, &EFFECTS))
 }
 
 fn data(model: &Fields, varying: bool) -> Result<Observations> {
     let (times, weights) = (model.reals("times")?, model.reals("weights")?);
     require_memory(&[(times.len(), 200)], FEWER_ROWS)?;
-    let (response, observed) = (model.reals("response")?, positions(model, "observed")?);
+    let (response, observed) = (model.reals("response")?, model.indices("observed")?);
     let rows: Vec<_> = (0..times.len())
         .map(|i| (times[i], weights[i], response[i], observed[i]))
         .collect();
@@ -120,7 +109,7 @@ fn data(model: &Fields, varying: bool) -> Result<Observations> {
             }
         });
     let mut data = Observations::new(&rows, series.collect(), varying);
-    data.groups = model.optional("groups", positions)?.unwrap_or_default();
+    data.groups = model.indices("groups")?;
     let covariates = effects(model)?
         .map(|effects| column_vectors(&effects, "values"))
         .transpose()?;
@@ -144,7 +133,7 @@ fn problem<'a>(
 ) -> Result<Problem<'a>> {
     let (scales, start) = (data.time_scales(), model.optional("start", Fields::reals)?);
     let (signed, sizes) = (
-        flags(model, "signed")?,
+        model.flags("signed")?,
         model.optional("volume_sizes", Fields::reals)?,
     );
     let rate = |(j, &fixed): (usize, &f64)| match (start, sizes) {
@@ -159,11 +148,11 @@ fn problem<'a>(
     problem.lambda = model.optional("held_lambda", Fields::real)?;
     problem.nonnegative = model.flag("nonnegative")?;
     if let Some(effects) = effects(model)? {
-        for (k, rate) in positions(&effects, "rates")?.into_iter().enumerate() {
+        for (k, rate) in effects.indices("rates")?.into_iter().enumerate() {
             problem.add_effect(rate, effects.reals("means")?[k], effects.reals("sds")?[k]);
         }
     }
-    for rate in model.optional("random", positions)?.unwrap_or_default() {
+    for rate in model.indices("random")? {
         problem.add_spread(rate);
     }
     let (logarithm, constant) = (model.flag("logarithm")?, model.flag("constant")?);
@@ -183,7 +172,8 @@ fn problem<'a>(
 pub fn estimate(model: &Fields) -> Result<Estimate> {
     Ok(Estimate {
         points: column_vectors(model, "points")?,
-        swaps: positions(model, "swaps")?
+        swaps: model
+            .indices("swaps")?
             .chunks_exact(2)
             .map(|pair| [pair[0], pair[1]])
             .collect(),

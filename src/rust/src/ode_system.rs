@@ -58,10 +58,6 @@ pub fn columns(matrix: &DMatrix<f64>) -> Vec<DVector<f64>> {
     matrix.column_iter().map(|c| c.into_owned()).collect()
 }
 
-pub fn flags(fields: &Fields, name: &str) -> Result<Vec<bool>> {
-    Ok(fields.integers(name)?.iter().map(|v| *v != 0).collect())
-}
-
 pub fn range(fields: &Fields) -> Result<[f64; 2]> {
     let ends = fields.reals("range")?.try_into();
     ends.map_err(|_| Error::input("A range needs two ends."))
@@ -78,7 +74,7 @@ fn rust_ode_structure(spec: Robj) -> Robj {
             Some(given) => DVector::from_column_slice(given),
             None => structure.smoothest(&observed, spec.flag("settled")?),
         };
-        let hidden = structure.hidden(&observed, &flags(&spec, "known")?);
+        let hidden = structure.hidden(&observed, &spec.flags("known")?);
         let delays = observed.iter().map(|h| structure.delay(h, &forcing));
         Ok(list!(
             hidden = hidden.iter().map(|i| *i as i32 + 1).collect_robj(),

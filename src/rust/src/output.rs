@@ -1,7 +1,7 @@
 //! Vectors and matrices on their way back to R. Whatever grows with the data is allocated here, so
 //! that Rust frees its own memory if R cannot supply any.
 
-use crate::host::guarded;
+use crate::host::{abandon, guarded};
 use extendr_api::prelude::*;
 use extendr_api::SEXP;
 use mixspline_core::error::{Error, Result};
@@ -17,12 +17,11 @@ extern "C" {
 const INTEGERS: u32 = 13;
 const DOUBLES: u32 = 14;
 
-/// Unwinds to `respond` if R refuses.
 fn allocate(kind: u32, length: usize) -> Robj {
     // SAFETY: runs on R's thread, and the vector is protected before R allocates again.
     match guarded(|| unsafe { Rf_allocVector(kind, length as isize) }) {
         Ok(vector) => unsafe { Robj::from_sexp(vector) },
-        Err(error) => std::panic::resume_unwind(Box::new(error)),
+        Err(error) => abandon(error),
     }
 }
 
@@ -45,10 +44,11 @@ pub fn r_integers(values: &[i32]) -> Robj {
 }
 
 pub fn r_matrix(matrix: &DMatrix<f64>) -> Robj {
-    shaped(r_reals(matrix.as_slice()), matrix.nrows(), matrix.ncols()).expect("the sizes agree")
+    shaped(r_reals(matrix.as_slice()), matrix.nrows(), matrix.ncols())
+        .unwrap_or_else(|error| abandon(error))
 }
 
-/// A new R vector that `fill` writes in place, and what it returns.
+/// A new R vector of zeros that `fill` writes in place, and what it returns.
 pub fn filled<T>(length: usize, fill: impl FnOnce(&mut [f64]) -> Result<T>) -> Result<(Robj, T)> {
     require_memory(&[(length, 8)], FEWER_RESULTS)?;
     let mut vector = allocate(DOUBLES, length);

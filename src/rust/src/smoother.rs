@@ -9,7 +9,6 @@ use crate::spline_basis::read_operator;
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS};
-use mixspline_core::process::Operator;
 use mixspline_core::smoother::scatter::{
     interpolation_variance, Choice, CurveQuery, Scatter, ScatterFit, SortedScatter,
 };
@@ -38,22 +37,26 @@ const BETWEEN_KNOTS: Shape = Shape::new(
     &["x", "deriv", "spread", "knots", "order", "operator"],
 );
 
-fn operator(fields: &Fields) -> Result<Option<Operator>> {
-    fields.optional("operator", |fields, name| {
-        read_operator(fields.element(name)?)
-    })
-}
-
-fn problem<'a>(fields: &'a Fields, operator: &'a Option<Operator>) -> Result<Scatter<'a>> {
-    Ok(Scatter {
-        dispersion: read_dispersion(fields)?,
-        x: fields.reals("x")?,
-        weights: fields.optional("weights", Fields::reals)?,
-        covariates: fields.optional("covariates", Fields::reals)?.unwrap_or(&[]),
-        order: operator
-            .as_ref()
-            .map_or_else(|| fields.count("order"), |operator| Ok(operator.order()))?,
-        operator: operator.as_ref(),
+/// Reads a problem, and gives it to `work` with its fields.
+fn with_scatter<T: Into<Robj>>(
+    problem: Robj,
+    work: impl FnOnce(Scatter, &Fields) -> Result<T>,
+) -> Robj {
+    respond(|| {
+        let fields = Fields::new(&problem, &PROBLEM)?;
+        let operator = fields.optional_with("operator", read_operator)?;
+        let problem = Scatter {
+            dispersion: read_dispersion(&fields)?,
+            x: fields.reals("x")?,
+            weights: fields.optional("weights", Fields::reals)?,
+            covariates: fields.optional("covariates", Fields::reals)?.unwrap_or(&[]),
+            order: match &operator {
+                Some(operator) => operator.order(),
+                None => fields.count("order")?,
+            },
+            operator: operator.as_ref(),
+        };
+        work(problem, &fields)
     })
 }
 
@@ -157,31 +160,26 @@ fn fit_many(problem: Scatter, y: &[f64], choice: Choice) -> Result<List> {
 
 #[extendr]
 fn rust_smoother_fit(problem: Robj) -> Robj {
-    respond(|| {
-        let fields = Fields::new(&problem, &PROBLEM)?;
-        let operator = operator(&fields)?;
-        let (problem, y) = (self::problem(&fields, &operator)?, fields.reals("y")?);
+    with_scatter(problem, |problem, fields| {
+        let y = fields.reals("y")?;
         if fields.has("family") {
-            let (design, choice) = (SortedScatter::new(problem)?, choice(&fields)?);
-            with_observations(&fields, |observations| {
+            let (design, choice) = (SortedScatter::new(problem)?, choice(fields)?);
+            with_observations(fields, |observations| {
                 let (fitted, (fit, found)) =
                     filled(y.len(), |out| design.fit_family(observations, choice, out))?;
                 Ok(with_family(r_fit(fit, fitted), &found))
             })
         } else if fields.is_matrix("y") {
-            fit_many(problem, y, choice(&fields)?)
+            fit_many(problem, y, choice(fields)?)
         } else {
-            fit_one(&SortedScatter::new(problem)?, y, choice(&fields)?)
+            fit_one(&SortedScatter::new(problem)?, y, choice(fields)?)
         }
     })
 }
 
 #[extendr]
 fn rust_smoother_leverage(problem: Robj, lambda: f64) -> Robj {
-    respond(|| {
-        let fields = Fields::new(&problem, &PROBLEM)?;
-        let operator = operator(&fields)?;
-        let problem = self::problem(&fields, &operator)?;
+    with_scatter(problem, |problem, _| {
         let design = SortedScatter::new(problem)?;
         Ok(filled(problem.x.len(), |values| design.leverages(lambda, values))?.0)
     })
@@ -189,10 +187,8 @@ fn rust_smoother_leverage(problem: Robj, lambda: f64) -> Robj {
 
 #[extendr]
 fn rust_smoother_mixture(problem: Robj, lambda: f64) -> Robj {
-    respond(|| {
-        let fields = Fields::new(&problem, &PROBLEM)?;
-        let operator = operator(&fields)?;
-        let design = SortedScatter::new(self::problem(&fields, &operator)?)?;
+    with_scatter(problem, |problem, fields| {
+        let design = SortedScatter::new(problem)?;
         Ok(r_lambdas(design.mixture(fields.reals("y")?, lambda)?))
     })
 }
@@ -256,16 +252,9 @@ fn posterior_many(
 
 #[extendr]
 fn rust_smoother_posterior(problem: Robj, lambdas: &[f64], query: Robj) -> Robj {
-    respond(|| {
-        let (fields, query) = (
-            Fields::new(&problem, &PROBLEM)?,
-            Fields::new(&query, &QUERY)?,
-        );
-        let operator = operator(&fields)?;
-        let (design, y) = (
-            SortedScatter::new(self::problem(&fields, &operator)?)?,
-            fields.reals("y")?,
-        );
+    with_scatter(problem, |problem, fields| {
+        let query = Fields::new(&query, &QUERY)?;
+        let (design, y) = (SortedScatter::new(problem)?, fields.reals("y")?);
         let request = request(&query)?;
         if fields.is_matrix("y") {
             return posterior_many(&design, y, lambdas, &request);
@@ -289,7 +278,7 @@ fn rust_interpolation_variance(query: Robj) -> Robj {
         };
         let knots = query.reals("knots")?;
         let whole = request.spread == Spread::Covariance;
-        let spread = match operator(&query)? {
+        let spread = match query.optional_with("operator", read_operator)? {
             Some(operator) => Bridge::new(knots, &operator)?.residual_covariance(
                 request.x,
                 request.deriv,

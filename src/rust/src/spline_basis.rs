@@ -2,7 +2,7 @@
 
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
-use crate::output::{filled, r_matrix};
+use crate::output::{r_matrix, r_reals};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::process::Operator;
@@ -20,7 +20,7 @@ const HARMONICS: Shape =
     Shape::new("operator", &["kind", "period", "n", "trend"]).keeping(&["order", "powers"]);
 const COEFFICIENTS: Shape = Shape::new("operator", &["kind", "coef"]).keeping(&["order", "powers"]);
 
-pub fn read_family(basis: &Fields) -> Result<BasisKind> {
+pub fn read_basis_kind(basis: &Fields) -> Result<BasisKind> {
     let kinds = [
         ("bspline", BasisKind::BSpline),
         ("power", BasisKind::Power),
@@ -32,7 +32,7 @@ pub fn read_family(basis: &Fields) -> Result<BasisKind> {
 fn read_basis(basis: &Robj) -> Result<Basis> {
     let basis = Fields::new(basis, &BASIS)?;
     let (knots, degree) = (basis.reals("knots")?, basis.count("degree")?);
-    Basis::new(read_family(&basis)?, knots, degree, Padding::Spaced)
+    Basis::new(read_basis_kind(&basis)?, knots, degree, Padding::Spaced)
 }
 
 pub fn read_penalty(penalty: &Robj) -> Result<Penalty> {
@@ -110,11 +110,7 @@ fn rust_distinct(x: &[f64], period: Robj) -> Robj {
             Some(period) => basis::distinct_phases(x, period)?,
             None => basis::distinct(x)?,
         };
-        let copied = filled(values.len(), |out| {
-            out.copy_from_slice(&values);
-            Ok(())
-        });
-        Ok(copied?.0)
+        Ok(r_reals(&values))
     })
 }
 

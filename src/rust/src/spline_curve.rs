@@ -3,7 +3,7 @@
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
 use crate::output::{r_integers, r_matrix, r_reals};
-use crate::spline_basis::{read_constraint, read_family, read_operator, read_penalty, BASIS};
+use crate::spline_basis::{read_basis_kind, read_constraint, read_operator, read_penalty, BASIS};
 use extendr_api::prelude::*;
 use mixspline_core::error::{Error, Result};
 use mixspline_core::linalg::sparse::SparseRows;
@@ -155,7 +155,7 @@ fn rust_polynomial_curve(model: Robj, x: &[f64]) -> Robj {
         let fields = Fields::new(&model, &POLYNOMIAL)?;
         let basis = Fields::new(fields.element("basis")?, &BASIS)?;
         let model = PolynomialSpline {
-            family: read_family(&basis)?,
+            family: read_basis_kind(&basis)?,
             knots: basis.reals("knots")?,
             degree: basis.count("degree")?,
             penalty: read_penalty(fields.element("penalty")?)?,

@@ -2,7 +2,7 @@
 
 use crate::fields::{Fields, Shape};
 use crate::host::respond;
-use crate::mixed_input::{read_design, with_equations, PROBLEM};
+use crate::mixed_input::respond_at_estimates;
 use crate::output::r_reals;
 use extendr_api::prelude::*;
 use extendr_api::AsTypedSlice;
@@ -24,16 +24,13 @@ const HISTORY: Shape = Shape::new("history", &["points", "steps"]);
 
 #[extendr]
 fn rust_mixed_variance_scores(problem: Robj, whole: bool) -> Robj {
-    respond(|| {
-        let problem = Fields::new(&problem, &PROBLEM)?;
-        with_equations(&problem, &read_design(&problem)?, (None, true), |_, at| {
-            let scores = variance_scores(at, whole)?;
-            Ok(list!(
-                products = r_reals(&scores.products),
-                squares = r_reals(&scores.squares),
-                leverages = r_reals(&scores.leverages)
-            ))
-        })
+    respond_at_estimates(problem, |_, at| {
+        let scores = variance_scores(at, whole)?;
+        Ok(list!(
+            products = r_reals(&scores.products),
+            squares = r_reals(&scores.squares),
+            leverages = r_reals(&scores.leverages)
+        ))
     })
 }
 
