@@ -4,7 +4,7 @@ use crate::family::with_observations;
 use crate::fields::{kind_of, unknown, Fields, Shape};
 use crate::host::respond;
 use crate::mixed_input::{
-    read_design, read_method, read_parameters, respond_at_estimates, PROBLEM,
+    read_design, read_method, read_model, read_parameters, respond_at_estimates, Columns, PROBLEM,
 };
 use crate::output::{filled, r_matrix, r_reals};
 use extendr_api::prelude::*;
@@ -12,7 +12,7 @@ use mixspline_core::error::Result;
 use mixspline_core::mixed::coefficients::{coefficient_functionals, require_functionals};
 use mixspline_core::mixed::{
     conditioned_estimates, kenward_roger, profile_limits, simulate_ratio, spectrum, Bootstrap,
-    Design, KenwardRoger, Likelihood, Model, Observed, Replicates, KNOWN_DISPERSION,
+    KenwardRoger, Likelihood, Observed, Replicates, KNOWN_DISPERSION,
 };
 use mixspline_core::numeric::random::Replication;
 use mixspline_core::search::Dispersion;
@@ -67,22 +67,13 @@ fn rust_profile_limits(problem: Robj, observed: Robj, tail: f64, cutoff: f64) ->
     })
 }
 
-fn read_model<'a>(problem: &'a Fields, design: &'a Design) -> Result<Model<'a>> {
-    Model::confined(
-        design,
-        problem.reals("y")?,
-        problem.flag("orthogonal")?,
-        None,
-    )
-}
-
 /// The well-conditioned fixed columns, and `log det(X'X)` of the reported ones less theirs.
 #[extendr]
 fn rust_fixed_space(problem: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
         let design = read_design(&problem)?;
-        let model = read_model(&problem, &design)?;
+        let model = read_model(&problem, &design, (None, Columns::Confined))?;
         let size = design.spec.frame.nrows * model.fixed.rank();
         let (columns, ()) = filled(size, |out| model.fixed_columns(out))?;
         Ok(list!(
@@ -101,7 +92,7 @@ fn rust_simulate_ratio(problem: Robj, test: Robj) -> Robj {
             Fields::new(&test, &ZERO_VARIANCE)?,
         );
         let design = read_design(&problem)?;
-        let model = read_model(&problem, &design)?;
+        let model = read_model(&problem, &design, (None, Columns::Confined))?;
         let likelihood = Likelihood::new(&model)?;
         let spectrum = spectrum(
             &likelihood,
@@ -151,7 +142,7 @@ fn rust_bootstrap(problem: Robj, test: Robj) -> Robj {
     respond(|| {
         let problem = Fields::new(&problem, &PROBLEM)?;
         let design = read_design(&problem)?;
-        let model = &read_model(&problem, &design)?;
+        let model = &read_model(&problem, &design, (None, Columns::Confined))?;
         let bootstrap = |test: &Fields| -> Result<Bootstrap> {
             Ok(Bootstrap {
                 model,
@@ -164,7 +155,7 @@ fn rust_bootstrap(problem: Robj, test: Robj) -> Robj {
                 let test = Fields::new(&test, &RATIO)?;
                 let large = Fields::new(test.element("large")?, &PROBLEM)?;
                 let design = read_design(&large)?;
-                let large = read_model(&large, &design)?;
+                let large = read_model(&large, &design, (None, Columns::Confined))?;
                 bootstrap(&test)?.likelihood_ratios(&large)
             }
             "lack_of_fit" => {

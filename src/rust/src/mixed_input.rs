@@ -239,8 +239,22 @@ pub enum Columns {
     Confined,
 }
 
-/// Rebuilds the equations of a fitted problem at its estimates. `query` is the layout of rows
-/// whose variances are wanted.
+/// The model of a fitted problem, with its first response. `query` is the layout of rows whose
+/// variances are wanted.
+pub fn read_model<'a>(
+    problem: &'a Fields,
+    design: &'a Design,
+    (query, columns): (Option<&Layout>, Columns),
+) -> Result<Model<'a>> {
+    let build = match columns {
+        Columns::Whole => Model::new,
+        Columns::Confined => Model::confined,
+    };
+    let y = &problem.reals("y")?[..design.spec.frame.nrows];
+    build(design, y, problem.flag("orthogonal")?, query)
+}
+
+/// Rebuilds the equations of a fitted problem at its estimates.
 pub fn with_equations<T>(
     problem: &Fields,
     design: &Design,
@@ -251,16 +265,7 @@ pub fn with_equations<T>(
         !problem.has("family"),
         "a posterior is that of the working model"
     );
-    let build = match columns {
-        Columns::Whole => Model::new,
-        Columns::Confined => Model::confined,
-    };
-    let model = build(
-        design,
-        problem.reals("y")?,
-        problem.flag("orthogonal")?,
-        query,
-    )?;
+    let model = read_model(problem, design, (query, columns))?;
     let likelihood = Likelihood::new(&model)?;
     let parameters = read_parameters(problem.element("parameters")?)?;
     body(&likelihood, &likelihood.evaluate(parameters)?)

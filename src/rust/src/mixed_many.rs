@@ -3,12 +3,12 @@
 use crate::fields::Fields;
 use crate::host::respond;
 use crate::mixed_fit::r_fit;
-use crate::mixed_input::{read_design, read_method, read_parameters, PROBLEM};
-use crate::mixed_query::{with_query, QUERY};
+use crate::mixed_input::{read_design, read_method, read_model, read_parameters, PROBLEM};
+use crate::mixed_query::{columns_for, with_query, QUERY};
 use crate::output::{filled, r_matrix};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
-use mixspline_core::mixed::{fit_many, posterior_many, MixedFit, Model, Parameters};
+use mixspline_core::mixed::{fit_many, posterior_many, MixedFit, Parameters};
 use mixspline_core::numeric::runtime::{require_memory, FEWER_RESULTS};
 use nalgebra::DMatrix;
 
@@ -108,8 +108,8 @@ fn rust_many_posterior(problem: Robj, query: Robj) -> Robj {
             .map(|own| unflatten(&shape, own.as_slice()))
             .collect();
         with_query(&design, &asked, |query, layout| {
-            let first = &y[..design.spec.frame.nrows];
-            let model = Model::new(&design, first, problem.flag("orthogonal")?, layout)?;
+            let columns = columns_for(&design, query, &asked)?;
+            let model = read_model(&problem, &design, (layout, columns))?;
             let share = query.rows.len * (1 + usize::from(layout.is_some()));
             let (output, ()) = filled(share * parameters.len(), |out| {
                 posterior_many(&model, (y, &parameters), (query, layout), out)

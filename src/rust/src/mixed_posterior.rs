@@ -6,13 +6,13 @@ use crate::mixed_fit::r_parameters;
 use crate::mixed_input::{
     read_design, read_parameters, respond_at_estimates, with_equations, Columns, PROBLEM,
 };
-use crate::mixed_query::{read_included, with_query, QUERY};
+use crate::mixed_query::{columns_for, read_included, with_query, QUERY};
 use crate::output::{filled, r_matrix, r_reals, shaped};
 use extendr_api::prelude::*;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::{
     error_strata, fixed_adjustment, mixture, posterior, prediction_errors, term_correction,
-    ErrorStrata, Evaluation, Layout, Likelihood, Model, Query, Term,
+    ErrorStrata, Evaluation, Layout, Likelihood, Model, Query,
 };
 
 /// For rows that include the `terms` of `query`: the `members` and `weights` of the mixture, and
@@ -49,14 +49,7 @@ fn rust_mixed_posterior(problem: Robj, query: Robj) -> Robj {
         );
         let design = read_design(&problem)?;
         with_query(&design, &asked, |query, layout| {
-            let mut terms = design.spec.terms.iter().zip(query.terms);
-            let is_own = |(term, kept): (&Term, &Vec<bool>)| {
-                kept[0] && matches!(term, Term::Curve(curve) if curve.random)
-            };
-            let columns = match asked.text("spread")? != "none" && terms.any(is_own) {
-                true => Columns::Whole,
-                false => Columns::Confined,
-            };
+            let columns = columns_for(&design, query, &asked)?;
             with_equations(&problem, &design, (layout, columns), |likelihood, at| {
                 r_posterior(likelihood, at, (query, layout), &asked)
             })

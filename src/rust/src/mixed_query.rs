@@ -1,13 +1,13 @@
 //! Reads the rows that the mixed solver is asked to predict.
 
 use crate::fields::{Fields, Shape};
-use crate::mixed_input::read_frame;
+use crate::mixed_input::{read_frame, Columns};
 use crate::mixture::read_spread;
 use extendr_api::scalar::Rbool;
 use extendr_api::AsTypedSlice;
 use mixspline_core::error::Result;
 use mixspline_core::mixed::posterior::Sums;
-use mixspline_core::mixed::{Design, Frame, Layout, Moving, Piece, Query, Rows};
+use mixspline_core::mixed::{Design, Frame, Layout, Moving, Piece, Query, Rows, Term};
 use mixspline_core::smoother::Spread;
 
 pub const QUERY: Shape = Shape::new(
@@ -111,4 +111,18 @@ pub fn with_query<T>(
         };
         body(&query, layout.as_ref())
     })
+}
+
+/// Only the spread of a random curve needs all of its columns.
+pub fn columns_for(design: &Design, query: &Query, asked: &Fields) -> Result<Columns> {
+    let mut terms = design.spec.terms.iter().zip(query.terms);
+    let is_own = |(term, kept): (&Term, &Vec<bool>)| {
+        kept[0] && matches!(term, Term::Curve(curve) if curve.random)
+    };
+    Ok(
+        match read_spread(asked)? != Spread::None && terms.any(is_own) {
+            true => Columns::Whole,
+            false => Columns::Confined,
+        },
+    )
 }

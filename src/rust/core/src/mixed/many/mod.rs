@@ -30,7 +30,7 @@ pub fn fit_many(
     fitted: &mut [f64],
 ) -> Result<Vec<Result<MixedFit>>> {
     let columns: Vec<&[f64]> = y.chunks(design.spec.frame.nrows).collect();
-    let model = Model::new(design, columns[0], false, None)?;
+    let model = Model::confined(design, columns[0], false, None)?;
     let spectrum = match method {
         Method::Reml => Spectrum::new(&Likelihood::new(&model)?, columns.len()),
         Method::Gcv => None,
