@@ -136,11 +136,17 @@ pivoted_root <- function(correlation) {
   )
 }
 
-# The most that rounding to three or four decimals can move the eigenvalues of the correlations.
+# The most that rounding can have moved the eigenvalues of the correlations. Independent errors in
+# an n by n matrix move them by about sqrt(n) times their own size.
 rounding_noise <- function(covariance) {
-  digits <- Find(function(digits) max(abs(covariance - round(covariance, digits))) < 1e-12, 2:4)
-  noise <- sqrt(nrow(covariance)) * 0.1^digits[digits > 2L] / stats::median(diag(covariance))
-  max(rounded_eigenvalue, pmin(noise, 0.05))
+  has_decimals <- function(count) max(abs(covariance - round(covariance, count))) < 1e-12
+  decimals <- Find(has_decimals, 2:4)
+  # Entries as short as those of a pedigree are exact, and long ones are as good as exact.
+  if (is.null(decimals) || decimals == 2L) {
+    return(rounded_eigenvalue)
+  }
+  noise <- sqrt(nrow(covariance)) * 0.1^decimals / stats::median(diag(covariance))
+  max(rounded_eigenvalue, min(noise, 0.05))
 }
 
 # Rounding scatters the eigenvalues that were zero to both sides.

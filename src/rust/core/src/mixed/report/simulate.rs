@@ -8,8 +8,8 @@ use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::numeric::runtime::check_interrupt;
 
 /// Overwrites each column of `noise`, n long, with a response. The random effects are those
-/// estimated, unless `draws` holds new values for each column: for all `first_fixed()` of them,
-/// or for those that are a part of the errors.
+/// estimated, unless `draws` holds new values for each column: for all of them, or for the last
+/// few, such as those that are a part of the errors.
 pub fn simulate(at: &Evaluation, noise: &mut [f64], draws: Option<&[f64]>) -> Result<()> {
     let (model, rows) = (at.model, Rows::plain(at.model.design));
     let (sigma, random) = (at.sigma(), model.first_fixed());
