@@ -27,6 +27,14 @@ test_that("correlated errors, group variances and GCV apply to each column", {
   expect_columns_alone(function(data) mixspline(y ~ spl(x), data, method = "GCV"), data)
 })
 
+test_that("subjects with fewer rows than knots have their own curves in each column", {
+  set.seed(3)
+  data <- many_data(3L)
+  data$y <- data$y + outer(cos(2 * data$x) * rnorm(6L)[data$id], apply(data$y, 2L, sd))
+  model <- y ~ spl(x, knots = 20) + (spl(x, knots = 20) | id)
+  expect_columns_alone(function(data) mixspline(model, data), data, transform(data, x = rev(x)))
+})
+
 test_that("default knots grow beside correlated errors, and curves may be adaptive", {
   set.seed(1)
   data <- many_data(3L)
