@@ -44,7 +44,29 @@ adaptive_remedy <- function(fit, index) {
     return(new_side(adaptive_call(side)))
   }
   old <- curve_call(fit, index)
+  if (any(vapply(fit$design$terms, is_surface_term, NA))) {
+    return(new_side(replaced_outside_surfaces(side, old, adaptive_call(old))))
+  }
   new_side(with_parts(side, function(part) if (identical(part, old)) adaptive_call(part) else part))
+}
+
+# The side written out term by term, since a margin cannot be adaptive.
+replaced_outside_surfaces <- function(side, old, new) {
+  parts <- expand_terms(side)
+  curves <- names(Filter(calls_curve, parts$expressions))
+  parts$expressions[[label_of(new)]] <- new
+  terms <- lapply(parts$terms, function(term) {
+    replace(term, term == label_of(old) & sum(term %in% curves) == 1L, label_of(new))
+  })
+  joined_call(c(if (!parts$intercept) 0, term_calls(parts, terms)), "+")
+}
+
+# The expression of each of these `terms`, and then of the offsets among the `parts` of a side.
+term_calls <- function(parts, terms) {
+  lapply(c(terms, as.list(parts$offsets)), function(term) {
+    expr <- joined_call(unname(parts$expressions[term]), ":")
+    if (head_of(expr) %in% c("|", "||")) call("(", expr) else expr
+  })
 }
 
 # The levels' whole curves take the place of a common one and departures from it.
@@ -59,11 +81,7 @@ roughness_remedy <- function(fit, index) {
   replaced <- function(term) label_of(old) %in% term && all(term %in% c(label_of(old), labels))
   # `by` brings the effects of its own levels.
   implied <- function(term) length(groups) > 1L && all(term %in% labels)
-  kept <- Filter(function(term) !replaced(term) && !implied(term), parts$terms)
-  terms <- lapply(c(kept, as.list(parts$offsets)), function(term) {
-    expr <- joined_call(unname(parts$expressions[term]), ":")
-    if (head_of(expr) %in% c("|", "||")) call("(", expr) else expr
-  })
+  terms <- term_calls(parts, Filter(function(term) !replaced(term) && !implied(term), parts$terms))
   is_fixed <- vapply(terms, head_of, "") != "("
   new_side(joined_call(c(if (!parts$intercept) 0, terms[is_fixed], new, terms[!is_fixed]), "+"))
 }

@@ -8,7 +8,7 @@ plot.mixspline_comparison <- function(x, ...) {
     abort("These fits have many responses. Plot the comparison of one, as in `fits[[1]]`.")
   }
   labels <- paste0(x$model, " (", formatC(x$weight, digits = 2L, format = "f"), ")")
-  views <- lapply(fits, fit_views, interval = "none")
+  views <- lapply(fits, compared_views)
   axes <- Reduce(intersect, lapply(views, names))
   if (length(axes) == 0L) {
     abort("These fits have no curve in a common variable, so they cannot be drawn together.")
@@ -17,6 +17,17 @@ plot.mixspline_comparison <- function(x, ...) {
     overlay_views(lapply(views, `[[`, axis), labels)
   })
   draw_views(overlaid, ...)
+}
+
+# A surface has no map, and one slice: at the medians, where a rival without it is also held.
+compared_views <- function(fit) {
+  free <- with_free_columns(fit)
+  margins <- unique(unlist(surface_axes(free$design)))
+  if (length(margins) == 0L) {
+    return(fit_views(fit, interval = "none"))
+  }
+  at <- typical_values(free, active_frame(fit$model), margins)
+  Filter(Negate(is_map), fit_views(fit, interval = "none", at = at))
 }
 
 # A colour for each view, over the points of the one with most curves. Those curves become panels.

@@ -220,3 +220,19 @@ test_that("a very large lambda in one margin tends to the infinite one", {
   nothing <- mixspline(y ~ pspl(x, knots = 6, diff = 0, lambda = Inf):pspl(z, knots = 6), d)
   expect_equal(unname(fitted(nothing)), rep(mean(d$y), 90))
 })
+
+test_that("a curve beside a surface has a remedy, and comparisons draw its middle slice", {
+  withr::local_seed(1)
+  d <- expand.grid(x = 1:12, z = 1:8)
+  d$y <- sin(d$x / 2) + cos(d$z / 2) + rnorm(96L, sd = 0.2)
+  fit <- mixspline(y ~ pspl(x, knots = 8) * pspl(z, knots = 5), d)
+  checks <- check_assumptions(fit)
+  mended <- eval(str2lang(checks$remedy[checks$assumption == "constant smoothness"]))
+  expect_setequal(variance_components(mended)$term, variance_components(fit)$term)
+  expect_equal(attr(logLik(mended), "df"), attr(logLik(fit), "df") + 1)
+
+  withr::local_pdf(NULL)
+  curve <- plot(compare_fits(fit, mended))$x$curve
+  first <- curve[as.integer(curve$group) == 1L, ]
+  expect_equal(first$fit, unname(predict(fit, data.frame(x = first$x, z = 4))))
+})
