@@ -38,8 +38,10 @@ check_ode_residual <- function(residual, design) {
   unclass(residual)
 }
 
+# A number has the same key whether it is stored as an integer or a double.
 error_keys <- function(frame, design) {
-  do.call(paste, c(unname(lapply(frame[design$errors$variance], as.character)), sep = ":"))
+  text <- function(x) as.character(if (is.numeric(x)) as.double(x) else x)
+  do.call(paste, c(unname(lapply(frame[design$errors$variance], text)), sep = ":"))
 }
 
 with_errors <- function(model, frame, design) {

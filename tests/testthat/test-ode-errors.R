@@ -126,3 +126,14 @@ test_that("errors that have no meaning are refused", {
   refused(mean_power(-1), "`power`")
   refused(mean_power(0, TRUE), "already constant")
 })
+
+test_that("the level of a variance is found whether it is an integer or a double", {
+  d <- transform(Indometh, assay = ifelse(time < 2, 1e5, 2e5))
+  fit <- odespline(conc ~ time, d, reactions(k = "A ->"),
+    lambda = Inf, residual = independent(~assay)
+  )
+  expect_identical(
+    predict(fit, transform(d, assay = as.integer(assay)), interval = "prediction"),
+    predict(fit, d, interval = "prediction")
+  )
+})
