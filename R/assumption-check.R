@@ -26,8 +26,8 @@
 #' to mend one and check again. With very many rows a fault can be certain and yet too small to
 #' matter, so compare the two fits.
 #'
-#' A new family keeps the fit's `ar1()`. Under [student_t()] or `Gamma()` it keeps a variance curve
-#' too, and variances by level become `weights`.
+#' A new family keeps the fit's `ar1()`. Under [student_t()] or `Gamma()` it keeps a variance curve, or
+#' a variance for each level, too.
 #'
 #' @section What is not tested:
 #' * The form of the mean. A curve that is missing, or is held too stiff by `df` or `knots`, shows

@@ -168,32 +168,10 @@ family_remedy <- function(fit, departure) {
   )
 }
 
-# The arguments that keep what the family can have of the fit's errors. Its own noise is the nugget,
-# and the variance of counts is set by their mean.
+# What the family can have of the fit's errors. Its own noise is the nugget, and the variance of
+# counts is set by their mean.
 errors_under <- function(fit, family) {
-  has_scale <- family %in% c("student_t", "Gamma")
-  by_level <- !is.null(fit$design$variance_group)
-  variance <- if (has_scale && !by_level) given_variance(fit)
+  variance <- if (family %in% c("student_t", "Gamma")) given_variance(fit)
   if (family == "Gamma" && head_of(variance) == "mean_power") variance <- NULL
-  c(
-    list(residual = residual_with(fit, variance, nugget = FALSE)),
-    if (has_scale && by_level) list(weights = level_weights(fit, relative = family == "Gamma"))
-  )
-}
-
-# A family has no variance for each level, so the fit's become weights, `relative` to the squared
-# mean or not.
-level_weights <- function(fit, relative) {
-  labels <- fit$design$residual$variance
-  frame <- active_frame(fit$model)
-  keys <- do.call(paste, unname(as.list(frame[labels])))
-  variances <- fit$components$variance[startsWith(fit$components$term, "Residual:")]
-  precisions <- 1 / level_variances(fit, frame, variances)
-  if (relative) precisions <- precisions * stats::ave(active_values(fit, fit$fitted.values)^2, keys)
-  first <- !duplicated(keys)
-  key <- as.call(c(quote(paste), unname(fit$design$expressions[labels])))
-  # A level with no active rows may have any weight.
-  place <- call("match", key, keys[first], nomatch = 1)
-  weights <- call("[", signif(unname(precisions[first]) / precisions[[1L]], 3L), place)
-  if (is.null(fit$call$weights)) weights else call("*", fit$call$weights, weights)
+  list(residual = residual_with(fit, variance, nugget = FALSE))
 }

@@ -52,17 +52,20 @@ likeliest_series <- function(study, design, terms, axis, others) {
   factors <- setdiff(which(vapply(design$groupings, `[[`, NA, "closed")), subjects)
   curved <- unlist(lapply(Filter(function(term) is_curve_along(term, axis), terms), `[[`, "group"))
   curved <- intersect(curved, factors)
-  fixed <- lapply(factors[order(sizes[factors])], of_group)
+  x <- value_codes(study$variables[[axis]])
+  places_in <- function(codes) max(crossed_codes(codes, x))
+  # Of factors with equally many levels, the one that leaves the fewest ties.
+  untied <- vapply(study$groups[factors], places_in, 0)
+  fixed <- lapply(factors[order(sizes[factors], -untied)], of_group)
   candidates <- c(
     grid_lines(study, axis, others, fixed),
     lapply(subjects[order(sizes[subjects])], of_group, random = TRUE),
     if (length(subjects) == 0L) c(lapply(curved, of_group), list(list()), fixed)
   )
-  x <- value_codes(study$variables[[axis]])
   best <- list(series = NULL, places = 0)
   for (series in candidates) {
     codes <- series[["codes"]] %||% 1L
-    places <- max(crossed_codes(codes, x))
+    places <- places_in(codes)
     if (places >= 2.5 * max(codes) && places > 1.25 * best$places) {
       best <- list(series = series, places = places)
     }

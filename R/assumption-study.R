@@ -87,8 +87,7 @@ variance_spreads <- function(fit, study) {
   spreads <- lapply(numeric_variables(design), function(index) {
     list(kind = "along", index = index, label = design$variables[[index]]$label)
   })
-  # Only a Gaussian response can have a variance for each level.
-  for (index in if (!has_family(fit)) seq_along(design$groupings)) {
+  for (index in seq_along(design$groupings)) {
     grouping <- design$groupings[[index]]
     if (grouping$closed && length(grouping$cells) <= min(max_variance_groups, fit$nobs / 4)) {
       spreads <- c(spreads, list(list(kind = "between", index = index, label = grouping$labels)))

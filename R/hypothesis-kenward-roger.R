@@ -46,6 +46,9 @@ with_known_curves <- function(problem) {
   problem
 }
 
+# Where the dispersion is known, an effect may depend on no estimated variance but for rounding.
+infinite_if_vast <- function(df) replace(df, df > 1e10, Inf)
+
 # The `std.error` and `df` of each coefficient that is not aliased.
 adjusted_errors <- function(parts) {
   rows <- parts$to_reported
@@ -53,7 +56,7 @@ adjusted_errors <- function(parts) {
   variance <- if (length(rows) > 0L) form(parts$covariance)
   uncertainty <- Reduce(`+`, lapply(parts$slopes, function(slope) (form(slope) / variance)^2))
   uncertainty <- uncertainty %||% numeric(length(variance))
-  errors <- list(std.error = sqrt(form(parts$adjusted)), df = 2 / uncertainty)
+  errors <- list(std.error = sqrt(form(parts$adjusted)), df = infinite_if_vast(2 / uncertainty))
   if (is.null(parts$with_known_curves) || isTRUE(all(errors$df >= fewest_sound_df))) {
     return(errors)
   }
@@ -102,7 +105,7 @@ adjusted_test <- function(parts, rows, given) {
   }
   wald <- sum(estimates * solve(adjusted, estimates))
   f <- reference$scale * wald / count
-  c(count, reference$df, f, stats::pf(f, count, reference$df, lower.tail = FALSE))
+  c(count, infinite_if_vast(reference$df), f, stats::pf(f, count, reference$df, lower.tail = FALSE))
 }
 
 # The F distribution with the first two moments of the statistic, in the notation of the paper.

@@ -23,6 +23,14 @@ derivative_variable <- function(fit, labels, wrt) {
   if (!is.character(wrt) || length(wrt) != 1L || !(wrt %in% known)) {
     abort("`wrt` must name one numeric variable of the model: ", code(known), ".")
   }
+  if (is_categorical(unclass(fit$model)[[wrt]])) {
+    # Levels have no steps between them, but the number that is made from them has.
+    made <- Filter(function(label) wrt %in% inputs_of(label), labels)
+    if (length(made) > 1L || length(inputs_of(made)) > 1L) {
+      abort(code(wrt), " is not a number, so it has no derivative. Make it one in `data`.")
+    }
+    return(made)
+  }
   shared <- intersect(inputs_of(wrt), inputs_of(setdiff(labels, wrt)))
   if (!(wrt %in% design$inputs) && length(shared) > 0L) {
     abort("Other terms use ", code(shared), " too, so `wrt` must name it, not ", code(wrt), ".")

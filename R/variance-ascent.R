@@ -51,6 +51,20 @@ stiffness <- function(scores) {
   sum((scores$excess + scores$counts - scores$squares)^2) / (2 * scores$total) * scores$correlated
 }
 
+# Whether the mean's own search has reached a higher maximum in the `trial`, which then gains far
+# more than the slopes at the two ends of the step explain. Nothing learnt at the old one holds there.
+is_other_maximum <- function(trial, state, ...) {
+  height <- function(round) {
+    rows <- seq_along(round$variance$logs)
+    point <- round$variance$point
+    round$mean$loglik / round$variance$inflation - sum(point[rows] * point[-rows]) / 2
+  }
+  is_likelihood <- state$mean$method == "REML" && !has_family(state$mean) &&
+    !any(vapply(state$mean$design$terms, has_given_smoothness, NA))
+  is_likelihood && is.null(state$variance[["rounding"]]) &&
+    height(trial) - height(state) > max(abs(c(...))) + 0.1
+}
+
 # Under GCV, a given `df` or a family the likelihood is not at its maximum in the mean's parameters,
 # so a step is judged by the slopes at its two ends.
 #' @export
@@ -68,6 +82,10 @@ refined.variance_curve <- function(state, tolerance) {
     trial <- new_round(moved_mean(state$mean, variance$logs, state$scores$logs), variance)
     there <- curve_visit(trial)
     ratio <- slope(there, direction) / slope(here, direction)
+    if (is_other_maximum(trial, state, slope(here, direction), slope(there, direction))) {
+      visits <- list()
+      ratio <- 0
+    }
     if (ratio < -0.9) {
       direction <- direction * max(1 / (1 - ratio), 0.1)
       next

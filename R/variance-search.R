@@ -45,7 +45,7 @@ searched <- function(parsed, frame, method, start = NULL) {
     variance <- fit_variance(variance, state$mean, before)
     near <- chosen_distance * (1 + variance$count)
     parsed <- chosen$parsed
-    chosen <- chosen_mean(parsed, frame, method, variance$logs)
+    chosen <- chosen_mean(parsed, frame, method, variance$logs, chosen[["tried"]])
     variance <- with_rounding(variance, chosen$mean)
     state <- new_round(chosen$mean, variance)
     # Whitened squares can choose a smoothness, but only the exact score leads to the maximum.

@@ -10,6 +10,10 @@ wide_noise <- 30
 # The gain in restricted log-likelihood, at the same variances, that shows one `lambda` to be wrong.
 clear_gain <- 10
 
+# A trial costs many fits, so one that failed is repeated only once some standard deviation has
+# changed by this factor against another.
+new_noise <- 4
+
 has_wide_noise <- function(logs) {
   diff(stats::quantile(logs, c(0.05, 0.95), names = FALSE)) > 2 * log(wide_noise)
 }
@@ -26,15 +30,17 @@ with_adaptive_curves <- function(parsed) {
 }
 
 # The `mean` for these `logs` of the variances, and the model, `parsed`, that it belongs to.
-chosen_mean <- function(parsed, frame, method, logs) {
+# Adaptive curves were last `tried` at those logarithms.
+chosen_mean <- function(parsed, frame, method, logs, tried = NULL) {
   frame <- with_log_variances(frame, logs)
   mean <- solved_mean(parsed, frame, method)
-  freer <- if (!has_link(mean) && has_wide_noise(logs)) with_adaptive_curves(parsed)
+  is_new <- is.null(tried) || diff(range(logs - tried)) > 2 * log(new_noise)
+  freer <- if (is_new && !has_link(mean) && has_wide_noise(logs)) with_adaptive_curves(parsed)
   rival <- if (!is.null(freer)) solved_mean(freer, frame, method)
   if (isTRUE(rival$loglik > mean$loglik + clear_gain)) {
     return(list(mean = rival, parsed = freer))
   }
-  list(mean = mean, parsed = parsed)
+  list(mean = mean, parsed = parsed, tried = if (is.null(freer)) tried else logs)
 }
 
 # The same with equal variances. Where the response spans powers of ten those can make the mean pass

@@ -232,7 +232,7 @@ test_that("a remedy keeps the residual structure that the fit has", {
   )
 })
 
-test_that("a new family keeps the correlation, and the variances of levels as weights", {
+test_that("a new family keeps the correlation, and the variances of levels", {
   set.seed(14)
   d <- transform(sine_data(200, autoregressive(200, 0.7) + rt(200, 2)), g = c("a", "b c"), w = 1:4)
   fit <- mixspline(y ~ spl(x), d, residual = ar1(~x, nugget = TRUE))
@@ -243,9 +243,11 @@ test_that("a new family keeps the correlation, and the variances of levels as we
 
   d$y <- rt(200, 3) * c(1, 5) / sqrt(d$w)
   fit <- mixspline(y ~ g, d, weights = w, residual = independent(~g))
-  each <- vapply(split(d, d$g), function(own) sigma(lm(y ~ 1, own, weights = w))^2, 0)
-  expected <- d$w * unname(each[[1L]] / each[d$g])
-  expect_equal(unname(weights(mended(fit, "distribution"))), expected, tolerance = 0.005)
+  direct <- mixspline(y ~ g, d, weights = w, residual = independent(~g), family = student_t())
+  expect_equal(logLik(mended(fit, "distribution")), logLik(direct))
+  pooled <- mixspline(y ~ g, d, weights = w, family = student_t())
+  expect_lt(p_value(pooled, "constant variance"), 1e-6)
+  expect_equal(logLik(mended(pooled, "constant variance")), logLik(direct))
 })
 
 test_that("the curve that an adaptive fit has found is not taken for correlated errors", {
@@ -310,4 +312,12 @@ test_that("other objects are refused with what to write", {
   expect_error(check_assumptions(fits), "fits[[1]]", fixed = TRUE, class = "mixspline_error")
   decay <- odespline(conc ~ time, Indometh, reactions(k = "a ->"), "a", subset = Subject == 1)
   expect_error(check_assumptions(decay), "lack_of_fit", class = "mixspline_error_input")
+})
+
+test_that("the series are the levels that have one row at each time", {
+  # Accidents on 92 days of each of two years, some of them under a speed limit.
+  for (formula in c(y ~ limit + factor(year) + spl(day), y ~ factor(year) + limit + spl(day))) {
+    fit <- mixspline(formula, MASS::Traffic)
+    expect_match(check_assumptions(fit)$remedy[[1L]], "ar1(~day | factor(year))", fixed = TRUE)
+  }
 })

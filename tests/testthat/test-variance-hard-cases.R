@@ -131,3 +131,12 @@ test_that("lack of fit under a family is that of glm's working residuals", {
     tolerance = 1e-4
   )
 })
+
+test_that("a variance curve follows the mean's search to a higher maximum", {
+  case <- random_combination(302)
+  d <- case$d
+  expect_silent(fit <- eval(case$call))
+  known <- update(fit, residual = ar1(~ t | id), weights = predict(fit, type = "sd")^-2)
+  expect_equal(c(logLik(fit)), c(logLik(known)), tolerance = 1e-5)
+  expect_gt(logLik(fit), logLik(update(fit, residual = ar1(~ t | id))) + 20)
+})
