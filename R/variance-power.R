@@ -55,6 +55,30 @@ power_for <- function(variance, sizes, scores, counts) {
   variance
 }
 
+# A power is tried as a start if its likelihood is within this of the best so far.
+promising_power <- 2
+
+# As `searched()`. Random effects may follow the large means while the errors are equal, or the
+# small ones under a power, so the likelihood can have a maximum for each.
+searched_over_powers <- function(parsed, frame, method) {
+  state <- searched(parsed, frame, method)
+  has_random <- any(vapply(state$mean$design$terms, function(term) isTRUE(term[["random"]]), NA))
+  means <- mean_values(state$mean)
+  is_open <- is.null(state$variance$asked$power) && is.finite(state$mean$loglik) &&
+    prod(range(means)) > 0 && (has_random || !is_settled(state))
+  for (power in if (is_open) c(1, 0)) {
+    if (is_settled(state) && abs(state$variance$estimates$power - power) < 0.3) next
+    start <- replace(state$variance, "logs", list(2 * power * log(abs(means / mean(means)))))
+    rival <- tryCatch(mixspline_error = identity, {
+      probe <- moved_mean(state$mean, start$logs, state$scores$logs)
+      is_promising <- probe$loglik > settled_loglik(state) - promising_power
+      if (is_promising) searched(parsed, frame, method, start) else state
+    })
+    if (settled_loglik(rival) > settled_loglik(state) + 0.01) state <- rival
+  }
+  state
+}
+
 power_at <- function(variance, sizes) {
   logs <- log(pmax(sizes, variance$least)) - variance$typical
   found <- from_rust(rust_predict_power(variance$estimates, logs))

@@ -15,9 +15,14 @@ settled_distance <- 1e-3
 
 # The solution, with the `precision` of each active row.
 solve_with_variance <- function(parsed, frame, method) {
-  can_run_away <- inherits(parsed$variance_function, "variance_power") &&
-    isTRUE(parsed$residual$correlated) && is.null(parsed[["family"]])
-  state <- (if (can_run_away) searched_with_ceilings else searched)(parsed, frame, method)
+  search <- if (!inherits(parsed$variance_function, "variance_power")) {
+    searched
+  } else if (isTRUE(parsed$residual$correlated) && is.null(parsed[["family"]])) {
+    searched_with_ceilings
+  } else {
+    searched_over_powers
+  }
+  state <- search(parsed, frame, method)
   solution <- unclass(state$mean)[setdiff(names(state$mean), c("model", "method"))]
   solution$converged <- is_settled(state)
   variance <- state$variance

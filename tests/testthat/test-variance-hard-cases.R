@@ -140,3 +140,13 @@ test_that("a variance curve follows the mean's search to a higher maximum", {
   expect_equal(c(logLik(fit)), c(logLik(known)), tolerance = 1e-5)
   expect_gt(logLik(fit), logLik(update(fit, residual = ar1(~ t | id))) + 20)
 })
+
+test_that("a power is found where equal variances are nearly a maximum too", {
+  trees <- as.data.frame(Loblolly)
+  peer <- nlme::lme(height ~ factor(age), trees, ~ 1 | Seed, weights = nlme::varPower())
+  power <- unname(coef(peer$modelStruct$varStruct))
+  fit <- mixspline(height ~ factor(age) + (1 | Seed), trees, residual = independent(mean_power()))
+  expect_equal(power_of(fit), power, tolerance = 0.01)
+  expect_equal(c(logLik(fit)), c(logLik(peer)), tolerance = 1e-4)
+  expect_equal(power_of(update(fit, . ~ spl(age) + (1 | Seed))), power, tolerance = 0.05)
+})
