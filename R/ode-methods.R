@@ -15,6 +15,7 @@
 #' * `confint()` gives profile-likelihood intervals, with a t quantile as for `nls()`. For a
 #'   parameter that varies between series, its degrees of freedom count the series. An end that the
 #'   data do not determine is 0 or infinite. The amounts of several series have Wald intervals.
+#'   Variances have none: [variance_components()] gives their standard errors.
 #' * `df.residual()` and `sigma()` allow for the estimated rates. `hatvalues()` take the typical
 #'   rates as given.
 #'
@@ -75,6 +76,13 @@ confint.odespline <- function(object, parm, level = 0.95, ...) {
   check_dots_empty("confint()", ...)
   estimates <- coef(object)
   if (missing(parm)) parm <- seq_along(estimates)
+  if (identical(parm, "variances") && !(parm %in% names(estimates))) {
+    abort(
+      "The variances of a differential equation have no intervals. `variance_components(fit)` ",
+      "gives their standard errors, and `spline_test(fit)` tests the forcing. To weigh a random ",
+      "parameter, leave it out of `random` and write `compare_fits(smaller, fit)`."
+    )
+  }
   cutoffs <- profile_cutoffs(object$solver, check_level(level))
   ends <- if (inherits(parm, "formula") || is.list(parm)) {
     formula_intervals(object, c(parm), cutoffs)

@@ -118,3 +118,20 @@ test_that("the package works without being attached, and loads nothing that it o
   expect_false(any(c("emmeans", "generics", "ggplot2", "tibble") %in% apart$loaded))
   expect_equal(apart[c(1L, 4L)], eval(job)[c(1L, 4L)])
 })
+
+test_that("a number made from a factor has the slope of that number", {
+  d <- transform(cars, level = factor(speed))
+  made <- mixspline(dist ~ spl(as.numeric(as.character(level)), df = 4), d)
+  plain <- mixspline(dist ~ spl(speed, df = 4), d)
+  expect_equal(predict(made, deriv = 1), predict(plain, deriv = 1))
+  expect_equal(predict(made, d[1:3, ], deriv = 2, wrt = "level"), predict(plain, d[1:3, ], deriv = 2))
+  twice <- update(made, . ~ . + I(as.numeric(level)^2))
+  expect_error(predict(twice, deriv = 1), "not a number", class = "mixspline_error_input")
+})
+
+test_that("an effect that rests on no estimated variance has infinite degrees of freedom", {
+  # Every subject has the fourth visit, so its Poisson effect is free of their variance.
+  fit <- mixspline(y ~ trt + V4 + (1 | subject), MASS::epil, family = poisson())
+  expect_identical(coef(summary(fit))["V4", "df"], Inf)
+  expect_identical(anova(fit)["V4", "DenDF"], Inf)
+})

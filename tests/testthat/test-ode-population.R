@@ -254,3 +254,9 @@ test_that("populations that make no sense are refused", {
   refused("named list", covariates = ~Wt)
   refused("`random = character\\(\\)`", method = "GCV")
 })
+
+test_that("a request for the intervals of variances says what to write", {
+  fit <- odespline(conc ~ time, Indometh, reactions(ke = "blood ->"), series = ~Subject)
+  expect_error(confint(fit, "variances"), "variance_components", class = "mixspline_error_input")
+  expect_equal(nrow(compare_fits(smaller = update(fit, random = character()), fit)), 2L)
+})
