@@ -19,15 +19,15 @@
 #'
 #' Rows that are not sorted by the response or by a number in the model may be in order of time. If
 #' neighbouring rows are then clearly correlated, independence fails, and the remedy is `ar1()`
-#' without a formula. Where they are alike because they share a subject or a batch, add a random term
-#' instead. The order of the rows changes nothing else.
+#' without a formula. Where they are alike because they share a subject or a batch, add a random
+#' term instead. The order of the rows changes nothing else.
 #'
 #' A fault can hide others or mimic them. The tests allow for those that are clear, but it is best
 #' to mend one and check again. With very many rows a fault can be certain and yet too small to
 #' matter, so compare the two fits.
 #'
-#' A new family keeps the fit's `ar1()`. Under [student_t()] or `Gamma()` it keeps a variance curve, or
-#' a variance for each level, too.
+#' A new family keeps the fit's `ar1()`. Under [student_t()] or `Gamma()` it keeps a variance curve,
+#' or a variance for each level, too.
 #'
 #' @section What is not tested:
 #' * The form of the mean. A curve that is missing, or is held too stiff by `df` or `knots`, shows
@@ -98,8 +98,8 @@ with_row_order <- function(found, fit) {
   found
 }
 
-# Whether the response or a variable mostly rises or mostly falls, if only within groups. Neighbouring
-# rows are then alike for that reason, or have had their test along that variable.
+# Whether the response or a variable mostly rises or mostly falls, if only within groups.
+# Neighbouring rows are then alike for that reason, or have had their test along that variable.
 is_sorted_data <- function(fit) {
   frame <- active_frame(fit$model)
   variables <- design_rows(fit$design, frame)$variables[numeric_variables(fit$design)]

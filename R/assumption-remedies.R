@@ -6,7 +6,9 @@ remedy_calls <- function(fit, written, study, found, made) {
   vapply(made, function(test) {
     chosen <- found$alternative[[test]]
     changes <- switch(assumption_names[[test]],
-      "independence" = serial_remedy(fit, if (chosen > 0L) study$independence[[chosen]], found$tied),
+      "independence" = serial_remedy(
+        fit, if (chosen > 0L) study$independence[[chosen]], found$tied
+      ),
       "constant variance" = variance_remedy(fit, study$variance[[chosen]]),
       "constant smoothness" = adaptive_remedy(fit, study$smoothness[[chosen]]$term),
       "equal roughness" = roughness_remedy(fit, study$roughness[[chosen]]$term),

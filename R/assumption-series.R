@@ -128,7 +128,7 @@ serial_course <- function(study, terms, axis, series) {
     new_course(axis, series[["group"]], added, edf, 1L + (count == 1L), refit = refit)
   }
   if (is_plain) {
-    is_shared <- count > 1L && all(vapply(own, function(term) is.null(term$group), NA))
+    is_shared <- all(count > 1L, vapply(own, function(term) is.null(term$group), NA))
     return(course(if (is_shared && length(x) < long_series * count) list() else own))
   }
   if (length(x) - count >= stiff_rows * max(edf_with(own), 1)) {

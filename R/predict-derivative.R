@@ -23,6 +23,11 @@ derivative_variable <- function(fit, labels, wrt) {
   if (!is.character(wrt) || length(wrt) != 1L || !(wrt %in% known)) {
     abort("`wrt` must name one numeric variable of the model: ", code(known), ".")
   }
+  varying_label(fit, labels, wrt, inputs_of)
+}
+
+# What can change alone when `wrt` does.
+varying_label <- function(fit, labels, wrt, inputs_of) {
   if (is_categorical(unclass(fit$model)[[wrt]])) {
     # Levels have no steps between them, but the number that is made from them has.
     made <- Filter(function(label) wrt %in% inputs_of(label), labels)
@@ -32,7 +37,7 @@ derivative_variable <- function(fit, labels, wrt) {
     return(made)
   }
   shared <- intersect(inputs_of(wrt), inputs_of(setdiff(labels, wrt)))
-  if (!(wrt %in% design$inputs) && length(shared) > 0L) {
+  if (!(wrt %in% fit$design$inputs) && length(shared) > 0L) {
     abort("Other terms use ", code(shared), " too, so `wrt` must name it, not ", code(wrt), ".")
   }
   wrt

@@ -52,7 +52,7 @@ stiffness <- function(scores) {
 }
 
 # Whether the mean's own search has reached a higher maximum in the `trial`, which then gains far
-# more than the slopes at the two ends of the step explain. Nothing learnt at the old one holds there.
+# more than the slopes at the two ends of the step explain. The old curvature does not hold there.
 is_other_maximum <- function(trial, state, ...) {
   height <- function(round) {
     rows <- seq_along(round$variance$logs)

@@ -62,11 +62,8 @@ promising_power <- 2
 # small ones under a power, so the likelihood can have a maximum for each.
 searched_over_powers <- function(parsed, frame, method) {
   state <- searched(parsed, frame, method)
-  has_random <- any(vapply(state$mean$design$terms, function(term) isTRUE(term[["random"]]), NA))
   means <- mean_values(state$mean)
-  is_open <- is.null(state$variance$asked$power) && is.finite(state$mean$loglik) &&
-    prod(range(means)) > 0 && (has_random || !is_settled(state))
-  for (power in if (is_open) c(1, 0)) {
+  for (power in if (may_have_other_power(state)) c(1, 0)) {
     if (is_settled(state) && abs(state$variance$estimates$power - power) < 0.3) next
     start <- replace(state$variance, "logs", list(2 * power * log(abs(means / mean(means)))))
     rival <- tryCatch(mixspline_error = identity, {
@@ -77,6 +74,12 @@ searched_over_powers <- function(parsed, frame, method) {
     if (settled_loglik(rival) > settled_loglik(state) + 0.01) state <- rival
   }
   state
+}
+
+may_have_other_power <- function(state) {
+  has_random <- any(vapply(state$mean$design$terms, function(term) isTRUE(term[["random"]]), NA))
+  is.null(state$variance$asked$power) && is.finite(state$mean$loglik) &&
+    prod(range(mean_values(state$mean))) > 0 && (has_random || !is_settled(state))
 }
 
 power_at <- function(variance, sizes) {

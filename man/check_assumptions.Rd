@@ -37,15 +37,15 @@ the likeliest.
 
 Rows that are not sorted by the response or by a number in the model may be in order of time. If
 neighbouring rows are then clearly correlated, independence fails, and the remedy is \code{ar1()}
-without a formula. Where they are alike because they share a subject or a batch, add a random term
-instead. The order of the rows changes nothing else.
+without a formula. Where they are alike because they share a subject or a batch, add a random
+term instead. The order of the rows changes nothing else.
 
 A fault can hide others or mimic them. The tests allow for those that are clear, but it is best
 to mend one and check again. With very many rows a fault can be certain and yet too small to
 matter, so compare the two fits.
 
-A new family keeps the fit's \code{ar1()}. Under \code{\link[=student_t]{student_t()}} or \code{Gamma()} it keeps a variance curve
-too, and variances by level become \code{weights}.
+A new family keeps the fit's \code{ar1()}. Under \code{\link[=student_t]{student_t()}} or \code{Gamma()} it keeps a variance curve,
+or a variance for each level, too.
 }
 \section{What is not tested}{
 

@@ -57,6 +57,7 @@ likelihood is flat has infinite variance.
 \item \code{confint()} gives profile-likelihood intervals, with a t quantile as for \code{nls()}. For a
 parameter that varies between series, its degrees of freedom count the series. An end that the
 data do not determine is 0 or infinite. The amounts of several series have Wald intervals.
+Variances have none: \code{\link[=variance_components]{variance_components()}} gives their standard errors.
 \item \code{df.residual()} and \code{sigma()} allow for the estimated rates. \code{hatvalues()} take the typical
 rates as given.
 }

@@ -124,7 +124,7 @@ test_that("a number made from a factor has the slope of that number", {
   made <- mixspline(dist ~ spl(as.numeric(as.character(level)), df = 4), d)
   plain <- mixspline(dist ~ spl(speed, df = 4), d)
   expect_equal(predict(made, deriv = 1), predict(plain, deriv = 1))
-  expect_equal(predict(made, d[1:3, ], deriv = 2, wrt = "level"), predict(plain, d[1:3, ], deriv = 2))
+  expect_equal(predict(made, d, deriv = 2, wrt = "level"), predict(plain, d, deriv = 2))
   twice <- update(made, . ~ . + I(as.numeric(level)^2))
   expect_error(predict(twice, deriv = 1), "not a number", class = "mixspline_error_input")
 })
