@@ -99,7 +99,8 @@ given_variance <- function(fit) {
   if (!is.null(power)) {
     return(as.call(c(quote(mean_power), power$power, if (power$constant) list(constant = TRUE))))
   }
-  side <- given[["curve"]][[2L]] %||% label_terms(fit, fit$design$residual[["variance"]])
+  labels <- fit$design$residual[["variance"]] %||% fit$design[["variance_labels"]]
+  side <- given[["curve"]][[2L]] %||% label_terms(fit, labels)
   if (!is.null(side)) call("~", side)
 }
 

@@ -9,7 +9,7 @@ assumption_study <- function(fit) {
   study <- with_serial_courses(study, design, terms, axes)
   # An interpolant leaves no residuals, which may be the work of correlated errors.
   is_noisy <- fit$sigma > 0
-  study$variance <- if (is_noisy) variance_spreads(fit, study) else list()
+  study$variance <- if (is_noisy) variance_spreads(fit) else list()
   study$smoothness <- if (is_noisy) smoothness_courses(design, terms) else list()
   study$roughness <- if (is_noisy) roughness_courses(design, terms) else list()
   # A genotype has no slope across a field.
@@ -28,11 +28,6 @@ assumption_study <- function(fit) {
 }
 
 is_whitened <- function(design) isTRUE(design$residual$correlated) && !is_latent(design$residual)
-
-active_values <- function(fit, values) {
-  rows <- active_rows(fit$model)
-  if (is.null(rows)) values else values[rows]
-}
 
 # Whitening takes the line `a + b x` to `W1 (a + b Wx / W1)`, so subjects' lines are in `Wx / W1`.
 with_whitened_axes <- function(study, axes, rows) {
@@ -79,7 +74,7 @@ has_free_variance <- function(fit) {
     family %in% c("gaussian", "student_t", "Gamma")
 }
 
-variance_spreads <- function(fit, study) {
+variance_spreads <- function(fit) {
   if (!has_free_variance(fit)) {
     return(list())
   }

@@ -34,6 +34,11 @@ active_frame <- function(frame) {
   if (is.null(rows)) frame else frame_rows(frame, rows)
 }
 
+active_values <- function(fit, values) {
+  rows <- active_rows(fit$model)
+  if (is.null(rows)) values else values[rows]
+}
+
 # One numeric column of a frame, as plain doubles.
 numeric_column <- function(frame, label) {
   value <- .subset2(frame, label)

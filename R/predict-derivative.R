@@ -7,36 +7,32 @@
 derivative_variable <- function(fit, labels, wrt) {
   design <- fit$design
   labels <- labels[!vapply(unclass(fit$model)[labels], is_categorical, NA)]
-  inputs_of <- function(labels) {
-    intersect(design$inputs, unlist(lapply(design$expressions[labels], all.vars)))
-  }
-  arguments <- vapply(design$curves, function(curve) design$variables[[curve$variable]]$label, "")
-  arguments <- intersect(arguments, labels)
+  arguments <- intersect(curve_arguments(design), labels)
   if (is.null(wrt)) {
-    wrt <- inputs_of(if (length(arguments) > 0L) arguments else labels)
+    wrt <- label_inputs(design, if (length(arguments) > 0L) arguments else labels)
     if (length(wrt) == 0L) wrt <- arguments
     if (length(wrt) != 1L) {
       abort("The derivative is ambiguous. Name its variable with `wrt`: one of ", code(wrt), ".")
     }
   }
-  known <- unique(c(inputs_of(labels), arguments))
+  known <- unique(c(label_inputs(design, labels), arguments))
   if (!is.character(wrt) || length(wrt) != 1L || !(wrt %in% known)) {
     abort("`wrt` must name one numeric variable of the model: ", code(known), ".")
   }
-  varying_label(fit, labels, wrt, inputs_of)
+  varying_label(fit, labels, wrt)
 }
 
 # What can change alone when `wrt` does.
-varying_label <- function(fit, labels, wrt, inputs_of) {
+varying_label <- function(fit, labels, wrt) {
   if (is_categorical(unclass(fit$model)[[wrt]])) {
     # Levels have no steps between them, but the number that is made from them has.
-    made <- Filter(function(label) wrt %in% inputs_of(label), labels)
-    if (length(made) > 1L || length(inputs_of(made)) > 1L) {
+    made <- Filter(function(label) wrt %in% label_inputs(fit$design, label), labels)
+    if (length(made) > 1L || length(label_inputs(fit$design, made)) > 1L) {
       abort(code(wrt), " is not a number, so it has no derivative. Make it one in `data`.")
     }
     return(made)
   }
-  shared <- intersect(inputs_of(wrt), inputs_of(setdiff(labels, wrt)))
+  shared <- intersect(label_inputs(fit$design, wrt), label_inputs(fit$design, setdiff(labels, wrt)))
   if (!(wrt %in% fit$design$inputs) && length(shared) > 0L) {
     abort("Other terms use ", code(shared), " too, so `wrt` must name it, not ", code(wrt), ".")
   }

@@ -190,7 +190,7 @@ check_means <- function(fit) {
   if (!can_vanish(fit)) {
     return(fit)
   }
-  means <- fit$fitted.values[active_rows(fit$model) %||% TRUE]
+  means <- active_values(fit, fit$fitted.values)
   if (sum(means) < 0) means <- -means
   vanishes <- variance$estimates$power > 0 && min(abs(means)) <= 10 * least_size * max(abs(means))
   if (!vanishes && min(means) > 0) {

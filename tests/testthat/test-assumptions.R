@@ -321,3 +321,11 @@ test_that("the series are the levels that have one row at each time", {
     expect_match(check_assumptions(fit)$remedy[[1L]], "ar1(~day | factor(year))", fixed = TRUE)
   }
 })
+
+test_that("the remedy for correlation keeps a family's dispersions by level", {
+  fit <- mixspline(weight ~ spl(Time) + (1 | Rat), nlme::BodyWeight,
+    family = Gamma("log"), residual = independent(~Diet)
+  )
+  checks <- check_assumptions(fit)
+  expect_match(checks$remedy[checks$assumption == "independence"], "variance = ~Diet", fixed = TRUE)
+})
