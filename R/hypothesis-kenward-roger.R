@@ -1,7 +1,8 @@
 # Wald tests with the small-sample adjustment of Kenward and Roger (1997).
 
 # The `estimates` of the fixed effects in well-conditioned coordinates, their `covariance`, its
-# `adjusted` form, and its `slopes` along uncorrelated variance parameters of variance one.
+# `adjusted` form, and its `slopes` along uncorrelated variance parameters of variance one. The
+# slopes of a crowd of levels are `tcrossprod()` of their `slope_roots`.
 # `to_reported` has a row for each coefficient that is `kept`, that is, not aliased.
 # A solved `problem` with the same fixed effects may stand in for the fit.
 kenward_roger <- function(fit, problem = NULL) {
@@ -56,6 +57,9 @@ adjusted_errors <- function(parts) {
   variance <- if (length(rows) > 0L) form(parts$covariance)
   uncertainty <- Reduce(`+`, lapply(parts$slopes, function(slope) (form(slope) / variance)^2))
   uncertainty <- uncertainty %||% numeric(length(variance))
+  for (root in parts$slope_roots) {
+    uncertainty <- uncertainty + (rowSums((rows %*% root)^2) / variance)^2
+  }
   errors <- list(std.error = sqrt(form(parts$adjusted)), df = infinite_if_vast(2 / uncertainty))
   if (is.null(parts$with_known_curves) || isTRUE(all(errors$df >= fewest_sound_df))) {
     return(errors)
@@ -93,7 +97,11 @@ adjusted_test <- function(parts, rows, given) {
   whitened <- qr.Q(qr(tcrossprod(root, stacked), tol = 0))
   contrasts <- backsolve(root, whitened[, NROW(given) + seq_len(count), drop = FALSE])
   project <- function(matrix) crossprod(contrasts, matrix %*% contrasts)
-  slopes <- lapply(parts$slopes, project)
+  # The smaller product of a root with itself has the same trace and the same norm.
+  slopes <- c(
+    lapply(parts$slopes, project),
+    lapply(parts$slope_roots, function(root) crossprod(crossprod(contrasts, root)))
+  )
   reference <- f_reference(count,
     a1 = sum(vapply(slopes, function(slope) sum(diag(slope))^2, 0)),
     a2 = sum(vapply(slopes, function(slope) sum(slope^2), 0))

@@ -31,6 +31,7 @@ undersmoothed_parts <- function(fit, problem) {
   both <- lapply(lapply(c(1, 1 - step), at), function(parts) {
     ratio <- (sigma / parts$sigma)^2
     parts[c("covariance", "adjusted")] <- lapply(parts[c("covariance", "adjusted")], `*`, ratio)
+    parts$slope_roots <- lapply(parts$slope_roots, `*`, sqrt(ratio))
     replace(parts, "slopes", list(lapply(parts$slopes, `*`, ratio)))
   })
   # With its weights held, an estimate's mean squared error is linear in the variances.

@@ -112,12 +112,8 @@ scene_turns <- function(scene, deriv, level) {
     grids <- Map(function(at, from, to) {
       c(at + rev(steps) * (from - at), at, at + steps * (to - at))
     }, location, turns$from, turns$to)
-    mixture <- smoothing_mixture(scene$fit, query(1L, location[[1L]])[["terms"]])
-    batches <- split(seq_along(sign), (seq_along(sign) - 1L) %/% 16L)
-    found <- do.call(cbind, lapply(batches, function(batch) {
-      source <- new_source(scene$fit, query(turns$cell[batch], grids[batch]), mixture = mixture)
-      turn_certainty(list(source), grids[batch], sign[batch], level)
-    }))
+    posteriors <- turn_posteriors(scene$fit, query, turns$cell, grids)
+    found <- turn_certainty(posteriors, grids, sign, level)
   }
   found[1L, ] <- found[1L, ]^wiggle_count(scene, deriv)
   sure <- ifelse(found[1L, ] >= level, 0, NA_real_)
@@ -167,23 +163,34 @@ search_grid <- function(scene, ends, count) {
   sort(unique(c(even, quantile_knots(seen, count %/% 2L))))
 }
 
-# A column for each turn: its probability, the ends of its interval, and its value.
-turn_certainty <- function(sources, grids, sign, level) {
-  result <- pooled_posterior(sources, "covariance")
+# For each of the `grids`, the `mean` and `covariance` of its cell's curve, and the `df` of the
+# middle's height above the ends.
+turn_posteriors <- function(fit, query, cells, grids) {
   size <- length(grids[[1L]])
-  middles <- seq_along(grids) * size - size %/% 2L
-  # The degrees of freedom are those of a peak's height above the ends of its window.
-  df <- vapply(middles, function(middle) {
-    height <- combination_form(c(-1, 2, -1), middle + c(-1L, 0L, 1L) * (size %/% 2L))
-    interval_df(result, most_df(sources), height)
-  }, 0)
+  mixture <- smoothing_mixture(fit, query(1L, grids[[1L]][[1L]])[["terms"]])
+  batches <- solved_blocks(fit, query(cells, grids), size, mixture) %||%
+    Map(query, split(cells, seq_along(cells) %/% 17L), split(grids, seq_along(cells) %/% 17L))
+  most <- most_df(list(new_source(fit, NULL, mixture = mixture)))
+  unlist(recursive = FALSE, lapply(unname(batches), function(rows) {
+    result <- pooled_posterior(list(new_source(fit, rows, mixture = mixture)), "covariance")
+    lapply(seq(0L, length(result$mean) - size, size), function(before) {
+      own <- before + seq_len(size)
+      height <- combination_form(c(-1, 2, -1), before + c(1L, size %/% 2L + 1L, size))
+      list(
+        mean = result$mean[own], covariance = result$averaged[own, own],
+        df = interval_df(result, most, height)
+      )
+    })
+  }))
+}
+
+# A column for each turn: its probability, the ends of its interval, and its value.
+turn_certainty <- function(posteriors, grids, sign, level) {
+  size <- length(grids[[1L]])
+  df <- vapply(posteriors, `[[`, 0, "df")
   inflation <- (stats::qt((1 + level) / 2, df) / stats::qnorm((1 + level) / 2))^2
-  peaks <- lapply(seq_along(grids), function(i) {
-    own <- (i - 1L) * size + seq_len(size)
-    list(
-      x = grids[[i]], mean = sign[[i]] * result$mean[own],
-      covariance = inflation[[i]] * result$averaged[own, own]
-    )
+  peaks <- Map(posteriors, grids, sign, inflation, f = function(own, x, sign, inflation) {
+    list(x = x, mean = sign * own$mean, covariance = inflation * own$covariance)
   })
   known <- vapply(peaks, function(peak) all(is.finite(c(peak$mean, peak$covariance))), NA)
   found <- matrix(NA_real_, 4L, length(peaks))
@@ -191,7 +198,8 @@ turn_certainty <- function(sources, grids, sign, level) {
     rust_certainty(list(peaks = peaks[known], size = size, level = level))
   )
   lower <- function(side) stats::pt(found[side, ] * sqrt(inflation), df)
-  rbind(lower(1L) * lower(2L), found[3:4, , drop = FALSE], result$mean[middles])
+  values <- vapply(posteriors, function(own) own$mean[[size %/% 2L + 1L]], 0)
+  rbind(lower(1L) * lower(2L), found[3:4, , drop = FALSE], values, deparse.level = 0L)
 }
 
 # A turn is the best of many wiggles, about one for each pair of degrees of freedom. A derivative's

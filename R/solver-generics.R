@@ -31,6 +31,13 @@ smoothing_mixture <- function(fit, terms = NULL, observed = FALSE) {
 # The same query, for some of its complete rows.
 select_rows <- function(fit, rows, keep) UseMethod("select_rows", fit$solver)
 
+# A query for each run of `size` rows, whose covariance over the `mixture` `posterior()` then has at
+# once. NULL if the solver gains nothing by finding them together.
+solved_blocks <- function(fit, rows, size, mixture) UseMethod("solved_blocks", fit$solver)
+
+#' @export
+solved_blocks.default <- function(fit, rows, size, mixture) NULL
+
 # What tells the rows of a query apart.
 row_coordinates <- function(fit, rows) UseMethod("row_coordinates", fit$solver)
 

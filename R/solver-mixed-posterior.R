@@ -19,8 +19,7 @@ posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
   if (spread != "none" && length(rough_curves(fit$design, rows)) > 0L) {
     return(resolved_posterior(fit, rows, spread, mixture))
   }
-  problem <- with_query_levels(fitted_mixed_problem(fit), rows)
-  result <- call_mixed(rust_mixed_posterior, problem, c(mixture, mixed_query(rows, spread)))
+  result <- rows[["solved"]] %||% core_posterior(fit, rows, spread, mixture)
   result$mean <- add_offset(result$mean, rows)
   if (spread == "none") {
     return(result)
@@ -34,6 +33,29 @@ posterior.mixed_solver <- function(fit, rows, spread = "none", mixture = NULL) {
   with_averaged_process(result, design, mixture, rows, spread)
 }
 
+core_posterior <- function(fit, rows, spread, mixture, ...) {
+  problem <- with_query_levels(fitted_mixed_problem(fit), rows)
+  call_mixed(rust_mixed_posterior, problem, c(mixture, mixed_query(rows, spread), ...))
+}
+
+# One pass over the mixture serves all the blocks.
+#' @export
+solved_blocks.mixed_solver <- function(fit, rows, size, mixture) {
+  if (length(rough_curves(fit$design, rows)) > 0L) {
+    return(NULL)
+  }
+  all <- core_posterior(fit, rows, "covariance", mixture, block = size)
+  all$diagonals <- NULL
+  spreads <- intersect(names(all), c("covariance", "averaged", "inflation"))
+  lapply(seq_len(rows$nrows %/% size), function(block) {
+    own <- (block - 1L) * size + seq_len(size)
+    of_block <- function(spread) spread[, own, drop = FALSE]
+    solved <- replace(all, spreads, lapply(all[spreads], of_block))
+    solved[c("mean", "slopes")] <- list(all$mean[own], lapply(all$slopes, of_block))
+    c(select_rows(fit, rows, own), list(solved = solved))
+  })
+}
+
 # Adds the variation between knots to what the core has averaged over a mixture.
 with_averaged_process <- function(result, design, mixture, rows, spread) {
   terms <- scale_terms(design)
@@ -45,7 +67,7 @@ with_averaged_process <- function(result, design, mixture, rows, spread) {
     averaged <- pmax(as.vector(own %*% mixture$weights), 0)
     process <- between_knots(design, design$terms[[index]], averaged, rows, spread)
     result$averaged <- result$averaged + process
-    if (is.matrix(process)) {
+    if (is.matrix(process) && !is.null(result$diagonals)) {
       result$diagonals <- result$diagonals + outer(diag(process), colSums(own) / sum(averaged))
     }
   }

@@ -30,7 +30,8 @@ fn r_adjustment(parts: &KenwardRoger) -> List {
     list!(
         covariance = r_matrix(&parts.covariance),
         adjusted = r_matrix(&parts.adjusted),
-        slopes = List::from_values(parts.slopes.iter().map(r_matrix))
+        slopes = List::from_values(parts.slopes.iter().map(r_matrix)),
+        slope_roots = List::from_values(parts.slope_roots.iter().map(r_matrix))
     )
 }
 

@@ -66,10 +66,10 @@ fn r_posterior<'a>(
     let count = query.count();
     let in_shape = |values: Robj| match layout {
         Some(_) => Ok(values),
-        None => shaped(values, count, count),
+        None => shaped(values, query.depth(layout), count),
     };
     let spread_over = |mixture: &mut dyn Iterator<Item = Result<(f64, Evaluation<'a>)>>| {
-        let size = count * if layout.is_some() { 1 } else { count };
+        let size = count * query.depth(layout);
         let fill = |out: &mut [f64]| posterior::spread(at, mixture, (query, layout), out);
         let (values, diagonals) = filled(size, fill)?;
         in_shape(values).map(|values| (values, diagonals))

@@ -20,6 +20,7 @@ pub const QUERY: Shape = Shape::new(
         "shared",
         "sum_index",
         "sum_weights",
+        "block",
         "members",
         "weights",
         "steps",
@@ -102,6 +103,7 @@ pub fn with_query<T>(
             rows,
             terms: &read_included(asked)?,
             shared: shared.as_deref(),
+            block: asked.optional("block", Fields::count)?,
             sums: asked.optional("sum_index", |asked, name| {
                 Ok(Sums {
                     index: asked.integers(name)?,

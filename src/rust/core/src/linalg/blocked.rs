@@ -25,7 +25,7 @@ fn is_narrow(pivots: usize, width: usize) -> bool {
 }
 
 /// Cuts a matrix into tiles of columns, and calls `work` with each and its first column.
-fn by_tiles(
+pub(super) fn by_tiles(
     mut matrix: MatMut<f64>,
     cost: usize,
     work: impl Fn(usize, MatMut<f64>) + Sync,

@@ -1,11 +1,16 @@
 //! Dense matrices: eigenvalues, roots and products.
 
+use super::blocked::by_tiles;
 use super::panel::Panel;
 use crate::error::{Error, Result};
-use crate::numeric::runtime::check_interrupt;
+use faer::linalg::matmul::matmul;
 use faer::linalg::solvers::DenseSolveCore;
-use faer::{MatRef, Side};
+use faer::{Accum, MatMut, MatRef, Par, Side};
 use nalgebra::{DMatrix, DVector};
+
+fn view(matrix: &DMatrix<f64>) -> MatRef<'_, f64> {
+    MatRef::from_column_major_slice(matrix.as_slice(), matrix.nrows(), matrix.ncols())
+}
 
 /// A symmetric matrix as `vectors * diag(values) * vectors'`, with the values rising.
 pub struct Eigen {
@@ -18,9 +23,8 @@ impl Eigen {
     pub fn of(matrix: &DMatrix<f64>) -> Result<Self> {
         let (size, scale) = (matrix.nrows(), matrix.amax().max(f64::MIN_POSITIVE));
         let scaled = matrix / scale;
-        let view = MatRef::from_column_major_slice(scaled.as_slice(), size, size);
         let finite = scaled.iter().all(|value| value.is_finite());
-        let found = finite.then(|| view.self_adjoint_eigen(Side::Lower).ok());
+        let found = finite.then(|| view(&scaled).self_adjoint_eigen(Side::Lower).ok());
         let found = found.flatten().ok_or_else(|| {
             Error::Numerical("A covariance is beyond double precision in these units.".into())
         })?;
@@ -58,8 +62,7 @@ pub fn right_singular(matrix: &DMatrix<f64>) -> Option<(Vec<f64>, DMatrix<f64>)>
 /// `None` unless the matrix is positive definite.
 pub fn positive_inverse(matrix: &DMatrix<f64>) -> Option<DMatrix<f64>> {
     let size = matrix.nrows();
-    let view = MatRef::from_column_major_slice(matrix.as_slice(), size, size);
-    let inverse = view.llt(Side::Lower).ok()?.inverse();
+    let inverse = view(matrix).llt(Side::Lower).ok()?.inverse();
     Some(DMatrix::from_fn(size, size, |i, j| inverse[(i, j)]))
 }
 
@@ -113,14 +116,20 @@ pub fn lower_triangle(size: usize) -> impl Iterator<Item = (usize, usize)> {
 
 /// `left' right`, in pieces between which the user can interrupt.
 pub fn cross_product(left: &DMatrix<f64>, right: &DMatrix<f64>) -> Result<DMatrix<f64>> {
-    const PIECE: usize = 64;
-    let mut product = DMatrix::zeros(left.ncols(), right.ncols());
-    for first in (0..left.ncols()).step_by(PIECE) {
-        check_interrupt()?;
-        let count = PIECE.min(left.ncols() - first);
-        let piece = left.columns(first, count).transpose() * right;
-        product.rows_mut(first, count).copy_from(&piece);
-    }
+    let (rows, columns) = (left.ncols(), right.ncols());
+    let mut product = DMatrix::zeros(rows, columns);
+    let whole = MatMut::from_column_major_slice_mut(product.as_mut_slice(), rows, columns);
+    by_tiles(whole, left.len() * columns, |first, tile| {
+        let right = view(right).subcols(first, tile.ncols());
+        matmul(
+            tile,
+            Accum::Replace,
+            view(left).transpose(),
+            right,
+            1.0,
+            Par::Seq,
+        );
+    })?;
     Ok(product)
 }
 

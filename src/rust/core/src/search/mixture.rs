@@ -1,21 +1,20 @@
 //! The spread of a mixture about a centre `c`: the sum of `w (V + (m - c)(m - c)')` over its members.
 
-/// Adds one member to `total`. Like `spread`, that is a covariance matrix or only its diagonal.
+/// Adds one member to `total`. Like `spread`, that has the diagonal blocks of a covariance matrix,
+/// one after another: from the whole matrix down to its diagonal.
 pub fn add_member(
     total: &mut [f64],
     centre: &[f64],
     weight: f64,
     (mean, spread): (&[f64], &[f64]),
 ) {
-    let (count, shift) = (centre.len(), |i: usize| mean[i] - centre[i]);
-    let diagonal = spread.len() == count;
-    for (k, (total, own)) in total.iter_mut().zip(spread).enumerate() {
-        let (i, j) = if diagonal {
-            (k, k)
-        } else {
-            (k % count, k / count)
-        };
-        *total += weight * (own + shift(i) * shift(j));
+    let shifts: Vec<f64> = mean.iter().zip(centre).map(|(a, b)| a - b).collect();
+    let block = (spread.len() / centre.len().max(1)).max(1);
+    let columns = total.chunks_mut(block).zip(spread.chunks(block));
+    for (j, (total, own)) in columns.enumerate() {
+        for ((total, own), shift) in total.iter_mut().zip(own).zip(&shifts[j - j % block..]) {
+            *total += weight * (own + shift * shifts[j]);
+        }
     }
 }
 

@@ -227,6 +227,21 @@ impl Posterior {
         (self.mass() > 0.0).then(|| self.locate(moment / self.mass()))
     }
 
+    /// The t of the mean position in each of `count` slices of equal mass, unless the estimate
+    /// alone will do.
+    pub fn slices(&self, count: usize) -> Option<Vec<f64>> {
+        let (each, mut means, mut below) = (self.mass() / count as f64, vec![0.0; count], 0.0);
+        for cell in &self.cells {
+            let above = below + cell.mass / each;
+            for (slice, mean) in (0..).zip(&mut means) {
+                let overlap = above.min(f64::from(slice + 1)) - below.max(f64::from(slice));
+                *mean += overlap.max(0.0) * cell.position;
+            }
+            below = above;
+        }
+        (each > 0.0).then(|| means.into_iter().map(|mean| self.locate(mean)).collect())
+    }
+
     /// Pairs of t and weight, or none if the estimate alone will do.
     pub fn nodes(&self) -> Vec<(f64, f64)> {
         let rule = gauss_rule(&self.cells).into_iter().flatten();

@@ -3,7 +3,8 @@
 //! `V` is linear in the variances of random effects, so this is minus the derivative along `V_j`
 //! of `tr(P V_i)`, which a selected inverse gives exactly. Each parameter thus costs two
 //! factorisations. The differences are one-sided, which serves a zero variance too, and good to
-//! about seven digits.
+//! about seven digits. The levels of a crowd have theirs from their spectra. What two of them share
+//! is left out: it is zero for independent levels, and otherwise falls as the square of their number.
 
 use super::residual_information::residual_information;
 use super::shape_information::{complete_shapes, shape_directions};
@@ -11,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::linalg::dense::{lower_triangle, widened, Eigen};
 use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::spectra::{LevelSpectrum, Spectra};
 use crate::mixed::likelihood::traces::Traces;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
@@ -40,6 +42,14 @@ pub enum Direction {
 }
 
 impl Direction {
+    /// For a scale, the multiple of its variance that is added.
+    pub fn relative_size(&self, at: &Evaluation) -> f64 {
+        match self {
+            Self::Scale { index, size } => size / at.parameters.scales[*index].powi(2),
+            _ => f64::NAN,
+        }
+    }
+
     pub fn moved(&self, from: &Parameters, step: f64) -> Parameters {
         let mut to = from.clone();
         match self {
@@ -81,6 +91,8 @@ pub struct ExpectedInformation<'a> {
     pub at: Evaluation<'a>,
     /// The random effects' first. A given smoothness is known, and has none.
     pub directions: Vec<Direction>,
+    /// The spectrum of each of the first directions, which are those of a crowd.
+    pub crowd: Vec<LevelSpectrum>,
     /// With one more coordinate, the first, along `V` itself; zero if the dispersion is known.
     pub matrix: DMatrix<f64>,
 }
@@ -161,23 +173,46 @@ fn directions(likelihood: &Likelihood, at: &Evaluation, scores: &Scores) -> Resu
     Ok(directions)
 }
 
+/// Puts first the directions that have one of the `spectra`, and returns those.
+fn crowd_first(directions: &mut [Direction], spectra: Vec<LevelSpectrum>) -> Vec<LevelSpectrum> {
+    let mut crowd = Vec::new();
+    for level in spectra {
+        let rest = &mut directions[crowd.len()..];
+        let is_own = |one: &Direction| matches!(one, Direction::Scale { index, .. } if *index == level.index);
+        let place = rest.iter().position(is_own);
+        if let Some(place) = place.filter(|_| level.freedom.max() > ALIASED) {
+            rest[..=place].rotate_right(1);
+            crowd.push(level);
+        }
+    }
+    crowd
+}
+
 /// Along the directions that are `wanted`; the others count as known.
 pub fn expected_information<'a>(
     likelihood: &Likelihood<'a>,
     estimates: &Parameters,
     wanted: impl Fn(&Direction) -> bool,
 ) -> Result<ExpectedInformation<'a>> {
-    let at = off_boundary(likelihood, estimates)?;
+    let is_wanted = |index: usize| wanted(&Direction::Scale { index, size: 0.0 });
+    let (at, spectra) = match Spectra::new(likelihood, estimates, is_wanted)? {
+        Some(Spectra { at, levels }) => (off_boundary(likelihood, &at.parameters)?, levels),
+        None => (off_boundary(likelihood, estimates)?, Vec::new()),
+    };
     let here = scores(&at)?;
     let mut directions = directions(likelihood, &at, &here)?;
-    directions.retain(wanted);
+    directions.retain(&wanted);
+    let crowd = crowd_first(&mut directions, spectra);
     let (count, base) = (directions.len(), here.along(&directions));
     let residual = residual_information(&at, &directions)?;
     let random = count - residual.scores.len();
 
     // Column j holds the change along direction j.
     let mut inner = DMatrix::zeros(count, count);
-    for (j, direction) in directions.iter().enumerate() {
+    for (j, level) in crowd.iter().enumerate() {
+        inner[(j, j)] = directions[j].relative_size(&at).powi(2) * level.freedom.norm_squared();
+    }
+    for (j, direction) in directions.iter().enumerate().skip(crowd.len()) {
         for (steps, weight) in STENCIL {
             let moved = (steps > 0.0)
                 .then(|| likelihood.evaluate(direction.moved(&at.parameters, steps * STEP)))
@@ -212,6 +247,7 @@ pub fn expected_information<'a>(
     Ok(ExpectedInformation {
         at,
         directions,
+        crowd,
         matrix,
     })
 }

@@ -10,17 +10,16 @@
 //! The term in second derivatives of `V` is left out: it is zero for variance components, and for
 //! other parameters depends on how they are written. Values of curves are treated alike, with `Phi`
 //! the covariance of their prediction errors. Each parameter costs a few solves for each estimate,
-//! and a residual parameter as many passes over the rows.
+//! and a residual parameter as many passes over the rows. The levels of a crowd need no solves.
 
 use super::information::{expected_information, Direction, ExpectedInformation};
 use super::residual_information::rows_times;
 use super::shape_information::add_moved_effects;
 use crate::error::Result;
-use crate::linalg::dense::cross_product;
+use crate::linalg::dense::{cross_product, Eigen};
 use crate::mixed::design::residual::Whitening;
 use crate::mixed::design::rows::Rows;
 use crate::mixed::likelihood::evaluation::Evaluation;
-use crate::mixed::likelihood::working::Working;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::report::coefficients::functional_covariance;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
@@ -28,26 +27,33 @@ use nalgebra::{DMatrix, DVector, DVectorViewMut};
 
 /// A parameter is redundant if earlier ones leave less than this share of its information.
 const REDUNDANT: f64 = 2e-6;
+/// The share of a level's greatest effect on the estimates below which another is left out.
+const FAINT: f64 = 1e-8;
 
 pub struct KenwardRoger {
     pub covariance: DMatrix<f64>,
     pub adjusted: DMatrix<f64>,
     /// `dPhi_m`.
     pub slopes: Vec<DMatrix<f64>>,
+    /// For each level of a crowd, a `B` of few columns with `dPhi_m = B B'`.
+    pub slope_roots: Vec<DMatrix<f64>>,
 }
 
-/// Gram-Schmidt in the inner product `information / 2`.
-pub fn uncorrelated(information: &DMatrix<f64>) -> Vec<DVector<f64>> {
-    let (half, mut basis) = (information / 2.0, Vec::<DVector<f64>>::new());
-    for (j, column) in half.column_iter().enumerate().filter(|(j, c)| c[*j] > 0.0) {
+/// Gram-Schmidt in the inner product `information / 2`. Those of a crowd come first, and so stay
+/// as they are.
+pub fn uncorrelated(information: &ExpectedInformation) -> Vec<DVector<f64>> {
+    let (half, mut basis) = (&information.matrix / 2.0, Vec::<DVector<f64>>::new());
+    let after = information.crowd.len() + 1;
+    for j in (1..after).chain([0]).chain(after..half.nrows()) {
+        let column = half.column(j);
         let (mut vector, mut left) = (DVector::zeros(half.nrows()), column[j]);
         vector[j] = 1.0;
-        for earlier in &basis {
+        for earlier in basis.iter().filter(|_| !(1..after).contains(&j)) {
             let share = earlier.dot(&column);
             vector.axpy(-share, earlier, 1.0);
             left -= share * share;
         }
-        if left > REDUNDANT * column[j] {
+        if column[j] > 0.0 && left > REDUNDANT * column[j] {
             basis.push(vector / left.sqrt());
         }
     }
@@ -62,7 +68,9 @@ fn map_columns(
     let mut values = Vec::new();
     for column in matrix.as_slice().chunks(matrix.nrows()) {
         check_interrupt()?;
-        values.extend(image(column)?);
+        let image = image(column)?;
+        values.reserve_exact(image.len() * matrix.ncols() - values.len());
+        values.extend(image);
     }
     let ncols = matrix.ncols();
     Ok(DMatrix::from_vec(values.len() / ncols, ncols, values))
@@ -144,20 +152,21 @@ fn sensitivity(
     solutions: &DMatrix<f64>,
 ) -> Result<(DMatrix<f64>, DMatrix<f64>)> {
     let (model, at) = (information.at.model, &information.at);
-    let scores = map_columns(solutions, |column| Ok(effect_scores(at, column)))?;
-    let moved = map_columns(solutions, |c| Ok(moved_effects(information, weights, c)))?;
-    let mut slope = cross_product(&scores, &moved)?;
-    let parts: Vec<_> = moved
-        .column_iter()
-        .map(|column| (0, column.as_slice().to_vec()))
-        .collect();
-    let working = at.working(&parts)?;
-    let stacked = |part: fn(&Working) -> &Vec<f64>| {
-        let values = working.iter().flat_map(part).copied();
-        DMatrix::from_iterator(part(&working[0]).len(), working.len(), values)
-    };
-    let (left, penalties) = (stacked(|one| &one.effects), stacked(|one| &one.penalties));
-    let squares = cross_product(&left, &stacked(|one| &one.scores))?;
+    let mut scores = map_columns(solutions, |column| Ok(effect_scores(at, column)))?;
+    let mut left = map_columns(solutions, |c| Ok(moved_effects(information, weights, c)))?;
+    let mut slope = cross_product(&scores, &left)?;
+    // Their working vectors take their place, a few at a time.
+    let mut penalties = DMatrix::zeros(at.prior.rows.nrows(), left.ncols());
+    for first in (0..left.ncols()).step_by(8) {
+        let few = left.column_iter().skip(first).take(8);
+        let parts: Vec<_> = few.map(|column| (0, column.as_slice().to_vec())).collect();
+        for (j, working) in (first..).zip(at.working(&parts)?) {
+            left.column_mut(j).copy_from_slice(&working.effects);
+            scores.column_mut(j).copy_from_slice(&working.scores);
+            penalties.column_mut(j).copy_from_slice(&working.penalties);
+        }
+    }
+    let squares = cross_product(&left, &scores)?;
     let mut inflation =
         (squares.transpose() + squares) * 0.5 + cross_product(&penalties, &penalties)?;
 
@@ -184,6 +193,36 @@ fn sensitivity(
     Ok((slope, inflation))
 }
 
+/// For each level of the crowd a root of `A' V_m A`, and the sum of `(V_m A)' P (V_m A)`.
+fn crowd_sensitivity(
+    information: &ExpectedInformation,
+    solutions: &DMatrix<f64>,
+) -> Result<(Vec<DMatrix<f64>>, DMatrix<f64>)> {
+    let (at, mut roots, mut inflating) = (&information.at, Vec::new(), Vec::new());
+    for (j, level) in information.crowd.iter().enumerate() {
+        check_interrupt()?;
+        let weight = information.directions[j].relative_size(at)
+            * (2.0 / information.matrix[(j + 1, j + 1)]).sqrt();
+        let columns = at.model.scales[level.index].columns.clone();
+        let parts = &level.to_parts * solutions.rows_range(columns) * weight.sqrt();
+        let eigen = Eigen::of(&(&parts * parts.transpose()))?;
+        let rank = eigen
+            .values
+            .iter()
+            .filter(|&&value| value > FAINT * eigen.values.max());
+        let rank = rank.count();
+        let axes = eigen.vectors.columns(parts.nrows() - rank, rank);
+        let root = parts.tr_mul(&axes);
+        let within = axes.transpose() * DMatrix::from_diagonal(&level.freedom) * axes * weight;
+        let half = &root * Eigen::of(&within)?.map(|value| value.max(0.0).sqrt());
+        inflating.extend_from_slice(half.as_slice());
+        roots.push(root);
+    }
+    let count = solutions.ncols();
+    let halves = DMatrix::from_vec(count, inflating.len() / count, inflating).transpose();
+    Ok((roots, cross_product(&halves, &halves)?))
+}
+
 /// For at least one functional of `(Lambda u, beta, y)`, a column for each.
 pub fn kenward_roger(
     likelihood: &Likelihood,
@@ -192,14 +231,17 @@ pub fn kenward_roger(
 ) -> Result<KenwardRoger> {
     let variance = at.sigma().powi(2);
     let information = expected_information(likelihood, &at.parameters, |_| true)?;
-    let (count, slopes) = (functionals.ncols(), information.directions.len());
+    let (count, crowd) = (functionals.ncols(), information.crowd.len());
+    let slopes = information.directions.len() - crowd;
     let rows = likelihood.model.nrows() * usize::from(!at.parameters.residual.is_empty());
-    let each = 160 * likelihood.model.ncols() + 48 * rows + 16 * count * (slopes + 4);
+    let each = 64 * likelihood.model.ncols() + 48 * rows + 16 * count * (slopes + 4);
     require_memory(&[(count, each)], FEWER_EFFECTS)?;
-    let solutions = map_columns(&functionals, |c| Ok(information.at.regress(c.to_vec())))?;
+    let solutions = information.at.solve_columns(functionals.clone(), true)?;
     let covariance = functional_covariance(at, functionals)? * variance;
-    let (mut adjusted, mut slopes) = (covariance.clone(), Vec::new());
-    for weights in uncorrelated(&information.matrix) {
+    let (mut slope_roots, inflation) = crowd_sensitivity(&information, &solutions)?;
+    slope_roots.iter_mut().for_each(|root| *root *= at.sigma());
+    let (mut adjusted, mut slopes) = (&covariance + inflation * (2.0 * variance), Vec::new());
+    for weights in uncorrelated(&information).into_iter().skip(crowd) {
         // Along V itself the estimates do not change.
         let (mut slope, others) = (&covariance * weights[0], &weights.as_slice()[1..]);
         if others.iter().any(|&weight| weight != 0.0) {
@@ -213,6 +255,7 @@ pub fn kenward_roger(
         covariance,
         adjusted,
         slopes,
+        slope_roots,
     })
 }
 

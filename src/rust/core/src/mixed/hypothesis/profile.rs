@@ -3,7 +3,7 @@
 //! A quantity is forced to a value by a change of the parameters that leaves the others free, and
 //! the deviance is then minimised over all of them and the residual variance. Each limit takes
 //! about five such minima, so the whole costs some hundred evaluations times the square of the
-//! number of parameters.
+//! number of parameters. A level of a crowd moves alone with the residual variance, in closed form.
 
 use super::quantity::{quantities, Quantity, State};
 use crate::error::{Error, Result};
@@ -11,6 +11,7 @@ use crate::family::{Data, Family, Laplace, Observations, Shape, TailRange};
 use crate::linalg::dense::{lower_triangle, widened};
 use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::reweighting::{Reweighting, WorkingModels};
+use crate::mixed::likelihood::spectra::Spectra;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::prior::Role;
@@ -139,10 +140,13 @@ impl Space<'_> {
 pub type Observed<'a> = (&'a dyn Family, Data<'a>, f64);
 type Deviance<'a> = &'a dyn Fn(State, f64) -> Result<f64>;
 
-fn gaussian_deviance(likelihood: &Likelihood, (parameters, variance): State) -> Result<f64> {
-    let at = likelihood.evaluate(parameters)?;
-    let ratio = at.variance() / variance;
-    Ok(at.deviance + at.contrasts * (ratio - 1.0 - ratio.ln()))
+/// The deviance at this residual `variance`, in place of the best one.
+fn gaussian_deviance(
+    likelihood: &Likelihood,
+    (log_determinant, rss): (f64, f64),
+    variance: f64,
+) -> f64 {
+    log_determinant + rss / variance + likelihood.contrasts * variance.ln()
 }
 
 /// Gives `body` the deviance of the Laplace likelihood, for the states of a working model's.
@@ -266,52 +270,79 @@ pub fn profile_limits(
         model.scales[*k].smoothness == Smoothness::Estimated && !model.scales[*k].columns.is_empty()
     };
     let free = (0..model.scales.len()).filter(is_free);
-    let units = free.map(|k| Ok((k, scale_unit(likelihood, &estimates.0, k)?)));
+    let spectra = Spectra::new(likelihood, &estimates.0, |_| observed.is_none())?;
+    let units = free.map(
+        |k| match spectra.as_ref().filter(|all| all.level(k).is_some()) {
+            Some(all) if estimates.0.scales[k] == 0.0 => {
+                Ok((k, 10.0 * all.at.parameters.scales[k]))
+            }
+            _ => Ok((k, scale_unit(likelihood, &estimates.0, k)?)),
+        },
+    );
     let units = units.collect::<Result<Vec<_>>>()?;
     let is_profiled = likelihood.response.dispersion == Dispersion::Profiled;
+    let (factor_units, bounds) = (
+        &likelihood.balance.factors,
+        model.design.spec.residual.bounds(),
+    );
+    let space = |moves: &dyn Fn(usize) -> bool| Space {
+        model,
+        estimates,
+        scales: units.iter().copied().filter(|unit| moves(unit.0)).collect(),
+        factor_units: factor_units.iter().map(|unit| 0.3 * unit).collect(),
+        bounds: bounds.clone(),
+        is_profiled,
+        tail: observed.map_or((0.0, None), |(family, data, tail)| {
+            (tail, family.tail_range(&data))
+        }),
+    };
     let all = quantities(model, &estimates.0);
-    let count = all.len();
-    let results = runtime::map(
-        all.into_iter().enumerate().collect(),
-        |(index, quantity)| {
-            report_progress(&format!("Profile {} of {count}", index + 1));
-            let own = match quantity {
-                Quantity::Scale(k) if !is_free(&k) => return Ok([f64::NAN; 2]),
-                Quantity::Direction(k) if !model.shapes[k].is_estimated() => {
-                    return Ok([f64::NAN; 2])
-                }
-                Quantity::Residual(_) | Quantity::Total(_) if !is_profiled => {
-                    return Ok([f64::NAN; 2])
-                }
-                Quantity::Scale(k) => Some(k),
-                _ => None,
-            };
-            // The levels of a crowd tell so little about each other that the rest may be held.
-            let moves = |&(k, _): &(usize, f64)| !model.scales[k].crowded || own == Some(k);
-            let likelihood = Likelihood::new(model)?;
-            let space = Space {
-                model,
-                estimates,
-                scales: units.iter().copied().filter(moves).collect(),
-                factor_units: likelihood
-                    .balance
-                    .factors
-                    .iter()
-                    .map(|unit| 0.3 * unit)
-                    .collect(),
-                bounds: model.design.spec.residual.bounds(),
-                is_profiled,
-                tail: observed.map_or((0.0, None), |(family, data, tail)| {
-                    (tail, family.tail_range(&data))
-                }),
-            };
-            let find =
-                |deviance: Deviance| limits((&likelihood, deviance), &space, quantity, cutoff);
-            match observed {
-                Some(observed) => with_laplace((&likelihood, &estimates.0), observed, find),
-                None => find(&|state, _| gaussian_deviance(&likelihood, state)),
-            }
-        },
-    )?;
-    results.into_iter().collect()
+    let (mut found, mut tasks) = (vec![[f64::NAN; 2]; all.len()], Vec::new());
+    for (index, quantity) in all.into_iter().enumerate() {
+        let own = match quantity {
+            Quantity::Scale(k) if !is_free(&k) => continue,
+            Quantity::Direction(k) if !model.shapes[k].is_estimated() => continue,
+            Quantity::Residual(_) | Quantity::Total(_) if !is_profiled => continue,
+            Quantity::Scale(k) => Some(k),
+            _ => None,
+        };
+        let Some((spectra, level)) = spectra
+            .as_ref()
+            .zip(own)
+            .and_then(|(all, k)| Some((all, all.level(k)?)))
+        else {
+            tasks.push((index, quantity, own));
+            continue;
+        };
+        let deviance = |(at, variance): State, _| {
+            let parts = spectra.along(level, at.scales[level.index]);
+            Ok(gaussian_deviance(likelihood, parts, variance))
+        };
+        let space = space(&|k| k == level.index);
+        found[index] = limits((likelihood, &deviance), &space, quantity, cutoff)?;
+    }
+    let count = found.len();
+    let results = runtime::map(tasks, |(index, quantity, own)| {
+        report_progress(&format!("Profile {} of {count}", index + 1));
+        let likelihood = Likelihood::new(model)?;
+        // The levels of a crowd tell so little about each other that the rest may be held.
+        let space = space(&|k| !model.scales[k].crowded || own == Some(k));
+        let find = |deviance: Deviance| limits((&likelihood, deviance), &space, quantity, cutoff);
+        let ends = match observed {
+            Some(observed) => with_laplace((&likelihood, &estimates.0), observed, find),
+            None => find(&|(parameters, variance), _| {
+                let at = likelihood.evaluate(parameters)?;
+                Ok(gaussian_deviance(
+                    &likelihood,
+                    (at.log_determinant, at.rss),
+                    variance,
+                ))
+            }),
+        };
+        Ok((index, ends?))
+    })?;
+    for result in results {
+        result.map(|(index, ends)| found[index] = ends)?;
+    }
+    Ok(found)
 }

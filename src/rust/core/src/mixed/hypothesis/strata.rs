@@ -62,12 +62,12 @@ pub fn error_strata(
     let moved = information.directions.iter().map(|d| d.moved(base, STEP));
     Ok((!information.directions.is_empty()).then(|| ErrorStrata {
         steps: std::iter::once(base.clone()).chain(moved).collect(),
-        loadings: DMatrix::from_columns(&uncorrelated(&information.matrix)),
+        loadings: DMatrix::from_columns(&uncorrelated(&information)),
     }))
 }
 
 fn spread_size(query: &Query, layout: Option<&Layout>, copies: usize) -> Result<usize> {
-    let size = query.count() * if layout.is_some() { 1 } else { query.count() };
+    let size = query.count() * query.depth(layout);
     require_memory(&[(size, 8 * copies)], FEWER_RESULTS)?;
     Ok(size)
 }
@@ -123,7 +123,7 @@ impl ErrorStrata {
     }
 }
 
-/// `F A F'` or its diagonal, for the last columns of the `functionals` but the response's.
+/// `F A F'` or its diagonal blocks, for the last columns of the `functionals` but the response's.
 fn fixed_forms(functionals: &SparseRows, matrix: &DMatrix<f64>, out: &mut [f64]) -> Result<()> {
     let (count, first) = (
         functionals.nrows(),
@@ -133,13 +133,12 @@ fn fixed_forms(functionals: &SparseRows, matrix: &DMatrix<f64>, out: &mut [f64])
         let entries = functionals.row(row).filter(|entry| entry.0 >= first);
         entries.map(|(j, value)| (j - first, value))
     };
-    let whole = out.len() > count;
+    let block = out.len() / count.max(1);
     for row in 0..count {
         check_interrupt()?;
-        for other in if whole { 0..count } else { row..row + 1 } {
+        for (other, out) in (row - row % block..).zip(&mut out[row * block..][..block]) {
             let image = |j: usize| fixed(row).map(|(i, a)| a * matrix[(i, j)]).sum::<f64>();
-            out[if whole { row * count + other } else { row }] =
-                fixed(other).map(|(j, b)| b * image(j)).sum();
+            *out = fixed(other).map(|(j, b)| b * image(j)).sum();
         }
     }
     Ok(())
@@ -153,14 +152,20 @@ pub fn fixed_adjustment(
 ) -> Result<Adjustment> {
     require_functionals(at.model, at.model.fixed.rank(), 4)?;
     let parts = kenward_roger(likelihood, at, coefficient_functionals(at.model, false))?;
-    let size = spread_size(query, layout, parts.slopes.len() + 1)?;
+    let size = spread_size(
+        query,
+        layout,
+        parts.slopes.len() + parts.slope_roots.len() + 1,
+    )?;
     let functionals = query_functionals(at.model, query)?;
     let forms = |matrix: &DMatrix<f64>| {
         let mut out = vec![0.0; size];
         fixed_forms(&functionals, matrix, &mut out).map(|()| out)
     };
+    let of_crowd = parts.slope_roots.iter().map(|root| root * root.transpose());
+    let slopes = parts.slopes.into_iter().chain(of_crowd);
     Ok(Adjustment {
         inflation: forms(&(parts.adjusted - parts.covariance))?,
-        slopes: parts.slopes.iter().map(forms).collect::<Result<_>>()?,
+        slopes: slopes.map(|slope| forms(&slope)).collect::<Result<_>>()?,
     })
 }

@@ -12,7 +12,9 @@ use crate::mixed::design::rows::Rows;
 use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::prior::Prior;
 use crate::mixed::model::Model;
+use crate::numeric::runtime;
 use crate::numeric::simd::Element;
+use nalgebra::DMatrix;
 use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -98,6 +100,32 @@ impl Evaluation<'_> {
             .solve_transposed(&self.model.structure, &mut solution);
         self.factor.solve(&self.model.structure, &mut solution);
         solution
+    }
+
+    /// `R^-T Lambda' v` for each column `v` or, if `whole`, `C^-1 Lambda' v`. Eight share a pass.
+    pub fn solve_columns(&self, mut matrix: DMatrix<f64>, whole: bool) -> Result<DMatrix<f64>> {
+        let (model, parameters, factor) = (self.model, &self.parameters, &*self.factor);
+        let size = model.ncols();
+        runtime::map(
+            matrix.as_mut_slice().chunks_mut(8 * size).collect(),
+            |few: &mut [f64]| {
+                let entry =
+                    |j: usize| std::array::from_fn(|k| *few.get(k * size + j).unwrap_or(&0.0));
+                let lanes: Vec<[f64; 8]> = (0..size).map(entry).collect();
+                let mut lanes = parameters.times(model, lanes, true);
+                factor.solve_transposed(&model.structure, &mut lanes);
+                if whole {
+                    factor.solve(&model.structure, &mut lanes);
+                }
+                for (k, column) in few.chunks_mut(size).enumerate() {
+                    column
+                        .iter_mut()
+                        .zip(&lanes)
+                        .for_each(|(out, all)| *out = all[k]);
+                }
+            },
+        )?;
+        Ok(matrix)
     }
 
     /// `A'A x`, by the route that the factor took.

@@ -23,6 +23,7 @@ mod linked;
 pub mod response;
 pub mod reweighting;
 mod shapes;
+pub mod spectra;
 pub mod traces;
 pub mod waves;
 pub mod working;

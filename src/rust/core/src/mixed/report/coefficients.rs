@@ -9,7 +9,7 @@ use crate::linalg::sparse::SparseRows;
 use crate::mixed::design::spec::Term;
 use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::model::Model;
-use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_EFFECTS};
+use crate::numeric::runtime::{require_memory, FEWER_EFFECTS};
 use nalgebra::{DMatrix, DVectorView};
 
 /// One level of a curve or surface whose unpenalised part is fixed.
@@ -127,17 +127,9 @@ pub fn coefficient_functionals(model: &Model, reported: bool) -> DMatrix<f64> {
 }
 
 /// The posterior covariance, over sigma^2, of functionals of `(Lambda u, beta, y)`.
-pub fn functional_covariance(
-    at: &Evaluation,
-    mut functionals: DMatrix<f64>,
-) -> Result<DMatrix<f64>> {
-    for column in functionals.as_mut_slice().chunks_mut(at.model.ncols()) {
-        check_interrupt()?;
-        let mut half = at.parameters.times(at.model, column.to_vec(), true);
-        at.factor.solve_transposed(&at.model.structure, &mut half);
-        column.copy_from_slice(&half);
-    }
-    cross_product(&functionals, &functionals)
+pub fn functional_covariance(at: &Evaluation, functionals: DMatrix<f64>) -> Result<DMatrix<f64>> {
+    let halves = at.solve_columns(functionals, false)?;
+    cross_product(&halves, &halves)
 }
 
 /// The covariance of the reported fixed effects, NaN where they are aliased.

@@ -7,16 +7,21 @@
 //! That would miss what the residuals and a curve can do in each other's place. So unequal residual
 //! variances first move the centre from the estimates to the middle of the posterior, and a
 //! correlation is averaged jointly with the curves: they are integrated out at each of its values.
+//!
+//! The scales of a crowd count as one coordinate. They move together, as a Latin hypercube.
 
 use super::coordinates::{coordinates, raise_level, Coordinate};
 use crate::error::Result;
 use crate::linalg::vector::add_multiple;
 use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::spectra::Spectra;
 use crate::mixed::likelihood::waves::{prior_curvature, Waves};
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::components::Variance;
 use crate::mixed::model::parameters::Parameters;
+use crate::numeric::random::seeded;
 use crate::search::quadrature::{DevianceParts, Resolution};
+use rand::seq::SliceRandom;
 use std::cell::RefCell;
 
 const MAX_SWEEPS: usize = 8;
@@ -25,6 +30,9 @@ const SETTLED: f64 = 0.3;
 
 /// The information on a direction of the waves, over the prior's, from which it is averaged over.
 const INFORMED: f64 = 0.2;
+
+/// The members of a crowd's hypercube. Their slices keep 99% of the variance of a normal posterior.
+const SLICES: usize = 24;
 
 pub type Members = Vec<(f64, Parameters)>;
 
@@ -114,6 +122,42 @@ fn joint_nodes(
     Ok(posterior.nodes())
 }
 
+/// Members in which the `crowd` takes each slice of each of its posteriors once.
+fn hypercube(likelihood: &Likelihood, crowd: &[usize], centre: &Parameters) -> Result<Members> {
+    let spectra = Spectra::new(likelihood, centre, |k| crowd.binary_search(&k).is_ok())?;
+    let mut levels = Vec::new();
+    for &index in crowd {
+        let (coordinate, resolution) = (Coordinate::Scale(index), Resolution::FINE);
+        let posterior = match spectra
+            .as_ref()
+            .and_then(|all| all.level(index).zip(Some(all)))
+        {
+            Some((level, all)) => coordinate.explore(likelihood, centre, resolution, &|t| {
+                let (log_determinant, rss) = all.along(level, (0.5 * t).exp());
+                let misfit = all.at.response.dispersion.misfit(rss, all.at.contrasts);
+                Ok(DevianceParts {
+                    log_determinant,
+                    deviance: log_determinant + misfit,
+                })
+            })?,
+            None => coordinate.conditional(likelihood, centre, resolution)?,
+        };
+        levels.extend(posterior.slices(SLICES).map(|slices| (index, slices)));
+    }
+    // So the order of the levels plays no part in which slices meet.
+    let total = |slices: &[f64]| slices.iter().sum::<f64>();
+    levels.sort_by(|a, b| total(&a.1).total_cmp(&total(&b.1)));
+    let (mut members, mut generator) = (Members::new(), seeded(0));
+    for (index, mut slices) in levels {
+        members.resize_with(SLICES, || (1.0 / SLICES as f64, centre.clone()));
+        slices.shuffle(&mut generator);
+        for (member, t) in members.iter_mut().zip(slices) {
+            member.1.scales[index] = (0.5 * t).exp();
+        }
+    }
+    Ok(members)
+}
+
 /// Members whose weights add up to one, as the changes that `coordinates` make about `centre`.
 fn additive(
     likelihood: &Likelihood,
@@ -125,11 +169,15 @@ fn additive(
         .iter()
         .filter(|c| matches!(c, Coordinate::Level(_)));
     let (share, mut members) = (1.0 - 1.0 / levels.count() as f64, Members::new());
+    let mut crowd = Vec::new();
     for coordinate in coordinates {
-        let share = if let Coordinate::Level(_) = coordinate {
-            share
-        } else {
-            1.0
+        let share = match *coordinate {
+            Coordinate::Scale(k) if likelihood.model.scales[k].crowded => {
+                crowd.push(k);
+                continue;
+            }
+            Coordinate::Level(_) => share,
+            _ => 1.0,
         };
         let nodes = coordinate
             .conditional(likelihood, centre, Resolution::FINE)?
@@ -138,6 +186,7 @@ fn additive(
             |(t, weight): (f64, f64)| (share * weight, coordinate.moved(likelihood, centre, t));
         members.extend(nodes.into_iter().map(member));
     }
+    members.extend(hypercube(likelihood, &crowd, centre)?);
     Ok(with_rest(members, centre))
 }
 

@@ -5,6 +5,7 @@
 use super::coefficients::unpenalised_share;
 use super::selection::projection;
 use crate::error::Result;
+use crate::linalg::multifrontal::Reach;
 use crate::linalg::sparse::SparseRows;
 use crate::linalg::sparse_algebra::product;
 use crate::linalg::vector::dot;
@@ -15,7 +16,7 @@ use crate::mixed::likelihood::evaluation::Evaluation;
 use crate::mixed::model::Model;
 use crate::numeric::runtime::{check_interrupt, require_memory, FEWER_RESULTS};
 use crate::search::add_member;
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DVector;
 
 /// The rows to predict, and which terms they include.
 pub struct Query<'a> {
@@ -26,6 +27,8 @@ pub struct Query<'a> {
     pub shared: Option<&'a [f64]>,
     /// If the results are weighted sums of the rows, which then have no layout.
     pub sums: Option<Sums<'a>>,
+    /// If covariances are wanted only within runs of so many results.
+    pub block: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +43,11 @@ impl Query<'_> {
     pub fn count(&self) -> usize {
         let last = self.sums.and_then(|sums| sums.index.last());
         last.map_or(self.rows.len, |&last| last as usize)
+    }
+
+    /// How many entries a spread has for each result.
+    pub fn depth(&self, layout: Option<&Layout>) -> usize {
+        layout.map_or(self.block.unwrap_or(self.count()), |_| 1)
     }
 
     /// The result that a row adds to, and its weight there.
@@ -192,33 +200,44 @@ pub fn variance<'a>(
     Ok(())
 }
 
-/// For a few rows, the matrix whose diagonal `variance` gives. Appends the variances under
-/// each member to `diagonals`.
+/// Writes the diagonal blocks of the matrix whose diagonal `variance` gives. Returns the variances
+/// under each member.
 fn covariance<'a>(
     centre: &Evaluation,
     mixture: impl Iterator<Item = Result<(f64, Evaluation<'a>)>>,
     query: &Query,
-    diagonals: &mut Vec<f64>,
-) -> Result<DMatrix<f64>> {
-    require_memory(&[(query.count(), 32 * query.count())], FEWER_RESULTS)?;
-    let (functionals, count) = (query_functionals(centre.model, query)?, query.count());
+    out: &mut [f64],
+) -> Result<Vec<f64>> {
+    let (model, block) = (centre.model, query.depth(None).max(1));
+    require_memory(&[(block, 24 * block)], FEWER_RESULTS)?;
+    let functionals = query_functionals(model, query)?;
     let means = |at: &Evaluation| {
         DVector::from(functionals.times(&at.effects())) * centre.response.scaling.spread
     };
-    let (middle, mut total) = (means(centre), DMatrix::zeros(count, count));
+    let (middle, mut reach) = (means(centre), Reach::new(&model.structure));
+    let (mut diagonals, mut entries) = (Vec::new(), Vec::new());
+    out.fill(0.0);
     for member in mixture {
         let (weight, at) = member?;
-        let (half, mean) = (half(&at, &functionals)?, means(&at));
-        let own = &half * half.transpose() * at.sigma().powi(2);
-        diagonals.extend(own.diagonal().iter());
-        add_member(
-            total.as_mut_slice(),
-            middle.as_slice(),
-            weight,
-            (mean.as_slice(), own.as_slice()),
-        );
+        let (mean, sigma) = (means(&at), at.sigma());
+        for (first, total) in (0..).step_by(block).zip(out.chunks_mut(block * block)) {
+            check_interrupt()?;
+            entries.clear();
+            for row in 0..block {
+                for (j, value) in functionals.row(first + row) {
+                    at.parameters.for_row(model, j, |back, entry| {
+                        entries.push((row, j - back, sigma * value * entry))
+                    });
+                }
+            }
+            let half = reach.half(&at.factor, block, &entries)?;
+            let (own, rows) = (&half * half.transpose(), first..first + block);
+            diagonals.extend(own.diagonal().iter());
+            let member = (&mean.as_slice()[rows.clone()], own.as_slice());
+            add_member(total, &middle.as_slice()[rows], weight, member);
+        }
     }
-    Ok(total)
+    Ok(diagonals)
 }
 
 /// [`variance`] if the rows have a layout, and otherwise [`covariance`], whose `diagonals` it returns.
@@ -228,43 +247,8 @@ pub fn spread<'a>(
     (query, layout): (&Query, Option<&Layout>),
     out: &mut [f64],
 ) -> Result<Vec<f64>> {
-    let mut diagonals = Vec::new();
     match layout {
-        Some(layout) => variance(centre, mixture, (query, layout), out)?,
-        None => out.copy_from_slice(covariance(centre, mixture, query, &mut diagonals)?.as_slice()),
+        Some(layout) => variance(centre, mixture, (query, layout), out).map(|()| Vec::new()),
+        None => covariance(centre, mixture, query, out),
     }
-    Ok(diagonals)
-}
-
-/// `F Lambda R^-1` without its columns of zeros, which are most of them if there are many levels.
-fn half(at: &Evaluation, functionals: &SparseRows) -> Result<DMatrix<f64>> {
-    let (model, count) = (at.model, functionals.nrows());
-    let (mut place, mut values) = (vec![None; model.ncols()], Vec::new());
-    for row in 0..count {
-        check_interrupt()?;
-        let mut dense = vec![0.0; model.ncols()];
-        functionals.row(row).for_each(|(j, value)| dense[j] = value);
-        let mut solved = at.parameters.times(model, dense, true);
-        at.factor.solve_transposed(&model.structure, &mut solved);
-        let new = solved
-            .iter()
-            .zip(&place)
-            .filter(|entry| *entry.0 != 0.0 && entry.1.is_none());
-        let size = values.len() + count * new.count();
-        if size > values.capacity() {
-            require_memory(&[(size, 32)], FEWER_RESULTS)?;
-        }
-        for (j, &value) in solved.iter().enumerate().filter(|entry| *entry.1 != 0.0) {
-            let first = *place[j].get_or_insert_with(|| {
-                values.resize(values.len() + count, 0.0);
-                values.len() - count
-            });
-            values[first + row] = value;
-        }
-    }
-    Ok(DMatrix::from_vec(
-        count,
-        values.len() / count.max(1),
-        values,
-    ))
 }
