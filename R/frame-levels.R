@@ -79,10 +79,14 @@ as_number <- function(text) suppressWarnings(as.numeric(iconv(text, "latin1", "A
 # A number for each distinct row of `columns`, in their sorted order.
 combinations <- function(columns) {
   ranks <- function(values) match(values, sort(unique(values), na.last = TRUE))
-  codes <- rep(1L, nrow(columns))
+  codes <- NULL
   for (column in columns) {
-    own <- ranks(if (has_keys(column)) level_keys(column) else unclass(column))
-    codes <- ranks((codes - 1) * max(own) + own)
+    own <- if (is.factor(column) && !anyNA(column)) {
+      cumsum(tabulate(column, nlevels(column)) > 0L)[column]
+    } else {
+      ranks(if (has_keys(column)) level_keys(column) else unclass(column))
+    }
+    codes <- if (is.null(codes)) own else ranks((codes - 1) * max(own) + own)
   }
-  codes
+  codes %||% rep(1L, nrow(columns))
 }

@@ -118,7 +118,11 @@ check_weights <- function(weights) {
 
 # data.table sorts and changes columns in place, so a fit may not share them.
 copied <- function(columns) {
-  for (i in seq_along(columns)) columns[[i]] <- columns[[i]][]
+  for (i in seq_along(columns)) {
+    column <- columns[[i]]
+    is_long <- length(column) > 1e5 && is.double(column) && is.null(attributes(column))
+    columns[[i]] <- if (is_long) from_rust(rust_copy(column)) else column[]
+  }
   columns
 }
 

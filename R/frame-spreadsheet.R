@@ -29,7 +29,8 @@ check_cells <- function(frame, roles, inputs) {
 
 check_labels <- function(frame, label, roles) {
   column <- frame[[label]]
-  cells <- as.character(unique(column))
+  cells <- if (is.factor(column)) levels(column)[unique(unclass(column))] else unique(column)
+  cells <- as.character(cells)
   text <- iconv(enc2utf8(cells), "UTF-8", "UTF-8", "byte")
   text <- trimws(gsub("[[:space:]\u00a0\u202f\u200b\ufeff]+", " ", text))
   fault <- if (label %in% roles$effects) {

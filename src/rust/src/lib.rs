@@ -23,6 +23,7 @@ mod ode_input;
 mod ode_intervals;
 mod ode_system;
 mod output;
+mod pages;
 mod smoother;
 mod spline_basis;
 mod spline_curve;
@@ -32,13 +33,22 @@ mod variance;
 /// The position, from one, of the first infinite value, or zero. R would allocate to find it.
 #[extendr]
 fn rust_first_infinite(values: &[f64]) -> f64 {
-    let position = values.iter().position(|value| value.is_infinite());
-    position.map_or(0.0, |index| index as f64 + 1.0)
+    // Without an early exit the search is vectorised.
+    if !values.iter().fold(false, |any, x| any | x.is_infinite()) {
+        return 0.0;
+    }
+    1.0 + values.iter().take_while(|x| !x.is_infinite()).count() as f64
+}
+
+#[extendr]
+fn rust_copy(values: &[f64]) -> Robj {
+    host::respond(|| Ok(output::r_reals(values)))
 }
 
 extendr_module! {
     mod mixspline;
     fn rust_first_infinite;
+    fn rust_copy;
     use assumptions;
     use host;
     use mixed_adaptation;

@@ -2,6 +2,7 @@
 //! that Rust frees its own memory if R cannot supply any.
 
 use crate::host::{abandon, guarded};
+use crate::pages::advised;
 use extendr_api::prelude::*;
 use extendr_api::SEXP;
 use mixspline_core::error::{Error, Result};
@@ -25,8 +26,15 @@ fn allocate(kind: u32, length: usize) -> Robj {
     }
 }
 
+fn allocate_reals(length: usize) -> Robj {
+    let mut vector = allocate(DOUBLES, length);
+    let values = vector.as_real_slice_mut().unwrap_or(&mut []);
+    advised(values.as_mut_ptr().cast(), size_of_val(values));
+    vector
+}
+
 pub fn r_reals(values: &[f64]) -> Robj {
-    let mut vector = allocate(DOUBLES, values.len());
+    let mut vector = allocate_reals(values.len());
     vector
         .as_real_slice_mut()
         .unwrap_or(&mut [])
@@ -51,7 +59,7 @@ pub fn r_matrix(matrix: &DMatrix<f64>) -> Robj {
 /// A new R vector of zeros that `fill` writes in place, and what it returns.
 pub fn filled<T>(length: usize, fill: impl FnOnce(&mut [f64]) -> Result<T>) -> Result<(Robj, T)> {
     require_memory(&[(length, 8)], FEWER_RESULTS)?;
-    let mut vector = allocate(DOUBLES, length);
+    let mut vector = allocate_reals(length);
     let values = vector.as_real_slice_mut().unwrap_or(&mut []);
     values.fill(0.0);
     let result = fill(values)?;

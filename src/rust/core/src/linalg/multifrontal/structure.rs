@@ -163,6 +163,25 @@ fn supernodes(sizes: &[usize], cliques: &Cliques, most_work: f64) -> Result<Vec<
 }
 
 impl Structure {
+    /// For each row of a symmetric matrix, the entries that lie in the front that eliminates it, by
+    /// their places there.
+    pub fn within_fronts(&self, matrix: &SparseRows) -> SparseRows {
+        let entries = (matrix.entry_count() * 2).div_ceil(3);
+        let mut within = SparseRows::with_capacity(self.ncols(), entries);
+        let (mut place, mut entered) = (vec![(u32::MAX, 0); self.ncols()], usize::MAX);
+        for (row, &front) in self.front_of.iter().enumerate() {
+            if std::mem::replace(&mut entered, front) != front {
+                let columns = self.fronts[front].columns.iter().zip(0_u32..);
+                columns.for_each(|(&j, at)| place[j] = (front as u32, at));
+            }
+            let own = matrix
+                .row(row)
+                .filter(|entry| place[entry.0].0 == front as u32);
+            within.push_row(own.map(|(j, value)| (place[j].1 as usize, value)));
+        }
+        within
+    }
+
     pub fn analyse(layout: &Nodes, cliques: &Cliques) -> Result<Self> {
         let sizes = &layout.sizes;
         let needs = [(cliques.members.len(), 24), (sizes.len(), 400)];

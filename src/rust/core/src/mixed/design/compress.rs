@@ -102,13 +102,29 @@ impl Placed {
         }
     }
 
+    /// The product of two quads takes a step for each entry of the first.
+    #[inline(always)]
+    fn shorter_first(&self, a: usize, b: usize) -> (usize, usize) {
+        if self.quads[a].3 <= self.quads[b].3 {
+            (a, b)
+        } else {
+            (b, a)
+        }
+    }
+
+    /// Whether all its rows have the same columns.
+    pub fn is_alike(&self) -> bool {
+        self.shared.iter().all(Option::is_some)
+    }
+
     /// Adds `a' S a` for each row `a`, where `symmetric` has every entry of `S`.
     #[inline(always)]
     pub fn add_forms(&mut self, symmetric: &Gram, forms: &mut [f64]) {
         self.pack();
         let stride = symmetric.stride();
-        for (a, (left, rows)) in self.packed.iter().enumerate() {
-            for (b, (right, columns)) in self.packed[..=a].iter().enumerate() {
+        for a in 0..self.quads.len() {
+            for (a, b) in (0..=a).map(|b| self.shorter_first(a, b)) {
+                let ((left, rows), (right, columns)) = (&self.packed[a], &self.packed[b]);
                 let (weight, count) = (if a == b { 1.0 } else { 2.0 }, self.quads[a].3);
                 for (i, form) in (0..CHUNK).zip(&mut *forms) {
                     let (corner, mut image) =
@@ -138,13 +154,14 @@ impl Placed {
                 gram.entries[rank * stride + other] += dot(values, other_values);
             }
         }
-        if self.shared.iter().all(Option::is_some) {
+        if self.is_alike() {
             return;
         }
         self.pack();
         let varies = |quad: usize| self.shared[self.quads[quad].0].is_none();
         for a in (0..self.quads.len()).filter(|&a| varies(a)) {
             for b in (0..self.quads.len()).filter(|&b| b <= a || !varies(b)) {
+                let (a, b) = self.shorter_first(a, b);
                 let (weight, count) = (if a == b { 0.5 } else { 1.0 }, self.quads[a].3);
                 let ((left, rows), (right, columns)) = (&self.packed[a], &self.packed[b]);
                 for i in 0..len.min(CHUNK) {

@@ -10,11 +10,13 @@ use super::rows::Rows;
 use crate::error::Result;
 use crate::linalg::dense::pivoted_root;
 use crate::linalg::panel::Panel;
+use crate::linalg::vector::add_multiple;
 use crate::numeric::simd::{vectorised, Element};
 use std::ops::Range;
 
 /// The pieces whose sums are `a` and `b`, and where to write `a' S b` for each row.
-pub type Form<'a> = ((Range<usize>, Range<usize>), &'a mut [f64]);
+pub type Form<'a> = (Sides, &'a mut [f64]);
+type Sides = (Range<usize>, Range<usize>);
 
 /// `S = E + P'P - N'N` on the columns of one front.
 pub struct CovarianceRoot {
@@ -121,6 +123,70 @@ fn multiply(
     }
 }
 
+/// The same for one `lane` of the strip, where all rows have the same columns.
+#[inline(always)]
+fn multiply_alike(
+    (rows, placed): (&Rows, &Placed),
+    pieces: &Range<usize>,
+    (strip, lane): (&[[f64; 8]], usize),
+    images: &mut [f64; CHUNK],
+) {
+    images.fill(0.0);
+    let segments = rows.segments.iter().enumerate();
+    for (index, segment) in segments.filter(|(_, segment)| pieces.contains(&segment.piece)) {
+        let entries = placed.chunk.values[segment.entries.clone()].iter();
+        for (values, column) in entries.zip(&strip[placed.at(index, 0)..]) {
+            if column[lane] != 0.0 {
+                add_multiple(images, column[lane], values);
+            }
+        }
+    }
+}
+
+/// Adds what one strip has of each form, for a chunk that starts at `first` among the `results`.
+#[inline(always)]
+fn add_strip(
+    (rows, placed): (&Rows, &Placed),
+    (sign, strip): &(f64, Vec<[f64; 8]>),
+    sides: &[Sides],
+    (results, first): (&mut [Vec<f64>], usize),
+    images: &mut [[f64; 8]],
+) {
+    let len = placed.chunk.len;
+    let is_new = |index: usize| index == 0 || sides[index - 1].0 != sides[index].0;
+    if 2 * len > CHUNK && placed.is_alike() {
+        let (mut left, mut right) = ([0.0; CHUNK], [0.0; CHUNK]);
+        for lane in (0..8).filter(|&lane| strip.iter().any(|column| column[lane] != 0.0)) {
+            for (index, ((a, b), out)) in sides.iter().zip(&mut *results).enumerate() {
+                if is_new(index) {
+                    multiply_alike((rows, placed), a, (strip, lane), &mut left);
+                }
+                if a != b {
+                    multiply_alike((rows, placed), b, (strip, lane), &mut right);
+                }
+                let pairs = left.iter().zip(if a == b { &left } else { &right });
+                let outs = out[first..first + len].iter_mut().zip(pairs);
+                outs.for_each(|(out, (a, b))| *out += sign * a * b);
+            }
+        }
+        return;
+    }
+    let (left, right) = images[..2 * len].split_at_mut(len);
+    for (index, ((a, b), out)) in sides.iter().zip(results).enumerate() {
+        if is_new(index) {
+            multiply(rows, placed, a, strip, left);
+        }
+        if a != b {
+            multiply(rows, placed, b, strip, right);
+        }
+        let pairs = left.iter().zip(if a == b { &*left } else { &*right });
+        for (out, (a, b)) in out[first..].iter_mut().zip(pairs) {
+            let half: [f64; 4] = std::array::from_fn(|k| a[k] * b[k] + a[k + 4] * b[k + 4]);
+            *out += sign * ((half[0] + half[2]) + (half[1] + half[3]));
+        }
+    }
+}
+
 impl Layout {
     /// Computes all `forms` in one pass over the rows.
     pub fn bilinear_forms(
@@ -136,26 +202,12 @@ impl Layout {
             let mut images = vec![[0.0; 8]; 2 * CHUNK.min(members.len())];
             for (chunk, members) in members.chunks(CHUNK).enumerate() {
                 placed.fill(rows, members, rank);
-                let (left, right) = images[..2 * members.len()].split_at_mut(members.len());
                 vectorised(
                     #[inline(always)]
                     || {
-                        for (sign, strip) in &strips {
-                            for (index, ((a, b), out)) in sides.iter().zip(&mut results).enumerate()
-                            {
-                                if index == 0 || sides[index - 1].0 != *a {
-                                    multiply(rows, placed, a, strip, left);
-                                }
-                                if a != b {
-                                    multiply(rows, placed, b, strip, right);
-                                }
-                                let pairs = left.iter().zip(if a == b { &*left } else { &*right });
-                                for (out, (a, b)) in out[chunk * CHUNK..].iter_mut().zip(pairs) {
-                                    let half: [f64; 4] =
-                                        std::array::from_fn(|k| a[k] * b[k] + a[k + 4] * b[k + 4]);
-                                    *out += sign * ((half[0] + half[2]) + (half[1] + half[3]));
-                                }
-                            }
+                        for strip in &strips {
+                            let target = (&mut results[..], chunk * CHUNK);
+                            add_strip((rows, placed), strip, &sides, target, &mut images);
                         }
                     },
                 );

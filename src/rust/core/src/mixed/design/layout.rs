@@ -152,6 +152,18 @@ impl Layout {
             .map(|&column| structure.position[column])
             .min();
         let mut leading: Option<Vec<u32>> = None;
+        // A row and the one before it in its series are mostly in the same columns or the next. With
+        // the two kinds apart, whole chunks have the same columns.
+        let parted: Option<Vec<bool>> = match &varying[..] {
+            [one, other] if one.segment.piece != other.segment.piece => Some(
+                one.first
+                    .iter()
+                    .zip(&other.first)
+                    .map(|(a, b)| a != b)
+                    .collect(),
+            ),
+            _ => None,
+        };
         for mut one in varying {
             let earliest = |offset: usize| {
                 let positions = one.columns(offset).map(|column| structure.position[column]);
@@ -181,9 +193,19 @@ impl Layout {
             .map(|(first, pivots)| next[first]..next[first + pivots])
             .collect();
         let mut order = vec![0; rows.len];
-        for (row, &position) in leading.iter().enumerate() {
-            order[next[position as usize]] = row as u32;
-            next[position as usize] += 1;
+        let mut place = |row: usize| {
+            let slot = &mut next[leading[row] as usize];
+            order[*slot] = row as u32;
+            *slot += 1;
+        };
+        match parted {
+            None => (0..rows.len).for_each(place),
+            Some(parted) => {
+                let of_kind = |kind: bool| parted.iter().zip(0..).filter(move |row| *row.0 == kind);
+                of_kind(false)
+                    .chain(of_kind(true))
+                    .for_each(|(_, row)| place(row));
+            }
         }
         Ok(Self {
             structure,

@@ -21,6 +21,7 @@ pub struct Whitened<'a> {
     is_reference: bool,
     rows: OnceCell<Result<Triangular>>,
     products: OnceCell<Result<SparseRows>>,
+    in_fronts: OnceCell<Result<SparseRows>>,
     squares: OnceCell<Result<Vec<f64>>>,
 }
 
@@ -41,6 +42,7 @@ impl<'a> Whitened<'a> {
             is_reference,
             rows: OnceCell::new(),
             products: OnceCell::new(),
+            in_fronts: OnceCell::new(),
             squares: OnceCell::new(),
         })
     }
@@ -71,6 +73,15 @@ impl<'a> Whitened<'a> {
             false => model.carry_products(&model.layout.cross_products(&self.raw_rows())?, column),
         });
         products.as_ref().map_err(Clone::clone)
+    }
+
+    /// As `Structure::within_fronts` gives them.
+    pub fn products_in_fronts(&self) -> Result<&SparseRows> {
+        let within = || Ok(self.model.structure.within_fronts(self.products()?));
+        self.in_fronts
+            .get_or_init(within)
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     /// The sum of squares of each column.

@@ -3,7 +3,6 @@
 //! A front meets each entry of `A'A` that lies in a row of its pivots. One in a column of the
 //! separator stands for its mirror image too.
 
-use super::factor::FrontReader;
 use super::traces::Traces;
 use crate::linalg::panel::Panel;
 use crate::linalg::sparse::SparseRows;
@@ -13,7 +12,6 @@ use crate::mixed::model::Model;
 pub struct DiagonalBlocks<'a> {
     model: &'a Model<'a>,
     parameters: &'a Parameters,
-    reader: FrontReader<'a>,
     /// The size of the largest factor.
     reach: usize,
     /// For each column of the front, its entries of the block from its level's first column on.
@@ -28,7 +26,6 @@ impl<'a> DiagonalBlocks<'a> {
         Self {
             model,
             parameters,
-            reader: FrontReader::new(model),
             reach: sizes.max().unwrap_or(1),
             sums: Vec::new(),
             scales: Vec::new(),
@@ -48,15 +45,9 @@ impl<'a> DiagonalBlocks<'a> {
             &mut self.sums,
             &mut self.scales,
         );
-        self.reader.enter(index);
         sums.clear();
         sums.resize(front.columns.len() * reach, 0.0);
-        scales.clear();
-        scales.extend(front.columns.iter().map(|&j| match model.multiplier_of[j] {
-            Multiplier::One => 1.0,
-            Multiplier::Scale(k) => parameters.scales[k as usize],
-            Multiplier::Factor(..) => f64::NAN,
-        }));
+        parameters.lone_entries(model, index, scales);
         // Adds the part that an entry in row `own` and column `other` has in that row of its block.
         let add = |sums: &mut [f64], own: usize, other: usize, value: f64| {
             let (within, size) = match model.multiplier_of[front.columns[own]] {
@@ -74,7 +65,7 @@ impl<'a> DiagonalBlocks<'a> {
         };
         for (i, &column) in front.columns[..front.pivots].iter().enumerate() {
             let (row, scale, mut own) = (covariance.row(i), scales[i], 0.0);
-            for (at, _, value) in self.reader.row(products, column) {
+            for (at, value) in products.row(column) {
                 let is_mirrored = at >= front.pivots;
                 if (scale + scales[at]).is_nan() {
                     add(sums, i, at, value);

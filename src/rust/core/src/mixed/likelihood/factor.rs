@@ -5,7 +5,6 @@ use super::data::Whitened;
 use crate::error::Result;
 use crate::linalg::multifrontal::{Accumulator, Triangular};
 use crate::linalg::panel::Panel;
-use crate::linalg::sparse::SparseRows;
 use crate::linalg::vector::{dot, sum_pairs};
 use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::prior::Prior;
@@ -20,45 +19,6 @@ pub struct Factored {
     pub squaring_error: Option<f64>,
 }
 
-/// Reads the rows of a symmetric matrix that belong to the pivots of a front.
-pub struct FrontReader<'a> {
-    model: &'a Model<'a>,
-    /// For each column, the last front that had it and its place there.
-    place: Vec<(u32, u32)>,
-    front: usize,
-}
-
-impl<'a> FrontReader<'a> {
-    pub fn new(model: &'a Model<'a>) -> Self {
-        Self {
-            model,
-            place: vec![(u32::MAX, 0); model.ncols()],
-            front: 0,
-        }
-    }
-
-    pub fn enter(&mut self, front: usize) {
-        let columns = self.model.structure.fronts[front].columns.iter();
-        columns
-            .zip(0..)
-            .for_each(|(&j, at)| self.place[j] = (front as u32, at));
-        self.front = front;
-    }
-
-    /// (place, column, value) for the entries of a column's row that lie in the front.
-    #[inline]
-    pub fn row<'b>(
-        &'b self,
-        matrix: &'b SparseRows,
-        column: usize,
-    ) -> impl Iterator<Item = (usize, usize, f64)> + 'b {
-        matrix.row(column).filter_map(|(j, value)| {
-            let (front, at) = self.place[j];
-            (front as usize == self.front).then_some((at as usize, j, value))
-        })
-    }
-}
-
 /// The Cholesky factor of `Lambda' A'A Lambda + D'D` with the rounding error of its deviance,
 /// unless that is over `tolerated`.
 pub fn squared(
@@ -68,23 +28,30 @@ pub fn squared(
     parameters: &Parameters,
     tolerated: f64,
 ) -> Result<Option<Factored>> {
-    let (products, penalties) = (data.products()?, prior.products()?);
+    let (products, penalties) = (
+        data.products_in_fronts()?,
+        prior.products(&model.structure)?,
+    );
     let factor = Triangular::cholesky(&model.structure, || {
-        let mut reader = FrontReader::new(model);
+        let mut scales = Vec::new();
         move |front: usize, target: &mut Panel| {
-            reader.enter(front);
             let (columns, pivots) = (
                 &model.structure.fronts[front].columns,
                 model.structure.fronts[front].pivots,
             );
+            parameters.lone_entries(model, front, &mut scales);
             for (i, &column) in columns[..pivots].iter().enumerate() {
                 let out = target.row_mut(i);
-                reader
-                    .row(penalties, column)
-                    .for_each(|(at, _, value)| out[at] += value);
+                penalties
+                    .row(column)
+                    .for_each(|(at, value)| out[at] += value);
                 for (source, weight) in parameters.column(model, column) {
-                    for (at, j, value) in reader.row(products, source) {
-                        parameters.for_row(model, j, |back, entry| {
+                    for (at, value) in products.row(source) {
+                        if !scales[at].is_nan() {
+                            out[at] += weight * value * scales[at];
+                            continue;
+                        }
+                        parameters.for_row(model, columns[at], |back, entry| {
                             out[at - back] += weight * value * entry
                         });
                     }

@@ -1,4 +1,4 @@
-//! The likelihood along each scale of a crowd, in closed form, from one factor.
+//! The likelihood along a scale of few effects, such as each level of a crowd, from one factor.
 //!
 //! Let `R'R` be the prior precision of a level's effects `u`, and `R C^-1 R' = U diag(h) U'`. Then
 //! `d = 1 - h` are the degrees of freedom of its independent parts, `z = U' R u`. With its variance
@@ -16,9 +16,10 @@ use crate::error::Result;
 use crate::linalg::dense::Eigen;
 use crate::linalg::multifrontal::Reach;
 use crate::mixed::design::spec::Smoothness;
-use crate::mixed::model::parameters::{Multiplier, Parameters};
+use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::Model;
 use crate::numeric::runtime::check_interrupt;
+use crate::search::quadrature::DevianceParts;
 use nalgebra::{DMatrix, DVector};
 
 /// A level with fewer degrees of freedom is raised to these, so that `1 - h` keeps its digits.
@@ -29,6 +30,9 @@ const UNSEEN: f64 = 1e-11;
 /// A level's spectrum costs less than evaluations along it, if the square of its number of effects
 /// is below this times the number of scales.
 const WORTHWHILE: usize = 1000;
+/// The multiplications of a factorisation that take a quarter as long as one spectrum, over the cube
+/// of its size.
+const SPECTRUM_COST: f64 = 5.0;
 
 pub struct LevelSpectrum {
     pub index: usize,
@@ -136,17 +140,44 @@ impl<'a> Spectra<'a> {
         if at.face.is_some() {
             return Ok(None);
         }
-        let mut rows = vec![Vec::new(); model.scales.len()];
+        Self::of(at, &chosen).map(Some)
+    }
+
+    /// Whether the spectrum of a scale is quicker than a few evaluations, and can stand for them.
+    pub fn is_small(model: &Model, parameters: &Parameters, index: usize) -> bool {
+        let size = model.scales[index].columns.len() as f64;
+        model.conditions.is_none()
+            && parameters.scales[index] > 0.0
+            && SPECTRUM_COST * size.powi(3) < model.structure.cost()
+    }
+
+    /// Of such a scale, if all its parts are clear of rounding, so that it holds for any variance.
+    pub fn of_small(at: &Evaluation<'a>, index: usize) -> Result<Option<Self>> {
+        if at.laplace.is_some() || !Self::is_small(at.model, &at.parameters, index) {
+            return Ok(None);
+        }
+        let spectra = Self::of(at.clone(), &[index])?;
+        let noise = at.squaring_error.unwrap_or(0.0).max(UNSEEN);
+        let is_clear = |&d: &f64| d.min(1.0 - d) > 1e3 * noise;
+        Ok(spectra.levels[0]
+            .freedom
+            .iter()
+            .all(is_clear)
+            .then_some(spectra))
+    }
+
+    fn of(at: Evaluation<'a>, chosen: &[usize]) -> Result<Self> {
+        let mut rows = vec![Vec::new(); at.model.scales.len()];
         for row in 0..at.prior.rows.nrows() {
             let first = at.prior.rows.columns(row).first();
-            if let Some(Multiplier::Scale(k)) = first.map(|&column| model.multiplier_of[column]) {
-                rows[k as usize].push(row);
+            if let Some(k) = first.and_then(|&column| at.model.scale_of(column)) {
+                rows[k].push(row);
             }
         }
-        let (solution, mut reach) = (at.solve(), Reach::new(&model.structure));
-        let level = |k: usize| LevelSpectrum::new((&at, &solution), k, &rows[k], &mut reach);
-        let levels = chosen.into_iter().map(level).collect::<Result<_>>()?;
-        Ok(Some(Self { at, levels }))
+        let (solution, mut reach) = (at.solve(), Reach::new(&at.model.structure));
+        let level = |&k: &usize| LevelSpectrum::new((&at, &solution), k, &rows[k], &mut reach);
+        let levels = chosen.iter().map(level).collect::<Result<_>>()?;
+        Ok(Self { at, levels })
     }
 
     pub fn level(&self, index: usize) -> Option<&LevelSpectrum> {
@@ -154,6 +185,16 @@ impl<'a> Spectra<'a> {
             .levels
             .binary_search_by_key(&index, |level| level.index);
         place.ok().map(|place| &self.levels[place])
+    }
+
+    /// The deviance, and its determinants, with a level at this `scale`.
+    pub fn deviance(&self, level: &LevelSpectrum, scale: f64) -> DevianceParts {
+        let (log_determinant, rss) = self.along(level, scale);
+        let misfit = self.at.response.dispersion.misfit(rss, self.at.contrasts);
+        DevianceParts {
+            log_determinant,
+            deviance: log_determinant + misfit,
+        }
     }
 
     /// The log determinant and the sum of squares with a level at this `scale`.

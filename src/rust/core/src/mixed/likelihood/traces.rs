@@ -152,7 +152,11 @@ impl Evaluation<'_> {
 
     /// The diagonal blocks of `A'A Lambda C^-1`, entry by entry.
     fn traces_from_products(&self) -> Result<Traces> {
-        let (model, parameters, products) = (self.model, &self.parameters, self.data.products()?);
+        let (model, parameters, products) = (
+            self.model,
+            &self.parameters,
+            self.data.products_in_fronts()?,
+        );
         let mut shapes = ShapeTraces::new(self);
         let start = || {
             (

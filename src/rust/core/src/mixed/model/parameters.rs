@@ -91,6 +91,14 @@ impl Parameters {
         out.extend(columns.map(|&j| model.scale_of(j).map_or(1.0, |k| self.scales[k])));
     }
 
+    /// The same, with NaN for the columns of a factor.
+    pub fn lone_entries(&self, model: &Model, front: usize, out: &mut Vec<f64>) {
+        self.multipliers(model, front, out);
+        for &(at, factor) in &model.unstructured[front] {
+            out[at..at + self.factors[factor].nrows()].fill(f64::NAN);
+        }
+    }
+
     /// Sets `out` to `row Lambda`.
     #[inline]
     pub fn scale_row(

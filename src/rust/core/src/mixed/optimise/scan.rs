@@ -4,6 +4,7 @@
 use crate::error::{Error, Result};
 use crate::mixed::design::spec::Term;
 use crate::mixed::likelihood::evaluation::Evaluation;
+use crate::mixed::likelihood::spectra::Spectra;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::parameters::Parameters;
 use crate::search::{position_for_edf, walk, Sample, Search};
@@ -26,6 +27,19 @@ fn position_of(scale: f64) -> f64 {
     -2.0 * scale.ln()
 }
 
+/// From a log determinant and a sum of squares, in the model of `at`.
+fn sample_of(at: &Evaluation, position: f64, (falling, rss): (f64, f64)) -> Sample {
+    let dispersion = at.response.dispersion;
+    Sample {
+        position,
+        rising: dispersion.misfit(rss, at.contrasts),
+        falling,
+        steepest: at
+            .contrasts
+            .max(rss / dispersion.variance(rss, at.contrasts.max(1.0))),
+    }
+}
+
 impl<'a> Line<'a, '_> {
     fn evaluate(&self, position: f64) -> Result<Evaluation<'a>> {
         self.likelihood
@@ -41,18 +55,22 @@ impl<'a> Line<'a, '_> {
     }
 
     fn sample(&self, at: &Evaluation) -> Sample {
+        let position = position_of(at.parameters.scales[self.index]);
         Sample {
-            position: position_of(at.parameters.scales[self.index]),
             rising: at.deviance - at.log_determinant,
-            falling: at.log_determinant,
-            steepest: at.contrasts.max(at.rss / at.variance()),
+            ..sample_of(at, position, (at.log_determinant, at.rss))
         }
     }
 
     /// Scales from which to climb to the peaks of the likelihood, best first. The flag marks the
     /// peak on which `at` stands. `zero` may have the evaluation without this scale.
     pub fn peaks(&self, at: &Evaluation, zero: Option<&Evaluation>) -> Result<Vec<(f64, bool)>> {
+        let spectra = Spectra::of_small(at, self.index)?;
         let sample = |position: f64| {
+            if let Some(spectra) = &spectra {
+                let parts = spectra.along(&spectra.levels[0], scale_at(position));
+                return Ok(sample_of(at, position, parts));
+            }
             let parameters = self.parameters.with_scale(self.index, scale_at(position));
             Ok(self.sample(&self.likelihood.evaluate_below(
                 parameters,

@@ -4,6 +4,7 @@
 
 use crate::error::Result;
 use crate::mixed::design::spec::{Smoothness, Term};
+use crate::mixed::likelihood::spectra::Spectra;
 use crate::mixed::likelihood::Likelihood;
 use crate::mixed::model::components::Variance;
 use crate::mixed::model::parameters::Parameters;
@@ -230,7 +231,16 @@ impl Coordinate {
         from: &Parameters,
         resolution: Resolution,
     ) -> Result<Posterior> {
+        let spectra = match self {
+            Self::Scale(k) if Spectra::is_small(likelihood.model, from, k) => {
+                Spectra::of_small(&likelihood.evaluate(from.clone())?, k)?
+            }
+            _ => None,
+        };
         self.explore(likelihood, from, resolution, &|t| {
+            if let Some(spectra) = &spectra {
+                return Ok(spectra.deviance(&spectra.levels[0], (0.5 * t).exp()));
+            }
             let at = likelihood.evaluate(self.moved(likelihood, from, t))?;
             Ok(DevianceParts {
                 log_determinant: at.log_determinant,

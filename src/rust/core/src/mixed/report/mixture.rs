@@ -133,12 +133,7 @@ fn hypercube(likelihood: &Likelihood, crowd: &[usize], centre: &Parameters) -> R
             .and_then(|all| all.level(index).zip(Some(all)))
         {
             Some((level, all)) => coordinate.explore(likelihood, centre, resolution, &|t| {
-                let (log_determinant, rss) = all.along(level, (0.5 * t).exp());
-                let misfit = all.at.response.dispersion.misfit(rss, all.at.contrasts);
-                Ok(DevianceParts {
-                    log_determinant,
-                    deviance: log_determinant + misfit,
-                })
+                Ok(all.deviance(level, (0.5 * t).exp()))
             })?,
             None => coordinate.conditional(likelihood, centre, resolution)?,
         };

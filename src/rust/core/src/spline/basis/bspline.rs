@@ -47,6 +47,8 @@ pub struct BSplines {
     /// For cubics on few and fairly even knots, the Taylor coefficients of the four functions at
     /// the start of each interval; otherwise empty.
     cubics: Vec<[[f64; 4]; 4]>,
+    /// With those, their values at the last knot.
+    at_end: [f64; 4],
 }
 
 /// Whether the knots are equally spaced but for rounding.
@@ -101,6 +103,7 @@ impl BSplines {
         }
         let mut splines = Self {
             cubics: Vec::new(),
+            at_end: [0.0; 4],
             intervals,
             degree,
             padding,
@@ -121,6 +124,9 @@ impl BSplines {
             && factor.powi(3).is_normal()
         {
             splines.cubics = (0..gaps.len()).map(|i| splines.taylor_cubics(i)).collect();
+            let mut at_end = [0.0; 4];
+            splines.extrapolate(high, gaps.len() - 1, 0, &mut at_end);
+            splines.at_end = at_end;
         }
         Ok(splines)
     }
@@ -144,10 +150,30 @@ impl BSplines {
             if low <= x && x < high {
                 let (u, [a, b, c, d]) = (self.scaled(x) - self.t[first + 3], self.cubics[first]);
                 values.copy_from_slice(&a.plus(u, b.plus(u, c.plus(u, d))));
+            } else if x == high {
+                values.copy_from_slice(&self.at_end);
             } else {
                 self.extrapolate(x, first, 0, values);
             }
         }
+    }
+
+    /// On equally spaced knots the interval is the whole part of the scaled `x`. False if any `x` is
+    /// so near a knot that rounding could matter, or outside them.
+    #[inline(always)]
+    fn locate_evenly(&self, x: &[f64], first: &mut [u32]) -> bool {
+        // Adding this leaves the nearest integer in the low bits.
+        const SHIFT: f64 = 1.5 / f64::EPSILON;
+        let (low, high) = self.intervals.ends();
+        let margin = 1e-8 + 16.0 * f64::EPSILON * low.abs().max(high.abs()) * self.factor;
+        let mut clear = true;
+        for (&x, first) in x.iter().zip(first) {
+            let position = self.scaled(x) - 0.5;
+            let rounded = position + SHIFT;
+            *first = rounded.to_bits() as u32;
+            clear &= ((rounded - SHIFT - position).abs() < 0.5 - margin) & (low < x) & (x < high);
+        }
+        clear
     }
 
     pub(crate) fn intervals(&self) -> &Intervals {
@@ -317,6 +343,14 @@ impl LocalBasis for BSplines {
 
     fn locate(&self, x: &[f64], first: &mut [u32]) {
         let place = self.placement();
+        if self.uniform
+            && vectorised(
+                #[inline(always)]
+                || self.locate_evenly(x, first),
+            )
+        {
+            return;
+        }
         for (&x, first) in x.iter().zip(first) {
             *first = self.intervals.find(place(x)) as u32;
         }

@@ -5,7 +5,7 @@
 //! `(e_i - rho e_before) / sqrt(1 - rho^2)`, one for each direction. A row thus meets one other for
 //! each set of directions, which is a *link*, numbered by its bits. Link zero is the row itself.
 
-/// `rho`, `1 - rho^2`, and the derivative of `rho`.
+/// `rho`, `1 / sqrt(1 - rho^2)`, and the derivative of `rho`.
 type Step = (f64, f64, f64);
 
 struct Direction {
@@ -24,11 +24,15 @@ impl Direction {
             let phi = x.tanh();
             let lower = phi.powf(lag - 1.0);
             let rho = lower * phi;
-            (rho, 1.0 - rho * rho, lag * lower * (1.0 - phi * phi))
+            (
+                rho,
+                (1.0 - rho * rho).sqrt().recip(),
+                lag * lower * (1.0 - phi * phi),
+            )
         } else {
             let decay = lag * (-x).exp();
             let rho = (-decay).exp();
-            (rho, -(-2.0 * decay).exp_m1(), rho * decay)
+            (rho, (-(-2.0 * decay).exp_m1()).sqrt().recip(), rho * decay)
         }
     }
 
@@ -203,27 +207,32 @@ impl Autoregression {
     /// For each link, its entries of the inverse root, or of that root's derivative by the
     /// parameter `moving`.
     pub fn coefficients(&self, parameters: &[f64], moving: Option<usize>) -> Vec<Vec<f64>> {
-        let (mut links, count) = (vec![vec![1.0; self.order.len()]], self.directions.len());
+        let (mut links, count) = (Vec::<Vec<f64>>::new(), self.directions.len());
         for direction in 0..count {
             let set = moving
                 .filter(|index| index % count == direction)
                 .map(|index| index / count);
-            let mut all = links.clone();
-            for (row, (rho, fresh, slope)) in self.steps(parameters, direction).enumerate() {
-                let scale = 1.0 / fresh.sqrt();
-                let (own, carried) = match set {
+            let (mut own, mut carried) = (vec![0.0; self.order.len()], vec![0.0; self.order.len()]);
+            let outs = own.iter_mut().zip(&mut carried).enumerate();
+            for ((row, out), (rho, scale, slope)) in outs.zip(self.steps(parameters, direction)) {
+                (*out.0, *out.1) = match set {
                     None => (scale, -rho * scale),
                     Some(set) if set == self.set_of(row) => {
-                        (rho * slope * scale / fresh, -slope * scale / fresh)
+                        (rho * slope * scale.powi(3), -slope * scale.powi(3))
                     }
                     Some(_) => (0.0, 0.0),
                 };
-                for (stays, steps) in links.iter_mut().zip(&mut all) {
-                    stays[row] *= own;
-                    steps[row] *= carried;
-                }
             }
-            links.append(&mut all);
+            let times = |factors: &[f64], link: &[f64]| -> Vec<f64> {
+                link.iter().zip(factors).map(|(a, b)| a * b).collect()
+            };
+            links = match &links[..] {
+                [] => vec![own, carried],
+                _ => [own, carried]
+                    .iter()
+                    .flat_map(|factors| links.iter().map(|link| times(factors, link)))
+                    .collect(),
+            };
         }
         links
     }

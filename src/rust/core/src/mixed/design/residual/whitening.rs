@@ -98,7 +98,7 @@ impl<'a> Whitening<'a> {
         if let Some(ar) = &self.residual.autoregression {
             for direction in 0..ar.direction_count() {
                 let steps = roots.iter_mut().zip(ar.steps(parameters, direction));
-                steps.for_each(|(root, step)| *root *= step.1.sqrt());
+                steps.for_each(|(root, step)| *root /= step.1);
             }
         }
         roots
@@ -129,7 +129,11 @@ impl<'a> Whitening<'a> {
     /// `log det R`.
     pub fn log_determinant(&self) -> f64 {
         let product = |few: &[f64]| few.iter().product::<f64>().ln();
-        -2.0 * self.own.chunks(4).map(product).sum::<f64>()
+        let part = |many: &[f64]| match product(many) {
+            whole if whole.abs() < 300.0 => whole,
+            _ => many.chunks(4).map(product).sum(),
+        };
+        -2.0 * self.own.chunks(16).map(part).sum::<f64>()
     }
 
     /// The whitened rows of the data and the response.
@@ -250,9 +254,11 @@ impl<'a> Whitening<'a> {
             return self.solve(vector);
         };
         for row in ar.order.iter().rev().map(|&row| row as usize) {
-            vector[row] /= self.own[row];
+            // The next row need not wait for a division.
+            let (value, inverse) = (vector[row], self.own[row].recip());
+            vector[row] = value * inverse;
             self.links_of(row)
-                .for_each(|(i, carried)| vector[i] -= carried * vector[row]);
+                .for_each(|(i, carried)| vector[i] -= carried * inverse * value);
         }
     }
 

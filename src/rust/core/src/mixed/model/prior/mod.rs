@@ -191,8 +191,8 @@ impl Prior {
         })
     }
 
-    /// `D'D`.
-    pub fn products(&self) -> Result<&SparseRows> {
+    /// `D'D`, within the fronts of the model's `structure`.
+    pub fn products(&self, structure: &Structure) -> Result<&SparseRows> {
         let products = self.products.get_or_init(|| {
             let blocks: Vec<_> = self
                 .roots
@@ -201,7 +201,7 @@ impl Prior {
                 .collect::<Result<_>>()?;
             let mut all = diagonal(&blocks, self.rows.ncols());
             (all.nrows()..all.ncols()).for_each(|_| all.push_row([]));
-            Ok(all)
+            Ok(structure.within_fronts(&all))
         });
         products.as_ref().map_err(Clone::clone)
     }
