@@ -29,10 +29,12 @@ check_cells <- function(frame, roles, inputs) {
 
 check_labels <- function(frame, label, roles) {
   column <- frame[[label]]
-  cells <- if (is.factor(column)) levels(column)[unique(unclass(column))] else unique(column)
-  cells <- as.character(cells)
-  text <- iconv(enc2utf8(cells), "UTF-8", "UTF-8", "byte")
-  text <- trimws(gsub("[[:space:]\u00a0\u202f\u200b\ufeff]+", " ", text))
+  used <- if (is.factor(column)) levels(column)[tabulate(column, nlevels(column)) > 0L]
+  text <- cells <- used %||% as.character(unique(column))
+  if (any(grepl("[^!-~]", cells, perl = TRUE, useBytes = TRUE))) {
+    text <- iconv(enc2utf8(cells), "UTF-8", "UTF-8", "byte")
+    text <- trimws(gsub("[[:space:]\u00a0\u202f\u200b\ufeff]+", " ", text))
+  }
   fault <- if (label %in% roles$effects) {
     if (is.factor(column)) factor_fault(text) else text_fault(text, frame, label)
   }

@@ -86,7 +86,7 @@ results <- list(
   ),
   anova(shaped, plain, nsim = 2L), residuals(field, "normalized"), hatvalues(surface),
   ranef(related, condVar = TRUE), confint(related, "variances"), check_assumptions(related),
-  predict(related, grid, type = "terms", se.fit = TRUE)
+  predict(related, grid, type = "terms", se.fit = TRUE), namespace$rust_copy(data$y)
 )
 
 # A refusal, and a jump of R that passes through Rust.

@@ -6,7 +6,7 @@ use crate::numeric::simd::{vectorised, Element};
 use nalgebra::DMatrix;
 use std::ops::Range;
 
-const ENTRIES_OF_TASK: usize = 80_000;
+pub(super) const ENTRIES_OF_TASK: usize = 80_000;
 
 #[derive(Clone, Debug)]
 pub struct SparseRows {

@@ -1,9 +1,9 @@
 //! The sparse algebra that building a curve needs. Rows keep their columns in increasing order.
 
-use super::sparse::SparseRows;
+use super::sparse::{SparseRows, ENTRIES_OF_TASK};
 use super::vector::add_multiple;
 use crate::error::Result;
-use crate::numeric::runtime::check_interrupt;
+use crate::numeric::runtime::{self, check_interrupt};
 use std::ops::Range;
 
 /// The given rows of the identity matrix.
@@ -239,12 +239,30 @@ impl SparseSum {
 /// `map' inner map`, or `map' map` without `inner`. The columns of a row are in no order.
 pub fn sandwich(map: &SparseRows, inner: Option<&SparseRows>) -> Result<SparseRows> {
     let expected = inner.unwrap_or(map).entry_count() + map.entry_count();
-    let (columns, mut result) = (
-        map.transpose(),
-        SparseRows::with_capacity(map.ncols(), expected),
-    );
+    let (columns, tasks) = (map.transpose(), (expected / ENTRIES_OF_TASK).clamp(1, 8));
+    let firsts =
+        (0..tasks).map(|task| task * map.ncols() / tasks..(task + 1) * map.ncols() / tasks);
+    let parts = runtime::map(firsts.collect(), |rows| {
+        sandwich_rows((map, &columns), inner, rows, expected / tasks)
+    })?;
+    let mut parts = parts.into_iter();
+    let mut result = parts.next().unwrap_or(Ok(SparseRows::new(map.ncols())))?;
+    for part in parts {
+        result.append(&part?, 0, 1.0);
+    }
+    Ok(result)
+}
+
+/// Some of its `rows`, given the `columns` of the map, with room for the `expected` entries.
+fn sandwich_rows(
+    (map, columns): (&SparseRows, &SparseRows),
+    inner: Option<&SparseRows>,
+    rows: Range<usize>,
+    expected: usize,
+) -> Result<SparseRows> {
+    let mut result = SparseRows::with_capacity(map.ncols(), expected);
     let (mut half, mut whole) = (SparseSum::new(map.nrows()), SparseSum::new(map.ncols()));
-    for j in 0..map.ncols() {
+    for j in rows {
         if j % 256 == 255 {
             check_interrupt()?;
         }

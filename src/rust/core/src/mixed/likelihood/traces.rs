@@ -45,11 +45,17 @@ impl Traces {
 
 impl Evaluation<'_> {
     pub fn traces(&self) -> Result<Traces> {
-        if self.squaring_error.is_some() {
+        if self.squaring_error.is_some() && !self.is_well_seen()? {
             return self.traces_from_products();
         }
         let (model, parameters) = (self.model, &self.parameters);
-        let (mut traces, errors) = self.traces_from_prior()?;
+        let (mut traces, errors) = match self.squaring_error {
+            Some(error) => (
+                self.traces_from_penalties()?,
+                vec![error; model.scales.len()],
+            ),
+            None => self.traces_from_prior()?,
+        };
         let mut doubtful = vec![false; errors.len()];
         for (k, edf) in traces.edf.iter_mut().enumerate() {
             if parameters.scales[k] == 0.0 {
@@ -72,11 +78,15 @@ impl Evaluation<'_> {
             .zip(&parameters.factors)
             .zip(levels)
         {
-            let floor = DMatrix::identity(trace.nrows(), trace.ncols()) * (1e-6 * levels);
+            let least = (1e-6 * levels).max(self.squaring_error.unwrap_or(0.0) / ACCURATE);
+            let floor = DMatrix::identity(trace.nrows(), trace.ncols()) * least;
             singular |= (&*trace - floor).cholesky().is_none()
                 || !factor.tr_solve_lower_triangular_mut(trace);
         }
         if singular || doubtful.contains(&true) {
+            if self.squaring_error.is_some() {
+                return self.traces_from_products();
+            }
             let from_data = self.traces_from_data()?;
             (0..errors.len())
                 .filter(|&k| doubtful[k])
@@ -150,40 +160,100 @@ impl Evaluation<'_> {
         Ok((traces, errors))
     }
 
+    /// Whether the diagonal of the equations promises that the prior gives every trace its digits.
+    fn is_well_seen(&self) -> Result<bool> {
+        let (model, squares) = (self.model, self.data.squares()?);
+        let least = 10.0 * self.squaring_error.unwrap_or(0.0) / ACCURATE;
+        let seen = |columns: &mut dyn Iterator<Item = usize>, scale: f64| {
+            let share =
+                |j: usize| 1.0 / (1.0 + self.prior.squares[j] / (scale * scale * squares[j]));
+            columns.map(share).sum::<f64>() > least
+        };
+        let mut scales = model.scales.iter().zip(&self.parameters.scales);
+        let mut factors = model
+            .unstructured_components()
+            .zip(&self.parameters.factors);
+        Ok(
+            scales.all(|(own, &scale)| scale == 0.0 || seen(&mut own.columns.clone(), scale))
+                && factors.all(|(own, factor)| {
+                    let effect = |i: usize| own.columns().skip(i).step_by(own.size);
+                    own.relationship.is_none()
+                        && (0..own.size).all(|i| seen(&mut effect(i), factor[(i, i)]))
+                }),
+        )
+    }
+
+    /// As `traces_from_prior`, from the entries of the inverse.
+    fn traces_from_penalties(&self) -> Result<Traces> {
+        let (model, penalties) = (self.model, self.prior.products(&self.model.structure)?);
+        self.summed_traces(
+            || (),
+            |_, index, covariance, traces| {
+                let front = &model.structure.fronts[index];
+                for (i, &column) in front.columns[..front.pivots].iter().enumerate() {
+                    let Some(scale) = model.scale_of(column) else {
+                        continue;
+                    };
+                    traces.edf[scale] += 1.0;
+                    for (at, value) in penalties.row(column) {
+                        let term = value * covariance.row(i)[at];
+                        traces.edf[scale] -= term;
+                        // An entry in a column of the separator stands for its mirror image too.
+                        let mirror = model
+                            .scale_of(front.columns[at])
+                            .filter(|_| at >= front.pivots);
+                        mirror.inspect(|&other| traces.edf[other] -= term);
+                    }
+                }
+                for &(start, factor) in &model.unstructured[index] {
+                    let trace = &mut traces.unstructured[factor];
+                    for i in (0..trace.nrows()).filter(|_| start < front.pivots) {
+                        let row = &covariance.row(start + i)[start..];
+                        (0..trace.ncols())
+                            .for_each(|j| trace[(i, j)] += f64::from(i == j) - row[j]);
+                    }
+                }
+            },
+        )
+    }
+
     /// The diagonal blocks of `A'A Lambda C^-1`, entry by entry.
     fn traces_from_products(&self) -> Result<Traces> {
-        let (model, parameters, products) = (
-            self.model,
-            &self.parameters,
-            self.data.products_in_fronts()?,
-        );
-        let mut shapes = ShapeTraces::new(self);
-        let start = || {
-            (
-                Traces::zero(parameters),
-                DiagonalBlocks::new(model, parameters),
-                shapes.clone(),
-            )
-        };
-        let visit = |(traces, blocks, shapes): &mut (Traces, DiagonalBlocks, ShapeTraces),
-                     index: usize,
-                     covariance: &Panel| {
-            blocks.add_front(index, products, covariance, traces);
-            shapes.add_covariance(index, covariance);
-        };
+        let (model, parameters) = (self.model, &self.parameters);
+        let products = self.data.products_in_fronts()?;
+        let traces = self.summed_traces(
+            || DiagonalBlocks::new(model, parameters),
+            |blocks, index, covariance, traces| {
+                blocks.add_front(index, products, covariance, traces)
+            },
+        )?;
+        Ok(self.with_total(traces))
+    }
+
+    /// The sum of what `add` finds in the inverse on each front, with a `scratch()` for each thread.
+    fn summed_traces<S: Send>(
+        &self,
+        scratch: impl Fn() -> S + Sync,
+        add: impl Fn(&mut S, usize, &Panel, &mut Traces) + Sync,
+    ) -> Result<Traces> {
+        let (parameters, mut shapes) = (&self.parameters, ShapeTraces::new(self));
+        let parts = self.factor.fold_covariance(
+            (&self.model.structure, |front| shapes.reads(front)),
+            || (Traces::zero(parameters), scratch(), shapes.clone()),
+            |(traces, scratch, shapes), index, covariance| {
+                add(scratch, index, covariance, traces);
+                shapes.add_covariance(index, covariance);
+            },
+        )?;
         let mut traces = Traces::zero(parameters);
-        for (part, _, own) in self.factor.fold_covariance(
-            (&model.structure, |front| shapes.reads(front)),
-            start,
-            visit,
-        )? {
+        for (part, _, own) in parts {
             add_multiple(&mut traces.edf, 1.0, &part.edf);
             add_multiple(&mut shapes.sums, 1.0, &own.sums);
             let sums = traces.unstructured.iter_mut().zip(part.unstructured);
             sums.for_each(|(sum, part)| *sum += part);
         }
         traces.shapes = shapes.finish();
-        Ok(self.with_total(traces))
+        Ok(traces)
     }
 
     fn with_total(&self, mut traces: Traces) -> Traces {
