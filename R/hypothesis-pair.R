@@ -85,17 +85,16 @@ random_test <- function(fits, added, keys, nsim, shift) {
       solved_problem(likelihood_problem(mixed_problem(design, frame), fits[[2L]]))
     })
     statistic <- ratio_statistic(problems[[1L]]$loglik, problems[[2L]]$loglik - shift / 2)
+    df <- diff(vapply(unname(fits), nominal_count, 0))
+    p <- stats::pchisq(statistic, df, lower.tail = FALSE)
     if (length(unlist(added)) == length(added$interior)) {
-      counts <- vapply(fits, nominal_count, 0)
-      df <- counts[[2L]] - counts[[1L]]
-      p <- stats::pchisq(statistic, df, lower.tail = FALSE)
       return(list(
         columns = list(RLRT = statistic, Df = df, `Pr(>Chisq)` = p),
         method = "Restricted likelihood ratio test (chi-squared null distribution)"
       ))
     }
     test <- boundary_test(statistic, added) %||%
-      bootstrap_test(statistic, problems[[1L]], problems[[2L]], nsim, shift)
+      bootstrap_test(statistic, problems[[1L]], problems[[2L]], nsim, if (df >= 1) p, shift)
   }
   list(columns = list(RLRT = test$statistic, `Pr(>Chisq)` = test$p.value), method = test$method)
 }
@@ -104,7 +103,7 @@ random_test <- function(fits, added, keys, nsim, shift) {
 boundary_test <- function(statistic, added) {
   keys <- unname(unlist(added))
   p <- if (statistic > 0) boundary_tail(statistic, length(keys)) else 1
-  if (identical(keys, "nugget") && p < 1e-4 || all(endsWith(keys, " adaptive"))) {
+  if (identical(keys, "nugget") && p < beyond_bootstrap || all(endsWith(keys, " adaptive"))) {
     method <- "Restricted likelihood ratio test (chi-squared, for variances on their boundary)"
     list(statistic = statistic, p.value = p, method = method)
   }

@@ -77,7 +77,10 @@ ratio_sample <- function(ratio, i, nsim, seed) {
 variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
   ratio <- variance_ratio(fit, rows)
   if (bootstrap || length(rows) > 1L || is.na(ratio$scales)) {
-    return(bootstrap_test(ratio$statistic, ratio$small, ratio$large, nsim))
+    if (bootstrap) nsim <- nsim %||% 999L
+    # The effect of a correlated term brings its covariances.
+    bound <- if (!anyNA(ratio$scales)) boundary_tail(ratio$statistic, length(rows))
+    return(bootstrap_test(ratio$statistic, ratio$small, ratio$large, nsim, bound))
   }
   terms <- fit$design$terms[component_terms(fit$design)]
   others <- !all(vapply(terms[-rows], has_given_smoothness, NA)) || has_error_structure(fit)
@@ -103,14 +106,33 @@ simulated_test <- function(statistic, method, draw, name = "Restricted likelihoo
   )
 }
 
-# `small` is solved. `shift` is the part of the ratio that is due to the coding of fixed effects.
-bootstrap_test <- function(statistic, small, large, nsim, shift = 0) {
-  simulated_test(statistic, "parametric bootstrap", function(seed) {
+# Below this a large-sample p-value says more than 999 draws could.
+beyond_bootstrap <- 1e-4
+# With so many draws beyond the statistic, its p-value is known to a seventh of itself.
+enough_exceedances <- 50L
+
+# `small` is solved. `bound` is a large-sample p-value that errs on the high side, if there is one.
+# `shift` is the part of the ratio that is due to the coding of fixed effects.
+bootstrap_test <- function(statistic, small, large, nsim, bound = NULL, shift = 0) {
+  if (is.null(nsim) && isTRUE(bound < beyond_bootstrap)) {
+    method <- "Restricted likelihood ratio test (chi-squared, beyond the reach of a bootstrap)"
+    return(list(statistic = statistic, p.value = bound, sample = numeric(), method = method))
+  }
+  draw <- function(count, seed) {
     if (!is.null(small[["family"]])) {
-      return(pmax(family_ratios(small, large, nsim %||% 999L) - shift, 0))
+      return(family_ratios(small, large, count))
     }
     test <- list(kind = "ratio", large = tagged_problem(unshaped(large)), seed = seed)
-    pmax(bootstrap_sample(small, test, nsim) - shift, 0)
+    bootstrap_sample(small, test, count)
+  }
+  simulated_test(statistic, "parametric bootstrap", function(seed) {
+    sample <- numeric()
+    for (count in nsim %||% c(119L, 120L, 240L, 520L)) {
+      sample <- c(sample, pmax(draw(count, seed) - shift, 0))
+      if (sum(sample >= statistic) >= enough_exceedances) break
+      seed <- sample.int(2^45, 1L)
+    }
+    sample
   })
 }
 

@@ -22,7 +22,9 @@
 #' @param fit A fit.
 #' @param term A `term` of [variance_components()], or a term as the formula has it, such as
 #'   `"pspl(x, knots = 20)"` or `"(1 | id)"`. It may be left out if there is one curve.
-#' @param nsim The number of simulated statistics: by default 10,000, or 999 for a bootstrap.
+#' @param nsim The number of simulated statistics: by default 10,000, or up to 999 for a bootstrap.
+#'   Unless it is given or `bootstrap` is set, a bootstrap stops once 50 draws exceed the statistic,
+#'   and is left out where the large-sample p-value is below 0.0001.
 #' @param bootstrap Whether to use the parametric bootstrap even where it is not needed.
 #' @return An `htest`, which also holds the simulated statistics as `sample`. If the variance is
 #'   estimated as zero, the p-value is one and nothing is simulated.

@@ -87,3 +87,22 @@ test_that("lack of fit is the classical test without a penalty, and finds a stif
   expect_error(test(y ~ spl(x) + (1 | id)), "no pure error", class = "mixspline_error")
   expect_error(test(y ~ factor(x)), "cannot lack fit", class = "mixspline_error")
 })
+
+test_that("a bootstrap is cut short where its answer is plain, unless its size is given", {
+  slopes <- mixspline(circumference ~ age + (age | Tree), Orange)
+  level <- mixspline(circumference ~ age + (1 | Tree), Orange)
+  peers <- lapply(c(~ 1 | Tree, ~ age | Tree), function(random) {
+    nlme::lme(circumference ~ age, Orange, random, control = list(returnObject = TRUE)) |>
+      suppressWarnings()
+  })
+  ratio <- 2 * c(logLik(peers[[2]]) - logLik(peers[[1]]))
+  expect_equal(log(anova(level, slopes)[2, 5]), -ratio / 2, tolerance = 0.01)
+  expect_identical(anova(level, slopes, nsim = 19)[2, 5], 0.05)
+
+  set.seed(4)
+  d <- data.frame(g = gl(4, 20), x = 1:20, y = rnorm(80))
+  fit <- mixspline(y ~ g + spl(x, by = g), d)
+  short <- spline_test(fit)
+  expect_lt(length(short$sample), 999)
+  expect_equal(short$p.value, spline_test(fit, nsim = 999)$p.value, tolerance = 0.4)
+})
