@@ -1,15 +1,16 @@
 # The time of each method beside that of its fit, on clustered, tied and weighted data, and of
-# each kind of curve beside that of pspl(). Times are the best of three, in milliseconds.
+# each kind of curve beside that of pspl(). Times are the best of three: of fits in
+# milliseconds, and of methods in fits.
 #
 #   Rscript bench/methods.R [rows]
 
 library(mixspline)
 
-rows <- as.numeric(c(commandArgs(trailingOnly = TRUE), 1e6)[[1]])
+rows <- as.numeric(c(commandArgs(trailingOnly = TRUE), 1e5)[[1]])
 set.seed(1)
 d <- data.frame(
   a = sample(c(rnorm(rows / 2, 0.3, 0.05), runif(rows / 2))), b = round(runif(rows), 3),
-  g = gl(5, 1, rows), id = gl(rows / 25, 25), t = 1:25, w = rexp(rows)
+  g = gl(5, 1, rows), h = gl(100, 1, rows), id = gl(rows / 25, 25), t = 1:25, w = rexp(rows)
 )
 d$y <- sin(12 * d$a) + exp(d$b) + rnorm(rows / 25, sd = 0.3)[d$id] + rnorm(rows)
 
@@ -26,6 +27,7 @@ models <- list(
   order_3 = function(d) mixspline(y ~ g + spl(a, order = 3), d),
   pspl = function(d) mixspline(y ~ pspl(a), d),
   additive = function(d) mixspline(y ~ g * pspl(a) + spl(b), d),
+  groups = function(d) mixspline(y ~ h + pspl(a, by = h), d),
   subjects = function(d) mixspline(y ~ pspl(a) + (a | id), d),
   ar1 = function(d) mixspline(y ~ pspl(a), d, residual = ar1(~ t | id))
 )
@@ -33,7 +35,11 @@ methods <- list(
   predict = function(d, fit) predict(fit, d),
   se.fit = function(d, fit) predict(fit, d, se.fit = TRUE),
   interval = function(d, fit) predict(fit, d, interval = "confidence"),
+  band = function(d, fit) predict(fit, d[1:200, ], interval = "simultaneous"),
   hatvalues = function(d, fit) hatvalues(fit),
+  turning_points = function(d, fit) turning_points(fit, wrt = "a"),
+  curve_area = function(d, fit) curve_area(fit, wrt = "a"),
+  anova = function(d, fit) anova(fit),
   summary = function(d, fit) summary(fit),
   plot = function(d, fit) plot(fit),
   simulate = function(d, fit) simulate(fit),
@@ -41,8 +47,9 @@ methods <- list(
 )
 pdf(NULL)
 print(round(vapply(models, function(model) {
-  c(fit = milliseconds(model), vapply(methods, milliseconds, 0, fit = model(d)))
-}, numeric(length(methods) + 1))))
+  own <- milliseconds(model)
+  c(fit = own, vapply(methods, milliseconds, 0, fit = model(d)) / own)
+}, numeric(length(methods) + 1)), 1))
 
 knots <- seq(min(d$a), max(d$a), length.out = 100)
 terms <- c(

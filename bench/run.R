@@ -40,7 +40,7 @@ race <- function(name, job) {
     "%s: lead %.1fx (goal %gx), error %.2f of the best peer's\n", name, lead, job$lead, error
   ))
   # The error bound catches a broken fit only: REML and GCV differ, and tests settle accuracy.
-  isTRUE(lead >= job$lead && error <= 2)
+  isTRUE(lead >= job$lead && error <= c(job[["error"]], 2)[[1]])
 }
 
 jobs <- commandArgs(trailingOnly = TRUE)

@@ -2,7 +2,7 @@
 
 workloads <- c(workloads, list(
   monotone = list(
-    lead = 10, size = 2000,
+    lead = 10, size = 2000, error = 1.2,
     data = function(n) {
       d <- data.frame(x = runif(n))
       d$truth <- plogis(30 * (d$x - 0.3)) + plogis(15 * (d$x - 0.75))

@@ -36,12 +36,12 @@ workloads <- list(
   # In the two large jobs our exact fit races the peer's default, an approximation on about
   # 200 knots. With all.knots = TRUE the peer is slower still and has ten times the error.
   smooth_large = list(
-    lead = 20, size = 1e6, data = scatter,
+    lead = 60, size = 1e6, data = scatter,
     ours = function(d) fitted(mixspline(y ~ spl(x), d)),
     peers = list(stats = smooth_spline)
   ),
   smooth_series = list(
-    lead = 15, size = 1e6,
+    lead = 30, size = 1e6,
     data = function(n) scatter(n, x = seq_len(n) / n),
     ours = function(d) fitted(smoothing_spline(d$x, d$y)),
     peers = list(stats = function(d) smooth.spline(d$x, d$y, tol = 1e-9)$y)
@@ -52,7 +52,7 @@ workloads <- list(
     peers = list(stats = smooth_spline)
   ),
   pspline_large = list(
-    lead = 20, size = 1e6, data = scatter,
+    lead = 40, size = 1e6, data = scatter,
     ours = function(d) fitted(mixspline(y ~ pspl(x, knots = 100), d)),
     peers = list(
       mgcv = function(d) bam(y ~ s(x, bs = "ps", k = 102), d),
@@ -68,7 +68,7 @@ workloads <- list(
     )
   ),
   additive = list(
-    lead = 10, size = 2e5,
+    lead = 20, size = 2e5,
     data = function(n) {
       d <- data.frame(a = runif(n), b = runif(n), c = runif(n), site = gl(10, 1, n))
       d$truth <- wave(d$a) + exp(2 * d$b) + cos(7 * d$c) + as.integer(d$site) / 5
@@ -91,7 +91,7 @@ workloads <- list(
     )
   ),
   subjects = list(
-    lead = 40, size = 2000,
+    lead = 80, size = 2000,
     data = function(n) {
       d <- data.frame(id = gl(n, 20), x = runif(20 * n))
       each <- function(sd) rnorm(n, sd = sd)[d$id]
@@ -112,7 +112,7 @@ workloads <- list(
     })
   ),
   ar1 = list(
-    lead = 30, size = 1000,
+    lead = 100, size = 1000,
     data = function(n) {
       d <- data.frame(id = gl(n, 30), time = rep(1:30, n))
       d$truth <- wave(d$time / 30)
@@ -131,7 +131,7 @@ workloads <- list(
     })
   ),
   many_curves = list(
-    lead = 50, size = 5000,
+    lead = 80, size = 5000,
     data = function(n) {
       x <- seq(0, 1, length.out = 32)
       truth <- outer(sin(6 * x), runif(n, 0.5, 2))
@@ -142,7 +142,7 @@ workloads <- list(
   ),
   # A -> B -> nothing, B observed, both rates and the smoothing parameter estimated.
   kinetics = list(
-    lead = 20, size = 2000,
+    lead = 40, size = 2000,
     data = function(n) {
       d <- data.frame(time = seq(0, 12, length.out = n))
       d$truth <- 4 * (exp(-0.3 * d$time) - exp(-1.5 * d$time))
