@@ -29,8 +29,8 @@ check_cells <- function(frame, roles, inputs) {
 
 check_labels <- function(frame, label, roles) {
   column <- frame[[label]]
-  used <- if (is.factor(column)) levels(column)[tabulate(column, nlevels(column)) > 0L]
-  text <- cells <- used %||% as.character(unique(column))
+  codes <- if (is.factor(column)) unique(unclass(column), nmax = nlevels(column) + 2L)
+  text <- cells <- if (is.null(codes)) as.character(unique(column)) else levels(column)[codes]
   if (any(grepl("[^!-~]", cells, perl = TRUE, useBytes = TRUE))) {
     text <- iconv(enc2utf8(cells), "UTF-8", "UTF-8", "byte")
     text <- trimws(gsub("[[:space:]\u00a0\u202f\u200b\ufeff]+", " ", text))

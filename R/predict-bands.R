@@ -20,7 +20,10 @@ query_mixture <- function(fit, rows, observed = FALSE) {
 # Where an estimated correlation has run to one, the variance of the errors is wherever the search
 # stopped, and so is a standard error given the estimates.
 has_limiting_correlation <- function(fit) {
-  any(abs(as.double(fit$phi$estimate)) > 0.999, fit$phi$std.error > 1, na.rm = TRUE)
+  size <- abs(as.double(fit$phi$estimate))
+  error <- fit$phi$std.error
+  # Rounding decides whether an information of zero gives a huge standard error or none.
+  any(size > 0.999, error > 1, is.na(error) & size > 0.9, na.rm = TRUE)
 }
 
 # The `mean` and spread of the sources together, the `averaged` spread that intervals use, and each

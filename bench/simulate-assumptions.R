@@ -55,7 +55,9 @@ if ("faulty" %in% parts) report(faulty_designs)
 if ("cost" %in% parts) {
   sizes <- c(100, 1000, 1e4, 1e5)
   for (name in grep(pattern, names(timed_designs), value = TRUE)) {
-    times <- vapply(sizes, cost, numeric(2L), design = timed_designs[[name]])
+    times <- vapply(sizes, FUN.VALUE = numeric(2L), function(n) {
+      tryCatch(cost(timed_designs[[name]], n), mixspline_error_limit = function(e) c(NA_real_, NA))
+    })
     ratios <- times[2L, ] / times[1L, ]
     cells <- sprintf("%6g rows: %4.1f fits of %-6.3g ms", sizes, ratios, 1e3 * times[1L, ])
     cat(format(name, width = 22L), cells, "\n")
