@@ -8,7 +8,7 @@ use super::chunk::{chunks, Detail, CHUNK};
 use super::columns::{Block, Content, Design, Scaling};
 use super::spec::{Frame, Symbol};
 use crate::error::Result;
-use crate::linalg::vector::dot;
+use crate::linalg::vector::{add_multiple, dot};
 use crate::numeric::runtime;
 use std::ops::Range;
 
@@ -183,12 +183,37 @@ impl<'a> Rows<'a> {
 
     /// For each of `vectors`, the sum of the rows with these weights.
     pub fn transpose_times(&self, vectors: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
+        // Each task has sums of its own, so there are few where those are long.
+        let size = vectors.len() * self.design.ncols();
+        let share = self
+            .len
+            .div_ceil((self.len / TASK.max(8 * size)).clamp(1, 8))
+            .max(1);
+        let starts = (0..self.len.max(1)).step_by(share);
+        let tasks = starts.map(|start| start..self.len.min(start + share));
+        let mut parts =
+            runtime::map(tasks.collect(), |rows| self.direct_sums(vectors, rows))?.into_iter();
+        let mut products = parts.next().unwrap_or(Ok(Vec::new()))?;
+        for part in parts {
+            let pairs = products.iter_mut().zip(part?);
+            pairs.for_each(|(sum, part)| add_multiple(sum, 1.0, &part));
+        }
+        for derived in self.design.derived() {
+            for product in &mut products {
+                product[derived.column] = dot(derived.coefficients, &product[derived.start..]);
+            }
+        }
+        Ok(products)
+    }
+
+    /// The same for a `range` of the rows, without the derived features.
+    fn direct_sums(&self, vectors: &[Vec<f64>], range: Range<usize>) -> Result<Vec<Vec<f64>>> {
         let (mut products, mut chunk) = (
             vec![vec![0.0; self.design.ncols()]; vectors.len()],
             self.chunk(),
         );
-        for (start, rows) in chunks(0..self.len) {
-            if start % TASK == 0 {
+        for (start, rows) in chunks(range) {
+            if start % TASK < CHUNK {
                 runtime::check_interrupt()?;
             }
             self.fill(rows, Detail::Values, &mut chunk);
@@ -212,11 +237,6 @@ impl<'a> Rows<'a> {
                         sums.for_each(|(sum, values)| *sum += weight * values[i]);
                     }
                 }
-            }
-        }
-        for derived in self.design.derived() {
-            for product in &mut products {
-                product[derived.column] = dot(derived.coefficients, &product[derived.start..]);
             }
         }
         Ok(products)
