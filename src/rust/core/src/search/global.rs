@@ -33,8 +33,9 @@ fn interpolated_minimum(samples: &[Sample]) -> Option<(f64, f64)> {
     }
     let least = (0..count).min_by(|&a, &b| differences[a].total_cmp(&differences[b]))?;
     for order in 1..count {
+        let share = 1.0 / order as f64;
         for i in (order..count).rev() {
-            differences[i] = (differences[i] - differences[i - 1]) / order as f64;
+            differences[i] = (differences[i] - differences[i - 1]) * share;
         }
     }
     let mut position = least as f64;
@@ -59,8 +60,13 @@ fn interpolated_minimum(samples: &[Sample]) -> Option<(f64, f64)> {
 }
 
 fn stencil(centre: f64, (count, spacing): (usize, f64)) -> impl Iterator<Item = f64> {
-    let first = centre - 0.5 * (count - 1) as f64 * spacing;
-    (0..count).map(move |index| (first + index as f64 * spacing).exp())
+    let (first, ratio) = (centre - 0.5 * (count - 1) as f64 * spacing, spacing.exp());
+    let mut next = first.exp();
+    (0..count).map(move |_| {
+        let lambda = next;
+        next *= ratio;
+        lambda
+    })
 }
 
 type Samples<'a> = dyn Fn(&[f64]) -> Result<Vec<Sample>> + 'a;
@@ -85,7 +91,9 @@ impl<'a> Search<'a> {
         Self {
             function,
             range: (low.ln(), high.ln()),
-            scan: Scan::default(),
+            scan: Scan {
+                samples: Vec::with_capacity(2 * FIRST_POINTS + 4),
+            },
             settled: high.ln() - 1e-6,
             levels_off: true,
             profiled: false,

@@ -57,10 +57,15 @@ pub struct Scan {
 
 impl Scan {
     pub fn add(&mut self, samples: &[Sample]) {
-        let usable = samples.iter().filter(|sample| sample.value().is_finite());
-        self.samples.extend(usable);
-        self.samples
-            .sort_by(|a, b| a.position.total_cmp(&b.position));
+        for sample in samples.iter().filter(|sample| sample.value().is_finite()) {
+            let earlier = |old: &Sample| old.position <= sample.position;
+            let place = self
+                .samples
+                .iter()
+                .rposition(earlier)
+                .map_or(0, |before| before + 1);
+            self.samples.insert(place, *sample);
+        }
         self.samples
             .dedup_by(|later, earlier| later.position < earlier.position + 1e-9);
     }
@@ -73,7 +78,10 @@ impl Scan {
     pub fn dips(&self) -> impl Iterator<Item = usize> + '_ {
         let value = |index: usize| self.samples.get(index).map_or(f64::INFINITY, Sample::value);
         (0..self.samples.len()).filter(move |&index| {
-            let level = value(index) - f64::from(self.is_end(index)) * self.samples[index].noise();
+            let mut level = value(index);
+            if self.is_end(index) {
+                level -= self.samples[index].noise();
+            }
             level <= value(index.wrapping_sub(1)) && level <= value(index + 1)
         })
     }

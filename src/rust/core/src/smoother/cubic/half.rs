@@ -6,7 +6,8 @@ use crate::smoother::lanes::{Lanes, Register};
 use pulp::{Simd, WithSimd};
 use std::ops::Range;
 
-const BLOCK: usize = 2048;
+/// Not a power of two, so that neighbouring blocks do not share their places in the cache.
+const BLOCK: usize = 360;
 
 /// What a filter leaves for the smoother. Rerunning it block by block is quicker than first
 /// touching the memory that all the gains would need.
@@ -14,9 +15,10 @@ const BLOCK: usize = 2048;
 pub struct Trail {
     /// The gains up to the first row of the second knot.
     head: Vec<Gain<f64>>,
-    /// The state before each later block, with its first row.
-    saved: Vec<(usize, State<f64>)>,
-    /// The gains of the last block.
+    /// The state before each whole block that follows.
+    saved: Vec<State<f64>>,
+    /// Where the whole blocks end, and the gains from there on.
+    last: usize,
     gains: Vec<Gain<f64>>,
 }
 
@@ -66,8 +68,8 @@ impl Half<'_> {
         &self,
         zero: L,
         (response, lanes): (&[f64], &[Lane]),
-        (ends, trail): (&mut Vec<State<f64>>, &mut Trail),
-    ) {
+        trail: &mut Trail,
+    ) -> [State<L>; G] {
         let times = self.cubic.times;
         let (mut ratios, mut mixes) = ([zero; G], [[zero; 3]; G]);
         for group in 0..G {
@@ -91,7 +93,7 @@ impl Half<'_> {
                 let value = self.value::<L, MIXED>(response, count, count == 0, &mixes[group]);
                 let gain = first.update(value, self.weight(self.row(count)));
                 if SMOOTH && group == 0 {
-                    trail.head.push(gain.first_lane());
+                    trail.head.push(gain.lane(0));
                 }
             }
             count += 1;
@@ -113,22 +115,26 @@ impl Half<'_> {
         }
         last = time;
         let head = count + 1;
+        let mut next_block = head;
+        if SMOOTH {
+            let rest = (self.rows().len() - head) % BLOCK;
+            trail.last = self.rows().len() - rest;
+            trail.gains.reserve(rest);
+        }
         for count in head..self.rows().len() {
-            if SMOOTH && (count - head) % BLOCK == 0 {
-                trail
-                    .saved
-                    .push((count, states[0].map(|value| value.lane(0))));
-                trail.gains.clear();
+            if SMOOTH && count == next_block && count < trail.last {
+                trail.saved.push(states[0].first_lane());
+                next_block += BLOCK;
             }
             let row = self.row(count);
             let (gap, weight) = (self.distance(last, times[row]), self.weight(row));
             last = times[row];
             for (group, state) in states.iter_mut().enumerate() {
-                state.predict(gap, ratios[group]);
+                state.predict(zero.splat(gap), ratios[group]);
                 let value = self.value::<L, MIXED>(response, count, gap > 0.0, &mixes[group]);
-                let gain = state.update(value, weight);
-                if SMOOTH && group == 0 {
-                    trail.gains.push(gain.first_lane());
+                let gain = state.update(value, zero.splat(weight));
+                if SMOOTH && group == 0 && count >= trail.last {
+                    trail.gains.push(gain.lane(0));
                 }
             }
             if count % 2 == 0 {
@@ -137,15 +143,11 @@ impl Half<'_> {
                 }
             }
         }
-        for (group, (mut state, lanes)) in
-            states.into_iter().zip(lanes.chunks(L::WIDTH)).enumerate()
-        {
-            state.predict(self.last_gap(), ratios[group]);
+        for (state, ratio) in states.iter_mut().zip(ratios) {
+            state.predict(zero.splat(self.last_gap()), ratio);
             state.product.normalise();
-            for lane in 0..lanes.len() {
-                ends.push(state.map(|value| value.lane(lane)));
-            }
         }
+        states
     }
 
     #[inline(always)]
@@ -176,14 +178,14 @@ impl Half<'_> {
     #[inline(always)]
     fn unwind(
         &self,
-        (first, gains): (usize, &[Gain<f64>]),
+        (counts, gain): (Range<usize>, impl Fn(usize) -> Gain<f64>),
         pull: &mut [f64; 2],
         later: &mut f64,
         values: &mut [f64],
     ) {
         let (times, offset, [mut level, mut slope]) = (self.cubic.times, self.rows().start, *pull);
-        for (count, gain) in (first..first + gains.len()).zip(gains).rev() {
-            let row = self.row(count);
+        for (k, count) in counts.enumerate().rev() {
+            let (row, gain) = (self.row(count), gain(k));
             let gap = self.distance(times[row], *later);
             let weight = self.weight(row);
             let (rest, carried) = (gain.residual - gain.slope * slope, gain.slope * gap);
@@ -212,74 +214,71 @@ impl WithSimd for Smoothing<'_> {
         let Self {
             half,
             lambda,
-            mut trail,
+            trail,
             mut pull,
             values,
         } = self;
         let (zero, times, rows) = (Register::zero(simd), half.cubic.times, half.rows());
         let (ratio, mut later) = (zero.splat(1.0 / lambda), times[half.row(rows.len() - 1)]);
         pull[1] += half.last_gap() * pull[0];
-        for &(first, saved) in trail.saved.iter().rev() {
-            if trail.gains.is_empty() {
-                let mut state = saved.map(
-                    #[inline(always)]
-                    |value| zero.splat(value),
+        let tail = (trail.last..rows.len(), |k: usize| trail.gains[k]);
+        half.unwind(tail, &mut pull, &mut later, values);
+        // Each lane reruns a block.
+        let (width, mut gains) = (Register::<S>::WIDTH, Vec::new());
+        for (group, saved) in trail.saved.chunks(width).enumerate().rev() {
+            let own = |lane: usize| lane.min(saved.len() - 1);
+            let first = |lane: usize| trail.head.len() + (group * width + own(lane)) * BLOCK;
+            let mut state = State::gather(zero, |lane| saved[own(lane)]);
+            gains.clear();
+            for k in 0..BLOCK {
+                let (row, before) = (
+                    |lane: usize| half.row(first(lane) + k),
+                    |lane: usize| half.row(first(lane) + k - 1),
                 );
-                for count in first..first + BLOCK {
-                    let row = half.row(count);
-                    state.predict(half.distance(times[half.row(count - 1)], times[row]), ratio);
-                    let gain = state.update(zero.splat(values[row - rows.start]), half.weight(row));
-                    trail.gains.push(gain.first_lane());
-                }
+                let gap = zero.gather(
+                    #[inline(always)]
+                    |lane| half.distance(times[before(lane)], times[row(lane)]),
+                );
+                state.predict(gap, ratio);
+                gains.push(state.update(
+                    zero.gather(
+                        #[inline(always)]
+                        |lane| values[row(lane) - rows.start],
+                    ),
+                    zero.gather(
+                        #[inline(always)]
+                        |lane| half.weight(row(lane)),
+                    ),
+                ));
             }
-            half.unwind((first, &trail.gains), &mut pull, &mut later, values);
-            trail.gains.clear();
+            for lane in (0..saved.len()).rev() {
+                let block = (first(lane)..first(lane) + BLOCK, |k: usize| {
+                    gains[k].lane(lane)
+                });
+                half.unwind(block, &mut pull, &mut later, values);
+            }
         }
-        half.unwind((0, &trail.head), &mut pull, &mut later, values);
+        let head = (0..trail.head.len(), |k: usize| trail.head[k]);
+        half.unwind(head, &mut pull, &mut later, values);
     }
 }
 
-/// The forward pass over one half.
-pub struct HalfPass<'a> {
+/// The forward pass over one half, as `Half::filter` takes it.
+pub struct HalfPass<'a, S: Simd, const G: usize, const SMOOTH: bool, const MIXED: bool> {
+    pub zero: Register<S>,
     pub half: Half<'a>,
-    pub response: &'a [f64],
-    pub lanes: &'a [Lane],
-    pub smooth: bool,
+    pub input: (&'a [f64], &'a [Lane]),
+    pub trail: &'a mut Trail,
 }
 
-impl WithSimd for HalfPass<'_> {
-    type Output = (Vec<State<f64>>, Trail);
+impl<S: Simd, const G: usize, const SMOOTH: bool, const MIXED: bool> WithSimd
+    for HalfPass<'_, S, G, SMOOTH, MIXED>
+{
+    type Output = [State<Register<S>>; G];
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
-        let (half, zero, width) = (self.half, Register::zero(simd), Register::<S>::WIDTH);
-        let mut ends = Vec::with_capacity(self.lanes.len());
-        let mut trail = Trail::default();
-        if self.smooth {
-            trail.gains.reserve(half.rows().len().min(BLOCK));
-        }
-        let groups = if self.lanes.len().div_ceil(width) == 3 && !self.smooth {
-            3
-        } else {
-            2
-        };
-        for lanes in self.lanes.chunks(groups * width) {
-            let mixed = lanes.iter().any(|lane| lane.response != 1.0);
-            // Only the first lanes leave a trail that is kept.
-            let own = if ends.is_empty() {
-                &mut trail
-            } else {
-                &mut Trail::default()
-            };
-            let (input, output) = ((self.response, lanes), (&mut ends, own));
-            match lanes.len().div_ceil(width) {
-                1 if self.smooth && !mixed => half.filter::<_, 1, true, false>(zero, input, output),
-                _ if self.smooth => half.filter::<_, 2, true, true>(zero, input, output),
-                1 => half.filter::<_, 1, false, false>(zero, input, output),
-                2 => half.filter::<_, 2, false, false>(zero, input, output),
-                _ => half.filter::<_, 3, false, false>(zero, input, output),
-            }
-        }
-        (ends, trail)
+    fn with_simd<Same: Simd>(self, _: Same) -> Self::Output {
+        self.half
+            .filter::<_, G, SMOOTH, MIXED>(self.zero, self.input, self.trail)
     }
 }

@@ -9,9 +9,11 @@ mod state;
 
 pub use state::Meeting;
 
-use crate::error::Result;
+use super::lanes::{Lanes, Register};
+use crate::error::{Error, Result};
 use crate::numeric::runtime;
 use half::{Half, HalfPass, Smoothing, Trail};
+use pulp::{Simd, WithSimd};
 use state::meet;
 
 const THREADED_ROWS: usize = 30_000;
@@ -76,10 +78,9 @@ impl Lane {
 impl Cubic<'_> {
     fn on_halves<T: Send, R: Send>(
         &self,
-        inputs: [T; 2],
+        [first, second]: [T; 2],
         work: impl Fn(Half, T) -> R + Sync,
-    ) -> Result<Vec<R>> {
-        let tasks = [false, true].into_iter().zip(inputs);
+    ) -> Result<[R; 2]> {
         let work = |(backwards, input)| {
             work(
                 Half {
@@ -90,39 +91,35 @@ impl Cubic<'_> {
             )
         };
         if self.times.len() < THREADED_ROWS {
-            return Ok(tasks.map(work).collect());
+            return Ok([work((false, first)), work((true, second))]);
         }
-        runtime::map(tasks.collect(), work)
+        let both = runtime::map(vec![(false, first), (true, second)], work)?;
+        both.try_into().map_err(|_| Error::Interrupted)
     }
 
     fn filter(
         &self,
         response: &[f64],
         lanes: &[Lane],
-        smooth: bool,
-    ) -> Result<(Vec<Meeting>, [Trail; 2])> {
-        let mut halves = self.on_halves([(), ()], |half, ()| {
-            pulp::Arch::new().dispatch(HalfPass {
-                half,
-                response,
-                lanes,
-                smooth,
-            })
-        })?;
-        let meetings = halves[0].0.iter().zip(&halves[1].0).map(meet).collect();
-        Ok((
-            meetings,
-            [0, 1].map(|side| std::mem::take(&mut halves[side].1)),
-        ))
+        trails: Option<&mut [Trail; 2]>,
+    ) -> Result<Vec<Meeting>> {
+        pulp::Arch::new().dispatch(Forward {
+            cubic: self,
+            response,
+            lanes,
+            trails,
+        })
     }
 
     pub fn evaluate(&self, response: &[f64], lanes: &[Lane]) -> Result<Vec<Meeting>> {
-        Ok(self.filter(response, lanes, false)?.0)
+        self.filter(response, lanes, None)
     }
 
     /// Also replaces the response by its smooth at the first lane's lambda.
     pub fn smooth(&self, response: &mut [f64], lanes: &[Lane]) -> Result<Vec<Meeting>> {
-        let (meetings, [forward, backward]) = self.filter(response, lanes, true)?;
+        let mut trails = Default::default();
+        let meetings = self.filter(response, lanes, Some(&mut trails))?;
+        let [forward, backward] = trails;
         let ([level, slope], (left, right)) =
             (meetings[0].pull, response.split_at_mut(self.middle));
         let inputs = [
@@ -139,6 +136,68 @@ impl Cubic<'_> {
                 values,
             })
         })?;
+        Ok(meetings)
+    }
+}
+
+/// The passes from both ends to the middle.
+struct Forward<'a> {
+    cubic: &'a Cubic<'a>,
+    response: &'a [f64],
+    lanes: &'a [Lane],
+    /// Set if a smooth is to follow.
+    trails: Option<&'a mut [Trail; 2]>,
+}
+
+impl Forward<'_> {
+    /// Runs a `HalfPass` over each half, and lets them meet.
+    #[inline(always)]
+    fn run<S: Simd, const G: usize, const SMOOTH: bool, const MIXED: bool>(
+        &mut self,
+        simd: S,
+        lanes: &[Lane],
+        meetings: &mut Vec<Meeting>,
+    ) -> Result<()> {
+        // Only the first lanes leave a trail that is kept.
+        let (mut spare, input) = (Default::default(), (self.response, lanes));
+        let trails = self.trails.take().unwrap_or(&mut spare).each_mut();
+        let [left, right] = &self.cubic.on_halves(trails, |half, trail| {
+            simd.vectorize(HalfPass::<S, G, SMOOTH, MIXED> {
+                zero: Register::zero(simd),
+                half,
+                input,
+                trail,
+            })
+        })?;
+        for (group, lanes) in lanes.chunks(Register::<S>::WIDTH).enumerate() {
+            meet(&left[group], &right[group], lanes.len(), meetings);
+        }
+        Ok(())
+    }
+}
+
+impl WithSimd for Forward<'_> {
+    type Output = Result<Vec<Meeting>>;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(mut self, simd: S) -> Self::Output {
+        let (width, smooth) = (Register::<S>::WIDTH, self.trails.is_some());
+        let mut meetings = Vec::with_capacity(self.lanes.len());
+        let groups = if self.lanes.len().div_ceil(width) == 3 && !smooth {
+            3
+        } else {
+            2
+        };
+        for lanes in self.lanes.chunks(groups * width) {
+            let (mixed, into) = (lanes.iter().any(|lane| lane.response != 1.0), &mut meetings);
+            match lanes.len().div_ceil(width) {
+                1 if smooth && !mixed => self.run::<S, 1, true, false>(simd, lanes, into),
+                _ if smooth => self.run::<S, 2, true, true>(simd, lanes, into),
+                1 => self.run::<S, 1, false, false>(simd, lanes, into),
+                2 => self.run::<S, 2, false, false>(simd, lanes, into),
+                _ => self.run::<S, 3, false, false>(simd, lanes, into),
+            }?;
+        }
         Ok(meetings)
     }
 }

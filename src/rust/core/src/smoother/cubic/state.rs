@@ -4,7 +4,6 @@
 //! a subtraction. The diffuse start is in closed form. A row costs one division.
 
 use crate::smoother::lanes::{Lanes, LogProduct};
-use std::f64::consts::LN_2;
 
 #[derive(Clone, Copy)]
 pub struct State<L> {
@@ -36,12 +35,12 @@ pub struct Gain<L> {
 
 impl<L: Lanes> Gain<L> {
     #[inline(always)]
-    pub fn first_lane(&self) -> Gain<f64> {
+    pub fn lane(&self, lane: usize) -> Gain<f64> {
         Gain {
-            residual: self.residual.lane(0),
-            level: self.level.lane(0),
-            retained: self.retained.lane(0),
-            slope: self.slope.lane(0),
+            residual: self.residual.lane(lane),
+            level: self.level.lane(lane),
+            retained: self.retained.lane(lane),
+            slope: self.slope.lane(lane),
         }
     }
 }
@@ -94,8 +93,8 @@ impl<L: Lanes> State<L> {
 
     /// `ratio` is 1 / lambda.
     #[inline(always)]
-    pub fn predict(&mut self, gap: f64, ratio: L) {
-        let (step, square) = (ratio.splat(gap), ratio.splat(gap * gap * (1.0 / 3.0)));
+    pub fn predict(&mut self, step: L, ratio: L) {
+        let square = step * step * ratio.splat(1.0 / 3.0);
         let (noise, shrinkage) = (ratio * step, self.shrinkage);
         let level_noise = noise * square;
         let growth = self.level_variance.plus(step, self.covariance);
@@ -105,14 +104,14 @@ impl<L: Lanes> State<L> {
             .plus(noise, growth.plus(square, self.slope_variance));
         self.determinant = (level_noise * noise * ratio.splat(0.25)).plus(shrinkage, determinant);
         self.level_variance = level_noise.plus(shrinkage, growth.plus(step, covariance));
-        self.covariance = (noise * ratio.splat(0.5 * gap)).plus(shrinkage, covariance);
+        self.covariance = (noise * (ratio.splat(0.5) * step)).plus(shrinkage, covariance);
         self.slope_variance = noise.plus(shrinkage, self.slope_variance);
         self.level = self.level.plus(step, self.slope);
     }
 
     #[inline(always)]
-    pub fn update(&mut self, value: L, weight: f64) -> Gain<L> {
-        let (one, weight) = (value.splat(1.0), value.splat(weight));
+    pub fn update(&mut self, value: L, weight: L) -> Gain<L> {
+        let one = value.splat(1.0);
         let variance = one.plus(weight, self.level_variance);
         let retained = one / variance;
         let innovation = value - self.level;
@@ -133,23 +132,43 @@ impl<L: Lanes> State<L> {
     }
 }
 
-impl<L: Copy> State<L> {
+impl<T: Copy> State<T> {
+    /// Each number is what `convert` makes of a function that reads it from a state.
     #[inline(always)]
-    pub fn map<T>(&self, convert: impl Fn(L) -> T) -> State<T> {
+    fn build<L>(convert: impl Fn(fn(&Self) -> T) -> L) -> State<L> {
         State {
-            level: convert(self.level),
-            slope: convert(self.slope),
-            level_variance: convert(self.level_variance),
-            covariance: convert(self.covariance),
-            slope_variance: convert(self.slope_variance),
-            determinant: convert(self.determinant),
-            shrinkage: convert(self.shrinkage),
-            rss: convert(self.rss),
+            level: convert(|state| state.level),
+            slope: convert(|state| state.slope),
+            level_variance: convert(|state| state.level_variance),
+            covariance: convert(|state| state.covariance),
+            slope_variance: convert(|state| state.slope_variance),
+            determinant: convert(|state| state.determinant),
+            shrinkage: convert(|state| state.shrinkage),
+            rss: convert(|state| state.rss),
             product: LogProduct {
-                mantissa: convert(self.product.mantissa),
-                exponent: convert(self.product.exponent),
+                mantissa: convert(|state| state.product.mantissa),
+                exponent: convert(|state| state.product.exponent),
             },
         }
+    }
+}
+
+impl<L: Lanes> State<L> {
+    #[inline(always)]
+    pub fn first_lane(&self) -> State<f64> {
+        Self::build(
+            #[inline(always)]
+            |read| read(self).lane(0),
+        )
+    }
+
+    /// From the state of each lane.
+    #[inline(always)]
+    pub fn gather(zero: L, own: impl Fn(usize) -> State<f64>) -> Self {
+        State::build(
+            #[inline(always)]
+            |read| zero.gather(|lane| read(&own(lane))),
+        )
     }
 }
 
@@ -162,24 +181,30 @@ pub struct Meeting {
     pub(super) pull: [f64; 2],
 }
 
-/// Both states are predictions. The second filter's slope has the opposite sign.
-pub fn meet((left, right): (&State<f64>, &State<f64>)) -> Meeting {
+/// Adds the meetings of the first `count` lanes. Both states are predictions. The second filter's
+/// slope has the opposite sign.
+#[inline(always)]
+pub fn meet<L: Lanes>(left: &State<L>, right: &State<L>, count: usize, into: &mut Vec<Meeting>) {
     let determinant = left.determinant
         + right.determinant
         + left.level_variance * right.slope_variance
         + left.slope_variance * right.level_variance
-        + 2.0 * left.covariance * right.covariance;
-    let (level, slope) = (right.level - left.level, -right.slope - left.slope);
+        + (left.covariance + left.covariance) * right.covariance;
+    let level = right.level - left.level;
+    let slope = level.splat(0.0) - right.slope - left.slope;
     let covariance = left.covariance - right.covariance;
     let pull = [
-        (left.slope_variance + right.slope_variance) * level - covariance * slope,
-        (left.level_variance + right.level_variance) * slope - covariance * level,
-    ]
-    .map(|value| value / determinant);
-    Meeting {
-        rss: left.rss + right.rss + level * pull[0] + slope * pull[1],
-        log_determinant: (determinant * left.product.mantissa * right.product.mantissa).ln()
-            + LN_2 * (left.product.exponent + right.product.exponent),
-        pull,
-    }
+        ((left.slope_variance + right.slope_variance) * level - covariance * slope) / determinant,
+        ((left.level_variance + right.level_variance) * slope - covariance * level) / determinant,
+    ];
+    let rss = left.rss + right.rss + level * pull[0] + slope * pull[1];
+    let product = LogProduct {
+        mantissa: determinant * left.product.mantissa * right.product.mantissa,
+        exponent: left.product.exponent + right.product.exponent,
+    };
+    into.extend((0..count).map(|lane| Meeting {
+        rss: rss.lane(lane),
+        log_determinant: product.ln(lane),
+        pull: [pull[0].lane(lane), pull[1].lane(lane)],
+    }));
 }

@@ -171,6 +171,7 @@ impl<'a> GridCurve<'a> {
     }
 
     /// The likelihood's parts, except those that only a comparison of systems needs.
+    #[inline(always)]
     fn evaluation(&self, (meeting, lane): (&Meeting, &Lane)) -> AtLambda {
         let within = self.within.as_ref().map_or(0.0, DMatrix::norm_squared);
         AtLambda {
