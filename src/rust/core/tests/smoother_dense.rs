@@ -214,3 +214,74 @@ fn agrees_with_dense_kriging() {
         epsilon = 1e-9
     );
 }
+
+/// y = a exp(r t) + b exp(-r t), with the curve and its slope for states. Where r t is large, one
+/// solution outgrows the other.
+#[test]
+fn infinite_lambda_is_least_squares_on_the_solutions() {
+    let times: Vec<f64> = (0..ROWS).map(|row| (row / 2) as f64 / 150.0).collect();
+    let weights: Vec<f64> = (0..ROWS).map(|row| (row % 4) as f64).collect();
+    let response: Vec<f64> = (0..ROWS).map(|row| ((row * row) as f64).sin()).collect();
+    for (rate, first) in [
+        (1.0, None),
+        (1.0, Some(KNOWN)),
+        (16.0, None),
+        (16.0, Some(KNOWN)),
+    ] {
+        let series = [Series {
+            rows: 0..ROWS,
+            origin: 0.0,
+            known: vec![first, None],
+        }];
+        let schedule = Schedule::new(&times, &series, true);
+        let system = DMatrix::from_row_slice(2, 2, &[0.0, 1.0, rate * rate, 0.0]);
+        let step = |&(from, to): &(f64, f64)| {
+            let step = transition(&system, &pair(0.0, 1.0), to - from).unwrap();
+            Step::new(&step.matrix, &step.noise)
+        };
+        let steps: Vec<Step> = schedule.intervals.iter().map(step).collect();
+        let observe = [pair(1.0, 0.0)];
+        let smoother = Smoother::new(StateSpace {
+            times: &times,
+            weights: &weights,
+            response: &response,
+            covariates: &[],
+            series: &series,
+            dynamics: Dynamics::General {
+                schedule: &schedule,
+                steps: &steps,
+                observe: &observe,
+                observed: &[],
+            },
+        })
+        .unwrap();
+
+        let weighted = |value: &dyn Fn(f64) -> f64| {
+            DVector::from_fn(ROWS, |row, _| {
+                weights[row].sqrt() * value(rate * times[row])
+            })
+        };
+        let mut y = weighted(&|_| 1.0).component_mul(&DVector::from_column_slice(&response));
+        let falling = weighted(&|t| (-t).exp());
+        // The slope loads on sinh(r t) / r, and the level on cosh(r t) = sinh(r t) + exp(-r t).
+        let mut columns = vec![weighted(&|t| t.sinh() / rate)];
+        match first {
+            Some(level) => y -= falling * level,
+            None => columns.push(falling),
+        }
+        let (q, r) = DMatrix::from_columns(&columns).qr().unpack();
+        let found = smoother.evaluate(&[f64::INFINITY]).unwrap()[0];
+        let log_weights: f64 = weights.iter().filter(|w| **w > 0.0).map(|w| w.ln()).sum();
+        assert_relative_eq!(
+            found.rss,
+            (&y - &q * q.tr_mul(&y)).norm_squared(),
+            max_relative = 1e-11
+        );
+        assert_relative_eq!(
+            found.log_determinant + log_weights,
+            r.determinant().powi(2).ln(),
+            epsilon = 1e-7
+        );
+        assert_eq!(found.contrasts, 3 * ROWS / 4 - columns.len());
+    }
+}

@@ -6,6 +6,7 @@ use nalgebra::{DMatrix, DVector};
 const NEGLIGIBLE: f64 = 1e-10;
 
 /// The problem of minimising `|root a - target|^2`. A zero row is that of a column left out.
+#[derive(Clone)]
 pub struct RootProblem {
     pub root: DMatrix<f64>,
     pub target: DVector<f64>,

@@ -63,6 +63,7 @@ impl Step {
         &self.0[2 * m * m..][..m * m]
     }
 
+    #[inline(always)]
     pub(crate) fn noise_diagonal(&self, m: usize) -> &[f64] {
         &self.0[3 * m * m + m..]
     }

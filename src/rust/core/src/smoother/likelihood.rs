@@ -1,10 +1,38 @@
-//! The likelihoods, from one pass of the filter.
+//! The likelihoods, from one pass of the filter or, at infinite lambda, from least squares.
 
 use super::filter::Filter;
 use super::lanes::{LaneWork, Lanes};
+use super::rotation::EMPTY;
 use super::Smoother;
 use crate::numeric::runtime::interrupted_at;
 use crate::search::AtLambda;
+
+impl Smoother<'_> {
+    /// The likelihood at infinite lambda, if it needs no filter.
+    pub(super) fn unforced(&self) -> Option<AtLambda> {
+        if !self.model.covariates.is_empty() {
+            return None;
+        }
+        let (mut rss, mut log_information) = (EMPTY, 0.0);
+        for start in &self.starts {
+            let fit = start.unforced.as_ref()?;
+            rss += fit.rss;
+            if self.nonnegative {
+                rss += fit.cost_of_signs();
+            }
+            log_information += fit.problem.log_determinant();
+        }
+        Some(AtLambda {
+            lambda: f64::INFINITY,
+            rss,
+            log_determinant: log_information - self.log_weights,
+            contrasts: self.nobs - self.rank(),
+            rank: self.rank(),
+            log_information,
+            dispersion: self.dispersion,
+        })
+    }
+}
 
 pub(super) struct LikelihoodPass<'a> {
     pub smoother: &'a Smoother<'a>,

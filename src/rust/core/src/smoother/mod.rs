@@ -13,6 +13,7 @@ mod rotation;
 pub mod scatter;
 mod start;
 mod sweep;
+mod unforced;
 
 pub use model::{Dynamics, Schedule, Series, StateSpace};
 pub use polynomial::{Polynomial, MAX_ORDER};
@@ -91,7 +92,7 @@ impl<'a> Smoother<'a> {
                 model.size()
             )));
         }
-        let each = 16 * model.size().pow(2) + 200;
+        let each = 24 * model.size().pow(2) + 400;
         require_memory(&[(model.series.len(), each)], FEWER_ROWS)?;
         let starts = model.series.iter().map(|run| Start::new(&model, run));
         let starts = starts.collect::<Result<Vec<_>>>()?;
@@ -129,6 +130,11 @@ impl<'a> Smoother<'a> {
     }
 
     pub fn evaluate(&self, lambdas: &[f64]) -> Result<Vec<AtLambda>> {
+        if lambdas.iter().all(|lambda| *lambda == f64::INFINITY) {
+            if let Some(limit) = self.unforced() {
+                return Ok(vec![limit; lambdas.len()]);
+            }
+        }
         let lambdas: Vec<f64> = lambdas.iter().map(|&value| self.positive(value)).collect();
         in_groups(self.model.times.len(), &lambdas, |lambdas| {
             let smoother = self;

@@ -8,6 +8,7 @@ use crate::numeric::runtime::{require_memory, FEWER_ROWS};
 use crate::process::Step;
 use nalgebra::DVector;
 use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Range;
 
 /// A run of rows, sorted by time, with its own initial state.
@@ -41,20 +42,41 @@ impl Series {
     }
 }
 
+/// Hashes the bits of a time with one multiplication, whose two halves are folded together.
+#[derive(Default)]
+struct BitsHasher(u64);
+
+impl Hasher for BitsHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, bits: u64) {
+        let product = u128::from(self.0 ^ bits) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = (product >> 64) as u64 ^ product as u64;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 /// The intervals that need a transition, and the one that leads to each row.
 pub struct Schedule {
     pub intervals: Vec<(f64, f64)>,
     pub(super) homogeneous: bool,
     /// Not read for a row at the same time as the one before.
     pub(super) index: Vec<usize>,
+    /// How many rows each interval leads to.
+    pub(super) uses: Vec<usize>,
 }
 
 impl Schedule {
     /// In a `homogeneous` system, whose M is constant, equal gaps share one interval.
     pub fn new(times: &[f64], series: &[Series], homogeneous: bool) -> Self {
-        let mut intervals = Vec::new();
+        let (mut intervals, mut uses) = (Vec::new(), Vec::new());
         let mut index = vec![0; times.len()];
-        let mut seen = HashMap::new();
+        let mut seen = HashMap::<_, _, BuildHasherDefault<BitsHasher>>::default();
         for run in series {
             for row in run.rows.clone() {
                 let (from, to) = (run.before(times, row), times[row]);
@@ -63,8 +85,10 @@ impl Schedule {
                     let key = ((from - offset).to_bits(), (to - offset).to_bits());
                     index[row] = *seen.entry(key).or_insert_with(|| {
                         intervals.push((from, to));
+                        uses.push(0);
                         intervals.len() - 1
                     });
+                    uses[index[row]] += 1;
                 }
             }
         }
@@ -72,6 +96,7 @@ impl Schedule {
             intervals,
             homogeneous,
             index,
+            uses,
         }
     }
 

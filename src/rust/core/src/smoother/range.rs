@@ -5,7 +5,9 @@
 
 use super::model::{Dynamics, StateSpace};
 use super::polynomial::Polynomial;
+use crate::linalg::vector::sum_pairs;
 use crate::numeric::sort::extremes;
+use crate::process::Step;
 
 fn with_margin(least: f64, greatest: f64) -> (f64, f64) {
     if least <= greatest {
@@ -22,10 +24,14 @@ pub fn positive(lambda: f64, range: (f64, f64)) -> f64 {
 
 /// The least positive weight and the total; `weights` is empty if all `count` are one.
 fn weight_range(weights: &[f64], count: usize) -> (f64, f64) {
-    let positive = weights.iter().copied().filter(|&weight| weight > 0.0);
-    match positive.reduce(f64::min) {
-        Some(least) => (least, weights.iter().sum()),
-        None => (1.0, count as f64),
+    let mut least = extremes(weights).0;
+    if least <= 0.0 {
+        let positive = weights.iter().copied().filter(|&weight| weight > 0.0);
+        least = positive.fold(f64::INFINITY, f64::min);
+    }
+    match least.is_finite() {
+        true => (least, sum_pairs(weights, weights, |weight, _| weight)),
+        false => (1.0, count as f64),
     }
 }
 
@@ -51,14 +57,29 @@ pub fn lambda_range(model: &StateSpace) -> (f64, f64) {
     }
     let m = model.size();
     let (mut least, mut sum) = (f64::INFINITY, 0.0);
-    for series in model.series {
-        for row in series.rows.clone() {
-            if let Some(step) = model.step(series, row) {
-                let terms = model.observation(row).iter().zip(step.noise_diagonal(m));
-                let variance: f64 = terms.map(|(h, noise)| h * h * noise).sum();
-                sum += variance;
-                if variance > 0.0 && variance < least {
-                    least = variance;
+    let mut add = |step: &Step, h: &[f64], rows: usize| {
+        let terms = h.iter().zip(step.noise_diagonal(m));
+        let variance: f64 = terms.map(|(h, noise)| h * h * noise).sum();
+        sum += rows as f64 * variance;
+        if variance > 0.0 && variance < least {
+            least = variance;
+        }
+    };
+    if let Dynamics::General {
+        schedule,
+        steps,
+        observe: [h],
+        ..
+    } = model.dynamics
+    {
+        for (step, &rows) in steps.iter().zip(&schedule.uses) {
+            add(step, h.as_slice(), rows);
+        }
+    } else {
+        for series in model.series {
+            for row in series.rows.clone() {
+                if let Some(step) = model.step(series, row) {
+                    add(step, model.observation(row), 1);
                 }
             }
         }

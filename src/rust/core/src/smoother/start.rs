@@ -6,9 +6,11 @@
 use super::lanes::{active, dispatch, LaneWork, Lanes};
 use super::model::{Dynamics, Series, StateSpace};
 use super::rotation::Triangle;
+use super::unforced::{advance, combination, Unforced, UnforcedPass};
 use crate::error::{Error, Result};
 use crate::numeric::runtime::{check_interrupt, interrupted_at};
-use nalgebra::{DMatrix, DVector};
+use crate::numeric::sort::extremes;
+use nalgebra::DMatrix;
 
 /// Relative sizes below this are rounding error.
 const NEGLIGIBLE: f64 = 1e-11;
@@ -19,6 +21,8 @@ pub struct Start {
     pub basis: DMatrix<f64>,
     /// Orthonormal columns for what is neither known nor estimable.
     pub hidden: DMatrix<f64>,
+    /// Set where every unknown state is plainly estimable.
+    pub unforced: Option<Unforced>,
 }
 
 /// Finds R with R'R = T'T, for all the states.
@@ -38,45 +42,18 @@ impl LaneWork for InitialRoot<'_> {
         }
         for row in series.rows.clone().take_while(|&row| !interrupted_at(row)) {
             if let Some(step) = model.step(series, row) {
-                let (matrix, before) = (step.matrix(m), flow);
-                for i in 0..m {
-                    for j in 0..m {
-                        flow[i][j] = (0..m).map(|k| matrix[i * m + k] * before[k][j]).sum();
-                    }
-                }
+                advance(&mut flow, step.matrix(m), m);
             }
             if model.weights[row] > 0.0 {
-                let (h, mut equation) = (&model.observation(row)[..m], [zero; M]);
-                for j in 0..m {
-                    equation[j] = zero.splat((0..m).map(|k| h[k] * flow[k][j]).sum());
-                }
+                let mut equation = combination(&model.observation(row)[..m], &flow).map(
+                    #[inline(always)]
+                    |value| zero.splat(value),
+                );
                 triangle.absorb(&mut equation[..m], zero.splat(1.0));
             }
         }
         triangle.root(0)
     }
-}
-
-/// For each state, the length that its column of T has if it is seen at all well. The process
-/// noise relates the units of the states; a state without noise gets zero.
-fn natural_lengths(model: &StateSpace, series: &Series) -> DVector<f64> {
-    let m = model.size();
-    let (mut noise, mut seen) = (DVector::zeros(m), DVector::<f64>::zeros(m));
-    for row in series.rows.clone() {
-        let step = model.step(series, row);
-        for (j, h) in model.observation(row).iter().enumerate() {
-            seen[j] += h * h;
-            noise[j] += step.map_or(0.0, |step| step.noise_diagonal(m)[j]);
-        }
-    }
-    let signal = seen.dot(&noise);
-    noise.map(|own| {
-        if own > 0.0 {
-            (signal / own).sqrt()
-        } else {
-            0.0
-        }
-    })
 }
 
 impl Start {
@@ -85,6 +62,7 @@ impl Start {
         Self {
             basis: DMatrix::identity(size, size),
             hidden: DMatrix::zeros(size, 0),
+            unforced: None,
         }
     }
 
@@ -94,7 +72,23 @@ impl Start {
         let mut start = Self::free(m);
         start.basis = start.basis.select_columns(&free);
         // Enough distinct times determine a polynomial, and it has no parameters to compare.
-        if free.is_empty() || matches!(model.dynamics, Dynamics::Polynomial(_)) {
+        if matches!(model.dynamics, Dynamics::Polynomial(_)) {
+            return Ok(start);
+        }
+        let (unforced, natural) = dispatch(
+            m,
+            UnforcedPass {
+                model,
+                series,
+                free: &free,
+            },
+        );
+        check_interrupt()?;
+        let least = |j: usize| (NEGLIGIBLE * natural[free[j]]).max(1e-100);
+        let heaviest = extremes(&model.weights[series.rows.clone()]).1.sqrt();
+        start.unforced = unforced
+            .filter(|fit| (0..free.len()).all(|j| fit.problem.root[(j, j)] > heaviest * least(j)));
+        if free.is_empty() || start.unforced.is_some() {
             return Ok(start);
         }
         let mut scaled = dispatch(m, InitialRoot(model, series)).select_columns(&free);
@@ -104,11 +98,10 @@ impl Start {
                 "The solutions of this system overflow within the range of the data.".into(),
             ));
         }
-        let natural = natural_lengths(model, series);
         let mut lengths = vec![1.0; free.len()];
         for (j, mut column) in scaled.column_iter_mut().enumerate() {
             let length = column.norm();
-            if length > (NEGLIGIBLE * natural[free[j]]).max(1e-100) {
+            if length > least(j) {
                 lengths[j] = length;
                 column /= length;
             } else {
