@@ -44,6 +44,9 @@ working_problem <- function(problem, fit) {
 
 # The parameters besides the fixed effects and the variances.
 family_parameter_count <- function(family) {
+  if (is.null(family)) {
+    return(1L)
+  }
   isTRUE(family_rules(family)$dispersed) + length(free_tail(family))
 }
 
