@@ -78,9 +78,7 @@ variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
   ratio <- variance_ratio(fit, rows)
   if (bootstrap || length(rows) > 1L || is.na(ratio$scales)) {
     if (bootstrap) nsim <- nsim %||% 999L
-    # The effect of a correlated term brings its covariances.
-    bound <- if (!anyNA(ratio$scales)) boundary_tail(ratio$statistic, length(rows))
-    return(bootstrap_test(ratio$statistic, ratio$small, ratio$large, nsim, bound))
+    return(bootstrap_test(ratio$statistic, ratio$small, ratio$large, nsim, ratio_bound(ratio)))
   }
   terms <- fit$design$terms[component_terms(fit$design)]
   others <- !all(vapply(terms[-rows], has_given_smoothness, NA)) || has_error_structure(fit)
@@ -89,6 +87,21 @@ variance_test <- function(fit, rows, nsim, bootstrap = FALSE) {
   simulated_test(ratio$statistic, method, function(seed) {
     ratio_sample(ratio, 1L, nsim %||% 10000L, seed)
   })
+}
+
+# A large-sample p-value of a `variance_ratio()` that errs on the high side. The directions of a
+# surface are not independent, and the effects of a correlated term take their covariances along.
+ratio_bound <- function(ratio) {
+  if (!anyNA(ratio$scales)) {
+    return(boundary_tail(ratio$statistic, length(ratio$rows)))
+  }
+  owners <- component_terms(ratio$design)
+  correlated <- is.na(ratio$scales) &
+    vapply(ratio$design$terms[owners[ratio$rows]], is_effects_term, NA)
+  sizes <- tabulate(owners)
+  left <- sizes - tabulate(owners[ratio$rows[correlated]], length(sizes))
+  df <- length(ratio$rows) + sum(choose(sizes, 2) - choose(left, 2))
+  stats::pchisq(ratio$statistic, df, lower.tail = FALSE)
 }
 
 # Zero if the smaller model fits exactly, or the gain is within the error of the two searches.

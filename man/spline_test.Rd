@@ -12,7 +12,9 @@ spline_test(fit, term = NULL, nsim = NULL, bootstrap = FALSE)
 \item{term}{A \code{term} of \code{\link[=variance_components]{variance_components()}}, or a term as the formula has it, such as
 \code{"pspl(x, knots = 20)"} or \code{"(1 | id)"}. It may be left out if there is one curve.}
 
-\item{nsim}{The number of simulated statistics: by default 10,000, or 999 for a bootstrap.}
+\item{nsim}{The number of simulated statistics: by default 10,000, or up to 999 for a bootstrap.
+Unless it is given or \code{bootstrap} is set, a bootstrap stops once 50 draws exceed the statistic,
+and is left out where the large-sample p-value is below 0.0001.}
 
 \item{bootstrap}{Whether to use the parametric bootstrap even where it is not needed.}
 }

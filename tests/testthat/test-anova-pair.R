@@ -97,6 +97,7 @@ test_that("a bootstrap is cut short where its answer is plain, unless its size i
   })
   ratio <- 2 * c(logLik(peers[[2]]) - logLik(peers[[1]]))
   expect_equal(log(anova(level, slopes)[2, 5]), -ratio / 2, tolerance = 0.01)
+  expect_equal(log(spline_test(slopes, "Tree:age")$p.value), -ratio / 2, tolerance = 0.01)
   expect_identical(anova(level, slopes, nsim = 19)[2, 5], 0.05)
 
   set.seed(4)
