@@ -7,9 +7,10 @@
 #' `confint(fit, "variances")` has a row for each variance and correlation of
 #' [variance_components()]. Its limits are where the restricted likelihood, maximised over all else,
 #' has fallen by half the quantile of chi-squared. They may be zero, or a correlation of one, and
-#' they are `NA` for a smoothness that was given. `confint(fit, "theta")` and `confint(fit, "df")`
-#' do the same for that parameter of a [family][families], and `summary()` gives its standard error
-#' from the curvature of the profile, unless it is at a limit.
+#' they are `NA` for a smoothness that was given. A family without a dispersion fixes `Residual` at
+#' one. `confint(fit, "theta")` and `confint(fit, "df")` do the same for that parameter of a
+#' [family][families], and `summary()` gives its standard error from the curvature of the profile,
+#' unless it is at a limit.
 #'
 #' @param object,x A fit, or its summary.
 #' @param parm The names or numbers of coefficients, all by default; or `"variances"`, `"theta"` or

@@ -215,13 +215,13 @@ drop1.mixspline <- function(object, scope = NULL, test = "F", ...) {
 
 #' @exportS3Method multcomp::modelparm
 modelparm.mixspline <- function(model, coef., vcov., df = NULL, ...) { # nolint: object_name_linter.
+  design <- check_fit(model, "model")$design
+  if (length(design$fixed) == 0L) {
+    abort("This fit has no fixed effects for `glht()` to compare. Use `spline_test()`.")
+  }
   if (is.null(df)) {
-    design <- check_fit(model, "model")$design
-    df <- stats::df.residual(model)
-    if (length(design$fixed) > 0L) {
-      plain <- (!is_in_curve(model) & lengths(design$fixed_terms) > 0L)[design$assign]
-      df <- min(df, coefficient_table(model)[plain, "df"], na.rm = TRUE)
-    }
+    plain <- (!is_in_curve(model) & lengths(design$fixed_terms) > 0L)[design$assign]
+    df <- min(stats::df.residual(model), coefficient_table(model)[plain, "df"], na.rm = TRUE)
     df <- max(round(df), 1)
   }
   NextMethod(df = df)

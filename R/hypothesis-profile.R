@@ -14,6 +14,8 @@ variance_limits <- function(fit, level) {
   serial <- nrow(found) - length(fit$phi$estimate) + seq_along(fit$phi$estimate)
   found[serial, ] <- at_reported_lags(found[serial, , drop = FALSE], fit$phi$lag, problem)
   limits <- found[c(variance_rows(fit, last), last + seq_along(paired)), , drop = FALSE]
+  # A family without a dispersion has a residual variance of exactly one.
+  if (!has_dispersion(fit)) limits[length(fit$components$term), ] <- 1
   if (has_variance_function(fit)) {
     return(with_function_limits(limits, fit, paired, level))
   }

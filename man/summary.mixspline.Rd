@@ -40,9 +40,10 @@ those of \code{\link[=anova.mixspline]{anova.mixspline()}}; \code{vcov()} is not
 \code{confint(fit, "variances")} has a row for each variance and correlation of
 \code{\link[=variance_components]{variance_components()}}. Its limits are where the restricted likelihood, maximised over all else,
 has fallen by half the quantile of chi-squared. They may be zero, or a correlation of one, and
-they are \code{NA} for a smoothness that was given. \code{confint(fit, "theta")} and \code{confint(fit, "df")}
-do the same for that parameter of a \link[=families]{family}, and \code{summary()} gives its standard error
-from the curvature of the profile, unless it is at a limit.
+they are \code{NA} for a smoothness that was given. A family without a dispersion fixes \code{Residual} at
+one. \code{confint(fit, "theta")} and \code{confint(fit, "df")} do the same for that parameter of a
+\link[=families]{family}, and \code{summary()} gives its standard error from the curvature of the profile,
+unless it is at a limit.
 }
 \examples{
 fit <- mixspline(circumference ~ spl(age) + (age | Tree), Orange)

@@ -231,3 +231,25 @@ test_that("the test that groups share a curve combines independent parts", {
   apart <- mixspline(y ~ trt + spl(x, by = trt), d)
   expect_error(anova(small, apart), "g * spl(x)", fixed = TRUE, class = "mixspline_error")
 })
+
+test_that("each panel of a comparison has every rival's curve for its own group", {
+  d <- transform(as.data.frame(CO2), z = seq_along(conc) %% 5)
+  fits <- list(
+    full = mixspline(uptake ~ Type * spl(conc) + Treatment * spl(conc) + spl(z), d),
+    levels = mixspline(uptake ~ Type + Treatment + spl(conc) + spl(z), d),
+    type = mixspline(uptake ~ Type + spl(conc) + spl(z), d),
+    plain = mixspline(uptake ~ spl(conc) + spl(z), d)
+  )
+  withr::local_pdf(NULL)
+  view <- plot(do.call(compare_fits, fits))$conc
+  expect_equal(nrow(view$points), nrow(d))
+  for (name in names(fits)) {
+    curve <- view$curve[startsWith(as.character(view$curve$group), name), ]
+    expect_equal(nlevels(droplevels(curve$panel)), 4L)
+    at <- data.frame(
+      conc = curve$x, z = 2, Type = sub(",.*", "", curve$panel),
+      Treatment = sub(".*, ", "", curve$panel)
+    )
+    expect_equal(curve$fit, unname(predict(fits[[name]], at)))
+  }
+})

@@ -62,6 +62,7 @@ test_that("glht() agrees with lm(), and has the degrees of freedom of a split pl
   expect_equal(list(coef(ours), vcov(ours), ours$df), list(coef(theirs), vcov(theirs), theirs$df))
   oats <- transform(as.data.frame(nlme::Oats), g = Variety)
   expect_equal(compared(mixspline(yield ~ g + spl(nitro) + (1 | Block / g), oats))$df, 10)
+  expect_refused(multcomp::glht(mixspline(y ~ 0 + (1 | g), d)), "no fixed effects")
 })
 
 test_that("`||`, `re.form` and VarCorr() mean what they mean in lme4", {
