@@ -46,8 +46,9 @@ searched <- function(parsed, frame, method, start = NULL) {
   }
   state <- new_round(chosen$mean, variance)
   for (round in seq_len(max_choosing_rounds)) {
+    if (has_family(state$mean) && !is.null(state$mean$phi)) state <- followed(state)
     before <- state$scores
-    variance <- fit_variance(variance, state$mean, before)
+    variance <- fit_variance(state$variance, state$mean, before)
     near <- chosen_distance * (1 + variance$count)
     parsed <- chosen$parsed
     chosen <- chosen_mean(parsed, frame, method, variance$logs, chosen[["tried"]])
@@ -58,6 +59,18 @@ searched <- function(parsed, frame, method, start = NULL) {
     if (step_length(state$scores$logs, before) < near && identical(chosen$parsed, parsed)) break
   }
   refined(state, final_distance)
+}
+
+# Under a family a process has many maxima to search, which is dear. So between two searches the
+# mean only follows the variances from where it is.
+followed <- function(state) {
+  for (round in seq_len(max_choosing_rounds)) {
+    before <- state$scores
+    variance <- fit_variance(state$variance, state$mean, before)
+    state <- new_round(moved_mean(state$mean, variance$logs, before$logs), variance)
+    if (step_length(variance$logs, before) < chosen_distance * (1 + variance$count) / 2) break
+  }
+  state
 }
 
 is_settled <- function(state) state$mean$converged && state$distance < settled_distance

@@ -133,3 +133,53 @@ test_that("the interval of counts averages over a prior that is flat in the cube
     expect_equal(band[, "upr"] - band[, "fit"], expected, tolerance = 0.02, ignore_attr = TRUE)
   }
 })
+
+test_that("beside a process no given df beats the estimate, which is infinite without noise", {
+  for (series in list(nhtemp, Nile, LakeHuron, lh)) {
+    d <- data.frame(y = as.vector(series), t = seq_along(series))
+    fit <- mixspline(y ~ spl(t), d, family = student_t(), residual = ar1(~t))
+    given <- vapply(c(Inf, 50, 10, 4, 2), function(df) {
+      logLik(update(fit, family = student_t(df)))
+    }, 0)
+    nugget <- logLik(mixspline(y ~ spl(t), d, residual = ar1(~t, nugget = TRUE)))
+    expect_lt(abs(given[[1L]] - nugget), 1e-3)
+    expect_gt(logLik(fit) - max(given, nugget), -1e-3)
+    expect_equal(is.finite(family(fit)$df), identical(series, nhtemp))
+  }
+})
+
+test_that("no given df beats the estimate where rows have high leverage", {
+  d <- withr::with_seed(1L, {
+    d <- data.frame(g = gl(100L, 3L), x = runif(300L))
+    transform(d, y = x + rnorm(100L, sd = 2)[g] + rt(300L, 3))
+  })
+  fits <- list(
+    mixspline(y ~ x + (1 | g), d, family = student_t()),
+    mixspline(logSize ~ spl(days) + (days | Tree), nlme::Spruce, family = student_t())
+  )
+  for (fit in fits) {
+    for (df in family(fit)$df * c(0.9, 0.97, 1.03, 1.1)) {
+      expect_gt(logLik(fit) - logLik(update(fit, family = student_t(df))), -1e-3)
+    }
+  }
+})
+
+test_that("a dispersion that the family fixes has limits of one", {
+  for (family in list(poisson(), negative_binomial())) {
+    fit <- mixspline(y ~ trt + (1 | subject), MASS::epil, family = family)
+    limits <- confint(fit, "variances")
+    expect_equal(rownames(limits), variance_components(fit)$term)
+    expect_equal(unname(limits["Residual", ]), c(1, 1))
+  }
+})
+
+test_that("a variance function beside a family's process ends at the maximum for its weights", {
+  for (seed in c(299L, 339L)) {
+    case <- random_combination(seed)
+    d <- case$d
+    expect_no_warning(fit <- eval(case$call))
+    d$precision <- fit$model[["(precision)"]]
+    held <- update(fit, residual = ar1(~ t | id), weights = precision)
+    expect_lt(abs(logLik(fit) - logLik(held)), 0.01)
+  }
+})

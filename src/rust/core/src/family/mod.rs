@@ -12,6 +12,7 @@
 //! effects settle, `laplace` evaluates the sum above, and `search` maximises it from the `starts`.
 
 mod binomial;
+mod conjugate;
 mod gamma;
 mod laplace;
 mod log_gaussian;
@@ -27,13 +28,15 @@ mod solver;
 mod starts;
 mod stirling;
 mod student;
+mod tail;
 
 pub use binomial::{Binomial, Link};
+pub use conjugate::near_mode;
 pub use gamma::Gamma;
 pub use laplace::Laplace;
 pub use log_gaussian::LogGaussian;
 pub use log_variance::LogVariance;
-pub use mode::{find_mode, Precision, Solved};
+pub use mode::{find_mode, Mode, Precision, Solved};
 pub use negative_binomial::NegativeBinomial;
 pub use newton::{descend, Slopes};
 pub use observations::{Data, Observations, Working};

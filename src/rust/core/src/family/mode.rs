@@ -50,6 +50,26 @@ fn slight(observations: &Observations) -> f64 {
 }
 
 impl Mode {
+    /// The mode at a model with the expected weights, if its solution has left `eta` where it was.
+    pub fn confirmed(
+        (observations, shape): (&Observations, Shape),
+        working: &Rc<Working>,
+        solved: Solved,
+    ) -> Result<Option<Self>> {
+        let moved = Step::new(working, &solved.eta).squares / shape.dispersion;
+        if moved.is_nan() || moved > 0.1 * observations.tolerance() {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            solved: Rc::clone(working),
+            here: observations.observed(solved.eta, shape)?,
+            penalty: solved.penalty,
+            log_determinant: solved.log_determinant,
+            rank: solved.rank,
+            converged: true,
+        }))
+    }
+
     /// The working model at the mode. One that has been solved spares a pass over the rows.
     pub fn working(&self, observations: &Observations) -> &Rc<Working> {
         let is_near = Step::new(&self.solved, &self.here.eta).longest < slight(observations);

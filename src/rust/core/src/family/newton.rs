@@ -13,6 +13,50 @@ pub struct Slopes {
     pub curvature: DMatrix<f64>,
 }
 
+impl Slopes {
+    /// Leaves this coordinate no slope, and no bearing on the others.
+    pub(super) fn hold(&mut self, index: usize) {
+        self.gradient[index] = 0.0;
+        self.curvature.fill_row(index, 0.0);
+        self.curvature.fill_column(index, 0.0);
+    }
+
+    /// The gain that Newton's step from `x` promises.
+    pub(super) fn promise(&self, x: &DVector<f64>, bounds: &[(f64, f64)]) -> Result<f64> {
+        Ok(-0.5 * step(x, bounds, &self.gradient, &self.curvature)?.dot(&self.gradient))
+    }
+}
+
+/// What secants have shown of a curvature that is always too high, as along a ridge. It is the update
+/// of Broyden, Fletcher, Goldfarb and Shanno as a product `M' B M`, which outlasts a change of `B`.
+#[derive(Default)]
+pub(super) struct Secants {
+    /// The last point, its gradient, and `M`.
+    last: Option<(DVector<f64>, DVector<f64>, DMatrix<f64>)>,
+}
+
+impl Secants {
+    pub fn correct(&mut self, x: &DVector<f64>, slopes: &mut Slopes) {
+        let mut factor = DMatrix::identity(x.len(), x.len());
+        if let Some((before, gradient, known)) = self.last.take() {
+            let (moved, mut change) = (x - before, &slopes.gradient - gradient);
+            let expected = known.tr_mul(&slopes.curvature) * &known * &moved;
+            let (found, assumed) = (change.dot(&moved), expected.dot(&moved));
+            if assumed > 0.0 && found.is_finite() {
+                // Powell's damping: where the slope has not fallen, steps grow fivefold.
+                if found < 0.2 * assumed {
+                    change = expected.lerp(&change, 0.8 * assumed / (assumed - found));
+                }
+                let ratio = (change.dot(&moved) / assumed).sqrt();
+                factor =
+                    known * (factor + moved * (change / ratio - expected).transpose() / assumed);
+                slopes.curvature = factor.tr_mul(&slopes.curvature) * &factor;
+            }
+        }
+        self.last = Some((x.clone(), slopes.gradient.clone(), factor));
+    }
+}
+
 /// Newton's step among the coordinates that can move, downhill whatever the curvature's sign.
 fn step(
     x: &DVector<f64>,

@@ -1,17 +1,25 @@
 //! The maximum of the Laplace likelihood, on any solver: each start is climbed with the exact
 //! gradient, and the best of those that have a maximum is kept.
 
-use super::newton::descend;
+use super::newton::{descend, Secants, Slopes};
 use super::shape::{AlongShape, Leverages};
 use super::starts::Start;
+use super::tail::IDLE;
 use super::{Curvature, Laplace, Observations, Point, Scale, Shape, Solver, Working};
 use crate::error::Result;
 use crate::search::Dispersion;
+use nalgebra::DVector;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 pub(super) const MOST_TURNS: usize = 40;
 /// The residual degrees of freedom at which a fit has reached interpolation.
 const NONE_LEFT: f64 = 0.01;
+
+/// The tolerance of a first climb from each of many starts, and how far behind it may leave the best.
+const SCOUTING: (f64, f64) = (1e-4, 2.0);
+/// The variances for a new shape may fall short by this share of what that promises.
+const SLACK: f64 = 1e-4;
 
 /// About the deviance of three events among hundreds of rows, which a spike at each would remove.
 const FEW_EVENTS: f64 = 40.0;
@@ -43,6 +51,10 @@ impl<S: Solver> Search<'_, S> {
         laplace.deviance + crowding * self.observations.family.shortfall(laplace.shape)
     }
 
+    pub(super) fn reported(&self, point: &Point<S::Parameters>) -> f64 {
+        self.deviance(&point.laplace, point.laplace.crowding())
+    }
+
     pub(super) fn expected(&self, working: &Rc<Working>, shape: Shape) -> Result<Rc<Working>> {
         match self.observations.family.curvature() {
             Curvature::Canonical => Ok(Rc::clone(working)),
@@ -50,19 +62,36 @@ impl<S: Solver> Search<'_, S> {
         }
     }
 
+    pub(super) fn start_at(
+        &self,
+        point: &Point<S::Parameters>,
+        shape: Shape,
+    ) -> Result<Start<S::Parameters>> {
+        let (observations, eta) = (self.observations, point.laplace.mode.here.eta.clone());
+        let ratio = match observations.family.scale() {
+            Scale::Likelihood => shape.dispersion / point.laplace.shape.dispersion,
+            _ => 1.0,
+        };
+        Ok(Start {
+            parameters: self.solver.rescaled(&point.parameters, ratio),
+            working: match observations.family.curvature() {
+                Curvature::Expected => observations.expected(eta, shape)?,
+                _ => observations.observed(eta, shape)?,
+            },
+            shape,
+            holds_tail: false,
+        })
+    }
+
     fn climb_from(
         &self,
         point: &Point<S::Parameters>,
         shape: Shape,
+        tolerance: f64,
     ) -> Result<Point<S::Parameters>> {
-        let working = self
-            .observations
-            .observed(point.laplace.mode.here.eta.clone(), shape)?;
-        self.solver.climb(
-            (&point.parameters, working),
-            shape,
-            self.observations.tolerance(),
-        )
+        let start = self.start_at(point, shape)?;
+        self.solver
+            .climb((&start.parameters, start.working), shape, tolerance)
     }
 
     /// The change of `eta` that a score equal to the tilt would make, if the gradient needs it.
@@ -90,70 +119,104 @@ impl<S: Solver> Search<'_, S> {
             .collect())
     }
 
-    /// The maximum over the shape too. The variances are at their best for each, so its gradient
-    /// may take them as held. So is the `crowding`, whose own gradient would be too dear.
+    /// The slopes in the shape's coordinates `x`. The variances are at their best for each, so the
+    /// gradient may take them as held. So is the crowding, whose own gradient would be too dear.
+    pub(super) fn shape_slopes(
+        &self,
+        x: &DVector<f64>,
+        point: &Point<S::Parameters>,
+    ) -> Result<Slopes> {
+        let (observations, laplace) = (self.observations, &*point.laplace);
+        let mut slopes = AlongShape::new(
+            (observations, laplace.shape),
+            &laplace.mode,
+            Leverages::Each(&laplace.leverages),
+            laplace.crowding(),
+        )
+        .with_shifts(&self.shifts(point)?)
+        .slopes(x)?;
+        if observations.family.scale() == Scale::Likelihood {
+            // Only what the effects leave tells of the dispersion.
+            let share = self.freedom(point) / (observations.count() - laplace.mode.rank);
+            slopes.curvature *= share.clamp(1e-6, 1.0) * share.clamp(0.3, 1.0);
+        }
+        // A process that has taken all the noise leaves the shape nothing to do.
+        if self.solver.has_process()
+            && self.interpolates(point)
+            && slopes.gradient[0] > -5.0 * NONE_LEFT
+        {
+            slopes.gradient.fill(0.0);
+        }
+        Ok(slopes)
+    }
+
+    /// The maximum over the shape too.
     fn with_best_shape(
         &self,
         point: Point<S::Parameters>,
-        (crowding, bounds): (f64, &[(f64, f64)]),
+        (bounds, tolerance): (&[(f64, f64)], f64),
     ) -> Result<Point<S::Parameters>> {
         let (observations, shape) = (self.observations, point.laplace.shape);
         let x = observations.coordinates(shape);
         if x.is_empty() {
             return Ok(point);
         }
-        let (mut point, converged) = descend(
-            (x, point),
-            (bounds, 10.0 * self.observations.tolerance()),
-            |point| (self.deviance(&point.laplace, crowding), point.laplace.noise),
-            |x, point| self.climb_from(point, observations.shape_at(x, shape)),
-            |x, point| {
-                let Laplace {
-                    mode, leverages, ..
-                } = &*point.laplace;
-                let mut slopes = AlongShape::new(
-                    (observations, shape),
-                    mode,
-                    Leverages::Each(leverages),
-                    crowding,
+        let (secants, crowding) = (RefCell::new(Secants::default()), Cell::new(0.0));
+        let slack = Cell::new(0.0_f64);
+        let ((mut point, allowed), converged) = descend(
+            (x, (point, tolerance)),
+            (bounds, 10.0 * tolerance),
+            |(point, _)| {
+                (
+                    self.deviance(&point.laplace, crowding.get()),
+                    point.laplace.noise,
                 )
-                .with_shifts(&self.shifts(point)?)
-                .slopes(x)?;
-                // A process that has taken all the noise leaves the shape nothing to do.
-                if self.solver.has_process() && self.interpolates(point) && slopes.gradient[0] > 0.0
-                {
-                    slopes.gradient.fill(0.0);
+            },
+            |x, (point, _)| {
+                let allowed = slack.get().min(SCOUTING.0).max(tolerance);
+                Ok((
+                    self.climb_from(point, observations.shape_at(x, shape), allowed)?,
+                    allowed,
+                ))
+            },
+            |x, (point, _)| {
+                let mut slopes = self.shape_slopes(x, point)?;
+                // A held tail must not teach the secants.
+                for i in (0..x.len()).filter(|&i| bounds[i].0 == bounds[i].1) {
+                    slopes.hold(i);
                 }
+                secants.borrow_mut().correct(x, &mut slopes);
+                crowding.set(point.laplace.crowding());
+                slack.set(SLACK * slopes.promise(x, bounds).unwrap_or(0.0));
                 Ok(slopes)
             },
         )?;
+        if allowed > 10.0 * tolerance {
+            point = self.climb_from(&point, point.laplace.shape, tolerance)?;
+        }
         point.converged &= converged;
         Ok(point)
     }
 
-    /// A given `df`, the crowding and Pearson's dispersion alternate with the rest until they settle.
-    fn maximise(&self, start: Start<S::Parameters>) -> Result<Point<S::Parameters>> {
+    /// A given `df` and Pearson's dispersion alternate with the rest until they settle.
+    pub(super) fn maximise(
+        &self,
+        start: Start<S::Parameters>,
+        tolerance: f64,
+    ) -> Result<Point<S::Parameters>> {
         let mut bounds = self.observations.bounds();
         if let Some(tail) = bounds.last_mut().filter(|_| start.holds_tail) {
-            tail.1 = tail.0;
+            let x = self.observations.coordinates(start.shape);
+            *tail = (x[x.len() - 1], x[x.len() - 1]);
         }
         let is_quasi = self.observations.family.scale() == Scale::Pearson;
-        let mut point = self.solver.climb(
-            (&start.parameters, start.working),
-            start.shape,
-            self.observations.tolerance(),
-        )?;
+        let mut point =
+            self.solver
+                .climb((&start.parameters, start.working), start.shape, tolerance)?;
         let (mut last, mut stretch) = (None, 1.0_f64);
         for _ in 0..MOST_TURNS {
-            let crowding = point.laplace.crowding();
-            point = self.with_best_shape(point, (crowding, &bounds))?;
+            point = self.with_best_shape(point, (&bounds, tolerance))?;
             let (mut shape, mut change) = (point.laplace.shape, 0.0_f64);
-            let drift = (point.laplace.crowding() - crowding).abs();
-            if self.observations.family.curvature() == Curvature::Expected
-                && drift > 2e-3 * (1.0 + crowding)
-            {
-                change = drift;
-            }
             if self.solver.is_tied() {
                 let working = self.expected(&point.laplace.mode.here, shape)?;
                 let (parameters, moved) = self.solver.tie(&working, &point.parameters)?;
@@ -192,7 +255,7 @@ impl<S: Solver> Search<'_, S> {
             if change <= 1e-7 {
                 return Ok(point);
             }
-            point = self.climb_from(&point, shape)?;
+            point = self.climb_from(&point, shape, tolerance)?;
         }
         Ok(Point {
             converged: false,
@@ -200,8 +263,13 @@ impl<S: Solver> Search<'_, S> {
         })
     }
 
-    fn interpolates(&self, point: &Point<S::Parameters>) -> bool {
-        self.observations.count() - point.laplace.leverages.iter().sum::<f64>() < NONE_LEFT
+    pub(super) fn interpolates(&self, point: &Point<S::Parameters>) -> bool {
+        self.freedom(point) < NONE_LEFT
+    }
+
+    /// The residual degrees of freedom.
+    fn freedom(&self, point: &Point<S::Parameters>) -> f64 {
+        self.observations.count() - point.laplace.leverages.iter().sum::<f64>()
     }
 
     fn has_edges(&self) -> bool {
@@ -222,10 +290,61 @@ impl<S: Solver> Search<'_, S> {
         }
     }
 
+    /// Whether rough climbs have ended on one summit.
+    fn is_like(&self, one: &Point<S::Parameters>, other: &Point<S::Parameters>) -> bool {
+        let gap = self.deviance(&one.laplace, other.laplace.crowding()) - self.reported(other);
+        let (left, count) = (self.freedom(one), self.observations.count());
+        gap.abs() < 0.01 && (left - self.freedom(other)).abs() < 0.1 + 0.01 * left.min(count - left)
+    }
+
+    /// Of many starts most lead to one maximum, or to a poor one, which rough climbs show.
+    fn promising(&self, starts: Vec<Start<S::Parameters>>) -> Result<Vec<Start<S::Parameters>>> {
+        if starts.len() < 2 || self.observations.family.scale() != Scale::Likelihood {
+            return Ok(starts);
+        }
+        let (mut found, mut kept) = (Vec::new(), Vec::new());
+        for start in starts {
+            let holds_tail = start.holds_tail;
+            let point = self.maximise(start, SCOUTING.0)?;
+            if holds_tail {
+                let released = self.start_at(&point, point.laplace.shape)?;
+                found.push((self.maximise(released, SCOUTING.0)?, false));
+            }
+            found.push((point, holds_tail));
+        }
+        found.sort_by(|a, b| self.reported(&a.0).total_cmp(&self.reported(&b.0)));
+        for (index, (point, holds_tail)) in found.iter().enumerate() {
+            let is_like = |(other, holds): &(Point<_>, bool)| {
+                holds == holds_tail && self.is_like(point, other)
+            };
+            let is_poor = self.reported(point) > self.reported(&found[0].0) + SCOUTING.1;
+            if !is_poor && !found[..index].iter().any(is_like) {
+                kept.push(Start {
+                    holds_tail: *holds_tail,
+                    ..self.start_at(point, point.laplace.shape)?
+                });
+            }
+        }
+        Ok(kept)
+    }
+
     fn best(&self) -> Result<Option<Point<S::Parameters>>> {
         let mut points = Vec::new();
-        for start in self.starts()? {
-            points.push(self.maximise(start)?);
+        for start in self.promising(self.starts()?)? {
+            let point =
+                self.with_best_tail(self.maximise(start, self.observations.tolerance())?)?;
+            let is_free = self.observations.tail_range.is_some() && point.laplace.shape.tail > 0.0;
+            let is_student = self.observations.family.curvature() == Curvature::Expected;
+            if is_free && is_student && self.solver.has_process() && self.freedom(&point) < 1.0 {
+                points.push(self.at_tail(
+                    &point,
+                    Shape {
+                        tail: 0.0,
+                        ..point.laplace.shape
+                    },
+                )?);
+            }
+            points.push(point);
         }
         if let Some(first) = points
             .first()
@@ -233,7 +352,7 @@ impl<S: Solver> Search<'_, S> {
         {
             let working = &self.observations.start.0;
             let parameters = self.solver.smoothest(working, &first.parameters)?;
-            points.push(self.maximise(self.settled(parameters)?)?);
+            points.push(self.maximise(self.settled(parameters)?, self.observations.tolerance())?);
         }
         // A proper maximum comes first, unless it leaves so much unexplained that the other is real.
         let is_proper = |point: &Point<_>| {
@@ -241,7 +360,11 @@ impl<S: Solver> Search<'_, S> {
             !self.has_run_away(point)
                 && (is_modest || self.observations.family.scale() != Scale::One)
         };
-        let deviance = |point: &Point<_>| self.deviance(&point.laplace, point.laplace.crowding());
+        // Beside a process that has all the noise, the tail is idle.
+        let toll = if self.solver.has_process() { IDLE } else { 0.0 };
+        let deviance = |point: &Point<_>| {
+            self.reported(point) + toll * f64::from(point.laplace.shape.tail > 0.0)
+        };
         let rank = |point: &Point<_>| (!is_proper(point), deviance(point));
         Ok(points.into_iter().reduce(|best, point| {
             match self.has_run_away(&best) || self.has_run_away(&point) {

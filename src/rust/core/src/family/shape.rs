@@ -70,7 +70,11 @@ impl Observations<'_> {
             shape.dispersion = x[0].exp();
         }
         if let Some(range) = self.tail_range {
-            shape.tail = (range.unit * x[x.len() - 1].exp_m1()).min(range.most);
+            let own = x[x.len() - 1];
+            shape.tail = match own < (range.most / range.unit).ln_1p() {
+                true => range.unit * own.exp_m1(),
+                false => range.most,
+            };
         }
         shape
     }

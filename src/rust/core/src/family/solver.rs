@@ -53,6 +53,16 @@ pub trait Solver {
     fn smoothest(&self, working: &Rc<Working>, from: &Self::Parameters)
         -> Result<Self::Parameters>;
 
+    /// The same variances, where they are estimated, relative to a dispersion `ratio` times as great.
+    fn rescaled(&self, from: &Self::Parameters, _ratio: f64) -> Self::Parameters {
+        from.clone()
+    }
+
+    /// The estimates of a model so like this one that no other maximum need be sought.
+    fn inherited(&self, _: &Rc<Working>) -> Result<Option<Self::Parameters>> {
+        Ok(None)
+    }
+
     /// Whether the errors have a latent process, with a value for each row.
     fn has_process(&self) -> bool {
         false

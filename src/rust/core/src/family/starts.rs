@@ -22,7 +22,7 @@ pub(super) struct Start<P> {
     pub parameters: P,
     pub working: Rc<Working>,
     pub shape: Shape,
-    /// Whether its tail must stay at zero.
+    /// Whether its tail must stay as it is.
     pub holds_tail: bool,
 }
 
@@ -148,10 +148,21 @@ impl<S: Solver> Search<'_, S> {
     /// Empty if the solver has ended the search.
     pub(super) fn starts(&self) -> Result<Vec<Start<S::Parameters>>> {
         let state = || self.observations.start.clone();
+        let has_outliers = self.observations.family.curvature() == Curvature::Expected;
+        let is_contested = self.observations.has_shape() && self.solver.has_process();
+        if is_contested && self.observations.family.scale() == Scale::Likelihood {
+            if let Some(known) = self.solver.inherited(&state().0)? {
+                let mut starts =
+                    vec![self.alternate(None, state(), |_, _| Ok((known.clone(), 0.0)))?];
+                if self.observations.tail_range.is_some() {
+                    starts.push(self.gaussian_start(known)?);
+                }
+                return Ok(starts);
+            }
+        }
         let Some(mut starts) = self.maxima_from(self.take_turns(None, state())?)? else {
             return Ok(Vec::new());
         };
-        let has_outliers = self.observations.family.curvature() == Curvature::Expected;
         if let Some(first) = starts.first().filter(|_| has_outliers) {
             let resistant = self.resistant_start(&first.parameters)?;
             if !starts.iter().any(|start| start.is_near(&resistant)) {
@@ -161,22 +172,44 @@ impl<S: Solver> Search<'_, S> {
                 starts.extend(others);
             }
         }
-        let competing = self
-            .observations
-            .has_shape()
-            .then(|| self.solver.even_split(&state().0));
-        if let Some(split) = competing.transpose()?.flatten() {
+        if let Some(split) = is_contested
+            .then(|| self.solver.even_split(&state().0))
+            .transpose()?
+            .flatten()
+        {
             starts.push(self.take_turns(Some(split.clone()), state())?);
             starts.push(self.settled(split.clone())?);
-            // Outliers and a process are so alike that a free tail may miss the Gaussian maximum.
-            if has_outliers && self.observations.tail_range.is_some() {
-                let mut start = self.settled(split)?;
-                (start.shape.tail, start.holds_tail) = (0.0, true);
-                start.working = self.expected(&start.working, start.shape)?;
-                starts.push(start);
+            // Outliers and a process are so alike that heavy tails may hide the Gaussian maxima.
+            if has_outliers {
+                let Some(maxima) = self.solver.maxima(&state().0, &split)? else {
+                    return Ok(Vec::new());
+                };
+                for parameters in maxima.found {
+                    starts.push(self.gaussian_start(parameters)?);
+                }
             }
         }
         Ok(starts)
+    }
+
+    /// With the dispersion of Gaussian errors at these variances, and their tail unless one is given.
+    fn gaussian_start(&self, parameters: S::Parameters) -> Result<Start<S::Parameters>> {
+        let (observations, (working, mut shape)) =
+            (self.observations, self.observations.start.clone());
+        let solved = self.solver.solve(&working, &parameters)?;
+        let squares = working.squares_about(&solved.eta) + solved.penalty;
+        shape.dispersion =
+            (squares / (observations.count() - solved.rank)).max(observations.least_dispersion());
+        let holds_tail = observations.tail_range.is_some();
+        if holds_tail {
+            shape.tail = 0.0;
+        }
+        Ok(Start {
+            parameters,
+            working: observations.expected(solved.eta, shape)?,
+            shape,
+            holds_tail,
+        })
     }
 
     /// The start at these variances, with Pearson's dispersion if the family has any.

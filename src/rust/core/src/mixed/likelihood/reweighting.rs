@@ -7,7 +7,9 @@ use super::evaluation::Evaluation;
 use super::response::{Response, Source};
 use super::Likelihood;
 use crate::error::Result;
-use crate::family::{find_mode, Laplace, Observations, Precision, Shape, Solved, Working};
+use crate::family::{
+    find_mode, near_mode, Curvature, Laplace, Mode, Observations, Precision, Shape, Solved, Working,
+};
 use crate::linalg::vector::{add_multiple, dot};
 use crate::mixed::design::columns::Scaling;
 use crate::mixed::design::rows::Rows;
@@ -143,16 +145,39 @@ impl<'a> Reweighting<'a> {
         Ok(likelihood)
     }
 
-    pub(super) fn evaluate(&self, parameters: &Parameters) -> Result<Evaluation<'a>> {
-        let (from, mut last) = (Rc::clone(&self.latest.borrow()), None);
+    fn mode(&self, parameters: &Parameters) -> Result<(Mode, Evaluation<'a>)> {
+        let (observations, shape) = self.family;
+        let solve =
+            |working: &Rc<Working>| self.models.solve(working, (parameters, shape.dispersion));
+        let mut from = Rc::clone(&self.latest.borrow());
+        if observations.family.curvature() == Curvature::Expected && parameters.residual.is_empty()
+        {
+            let (solved, at) = solve(&from)?;
+            if at.face.is_none() {
+                let eta = near_mode(self.family, (&from, solved.eta), |v| at.spread(v))?;
+                let near = observations.expected(eta, shape)?;
+                let (solved, at) = solve(&near)?;
+                if let Some(mode) = Mode::confirmed(self.family, &near, solved)? {
+                    return Ok((mode, at));
+                }
+                if at.face.is_none() {
+                    from = observations.observed(near.eta.clone(), shape)?;
+                }
+            } else {
+                self.models.offer(&from, at);
+            }
+        }
+        let mut last = None;
         let mode = find_mode(self.family, from, Precision::Full, |working| {
-            let (solved, at) = self
-                .models
-                .solve(working, (parameters, self.family.1.dispersion))?;
+            let (solved, at) = solve(working)?;
             last = Some(at);
             Ok(solved)
         })?;
-        let at = last.expect("a mode has been solved for");
+        Ok((mode, last.expect("a mode has been solved for")))
+    }
+
+    pub(super) fn evaluate(&self, parameters: &Parameters) -> Result<Evaluation<'a>> {
+        let (mode, at) = self.mode(parameters)?;
         if mode.converged {
             self.latest.replace(Rc::clone(&mode.solved));
         }
@@ -190,6 +215,23 @@ impl Evaluation<'_> {
         self
     }
 
+    /// `[Z X]' v`, for the one vector `v` in `rows`.
+    fn scores_of(&self, rows: &[Vec<f64>]) -> Result<Vec<f64>> {
+        let raw = Rows::plain(self.model.design)
+            .direct()
+            .transpose_times(rows)?;
+        Ok(self.model.map.transpose_times(&raw[0]))
+    }
+
+    /// The change of the fitted values that these `scores` of the rows would make.
+    fn spread(&self, scores: &[f64]) -> Result<Vec<f64>> {
+        let (model, mut fitted) = (self.model, vec![0.0; scores.len()]);
+        let solution = self.regress(self.scores_of(&[scores.to_vec()])?);
+        let effects = self.parameters.times(model, solution, false);
+        Rows::plain(model.design).times(&model.map.times(&effects), &mut fitted)?;
+        Ok(fitted)
+    }
+
     pub(super) fn tilt(&self) -> Result<Option<Tilt>> {
         let Some(laplace) = self
             .laplace
@@ -198,10 +240,7 @@ impl Evaluation<'_> {
         else {
             return Ok(None);
         };
-        let raw = Rows::plain(self.model.design)
-            .direct()
-            .transpose_times(std::slice::from_ref(&laplace.tilt))?;
-        let mut scores = self.model.map.transpose_times(&raw[0]);
+        let mut scores = self.scores_of(std::slice::from_ref(&laplace.tilt))?;
         scores
             .iter_mut()
             .for_each(|score| *score *= self.response.scaling.spread);

@@ -311,6 +311,22 @@ impl Solver for FamilySolver<'_> {
         self.inside(&likelihood, &zero)
     }
 
+    fn rescaled(&self, from: &Parameters, ratio: f64) -> Parameters {
+        let (mut to, by) = (from.clone(), ratio.sqrt().recip());
+        self.free().scales.iter().for_each(|&k| to.scales[k] *= by);
+        to.factors.iter_mut().for_each(|factor| *factor *= by);
+        to
+    }
+
+    fn inherited(&self, working: &Rc<Working>) -> Result<Option<Parameters>> {
+        let Some(start) = self.scout.start().filter(|_| self.scout.is_settled()) else {
+            return Ok(None);
+        };
+        let likelihood = self.models.likelihood(working, Dispersion::Profiled)?;
+        self.tied(&likelihood, self.inside(&likelihood, start)?)
+            .map(Some)
+    }
+
     fn has_process(&self) -> bool {
         self.models.model.process().is_some()
     }
