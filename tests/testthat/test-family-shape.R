@@ -183,3 +183,16 @@ test_that("a variance function beside a family's process ends at the maximum for
     expect_lt(abs(logLik(fit) - logLik(held)), 0.01)
   }
 })
+
+test_that("outliers do not hide a slow process from the search for df", {
+  for (seed in c(20L, 39L)) {
+    withr::local_seed(seed)
+    process <- arima.sim(list(ar = runif(1L, 0, 0.9)), 80L, sd = 0.3)
+    noise <- runif(1L, 0, 0.5) * rt(80L, sample(c(2, 4, 30), 1L))
+    d <- data.frame(t = 1:80, y = sin(1:80 / 15) + as.vector(process) + noise)
+    fit <- mixspline(y ~ spl(t), d, family = student_t(), residual = ar1(~t))
+    for (df in c(2, 3, 5, 10)) {
+      expect_gt(logLik(fit) - logLik(update(fit, family = student_t(df))), -1e-3)
+    }
+  }
+})

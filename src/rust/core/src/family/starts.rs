@@ -22,7 +22,7 @@ pub(super) struct Start<P> {
     pub parameters: P,
     pub working: Rc<Working>,
     pub shape: Shape,
-    /// Whether its tail must stay as it is.
+    /// Whether its tail must stay as it is. It is also tried with a free one.
     pub holds_tail: bool,
 }
 
@@ -106,13 +106,12 @@ impl<S: Solver> Search<'_, S> {
         })
     }
 
-    /// The turns from the smoothest fit, with its outliers already set aside. A Gaussian curve can
-    /// follow a few that lie together, and then they never look like outliers.
-    fn resistant_start(&self, like: &S::Parameters) -> Result<Start<S::Parameters>> {
+    /// The smoothest fit, with its outliers set aside. A Gaussian curve can follow a few that lie
+    /// together, and then they never look like outliers.
+    fn stiff_start(&self, like: &S::Parameters) -> Result<Start<S::Parameters>> {
         let state = self.observations.start.clone();
         let held = self.solver.smoothest(&state.0, like)?;
-        let stiff = self.alternate(None, state, |_, _| Ok((held.clone(), 0.0)))?;
-        self.take_turns(None, (stiff.working, stiff.shape))
+        self.alternate(None, state, |_, _| Ok((held.clone(), 0.0)))
     }
 
     /// The maxima of the working models near `start`, or `None` if the solver has ended the search.
@@ -164,7 +163,8 @@ impl<S: Solver> Search<'_, S> {
             return Ok(Vec::new());
         };
         if let Some(first) = starts.first().filter(|_| has_outliers) {
-            let resistant = self.resistant_start(&first.parameters)?;
+            let stiff = self.stiff_start(&first.parameters)?;
+            let resistant = self.take_turns(None, (stiff.working, stiff.shape))?;
             if !starts.iter().any(|start| start.is_near(&resistant)) {
                 let Some(others) = self.maxima_from(resistant)? else {
                     return Ok(Vec::new());
@@ -178,7 +178,11 @@ impl<S: Solver> Search<'_, S> {
             .flatten()
         {
             starts.push(self.take_turns(Some(split.clone()), state())?);
-            starts.push(self.settled(split.clone())?);
+            let holds_tail = has_outliers && self.observations.tail_range.is_some();
+            starts.push(Start {
+                holds_tail,
+                ..self.settled(split.clone())?
+            });
             // Outliers and a process are so alike that heavy tails may hide the Gaussian maxima.
             if has_outliers {
                 let Some(maxima) = self.solver.maxima(&state().0, &split)? else {
@@ -187,6 +191,22 @@ impl<S: Solver> Search<'_, S> {
                 for parameters in maxima.found {
                     starts.push(self.gaussian_start(parameters)?);
                 }
+                // And outliers may hide a slow process, which shows once they are set aside.
+                let stiff = self.stiff_start(&split)?;
+                let Some(maxima) = self.solver.maxima(&stiff.working, &split)? else {
+                    return Ok(Vec::new());
+                };
+                let shape = Shape {
+                    tail: state().1.tail,
+                    ..stiff.shape
+                };
+                let working = self.expected(&stiff.working, shape)?;
+                starts.extend(maxima.found.into_iter().map(|parameters| Start {
+                    parameters,
+                    working: Rc::clone(&working),
+                    shape,
+                    holds_tail,
+                }));
             }
         }
         Ok(starts)
