@@ -51,7 +51,7 @@ reactions <- function(...) {
   }
   new_ode_system(
     states, rates,
-    constant = zero, slopes = slopes, reactions = stats::setNames(without_margins(text), rate)
+    constant = zero, slopes = slopes, reactions = stats::setNames(trimmed_text(text), rate)
   )
 }
 
@@ -108,8 +108,8 @@ parse_species <- function(side, refuse) {
 
 # Unlike `strsplit()` alone, keeps an empty last piece.
 split_text <- function(text, separator) {
-  without_margins(strsplit(paste0(text, " "), separator, fixed = TRUE)[[1L]])
+  trimmed_text(strsplit(paste0(text, " "), separator, fixed = TRUE)[[1L]])
 }
 
 # As `trimws()`, in a fifth of its time.
-without_margins <- function(text) gsub("^[ \t\r\n]+|[ \t\r\n]+$", "", text, perl = TRUE)
+trimmed_text <- function(text) gsub("^[ \t\r\n]+|[ \t\r\n]+$", "", text, perl = TRUE)
