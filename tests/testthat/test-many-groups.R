@@ -71,3 +71,26 @@ test_that("the names of the levels do not change the intervals of their differen
   })
   expect_equal(widths[[1]], widths[[2]], tolerance = 1e-4)
 })
+
+test_that("two curves of the same levels keep the information that they share", {
+  d <- many_groups()
+  d$z <- d$x + sin(d$x) / 3
+  fit <- mixspline(y ~ g + spl(x, by = g) + spl(z, by = g), d)
+  derivatives <- c(level_kernels(d), level_kernels(transform(d, x = z)), list(diag(nrow(d))))
+  v <- Reduce(`+`, Map(`*`, variance_components(fit)$variance, derivatives))
+  expected <- dense_kenward_roger(model.matrix(~ g + g:x + g:z, d), v, derivatives)
+  sound <- expected[, "df"] > 6
+  expect_gt(sum(sound), 10)
+  expect_close(coef(summary(fit))[sound, 2:3], expected[sound, ], 0.01)
+})
+
+test_that("a level with two rows has the interval of the line through them", {
+  for (chicks in list(16:20, 1:50)) {
+    d <- subset(ChickWeight, Chick %in% chicks)
+    for (term in c("spl(Time, by = Chick)", "pspl(Time, by = Chick, knots = 60)")) {
+      fit <- mixspline(reformulate(c("Chick", term), "weight"), d)
+      band <- predict(fit, data.frame(Chick = "18", Time = 1), interval = "confidence")
+      expect_equal(band[[3]] - band[[1]], 2 * sigma(fit) / sqrt(2), tolerance = 0.2)
+    }
+  }
+})

@@ -257,17 +257,12 @@ impl Triangular {
         start: impl Fn() -> S + Sync,
         visit: impl Fn(&mut S, usize, &Panel) + Sync,
     ) -> Result<Vec<S>> {
-        let mut is_leaf = vec![true; structure.fronts.len()];
-        structure
-            .fronts
-            .iter()
-            .filter_map(|front| front.parent)
-            .for_each(|parent| is_leaf[parent] = false);
+        let children = structure.child_counts();
         let run = |range: Range<usize>, later: &[_]| {
             let mut state = start();
             let kept = structure.descend_within(range, later, |index, above, inverse| {
                 let front = &structure.fronts[index];
-                if is_leaf[index] && front.is_thin() && !whole(index) {
+                if children[index] == 0 && front.is_thin() && !whole(index) {
                     inverse.reshape_square(front.columns.len());
                     invert_leaf(self.front(index), &front.in_parent, above, inverse);
                 } else {

@@ -94,11 +94,7 @@ impl Structure {
         if later.is_empty() {
             require_memory(&[(1, self.bytes(0))], FEWER_EFFECTS)?;
         }
-        let mut children = vec![0_usize; self.fronts.len()];
-        self.fronts
-            .iter()
-            .filter_map(|front| front.parent)
-            .for_each(|parent| children[parent] += 1);
+        let mut children = self.child_counts();
         let mut kept: Kept = vec![None; self.fronts.len()];
         let (mut spare, orphan) = (Vec::<Box<Panel>>::new(), Panel::new(0));
         for (index, front) in range.clone().zip(&self.fronts[range]).rev() {

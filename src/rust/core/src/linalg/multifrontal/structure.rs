@@ -285,11 +285,7 @@ impl Structure {
 
     /// Splits what comes before the first front with many children, if that is worth threads.
     fn branch_out(&self) -> Vec<Range<usize>> {
-        let mut children = vec![0; self.fronts.len()];
-        self.fronts
-            .iter()
-            .filter_map(|front| front.parent)
-            .for_each(|parent| children[parent] += 1);
+        let children = self.child_counts();
         let trunk = children.iter().position(|&count| count >= 100).unwrap_or(0);
         let costs: Vec<f64> = self.fronts[..trunk]
             .iter()
@@ -321,6 +317,13 @@ impl Structure {
         }
         branches.truncate(if branches.len() > 1 { usize::MAX } else { 0 });
         branches
+    }
+
+    pub(super) fn child_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.fronts.len()];
+        let parents = self.fronts.iter().filter_map(|front| front.parent);
+        parents.for_each(|parent| counts[parent] += 1);
+        counts
     }
 
     /// The front that takes a row on the columns of a clique.

@@ -76,7 +76,7 @@ impl Layout {
     /// `rows` must be `direct`.
     pub fn cross_products(&self, rows: &Rows) -> Result<SparseRows> {
         let fronts = &self.structure.fronts;
-        let crowded = |front: usize| self.ranges[front].len() > 2 * fronts[front].columns.len();
+        let is_full = |front: usize| self.ranges[front].len() > 2 * fronts[front].columns.len();
         let square = |placed: &mut Placed, front: usize, members: &[u32], rank: &[usize]| {
             let mut gram = Gram::new(fronts[front].columns.len());
             for members in members
@@ -91,7 +91,7 @@ impl Layout {
             }
             (gram, self.places_by_rank(front, rank))
         };
-        let parts = &self.map_fronts(crowded, || Placed::new(rows), square)?;
+        let parts = &self.map_fronts(is_full, || Placed::new(rows), square)?;
         let direct = assemble(&self.structure, || {
             let (mut placed, mut place) = (Placed::new(rows), vec![0; self.structure.ncols()]);
             move |front: usize, target: &mut Panel| {
@@ -99,7 +99,7 @@ impl Layout {
                 for (_, (gram, place)) in own.take_while(|part| part.0 == front) {
                     gram.add_to(place, target);
                 }
-                if !crowded(front) && !self.ranges[front].is_empty() {
+                if !is_full(front) && !self.ranges[front].is_empty() {
                     fronts[front]
                         .columns
                         .iter()

@@ -3,7 +3,7 @@
 //! `V` is linear in the variances of random effects, so this is minus the derivative along `V_j`
 //! of `tr(P V_i)`, which a selected inverse gives exactly. Each parameter thus costs two
 //! factorisations. The differences are one-sided, which serves a zero variance too, and good to
-//! about seven digits. The levels of a crowd have theirs from their spectra. What two of them share
+//! about seven digits. The levels of one crowd have theirs from their spectra. What two of them share
 //! is left out: it is zero for independent levels, and otherwise falls as the square of their number.
 
 use super::residual_information::residual_information;
@@ -194,7 +194,16 @@ pub fn expected_information<'a>(
     estimates: &Parameters,
     wanted: impl Fn(&Direction) -> bool,
 ) -> Result<ExpectedInformation<'a>> {
-    let is_wanted = |index: usize| wanted(&Direction::Scale { index, size: 0.0 });
+    let scales = &likelihood.model.scales;
+    let is_in_crowd = |&index: &usize| {
+        scales[index].crowded
+            && scales[index].is_free()
+            && wanted(&Direction::Scale { index, size: 1.0 })
+    };
+    // Levels of two crowds may have the same rows, so what they share must be found.
+    let first = (0..scales.len()).find(is_in_crowd);
+    let is_wanted =
+        |index: usize| first.is_some_and(|k| scales[k].component == scales[index].component);
     let (at, spectra) = match Spectra::new(likelihood, estimates, is_wanted)? {
         Some(Spectra { at, levels }) => (off_boundary(likelihood, &at.parameters)?, levels),
         None => (off_boundary(likelihood, estimates)?, Vec::new()),

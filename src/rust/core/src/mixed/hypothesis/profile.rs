@@ -9,7 +9,6 @@ use super::quantity::{quantities, Quantity, State};
 use crate::error::{Error, Result};
 use crate::family::{Data, Family, Laplace, Observations, Shape, TailRange};
 use crate::linalg::dense::{lower_triangle, widened};
-use crate::mixed::design::spec::Smoothness;
 use crate::mixed::likelihood::reweighting::{Reweighting, WorkingModels};
 use crate::mixed::likelihood::spectra::Spectra;
 use crate::mixed::likelihood::Likelihood;
@@ -266,9 +265,7 @@ pub fn profile_limits(
         estimates.clone(),
         likelihood.evaluate(estimates.clone())?.variance(),
     );
-    let is_free = |k: &usize| {
-        model.scales[*k].smoothness == Smoothness::Estimated && !model.scales[*k].columns.is_empty()
-    };
+    let is_free = |k: &usize| model.scales[*k].is_free();
     let free = (0..model.scales.len()).filter(is_free);
     let spectra = Spectra::new(likelihood, &estimates.0, |_| observed.is_none())?;
     let units = free.map(

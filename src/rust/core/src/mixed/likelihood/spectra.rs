@@ -15,7 +15,6 @@ use super::Likelihood;
 use crate::error::Result;
 use crate::linalg::dense::Eigen;
 use crate::linalg::multifrontal::Reach;
-use crate::mixed::design::spec::Smoothness;
 use crate::mixed::model::parameters::Parameters;
 use crate::mixed::model::Model;
 use crate::numeric::runtime::check_interrupt;
@@ -53,9 +52,7 @@ pub struct Spectra<'a> {
 fn has_spectrum(model: &Model, index: usize) -> bool {
     let scale = &model.scales[index];
     let size = scale.columns.len();
-    scale.crowded
-        && scale.smoothness == Smoothness::Estimated
-        && (1..=WORTHWHILE * model.scales.len()).contains(&(size * size))
+    scale.crowded && scale.is_free() && size * size <= WORTHWHILE * model.scales.len()
 }
 
 fn raised<'a>(

@@ -62,6 +62,13 @@ pub struct Scale {
     pub unpenalised: Option<usize>,
 }
 
+impl Scale {
+    /// Whether there is a variance to estimate.
+    pub fn is_free(&self) -> bool {
+        self.smoothness == Smoothness::Estimated && !self.columns.is_empty()
+    }
+}
+
 impl Component {
     pub fn columns(&self) -> Range<usize> {
         self.start..self.first_of(self.levels)

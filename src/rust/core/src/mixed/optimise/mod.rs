@@ -267,9 +267,7 @@ pub fn nearby_maximum<'a>(
     start: Parameters,
 ) -> Result<Evaluation<'a>> {
     let scales = likelihood.model.scales.iter().enumerate();
-    let estimated = scales.filter(|(_, scale)| {
-        scale.smoothness == Smoothness::Estimated && !scale.columns.is_empty()
-    });
+    let estimated = scales.filter(|(_, scale)| scale.is_free());
     let free = Free::all(estimated.map(|(index, _)| index).collect());
     Ok(ascend(
         likelihood,

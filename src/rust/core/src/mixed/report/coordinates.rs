@@ -21,6 +21,9 @@ const MOST_UNEQUAL: f64 = 28.0;
 /// A correlation this far out in its prior is on the way to a limit.
 const OUTERMOST: f64 = 12.0;
 
+/// In balance with its prior, a scale has fewer degrees of freedom only by rounding.
+const ALIASED: f64 = 1e-7;
+
 /// A direction with this log weight has no variance left.
 const HEAVIEST: f64 = 60.0;
 
@@ -37,15 +40,40 @@ pub enum Coordinate {
     Shape(usize),
 }
 
+/// Whether the fixed effects span the columns of each scale, as for the curve of a level with two
+/// rows. The likelihood is flat along those, and their estimate is zero.
+fn aliased_scales(likelihood: &Likelihood, at: &Parameters) -> Result<Vec<bool>> {
+    let mut inside = at.clone();
+    for (k, scale) in likelihood.model.scales.iter().enumerate() {
+        if scale.is_free() && at.scales[k] == 0.0 {
+            inside.scales[k] = likelihood.balance.scales[k];
+        }
+    }
+    if inside == *at {
+        return Ok(vec![false; at.scales.len()]);
+    }
+    let edf = likelihood.evaluate(inside)?.traces()?.edf;
+    let pairs = edf.iter().zip(&at.scales);
+    Ok(pairs
+        .map(|(&edf, &scale)| scale == 0.0 && edf < ALIASED)
+        .collect())
+}
+
 /// The estimated parameters of the residuals, and of the components that are `included`.
-pub fn coordinates(likelihood: &Likelihood, at: &Parameters, included: &[bool]) -> Vec<Coordinate> {
+pub fn coordinates(
+    likelihood: &Likelihood,
+    at: &Parameters,
+    included: &[bool],
+) -> Result<Vec<Coordinate>> {
     let (model, mut all) = (likelihood.model, Vec::new());
+    let aliased = aliased_scales(likelihood, at)?;
     let components = model.components.iter().zip(included.iter().chain(&[true]));
     for (component, _) in components.filter(|(component, &kept)| kept && component.size > 0) {
         match &component.variance {
             Variance::Scales(scales) => {
                 let estimated = |&k: &usize| {
                     model.scales[k].smoothness == Smoothness::Estimated
+                        && !aliased[k]
                         && (at.scales[k] == 0.0 || !model.has_weights(k))
                 };
                 all.extend(scales.clone().filter(estimated).map(Coordinate::Scale));
@@ -75,7 +103,7 @@ pub fn coordinates(likelihood: &Likelihood, at: &Parameters, included: &[bool]) 
             .filter(|_| levels.len() > 1)
             .map(Coordinate::Level),
     );
-    all
+    Ok(all)
 }
 
 /// The place of the log standard deviation of each level; the first is the unit of the others.

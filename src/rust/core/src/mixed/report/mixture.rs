@@ -245,7 +245,7 @@ pub fn mixture(
     included: &[bool],
 ) -> Result<Members> {
     let (shapes, mut rest): (Vec<_>, Vec<_>) =
-        coordinates(likelihood, &estimates.parameters, included)
+        coordinates(likelihood, &estimates.parameters, included)?
             .into_iter()
             .partition(|coordinate| matches!(coordinate, Coordinate::Shape(_)));
     let scales = &likelihood.model.scales;
