@@ -29,16 +29,23 @@ check_cells <- function(frame, roles, inputs) {
 
 check_labels <- function(frame, label, roles) {
   column <- frame[[label]]
-  codes <- if (is.factor(column)) unique(unclass(column), nmax = nlevels(column) + 2L)
-  text <- cells <- if (is.null(codes)) as.character(unique(column)) else levels(column)[codes]
-  if (any(grepl("[^!-~]", cells, perl = TRUE, useBytes = TRUE))) {
-    text <- iconv(enc2utf8(cells), "UTF-8", "UTF-8", "byte")
-    text <- trimws(gsub("[[:space:]\u00a0\u202f\u200b\ufeff]+", " ", text))
+  fault_among <- function(cells) {
+    text <- cells
+    if (any(grepl("[^!-~]", cells, perl = TRUE, useBytes = TRUE))) {
+      text <- iconv(enc2utf8(cells), "UTF-8", "UTF-8", "byte")
+      text <- trimws(gsub("[[:space:]\u00a0\u202f\u200b\ufeff]+", " ", text))
+    }
+    fault <- if (label %in% roles$effects) {
+      if (is.factor(column)) factor_fault(text) else text_fault(text, frame, label)
+    }
+    fault %||% untidy_labels(text)
   }
-  fault <- if (label %in% roles$effects) {
-    if (is.factor(column)) factor_fault(text) else text_fault(text, frame, label)
+  # The order in which levels first appear matters only to the message.
+  if (is.factor(column) && is.null(fault_among(levels(without_unused(column))))) {
+    return(invisible())
   }
-  fault <- fault %||% untidy_labels(text)
+  cells <- as.character(unique(column))
+  fault <- fault_among(cells)
   if (!is.null(fault)) {
     quoted <- encodeString(cells[fault$cells], quote = "\"")
     rows <- attr(frame, "row.names")[match(cells[fault$cells], column)]

@@ -1,6 +1,7 @@
 //! The R binding: conversion only.
 
 use extendr_api::prelude::*;
+use mixspline_core::linalg::vector::dot;
 
 mod assumptions;
 mod family;
@@ -33,11 +34,12 @@ mod variance;
 /// The position, from one, of the first infinite value, or zero. R would allocate to find it.
 #[extendr]
 fn rust_first_infinite(values: &[f64]) -> f64 {
-    // Without an early exit the search is vectorised.
-    if !values.iter().fold(false, |any, x| any | x.is_infinite()) {
+    // A sum is quicker than a search, and is finite if all its terms are.
+    if dot(values, values).is_finite() {
         return 0.0;
     }
-    1.0 + values.iter().take_while(|x| !x.is_infinite()).count() as f64
+    let position = values.iter().position(|value| value.is_infinite());
+    position.map_or(0.0, |index| index as f64 + 1.0)
 }
 
 #[extendr]

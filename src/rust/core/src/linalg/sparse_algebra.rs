@@ -243,7 +243,9 @@ pub fn sandwich(map: &SparseRows, inner: Option<&SparseRows>) -> Result<SparseRo
     let firsts =
         (0..tasks).map(|task| task * map.ncols() / tasks..(task + 1) * map.ncols() / tasks);
     let parts = runtime::map(firsts.collect(), |rows| {
-        sandwich_rows((map, &columns), inner, rows, expected / tasks)
+        // The first part has room for the rest.
+        let room = expected / if rows.start == 0 { 1 } else { tasks };
+        sandwich_rows((map, &columns), inner, rows, room)
     })?;
     let mut parts = parts.into_iter();
     let mut result = parts.next().unwrap_or(Ok(SparseRows::new(map.ncols())))?;

@@ -14,8 +14,10 @@ const WIDE: usize = 100;
 
 /// The rows of `R`, front by front. A front has fewer rows than pivots where `A` lacks rank.
 pub struct Triangular {
-    values: Vec<f64>,
-    ends: Vec<usize>,
+    /// The values of each branch stay where its thread wrote them.
+    parts: Vec<Vec<f64>>,
+    /// For each front, its part and its values there.
+    spans: Vec<(usize, Range<usize>)>,
 }
 
 /// A factorisation in progress: the rows so far, and what waits for each front to come.
@@ -107,26 +109,29 @@ impl Triangular {
             .iter()
             .map(|f| f.pivots * f.columns.len());
         Self {
-            values: Vec::with_capacity(sizes.sum()),
-            ends: Vec::with_capacity(range.len()),
+            parts: vec![Vec::with_capacity(sizes.sum())],
+            spans: Vec::with_capacity(range.len()),
         }
     }
 
     pub(super) fn push_front(&mut self, panel: &Panel, rank: usize) {
-        (0..rank).for_each(|row| self.values.extend_from_slice(panel.row(row)));
-        self.ends.push(self.values.len());
+        let values = &mut self.parts[0];
+        let first = values.len();
+        (0..rank).for_each(|row| values.extend_from_slice(panel.row(row)));
+        self.spans.push((0, first..values.len()));
     }
 
     pub(super) fn append(&mut self, next: Self) {
-        self.ends
-            .extend(next.ends.iter().map(|end| self.values.len() + end));
-        self.values.extend(next.values);
+        let spans = next.spans.into_iter();
+        self.spans
+            .extend(spans.map(|(part, span)| (self.parts.len() + part, span)));
+        self.parts.extend(next.parts);
     }
 
     /// The rows of a front, one after another.
     pub(super) fn front(&self, front: usize) -> &[f64] {
-        let start = front.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.values[start..self.ends[front]]
+        let (part, span) = self.spans[front].clone();
+        &self.parts[part][span]
     }
 
     /// `supply` pushes the rows of `A` that belong to a front. `may_square` says whether what is
@@ -167,7 +172,7 @@ impl Triangular {
             }
             Ok(sweep)
         })?;
-        let mut trunk = Elimination::new(structure, 0..structure.fronts.len());
+        let mut trunk = Elimination::new(structure, last.end..structure.fronts.len());
         for branch in branches {
             trunk.join(branch?);
         }
@@ -191,8 +196,8 @@ impl Triangular {
         structure: &Structure,
         front: usize,
     ) -> std::slice::ChunksExactMut<'_, f64> {
-        let start = front.checked_sub(1).map_or(0, |before| self.ends[before]);
-        self.values[start..self.ends[front]].chunks_exact_mut(structure.fronts[front].columns.len())
+        let (part, span) = self.spans[front].clone();
+        self.parts[part][span].chunks_exact_mut(structure.fronts[front].columns.len())
     }
 
     /// Every row with its columns.

@@ -155,7 +155,7 @@ impl<'a> Spectra<'a> {
         }
         let spectra = Self::of(at.clone(), &[index])?;
         let noise = at.squaring_error.unwrap_or(0.0).max(UNSEEN);
-        let is_clear = |&d: &f64| d.min(1.0 - d) > 1e3 * noise;
+        let is_clear = |&d: &f64| d > 1e3 * noise && 1.0 - d > 1e3 * UNSEEN;
         Ok(spectra.levels[0]
             .freedom
             .iter()
