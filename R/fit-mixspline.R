@@ -82,7 +82,8 @@
 #'
 #' @param formula A model formula; see below. For a matrix response, see [mixspline_many].
 #' @param data A data frame or a list.
-#' @param weights Precisions, as in [lm()]. A row of weight zero is predicted, and does not count.
+#' @param weights Precisions, as in [lm()]. A row of weight zero does not count. It is predicted,
+#'   unless no other row has its level of a fixed factor.
 #' @param subset The rows to use. Like `weights`, it is looked up in `data`, then where the formula
 #'   was written, and then in the caller.
 #' @param na.action What to do with missing values; `getOption("na.action")` by default.

@@ -55,7 +55,8 @@ So it is too where amounts of \code{\link[=reactions]{reactions()}} that were fo
 
 \item{lambda}{Fixes the smoothness. \code{Inf} fits the equation itself, by least squares.}
 
-\item{weights}{Precisions, as in \code{\link[=lm]{lm()}}. A row of weight zero is predicted, and does not count.}
+\item{weights}{Precisions, as in \code{\link[=lm]{lm()}}. A row of weight zero does not count. It is predicted,
+unless no other row has its level of a fixed factor.}
 
 \item{subset}{The rows to use. Like \code{weights}, it is looked up in \code{data}, then where the formula
 was written, and then in the caller.}

@@ -21,7 +21,8 @@ smoothing_spline(
 
 \item{y}{The response, or a matrix of several: see \link{mixspline_many}.}
 
-\item{weights}{Precisions, as in \code{\link[=lm]{lm()}}. A row of weight zero is predicted, and does not count.}
+\item{weights}{Precisions, as in \code{\link[=lm]{lm()}}. A row of weight zero does not count. It is predicted,
+unless no other row has its level of a fixed factor.}
 
 \item{order}{The derivative that is penalised: 2 gives the cubic spline.}
 
