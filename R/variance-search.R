@@ -205,6 +205,12 @@ mean_values <- function(mean) {
 
 refuse_noiseless <- function(mean) {
   response <- code(mean$design$response)
+  if (has_family(mean) && !is.null(mean$phi)) {
+    abort(
+      "The process of `ar1()` takes all the variation of ", response, ", and leaves none for a ",
+      "variance function. Drop `variance`, or write `independent()` in place of `ar1()`."
+    )
+  }
   if (!is.null(mean$model[["(precision)"]])) {
     abort(
       "The variance function leaves some rows of ", response, " no variance, so the mean passes ",
