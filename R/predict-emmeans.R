@@ -75,7 +75,7 @@ with_plain_steps <- function(data) {
 }
 
 #' @export
-diff.mixspline_time <- function(x, ...) diff(as.double(x), ...)
+range.mixspline_time <- function(x, ...) range(as.double(x), ...)
 
 # The terms of the mean, from which emmeans learns only the variables, which of them
 # are factors, how they are nested, and the offsets. So numbers stand for their transformations.

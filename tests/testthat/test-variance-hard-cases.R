@@ -4,11 +4,11 @@ test_that("a mean over many powers of ten leaves the power right", {
     d <- data.frame(x = runif(80))
     mean <- 10^(decades * d$x)
     d$y <- mean * (1 + 0.1 * rnorm(80))
-    # nlme is told the form of the mean.
-    peer <- nlme::gls(y ~ 0 + mean, cbind(d, mean), weights = nlme::varPower(1, ~mean))
+    # nlme is told the form of the mean. Dividing by that takes one from the power.
+    peer <- nlme::gls(y / mean ~ 1, cbind(d, mean), weights = nlme::varPower(0, ~mean))
     fit <- mixspline(y ~ spl(x), d, residual = independent(mean_power()))
     expect_true(fit$converged)
-    expect_lt(abs(power_of(fit) - coef(peer$modelStruct$varStruct)), 0.04)
+    expect_lt(abs(power_of(fit) - 1 - coef(peer$modelStruct$varStruct)), 0.04)
     expect_lt(sd(fitted(fit) / mean), 0.07)
     expect_output(print(fit), "local lambda")
     curve <- update(fit, residual = independent(~ spl(x)))
