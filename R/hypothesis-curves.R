@@ -102,16 +102,22 @@ shared_curve_test <- function(fits, spaces, added, keys, nsim) {
   if (!surface && !all(vapply(fixed, function(labels) any(labels %in% by), NA))) {
     return(NULL)
   }
-  levels_differ <- any(vapply(fixed, function(labels) all(labels %in% by), NA))
-  claim <- if (levels_differ) "groups share a curve" else "groups' curves are parallel"
   names(p)[[length(p)]] <- toString(vapply(terms, `[[`, "", "label"))
   parts <- paste(names(p), vapply(p, format.pval, "", digits = 3L), collapse = "; ")
-  title <- paste("Test that the", claim)
-  if (surface) title <- "Test of the added surface"
   list(
     columns = combined_tests(p),
-    method = c(title, paste("P-values of its parts:", parts))
+    method = c(shared_curve_title(surface, fixed, by), paste("P-values of its parts:", parts))
   )
+}
+
+# `fixed` has the labels of each added fixed term, and `by` those that the departures vary with.
+shared_curve_title <- function(surface, fixed, by) {
+  if (surface) {
+    return("Test of the added surface")
+  }
+  levels_differ <- any(vapply(fixed, function(labels) all(labels %in% by), NA))
+  claim <- if (levels_differ) "groups share a curve" else "groups' curves are parallel"
+  paste("Test that the", claim)
 }
 
 # The p-value of each fixed term of `large` that adds to the first of the `spaces`, after those
