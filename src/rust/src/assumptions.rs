@@ -106,7 +106,7 @@ fn rust_examine(study: Robj) -> Robj {
             found.curves,
             found.distribution,
         ];
-        let p_value = |own: Option<Finding>| own.map_or(f64::NAN, |own| own.log_p.exp());
+        let p_value = |own: Option<Finding>| own.map_or(f64::NAN, |own| own.log_p).exp();
         let alternative = |own: Option<Finding>| own.map_or(0, |own| own.alternative as i32 + 1);
         Ok(list!(
             p = r_reals(&all.map(p_value)),
