@@ -82,7 +82,7 @@ combinations <- function(columns) {
   codes <- NULL
   for (column in columns) {
     own <- if (is.factor(column) && !anyNA(column)) {
-      cumsum(tabulate(column, nlevels(column)) > 0L)[column]
+      as.integer(without_unused(column))
     } else {
       ranks(if (has_keys(column)) level_keys(column) else unclass(column))
     }

@@ -168,8 +168,9 @@ search_grid <- function(scene, ends, count) {
 turn_posteriors <- function(fit, query, cells, grids) {
   size <- length(grids[[1L]])
   mixture <- smoothing_mixture(fit, query(1L, grids[[1L]][[1L]])[["terms"]])
+  batch <- (seq_along(cells) - 1L) %/% 16L
   batches <- solved_blocks(fit, query(cells, grids), size, mixture) %||%
-    Map(query, split(cells, seq_along(cells) %/% 17L), split(grids, seq_along(cells) %/% 17L))
+    Map(query, split(cells, batch), split(grids, batch))
   most <- most_df(list(new_source(fit, NULL, mixture = mixture)))
   unlist(recursive = FALSE, lapply(unname(batches), function(rows) {
     result <- pooled_posterior(list(new_source(fit, rows, mixture = mixture)), "covariance")
